@@ -1,0 +1,89 @@
+"""The library's settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from tenskern.backend._options import choice, whole
+
+
+@dataclass(frozen=True)
+class Config:
+    """The settings that every operator follows.
+
+    Attributes
+    ----------
+    working_memory
+        Bytes that a call may use beyond its input and output. None means 512 MiB on a CPU and
+        an eighth of a GPU's memory. One item that needs more than this runs alone.
+    check_values
+        Whether to check that input is finite, symmetric or orthonormal. A GPU must finish its
+        queue to answer, so turn this off in loops over trusted data.
+    threads
+        Threads for NumPy work. None means as many as BLAS may use, so ``OMP_NUM_THREADS``
+        and threadpoolctl limits hold.
+    precision
+        "double" solves spectral problems in float64 whatever the input. "single" solves those
+        of float32 and half input in float32, for devices with slow or no float64.
+    """
+
+    working_memory: int | None = None
+    check_values: bool = True
+    threads: int | None = None
+    precision: str = "double"
+
+    def __post_init__(self) -> None:
+        if self.working_memory is not None:
+            whole("working_memory (in bytes)", self.working_memory)
+        if self.threads is not None:
+            whole("threads", self.threads)
+        if not isinstance(self.check_values, bool):
+            raise TypeError(f"check_values must be True or False, got {self.check_values!r}")
+        choice("precision", self.precision, ("double", "single"))
+
+
+_global = Config()
+_local: ContextVar[Config | None] = ContextVar("tenskern_config", default=None)
+
+
+def get_config() -> Config:
+    """The settings in force.
+
+    >>> get_config().check_values
+    True
+    """
+    return _local.get() or _global
+
+
+def set_config(**settings: Any) -> None:
+    """Change fields of `Config` for every thread or, inside `config_context`, until it ends."""
+    global _global
+    if _local.get() is None:
+        _global = _changed(settings)
+    else:
+        _local.set(_changed(settings))
+
+
+@contextmanager
+def config_context(**settings: Any) -> Iterator[None]:
+    """Change fields of `Config` for this thread, within a ``with`` block.
+
+    >>> with config_context(working_memory=2**26):
+    ...     get_config().working_memory
+    67108864
+    """
+    token = _local.set(_changed(settings))
+    try:
+        yield
+    finally:
+        _local.reset(token)
+
+
+def _changed(settings: dict[str, Any]) -> Config:
+    known = [field.name for field in fields(Config)]
+    for name in settings:
+        if name not in known:
+            raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(known)}")
+    return replace(get_config(), **settings)

@@ -1,0 +1,102 @@
+"""Planned contractions, run as batched matrix products."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.backend._call import Call, as_array, survey
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._plan import ContractionPlan, Layout, Preparation, plan_contraction
+from tenskern.backend._schedule import budget, ensure_fits, even_slices, map_parts
+
+
+def contract(subscripts: str, *operands: Any, optimize: Any = "auto") -> Array:
+    """Einstein summation, with every step a batched matrix product.
+
+    opt_einsum chooses the order of the steps, once for each set of shapes; `plan_contraction`
+    shows it. Large work is cut along the result's first index, so that intermediate arrays
+    stay within the working memory. As with ``matmul``, values are not checked.
+
+    Parameters
+    ----------
+    subscripts
+        As for ``numpy.einsum``, with ellipses, broadcasting and repeated indices.
+    operands
+        One array for each term.
+    optimize
+        An opt_einsum strategy such as "greedy" or "optimal", or an explicit path.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> v = np.ones((64, 100, 8))
+    >>> contract("bni,bnj,bnk->bijk", v, v, v).shape
+    (64, 8, 8, 8)
+    """
+    named = [(f"operands[{i}]", x) for i, x in enumerate(operands)]
+    call = survey(named)
+    return scheduled(call, subscripts, [as_array(name, x, call) for name, x in named], optimize)
+
+
+def scheduled(call: Call, subscripts: str, arrays: Sequence[Array], optimize: Any) -> Array:
+    """`contract` on admitted arrays."""
+    plan = plan_contraction(subscripts, *arrays, optimize=optimize)
+    inputs, output = plan.subscripts.split("->")
+    count = plan.shape[0] if output else 1
+    cut = [
+        [axis for axis, index in enumerate(term) if index == output[:1] and x.shape[axis] == count]
+        for term, x in zip(inputs.split(","), arrays, strict=True)
+    ]
+    sizes = [math.prod(x.shape) for x in arrays]
+    own = sum(size for size, axes in zip(sizes, cut, strict=True) if axes)
+    cost = -(-(2 * plan.largest + own) // max(count, 1))
+    ensure_fits(call, [plan.shape], cost)
+    allowed = budget(call, cost)
+    # Every chunk reads the uncut operands again, so it must be large enough to repay that.
+    numbers = max(allowed.numbers, 4 * (sum(sizes) - own))
+    parts = even_slices(count, numbers // max(cost, 1), allowed.threads)
+
+    def compute(part: slice) -> Array:
+        pieces = [
+            call.load(x[tuple(part if axis in axes else slice(None) for axis in range(x.ndim))])
+            for x, axes in zip(arrays, cut, strict=True)
+        ]
+        return contract_chunk(plan.subscripts, *pieces, optimize=optimize)
+
+    if len(parts) > 1:
+        return map_parts(call, compute, parts, [plan.shape[1:]], allowed.threads)[0]
+    with ops.scope(call.device):
+        return call.finish(_execute(plan, [call.load(x) for x in arrays]))
+
+
+def contract_chunk(subscripts: str, *arrays: Array, optimize: Any = "auto") -> Array:
+    """`contract` for operators: its arrays are already checked, loaded and chunk-sized."""
+    return _execute(plan_contraction(subscripts, *arrays, optimize=optimize), arrays)
+
+
+def _execute(plan: ContractionPlan, arrays: Sequence[Array]) -> Array:
+    stack = [_prepare(x, needs) for x, needs in zip(arrays, plan._preparations, strict=True)]
+    for step in plan._products:
+        left = _matrices(stack[step.positions[0]], step.left)
+        right = _matrices(stack[step.positions[1]], step.right)
+        stack = [x for i, x in enumerate(stack) if i not in step.positions]
+        outer = step.left.shape[2] == 1  # where a broadcast product is faster than BLAS
+        stack.append((left * right if outer else left @ right).reshape(step.shape))
+    return _transposed(stack[0], plan._final_axes)
+
+
+def _prepare(x: Array, needs: Preparation) -> Array:
+    x = x.reshape(needs.squeezed)
+    for first, second in needs.diagonals:
+        x = x.diagonal(0, first, second)
+    return tl.sum(x, axis=needs.summed) if needs.summed else x
+
+
+def _matrices(x: Array, layout: Layout) -> Array:
+    return _transposed(x, layout.axes).reshape(layout.shape)
+
+
+def _transposed(x: Array, axes: tuple[int, ...]) -> Array:
+    return x if axes == tuple(range(len(axes))) else tl.transpose(x, axes)

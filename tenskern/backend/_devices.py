@@ -1,0 +1,42 @@
+"""Moving arrays to and from the active backend."""
+
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend._call import admit, library_of
+from tenskern.backend._ops import Array, ops, primitives, using_backend
+
+
+def to_backend(x: Any, *, device: str | None = None) -> Array:
+    """Host data as an array of the active backend, on `device` ("cpu", "cuda", "cuda:1").
+
+    Unlike ``tl.tensor``, it keeps float64 exact and takes the same arguments on every backend.
+    Integers become float64.
+
+    >>> to_backend([1, 2])
+    array([1., 2.])
+    """
+    if library_of(x) not in (None, "numpy"):
+        raise TypeError("x must be a NumPy array or numbers; call to_numpy on it first")
+    with using_backend("numpy"):
+        call, (host,) = admit(x=x)
+        host = call.finish(host)
+    return ops.from_numpy(host, ops.find_device(device))
+
+
+def to_numpy(x: Any) -> Array:
+    """An array of any backend as a NumPy array, whichever backend is active.
+
+    It may share memory with `x`, and has no gradient. bfloat16 becomes float32.
+
+    >>> to_numpy([1.0, 2.0])
+    array([1., 2.])
+    """
+    backend = library_of(x)
+    return np.asarray(x) if backend is None else primitives(backend).to_numpy(x)
+
+
+def synchronize(device: str | None = None) -> None:
+    """Wait until `device` has done all its work, as a timer must. A CPU never lags."""
+    ops.synchronize(ops.find_device(device))

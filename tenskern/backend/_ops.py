@@ -1,0 +1,73 @@
+"""`ops`: the primitives of whichever backend TensorLy has active."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache, wraps
+from importlib import import_module
+from typing import Any, cast
+
+import numpy as np
+import tensorly as tl
+
+from tenskern.backend._numpy import Array, Device, Primitives
+
+__all__ = ["BACKENDS", "Array", "Device", "constant_table", "identity", "ops", "using_backend"]
+
+# TensorLy's name for each backend, and the library behind it.
+BACKENDS = {"numpy": "numpy", "pytorch": "torch", "cupy": "cupy"}
+
+
+@cache
+def primitives(backend: str) -> Primitives:
+    """The primitives of one backend, imported on first use."""
+    if backend not in BACKENDS:
+        raise ValueError(
+            f"tenskern does not run on TensorLy's {backend!r} backend; "
+            f"call tl.set_backend with one of {', '.join(map(repr, BACKENDS))}"
+        )
+    return import_module(f"tenskern.backend._{BACKENDS[backend]}").Primitives()
+
+
+class _Active:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(primitives(tl.get_backend()), name)
+
+
+ops = cast(Primitives, _Active())
+
+
+@contextmanager
+def using_backend(backend: str) -> Iterator[None]:
+    """Switch this thread alone; TensorLy's own context also resets the global default."""
+    previous = tl.get_backend()
+    if previous == backend:
+        yield
+        return
+    tl.set_backend(backend, local_threadsafe=True)
+    try:
+        yield
+    finally:
+        tl.set_backend(previous, local_threadsafe=True)
+
+
+def constant_table(build: Callable[..., Any]) -> Callable[..., Array]:
+    """Turn ``build(*key) -> host array`` into ``table(like, *key)``, cached on like's device."""
+
+    @wraps(build)
+    def table(like: Array, *key: Hashable) -> Array:
+        return _table(build, key, ops.name, ops.device(like), ops.dtype(like))
+
+    return table
+
+
+@lru_cache(maxsize=64)
+def _table(
+    build: Callable[..., Any], key: tuple[Hashable, ...], backend: str, device: Device, dtype: str
+) -> Array:
+    return ops.constant(build(*key), ops.empty((0,), dtype, device))
+
+
+@constant_table
+def identity(size: int) -> Array:
+    """The identity matrix."""
+    return np.eye(size)

@@ -1,0 +1,103 @@
+"""NumPy work across CPU threads, with BLAS held to one thread each."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorly as tl
+from threadpoolctl import ThreadpoolController
+
+from tenskern.backend._config import get_config
+
+Task = TypeVar("Task")
+
+_in_worker = ContextVar("tenskern_in_worker", default=False)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """BLAS's thread limit is process-wide: the first pool sets it and the last one restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.pools = 0
+        self.allowed = 1
+        self.limiter: Any = None
+
+    def allowance(self) -> int:
+        """The threads that BLAS may use when no pool is running."""
+        with self.lock:
+            return self.allowed if self.pools else self._current()
+
+    @staticmethod
+    def _current() -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min([cores or 1, *(lib.num_threads or 1 for lib in _blas().lib_controllers)])
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self.lock:
+            if not self.pools:
+                self.allowed = self._current()
+                self.limiter = _blas().limit(limits=1)
+            self.pools += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.pools -= 1
+                if not self.pools:
+                    self.limiter.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
+def thread_count() -> int:
+    """How many tasks may run at once. Threads would lose PyTorch's no_grad and autocast state."""
+    if tl.get_backend() != "numpy" or _in_worker.get():
+        return 1
+    return get_config().threads or _serial_blas.allowance()
+
+
+@cache
+def _keep_heap_warm() -> None:
+    """Stop glibc from returning each chunk's temporaries to the system.
+
+    Freeing one large block raises its thresholds for mapping and trimming, as any sizeable
+    NumPy temporary would. Until then every chunk pays a page fault for every 4 kB it touches.
+    """
+    np.empty(30 * 2**20, dtype=np.uint8)
+
+
+def run_tasks(work: Callable[[Task], None], tasks: Sequence[Task], threads: int) -> None:
+    """Call `work` on every task. The earliest task's failure is raised, and the rest dropped."""
+    if len(tasks) > 1:
+        _keep_heap_warm()
+    if len(tasks) < 2 or tl.get_backend() != "numpy" or _in_worker.get():
+        for task in tasks:
+            work(task)
+        return
+
+    def run(task: Task) -> None:
+        tl.set_backend("numpy", local_threadsafe=True)
+        _in_worker.set(True)
+        work(task)
+
+    with _serial_blas.held():
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="tenskern")
+        try:
+            for future in [pool.submit(copy_context().run, run, task) for task in tasks]:
+                future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
