@@ -1,0 +1,25 @@
+"""Batched tensor algebra: modes, symmetric storage, moments, matrix functions and HOSVD."""
+
+from tenskern.algebra._hosvd import hosvd
+from tenskern.algebra._matrix import inverse_sqrt, matrix_power
+from tenskern.algebra._modes import concatenate, fold, unfold
+from tenskern.algebra._moments import moment, packed_moment
+from tenskern.algebra._products import mode_product, multi_mode_product
+from tenskern.algebra._symmetric import pack, packed_size, symmetrize, unpack
+
+__all__ = [
+    "concatenate",
+    "fold",
+    "hosvd",
+    "inverse_sqrt",
+    "matrix_power",
+    "mode_product",
+    "moment",
+    "multi_mode_product",
+    "pack",
+    "packed_moment",
+    "packed_size",
+    "symmetrize",
+    "unfold",
+    "unpack",
+]

@@ -1,0 +1,67 @@
+"""The higher-order singular value decomposition."""
+
+import math
+from typing import Any
+
+from tenskern.algebra._modes import unfolding
+from tenskern.algebra._products import transform
+from tenskern.algebra._shapes import check_ranks, split_filled
+from tenskern.algebra._singular import fix_signs, singular_basis, singular_cost
+from tenskern.backend._call import admit
+from tenskern.backend._ops import Array
+from tenskern.backend._schedule import Shape, map_batch
+from tenskern.backend._values import check_finite, nonzero, peak
+
+
+def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array, list[Array]]:
+    """The HOSVD ``x = core x_0 A_0 x_1 A_1 ...``, full or truncated.
+
+    A_m holds the leading left singular vectors of unfolding m, each with its largest entry
+    positive. They are orthonormal even where the unfolding is rank deficient.
+
+    Parameters
+    ----------
+    x : (..., d_0, ..., d_r-1)
+    rank
+        One rank for all modes, or one for each. None keeps a mode, or all of them, whole.
+    order
+        How many trailing axes make one tensor; by default all of them.
+
+    Returns
+    -------
+    core : (..., rank_0, ..., rank_r-1)
+    factors : list of (..., d_m, rank_m)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.random.default_rng(0).normal(size=(10, 4, 5, 6))
+    >>> core, factors = hosvd(x, (2, 3, None), order=3)
+    >>> core.shape, [factor.shape for factor in factors]
+    ((10, 2, 3, 6), [(10, 4, 2), (10, 5, 3), (10, 6, 6)])
+    """
+    call, (x,) = admit(x=x, spectral=True)
+    batch, shape = split_filled("x", x, order)
+    ranks = check_ranks(rank, shape)
+    check_finite("x", x)
+
+    def compute(chunk: Array) -> list[Array]:
+        scale = nonzero(peak(chunk, len(shape)))
+        chunk = chunk / scale
+        factors = [
+            fix_signs(singular_basis(call, unfolding(chunk, mode), r)[0])
+            for mode, r in enumerate(ranks)
+        ]
+        return [transform(chunk, factors, transpose=True) * scale, *factors]
+
+    shapes = [ranks, *zip(shape, ranks, strict=True)]
+    core, *factors = map_batch(call, compute, [x], batch, shapes, hosvd_cost(shape, ranks))
+    return core, factors
+
+
+def hosvd_cost(shape: Shape, ranks: Shape) -> int:
+    """The numbers that finding the factors of one tensor holds."""
+    size = math.prod(shape)
+    return 2 * size + max(
+        singular_cost(side, size // side, r) for side, r in zip(shape, ranks, strict=True)
+    )

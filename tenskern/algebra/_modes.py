@@ -1,0 +1,138 @@
+"""Unfolding, folding and concatenation along modes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.algebra._shapes import broadcast_batches, check_mode, split_axes
+from tenskern.backend._call import admit, as_array, survey
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice, whole
+
+
+def unfold(x: Any, mode: int, *, order: int | None = None, convention: str = "tensorly") -> Array:
+    """The matrix whose columns are the fibres of `x` along `mode`. It may be a view of `x`.
+
+    Parameters
+    ----------
+    x : (..., d_0, ..., d_r-1)
+    mode
+        Counted from 0 within the tensor's own axes.
+    order
+        How many trailing axes make one tensor; by default all of them.
+    convention
+        In "tensorly" the last of the other modes varies fastest along a row; in "kolda"
+        (Kolda and Bader) the first does.
+
+    Returns
+    -------
+    (..., d_mode, product of the other d)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.arange(12).reshape(2, 3, 2)
+    >>> unfold(x, 0)[0]
+    array([0., 1., 2., 3., 4., 5.])
+    >>> unfold(x, 0, convention="kolda")[0]
+    array([0., 2., 4., 1., 3., 5.])
+    """
+    call, (x,) = admit(x=x)
+    batch, shape = split_axes("x", x, order)
+    return unfolding(call.finish(x), check_mode(mode, len(shape)), len(batch), convention)
+
+
+def unfolding(x: Array, mode: int, lead: int = 1, convention: str = "tensorly") -> Array:
+    """`unfold` of an admitted array with `lead` batch axes."""
+    modes = _mode_order(mode, x.ndim - lead, convention)
+    moved = tl.transpose(x, [*range(lead), *(lead + m for m in modes)])
+    return moved.reshape(*moved.shape[: lead + 1], math.prod(moved.shape[lead + 1 :]))
+
+
+def fold(matrix: Any, mode: int, shape: Sequence[int], *, convention: str = "tensorly") -> Array:
+    """The inverse of `unfold`. It may be a view of `matrix`.
+
+    Parameters
+    ----------
+    matrix : (..., d_mode, product of the other d)
+    mode, convention
+        As they were for `unfold`.
+    shape
+        The shape of one tensor, without the batch axes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> fold(np.ones((7, 3, 8)), 1, (2, 3, 4)).shape
+    (7, 2, 3, 4)
+    """
+    call, (matrix,) = admit(matrix=matrix)
+    if not hasattr(shape, "__len__") or not len(shape):
+        raise TypeError(f"shape must list the lengths of the tensor's modes, got {shape!r}")
+    shape = tuple(whole("each entry of shape", size, least=0) for size in shape)
+    modes = _mode_order(check_mode(mode, len(shape)), len(shape), convention)
+    batch, given = split_axes("matrix", matrix, 2)
+    sizes = [shape[m] for m in modes]
+    if given != (expected := (sizes[0], math.prod(sizes[1:]))):
+        raise ValueError(
+            f"matrix has shape {batch + given}, but mode {mode} of shape {shape} unfolds to "
+            f"{expected}; shape must leave out the batch axes"
+        )
+    axes = [*range(len(batch)), *(len(batch) + modes.index(m) for m in range(len(shape)))]
+    return tl.transpose(call.finish(matrix).reshape(*batch, *sizes), axes)
+
+
+def concatenate(
+    tensors: Sequence[Any], mode: int, *, order: int | None = None, new: bool = False
+) -> Array:
+    """Join tensors along one of their modes, or along a new one.
+
+    Parameters
+    ----------
+    tensors
+        Arrays that agree in every other mode. Their batch axes broadcast.
+    mode
+        The mode to join along. The mode just past the last, ``mode == order``, is a new one:
+        matrices joined along mode 2 become the slices of a third-order tensor.
+    order
+        How many trailing axes make one tensor; by default all of them.
+    new
+        Insert a new mode at position `mode`, wherever that is.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> a = np.ones((2, 3))
+    >>> [concatenate([a, a], mode).shape for mode in (0, 1, 2)]
+    [(4, 3), (2, 6), (2, 3, 2)]
+    >>> concatenate([a, a, a, a], 1, new=True).shape
+    (2, 4, 3)
+    """
+    named = [(f"tensors[{i}]", x) for i, x in enumerate(tensors)]
+    if not named:
+        raise ValueError("tensors is empty; pass at least one")
+    call = survey(named)
+    arrays = {name: call.finish(as_array(name, x, call)) for name, x in named}
+    splits = {name: split_axes(name, x, order) for name, x in arrays.items()}
+    first = splits["tensors[0]"][1]
+    new = new or mode == len(first)
+    mode = check_mode(mode, len(first) + new)
+    for name, (_, shape) in splits.items():
+        fixed = (m for m in range(len(first)) if new or m != mode)
+        if len(shape) != len(first) or any(shape[m] != first[m] for m in fixed):
+            raise ValueError(
+                f"{name} has shape {shape} and tensors[0] has {first}; they must agree in "
+                + ("every mode" if new else f"every mode but {mode}")
+            )
+    batch = broadcast_batches(**{name: split[0] for name, split in splits.items()})
+    full = [ops.broadcast_to(x, batch + splits[name][1]) for name, x in arrays.items()]
+    with ops.scope(call.device):
+        return (tl.stack if new else tl.concatenate)(full, axis=len(batch) + mode)
+
+
+def _mode_order(mode: int, order: int, convention: str) -> list[int]:
+    others = [m for m in range(order) if m != mode]
+    kolda = choice("convention", convention, ("tensorly", "kolda")) == "kolda"
+    return [mode, *(others[::-1] if kolda else others)]

@@ -1,0 +1,82 @@
+"""Index tables of the simplex i_1 <= ... <= i_r, and the gathers that use them on chunks.
+
+A *simplex* array holds the entries at those tuples in lexicographic order, unweighted.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend._ops import Array, constant_table, ops
+
+
+def simplex_size(side: int, order: int) -> int:
+    """C(side + order - 1, order)."""
+    return math.comb(side + order - 1, order)
+
+
+def tuples(side: int, order: int) -> Any:
+    """The sorted index tuples in lexicographic order, as (order, size)."""
+    rows = np.arange(side)[None]
+    for _ in range(order - 1):
+        counts = side - rows[-1]
+        last = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - side, counts)
+        rows = np.vstack([np.repeat(rows, counts, axis=1), last])
+    return rows
+
+
+def positions(side: int, rows: Any) -> Any:
+    """Where the (order, n) index tuples `rows` stand in the simplex, once sorted."""
+    order = len(rows)
+    later = np.zeros(rows.shape[1], dtype=np.int64)  # how many tuples follow each one
+    for k, index in enumerate(np.sort(rows, axis=0)):
+        later += np.array([simplex_size(side - 1 - i, order - k) for i in range(side)])[index]
+    return simplex_size(side, order) - 1 - later
+
+
+@constant_table
+def multiplicities(side: int, order: int, exponent: float) -> Any:
+    """How many entries of the tensor each tuple stands for, to the power `exponent`."""
+    rows = tuples(side, order)
+    count, run = np.ones(rows.shape[1]), np.ones(rows.shape[1])
+    for k in range(1, order):
+        run = np.where(rows[k] == rows[k - 1], run + 1, 1)
+        count = count * (k + 1) / run
+    return count**exponent
+
+
+@constant_table
+def _dense_positions(side: int, order: int) -> Any:
+    return np.ravel_multi_index(tuple(tuples(side, order)), (side,) * order)
+
+
+@constant_table
+def _simplex_positions(side: int, order: int) -> Any:
+    grid = np.indices((side,) * order, dtype=np.min_scalar_type(side))
+    return positions(side, grid.reshape(order, -1))
+
+
+def cut(x: Array) -> Array:
+    """The simplex of each tensor in a (n, d, ..., d) chunk."""
+    side, order = x.shape[1], x.ndim - 1
+    return ops.take(x.reshape(len(x), -1), _dense_positions(x, side, order), 1)
+
+
+def expand(simplex: Array, side: int, order: int) -> Array:
+    """The super-symmetric (n, d, ..., d) tensors with these simplices."""
+    dense = ops.take(simplex, _simplex_positions(simplex, side, order), 1)
+    return dense.reshape(len(simplex), *(side,) * order)
+
+
+def weigh(simplex: Array, side: int, order: int) -> Array:
+    """The packed form, in which dot products are tensor inner products."""
+    return simplex * multiplicities(simplex, side, order, 0.5)
+
+
+def average(x: Array) -> Array:
+    """The mean over all permutations of the modes of a chunk, in r^2 / 2 passes rather than r!."""
+    for last in range(2, x.ndim):
+        share = x / last
+        x = sum((share.swapaxes(axis, last) for axis in range(1, last)), share)
+    return x

@@ -1,0 +1,121 @@
+"""Packed storage of super-symmetric tensors."""
+
+import bisect
+import math
+from typing import Any
+
+from tenskern.algebra import _simplex
+from tenskern.algebra._shapes import split_cubic, split_filled
+from tenskern.backend._call import Call, admit
+from tenskern.backend._ops import Array
+from tenskern.backend._options import choice, whole
+from tenskern.backend._schedule import map_batch
+from tenskern.backend._values import check_finite, check_items, checking, nonzero, peak, tolerance
+
+
+def packed_size(side: int, *, order: int = 3) -> int:
+    """C(side + order - 1, order): the distinct entries of a super-symmetric tensor.
+
+    >>> packed_size(21)
+    1771
+    """
+    return _simplex.simplex_size(whole("side", side), whole("order", order))
+
+
+def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "raise") -> Array:
+    """The distinct entries of super-symmetric tensors.
+
+    Entries follow the index tuples i_1 <= ... <= i_r in lexicographic order.
+
+    Parameters
+    ----------
+    x : (..., d, ..., d)
+    order
+        How many trailing axes make one tensor.
+    weighted
+        Multiply each entry by the square root of its multiplicity, so that packed dot products
+        equal tensor inner products. False gives the SCK paper's plain upper simplex.
+    asymmetric
+        What to do with a tensor that is not super-symmetric: "raise", "average" it over the
+        permutations of its modes, or "cut" its simplex out as it stands.
+
+    Returns
+    -------
+    (..., packed_size(d, order=order))
+
+    Examples
+    --------
+    >>> pack([[1, 2], [2, 3]], order=2).round(3)
+    array([1.   , 2.828, 3.   ])
+    """
+    choice("asymmetric", asymmetric, ("raise", "average", "cut"))
+    call, (x,) = admit(x=x)
+    batch, side = split_cubic("x", x, order)
+    check_finite("x", x)
+    if asymmetric == "raise":
+        check_symmetric(call, "x", x, order, 'pass asymmetric="average" to symmetrize it first')
+
+    def compute(chunk: Array) -> Array:
+        simplex = _simplex.cut(_simplex.average(chunk) if asymmetric == "average" else chunk)
+        return _simplex.weigh(simplex, side, order) if weighted else simplex
+
+    size = _simplex.simplex_size(side, order)
+    return map_batch(call, compute, [x], batch, [(size,)], 4 * side**order)[0]
+
+
+def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
+    """The inverse of `pack`: (..., packed_size(d)) to (..., d, ..., d).
+
+    >>> unpack([1, 2, 3], order=2, weighted=False)
+    array([[1., 2.],
+           [2., 3.]])
+    """
+    order = whole("order", order)
+    call, (packed,) = admit(packed=packed)
+    batch, (size,) = split_filled("packed", packed, 1)
+    side = bisect.bisect_left(range(size), size, key=lambda d: _simplex.simplex_size(d, order))
+    if (above := _simplex.simplex_size(side, order)) != size:
+        raise ValueError(
+            f"packed has {size} entries, but tensors of order {order} pack into "
+            f"{_simplex.simplex_size(side - 1, order)} or {above}; check order="
+        )
+    check_finite("packed", packed)
+
+    def compute(chunk: Array) -> Array:
+        simplex = chunk / _simplex.multiplicities(chunk, side, order, 0.5) if weighted else chunk
+        return _simplex.expand(simplex, side, order)
+
+    return map_batch(call, compute, [packed], batch, [(side,) * order], 3 * side**order)[0]
+
+
+def symmetrize(x: Any, *, order: int = 3) -> Array:
+    """The nearest super-symmetric tensor: the mean over all permutations of the modes.
+
+    >>> symmetrize([[1, 0], [4, 3]], order=2)
+    array([[1., 2.],
+           [2., 3.]])
+    """
+    call, (x,) = admit(x=x)
+    batch, side = split_cubic("x", x, order)
+    check_finite("x", x)
+
+    def compute(chunk: Array) -> Array:
+        return _simplex.expand(_simplex.cut(_simplex.average(chunk)), side, order)
+
+    return map_batch(call, compute, [x], batch, [(side,) * order], 4 * side**order)[0]
+
+
+def asymmetry(chunk: Array) -> Array:
+    """How far each tensor's entries stray from those of its simplex, relative to the largest."""
+    order = chunk.ndim - 1
+    mirrored = _simplex.expand(_simplex.cut(chunk), chunk.shape[1], order)
+    return peak(0.5 * chunk - 0.5 * mirrored, order) / nonzero(peak(chunk, order)) * 2
+
+
+def check_symmetric(call: Call, name: str, x: Array, order: int, cure: str) -> None:
+    """Refuse tensors that are not symmetric in their last `order` axes."""
+    if checking():
+        batch, shape = split_filled(name, x, order)
+        (stray,) = map_batch(call, asymmetry, [x], batch, [()], 4 * math.prod(shape))
+        kind = "symmetric" if order == 2 else "super-symmetric"
+        check_items(stray > tolerance(call), batch, name, f"is not {kind}; {cure}")

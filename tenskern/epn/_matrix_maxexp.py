@@ -1,0 +1,53 @@
+"""MaxExp of a matrix by repeated squaring."""
+
+from typing import Any
+
+from tenskern.algebra._matrix import admit_symmetric
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import whole
+from tenskern.backend._schedule import map_batch
+from tenskern.backend._values import check_items, checking, nonzero, peak, tolerance
+
+
+def matrix_maxexp(x: Any, eta: int) -> Array:
+    """``I - (I - M)^eta`` with ``M = x / trace(x)``, from matrix products alone.
+
+    It equals ``sepn(x, eta, order=2, function="maxexp")`` on positive semi-definite matrices,
+    in about log2(eta) products and with no eigendecomposition. For that reason a negative
+    eigenvalue is caught only where it shows in the diagonal or in the size of the result.
+
+    Parameters
+    ----------
+    x : (..., d, d)
+        Symmetric positive semi-definite.
+    eta
+        A whole number.
+
+    Examples
+    --------
+    >>> matrix_maxexp([[3, 0], [0, 1]], 2)
+    array([[0.9375, 0.    ],
+           [0.    , 0.4375]])
+    """
+    eta = whole("eta", eta)
+    call, x, batch, side = admit_symmetric(x, spectral=False)
+
+    def compute(chunk: Array) -> tuple[Array, Array]:
+        chunk = chunk / nonzero(peak(chunk, 2))
+        unit = 0.5 * (chunk + chunk.swapaxes(1, 2))
+        unit = unit / nonzero(ops.sum(ops.diagonal(unit), 1))[:, :, None]
+        result = unit
+        # Carrying F = I - (I - M)^k rather than the power keeps small eigenvalues exact.
+        for bit in f"{eta:b}"[1:]:
+            result = 2 * result - result @ result
+            if bit == "1":
+                result = result + unit - result @ unit
+        lowest = ops.maximum(-ops.min(ops.diagonal(chunk), 1), -ops.min(ops.diagonal(result), 1))
+        stray = ops.maximum(ops.detach(lowest), peak(result, 2)[:, :, 0] - 1)
+        return 0.5 * (result + result.swapaxes(1, 2)), stray
+
+    result, stray = map_batch(call, compute, [x], batch, [(side, side), ()], 6 * side**2)
+    if checking():
+        complaint = 'is not positive semi-definite; use sepn(x, eta, order=2, function="maxexp")'
+        check_items(~(stray <= tolerance(call)), batch, "x", complaint)
+    return result

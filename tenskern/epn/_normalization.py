@@ -1,0 +1,118 @@
+"""The options that tEPN, sEPN and pooling share, and how they act on a spectrum."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.algebra._eigen import recompose
+from tenskern.backend._call import EPS, LARGEST
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice, number, positive, whole
+from tenskern.backend._values import nonzero, peak, times_power
+from tenskern.epn._functions import ASINHE, MAXEXP, POWER, SIGME, Curve
+
+_CURVES = {
+    "power": POWER,
+    "maxexp": MAXEXP,
+    "maxexp-kappa": MAXEXP,
+    "sigme": SIGME,
+    "asinhe": ASINHE,
+}
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """Checked EPN options.
+
+    Its methods take chunks that were divided by ``scale**degree`` to keep them near 1, and give
+    results that `rescaled` brings back.
+    """
+
+    function: str
+    gamma: float
+    entry_gamma: float
+    order: int
+
+    @classmethod
+    def checked(
+        cls, function: str, gamma: float, entry_gamma: float, order: int
+    ) -> "Normalization":
+        choice("function", function, _CURVES)
+        if _CURVES[function] is MAXEXP:
+            number("gamma, which is MaxExp's eta,", gamma, least=1)
+        return cls(
+            function,
+            positive("gamma", gamma),
+            positive("entry_gamma", entry_gamma),
+            whole("order", order),
+        )
+
+    @property
+    def curve(self) -> Curve:
+        return _CURVES[self.function]
+
+    @property
+    def divides_by_sum(self) -> bool:
+        return self.function not in ("power", "maxexp-kappa")
+
+    def of_core(
+        self, core: Array, floor: Array, scale: Array, degree: int = 1, counts: Array = None
+    ) -> Array:
+        """The function of every entry of (n, size) cores, zero at or below the (n, 1) `floor`.
+
+        `counts` says how many entries of the tensor each one stands for.
+        """
+        if self.divides_by_sum:
+            sizes = tl.abs(core) * (tl.abs(ops.detach(core)) > floor)
+            total = nonzero(ops.sum(sizes if counts is None else sizes * counts, 1))
+            core, floor = core / total, floor / ops.detach(total)
+        elif self.function == "maxexp-kappa":
+            gain = self._kappa_gain(scale, degree)
+            core, floor = core * gain, floor * gain
+        return self.curve(core, self.gamma, floor)
+
+    def of_matrices(
+        self,
+        matrices: Array,
+        relative: float,
+        scale: Array,
+        degree: int = 1,
+        *,
+        floor: Any = 0.0,
+        copies: int = 1,
+    ) -> Array:
+        """The function of the eigenvalues of (n, d, d) symmetric matrices; `scale` is (n, 1).
+
+        Eigenvalues count as zero up to `relative` times the largest, or up to `floor`. Each
+        magnitude appears `copies` times in the spectrum.
+        """
+        values, vectors = ops.eigh(matrices)
+        sizes = tl.abs(values)
+        values = values * ((sizes > relative * ops.max(sizes, 1)) & (sizes > floor))
+        if self.function != "power":
+            if self.divides_by_sum:
+                total = ops.sum(tl.abs(values), 1)
+                if ops.tracks(matrices):
+                    signs = (vectors * tl.sign(values)[:, None, :]) @ vectors.swapaxes(1, 2)
+                    total = ops.sum(matrices * signs, (1, 2))[:, :, 0]
+                gain = copies / nonzero(total)
+            else:
+                gain = self._kappa_gain(scale, degree)
+            matrices, values = matrices * gain[:, :, None], values * ops.detach(gain)
+        mapped = self.curve.values(values, self.gamma)
+        return recompose(matrices, vectors, values, mapped, self.curve.slopes(values, self.gamma))
+
+    def rescaled(self, result: Array, scale: Array, degree: int = 1) -> Array:
+        """(n, size) results at the input's scale, after the closing entrywise power."""
+        if self.entry_gamma != 1:
+            noise = 64 * EPS[ops.dtype(result)] * peak(result, 1)
+            result = POWER(result, self.entry_gamma, noise)
+        if self.function != "power":
+            return result
+        return times_power(result, scale, degree * self.gamma * self.entry_gamma)
+
+    def _kappa_gain(self, scale: Array, degree: int) -> Array:
+        """What turns a scaled core into core / kappa, with kappa = r^(-r/2)."""
+        ceiling = LARGEST[ops.dtype(scale)] ** (0.5 / degree)  # far beyond MaxExp's clip at 1
+        return self.order ** (self.order / 2) * tl.clip(scale, None, ceiling) ** degree

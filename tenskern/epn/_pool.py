@@ -1,0 +1,188 @@
+"""Higher-order pooling: moment, EPN and packing in one pass."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.algebra import _simplex
+from tenskern.algebra._eigen import ONE_SHIFT, graded_eigenvectors, gram, track_eigenvectors
+from tenskern.algebra._moments import admit_features, moment_cost, simplex_moment, unit_weights
+from tenskern.algebra._products import transform
+from tenskern.backend._call import EPS
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice
+from tenskern.backend._schedule import map_batch
+from tenskern.backend._values import nonzero, peak
+from tenskern.epn._normalization import Normalization
+from tenskern.epn._sepn import normalize_slices, sepn_cost
+
+
+def pool(
+    features: Any,
+    gamma: float,
+    *,
+    order: int = 3,
+    weights: Any = None,
+    method: str = "tepn",
+    function: str = "power",
+    entry_gamma: float = 1.0,
+    weighted: bool = True,
+    progress: bool = False,
+) -> Array:
+    """``pack(tepn(moment(features), gamma))``, fused.
+
+    It never holds more than a chunk of dense tensors, and forms them in float64, so on float32
+    features it is also more accurate than the three calls.
+
+    Parameters
+    ----------
+    features : (..., n, d)
+    gamma, order, function, entry_gamma
+        As for `tepn`.
+    weights : (..., n), optional
+        As for `moment`.
+    method
+        "tepn"; "sepn", symmetrised before packing; or "sepn-cut", which keeps the upper simplex
+        of the slices as the paper does.
+    weighted
+        As for `pack`.
+    progress
+        Show a progress bar.
+
+    Returns
+    -------
+    (..., packed_size(d, order=order))
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> pool(np.random.default_rng(0).normal(size=(8, 49, 16)), 0.5).shape
+    (8, 816)
+    """
+    pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted)
+    call, batch, arrays, _ = admit_features(features, weights, spectral=True)
+    count, side = arrays[0].shape[-2:]
+
+    def compute(vectors: Array, shares: Array = None) -> Array:
+        if shares is not None:  # a vector that is masked out must not set the scale
+            kept = ops.detach(shares)[:, :, None] > 0
+            scale = nonzero(peak(vectors * kept, 2))
+            vectors = tl.where(kept | (tl.abs(vectors) <= 1e6 * scale), vectors, 0.0)
+        else:
+            scale = nonzero(peak(vectors, 2))
+        columns = ops.contiguous((vectors / scale).swapaxes(1, 2))
+        return pooling(columns, unit_weights(shares, count), scale[:, :, 0])
+
+    shape, cost = (pooling.size(side),), pooling.cost(side, count)
+    return map_batch(call, compute, arrays, batch, [shape], cost, progress=progress)[0]
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """Checked pooling options; call it on a chunk."""
+
+    rule: Normalization
+    method: str
+    weighted: bool
+
+    @classmethod
+    def checked(
+        cls,
+        gamma: float,
+        order: int,
+        method: str,
+        function: str,
+        entry_gamma: float,
+        weighted: bool,
+    ) -> "Pooling":
+        rule = Normalization.checked(function, gamma, entry_gamma, order)
+        if choice("method", method, ("tepn", "sepn", "sepn-cut")) != "tepn" and order < 2:
+            raise ValueError(f"method={method!r} needs matrix slices: order must be at least 2")
+        return cls(rule, method, weighted)
+
+    def size(self, side: int) -> int:
+        """The length of one result."""
+        return _simplex.simplex_size(side, self.rule.order)
+
+    def cost(self, side: int, count: int) -> int:
+        """The numbers held for `count` vectors of length `side`."""
+        dense = side**self.rule.order
+        by_slices = self.method != "tepn" or self.rule.order == 2
+        after = sepn_cost(dense) if by_slices else 3 * dense + 8 * side**2
+        return 3 * side * count + max(moment_cost(side, self.rule.order, count), after)
+
+    def __call__(
+        self, columns: Array, weights: Any, scale: Array, *, positive: bool = False
+    ) -> Array:
+        """Pool the columns of a (n, d, count) chunk, which were divided by the (n, 1) `scale`.
+
+        `weights` is as for `simplex_moment`. `positive` promises that no entry is negative.
+        """
+        rule, side, order = self.rule, columns.shape[1], self.rule.order
+        if (rule.function, rule.gamma) == ("power", 1):
+            simplex = simplex_moment(columns, order, weights)
+        elif self.method == "tepn" and order != 2:
+            simplex = self._through_core(columns, weights, scale, positive)
+        else:
+            simplex = self._through_slices(columns, weights, scale)
+        simplex = rule.rescaled(simplex, scale, order)
+        return _simplex.weigh(simplex, side, order) if self.weighted else simplex
+
+    def _through_core(self, columns: Array, weights: Any, scale: Array, positive: bool) -> Array:
+        order = self.rule.order
+        basis = _moment_axes(columns, weights, order, positive)
+        if ops.tracks(columns, weights):
+            rotated = basis.swapaxes(1, 2) @ columns
+            basis = track_eigenvectors(basis, _unfolding_gram(rotated, weights, order))
+        else:
+            basis = basis[:, :, : columns.shape[2]]  # so few vectors span no more
+        rotated, rank = basis.swapaxes(1, 2) @ columns, basis.shape[2]
+        core = simplex_moment(rotated, order, weights)
+        floor = _rounding(rotated[:, :1] if positive else rotated, weights, order)
+        counts = _simplex.multiplicities(core, rank, order, 1.0)
+        core = self.rule.of_core(core, floor, scale, order, counts)
+        return _simplex.cut(transform(_simplex.expand(core, rank, order), [basis] * order))
+
+    def _through_slices(self, columns: Array, weights: Any, scale: Array) -> Array:
+        side, order = columns.shape[1], self.rule.order
+        dense = _simplex.expand(simplex_moment(columns, order, weights), side, order)
+        relative = max(8, side) * EPS[ops.dtype(columns)]
+        floor = _rounding(columns, weights, order)
+        result = normalize_slices(self.rule, dense, relative, scale, order, floor)
+        return _simplex.cut(result if self.method == "sepn-cut" else _simplex.average(result))
+
+
+def _moment_axes(columns: Array, weights: Any, order: int, positive: bool) -> Array:
+    """The one HOSVD factor of the moments, without gradient.
+
+    In the features' own principal basis the moment's unfolding has rows of falling size, which
+    is what `graded_eigenvectors` needs.
+    """
+    columns = ops.detach(columns)
+    if weights is not None and not isinstance(weights, float):
+        columns = columns * ops.detach(weights) ** (1 / order)
+    side, count = columns.shape[1:]
+    _, basis = ops.eigh(gram(columns))
+    rotated = basis.swapaxes(1, 2) @ columns
+    if positive and order > 1 and 4 * count <= side ** (order - 1):
+        # Through the vectors' Gram matrix: cheaper, but signed features could cancel in it.
+        products = gram(columns.swapaxes(1, 2)) ** (order - 1)
+        graded = rotated @ products @ rotated.swapaxes(1, 2)
+    else:
+        graded = _unfolding_gram(rotated, None, order)
+    return basis @ graded_eigenvectors(graded, ONE_SHIFT)
+
+
+def _unfolding_gram(columns: Array, weights: Any, order: int) -> Array:
+    count, side = columns.shape[:2]
+    dense = _simplex.expand(simplex_moment(columns, order, weights), side, order)
+    return gram(dense.reshape(count, side, -1))
+
+
+def _rounding(columns: Array, weights: Any, order: int) -> Array:
+    """8 eps times the largest entry that the moment would have if nothing cancelled, as (n, 1)."""
+    sizes = tl.abs(ops.detach(columns)) ** order
+    if weights is not None:
+        sizes = sizes * (weights if isinstance(weights, float) else ops.detach(weights))
+    return 8 * EPS[ops.dtype(columns)] * ops.max(ops.sum(sizes, 2), 1)[:, :, 0]

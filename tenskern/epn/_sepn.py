@@ -1,0 +1,89 @@
+"""Slice-wise eigenvalue power normalisation."""
+
+import math
+from typing import Any
+
+from tenskern.algebra._shapes import split_filled
+from tenskern.backend._call import admit
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import whole
+from tenskern.backend._schedule import map_batch
+from tenskern.backend._values import (
+    check_finite,
+    check_items,
+    checking,
+    noise_floor,
+    nonzero,
+    peak,
+    tolerance,
+)
+from tenskern.epn._normalization import Normalization
+
+
+def sepn(
+    x: Any, gamma: float, *, order: int = 3, function: str = "power", entry_gamma: float = 1.0
+) -> Array:
+    """sEPN: the signed power of the eigenvalues of every slice ``x[..., :, :, k]``.
+
+    This is Eq. 14 of Koniusz, Wang and Cherian. Slices may be indefinite. The result is not
+    super-symmetric even when `x` is: pack it with ``asymmetric="average"``. At order 2 it is
+    the signed power of a symmetric matrix. The gradient is right at repeated eigenvalues.
+
+    Parameters
+    ----------
+    x : (..., d, d, *rest)
+        Symmetric in the first two of its `order` modes.
+    gamma, order, function, entry_gamma
+        As for `tepn`. Functions that divide by the sum of magnitudes do so slice by slice.
+
+    Examples
+    --------
+    >>> sepn([[4, 0], [0, -9]], 0.5, order=2)
+    array([[ 2.,  0.],
+           [ 0., -3.]])
+    """
+    rule = Normalization.checked(function, gamma, entry_gamma, whole("order", order, least=2))
+    call, (x,) = admit(x=x, spectral=True)
+    batch, shape = split_filled("x", x, order)
+    if shape[0] != shape[1]:
+        raise ValueError(f"x holds tensors of shape {shape}, whose slices [:, :, k] are not square")
+    check_finite("x", x)
+    check = checking()
+
+    def compute(chunk: Array) -> tuple[Array, Array]:
+        scale = nonzero(peak(chunk, order))
+        chunk, scale = chunk / scale, scale.reshape(-1, 1)
+        stray = peak(chunk - chunk.swapaxes(1, 2), order) if check else scale
+        result = normalize_slices(rule, chunk, noise_floor(call, shape[0]), scale)
+        return rule.rescaled(result.reshape(len(chunk), -1), scale), stray
+
+    result, stray = map_batch(call, compute, [x], batch, [shape, ()], sepn_cost(math.prod(shape)))
+    if check:
+        complaint = "has slices [:, :, k] that are not symmetric; tepn takes any tensor"
+        check_items(stray > tolerance(call), batch, "x", complaint)
+    return result
+
+
+def sepn_cost(size: int) -> int:
+    """The numbers that sEPN holds for one tensor of `size` entries."""
+    return 9 * size
+
+
+def normalize_slices(
+    rule: Normalization, x: Array, relative: float, scale: Array, degree: int = 1, floor: Any = None
+) -> Array:
+    """sEPN of a chunk, before rescaling; the arguments are those of `rule.of_matrices`."""
+    count, side = x.shape[:2]
+    slices = x.reshape(count, side * side, -1).swapaxes(1, 2).reshape(-1, side, side)
+
+    def per_slice(values: Array) -> Array:
+        return ops.broadcast_to(values, (count, len(slices) // count)).reshape(-1, 1)
+
+    result = rule.of_matrices(
+        0.5 * (slices + slices.swapaxes(1, 2)),
+        relative,
+        per_slice(scale),
+        degree,
+        floor=0.0 if floor is None else per_slice(floor),
+    )
+    return result.reshape(count, -1, side * side).swapaxes(1, 2).reshape(x.shape)
