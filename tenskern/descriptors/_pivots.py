@@ -1,0 +1,99 @@
+"""Pivot maps: finite features whose dot products approximate a Gaussian."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern.backend._call import admit
+from tenskern.backend._ops import Array, constant_table
+from tenskern.backend._options import number, positive, whole
+from tenskern.backend._schedule import map_batch
+from tenskern.backend._values import check_finite
+
+COORDINATES = (-1.0, 1.0)
+TIME = (0.0, 1.0)
+
+
+def pivot_map(
+    x: Any,
+    *,
+    n_pivots: int = 5,
+    bandwidth: float = 0.6,
+    pivot_range: tuple[float, float] = COORDINATES,
+) -> Array:
+    """``phi(u)_k = sqrt(c) exp(-(u - zeta_k)^2 / s^2)`` for every entry u of `x`.
+
+    The pivots zeta are evenly spaced, h apart, and ``c = h sqrt(2 / pi) / s``. Then
+    ``<phi(u), phi(v)>`` tends to ``exp(-(u - v)^2 / (2 s^2))`` as the pivots become dense and
+    reach well beyond u and v.
+
+    Parameters
+    ----------
+    x : (...)
+    n_pivots
+        The paper's Z.
+    bandwidth
+        s.
+    pivot_range
+        The first and the last pivot.
+
+    Returns
+    -------
+    (..., n_pivots)
+
+    Examples
+    --------
+    >>> u, v = pivot_map([0.0, 0.6], n_pivots=30, pivot_range=(-3, 3))
+    >>> print((u @ v).round(4))  # exp(-1/2)
+    0.6065
+    """
+    pivots = Pivots.checked("", n_pivots, bandwidth, pivot_range)
+    call, (x,) = admit(x=x)
+    check_finite("x", x)
+
+    def compute(chunk: Array) -> Array:
+        return pivots.features(chunk).T
+
+    return map_batch(call, compute, [x], tuple(x.shape), [(pivots.count,)], 3 * pivots.count)[0]
+
+
+@dataclass(frozen=True)
+class Pivots:
+    """One checked set of pivots."""
+
+    count: int
+    bandwidth: float
+    low: float
+    high: float
+
+    @classmethod
+    def checked(cls, kind: str, count: int, bandwidth: float, span: Any) -> "Pivots":
+        """`kind` is the word in the options' names: "time_" for n_time_pivots."""
+        name = f"{kind}pivot_range"
+        if np.shape(span) != (2,) or not number(name, span[0]) < number(name, span[1]):
+            raise ValueError(f"{name} must be (low, high) with low < high, got {span!r}")
+        return cls(
+            whole(f"n_{kind}pivots", count, least=2),
+            positive(f"{kind}bandwidth", bandwidth),
+            float(span[0]),
+            float(span[1]),
+        )
+
+    def features(self, x: Array, weight: float = 1.0) -> Array:
+        """``sqrt(weight) phi`` of a loaded (..., n) array, as (..., count, n)."""
+        reach = 40 * self.bandwidth  # features are exactly zero from here on; squares stay finite
+        offsets = tl.clip(x, self.low - reach, self.high + reach)[..., None, :] / self.bandwidth
+        offsets = offsets - _in_bandwidths(x, self)
+        return self._gain(weight) * tl.exp(-(offsets * offsets))
+
+    def _gain(self, weight: float) -> float:
+        spacing = (self.high - self.low) / (self.count - 1)
+        return math.sqrt(weight * spacing * math.sqrt(2 / math.pi) / self.bandwidth)
+
+
+@constant_table
+def _in_bandwidths(pivots: Pivots) -> Any:
+    return np.linspace(pivots.low, pivots.high, pivots.count)[:, None] / pivots.bandwidth

@@ -1,0 +1,54 @@
+"""Collections of skeleton sequences: their checks, and where each frame lies in time."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend._call import Call
+from tenskern.backend._collection import Collection
+from tenskern.backend._ops import Array, ops
+from tenskern.descriptors._pivots import Pivots
+
+# This many bandwidths beyond the last pivot, every feature is under 2% of its peak.
+_FAR = 2
+
+
+def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
+    """Surveyed `sequences` as a collection of (frames, joints, coordinates) arrays."""
+    collection = Collection(name, sequences, call)
+    if len(collection.rest) != 2:
+        raise ValueError(
+            f"{name}[0] has shape {(int(collection.lengths[0]), *collection.rest)}, but a sequence "
+            "is (frames, joints, coordinates); pass a single sequence as [sequence]"
+        )
+    if collection.rest[1] > 3:
+        raise ValueError(
+            f"{name}[0] has {collection.rest[1]} coordinates on its last axis, but a sequence is "
+            "(frames, joints, 2 or 3); move the axes, or drop any column of confidences"
+        )
+    return collection
+
+
+def frame_times(lengths: Any, like: Array) -> tuple[Array, Array]:
+    """Each frame's time on [0, 1] and its share of the mean, both (n, longest).
+
+    A lone frame is at 0.5. Padding has no share.
+    """
+    frames, lengths = np.arange(lengths.max()), lengths[:, None]
+    times = np.where(lengths > 1, frames / np.maximum(lengths - 1, 1), 0.5)
+    both = ops.constant(np.stack([times, (frames < lengths) / lengths]), like)
+    return both[0], both[1]
+
+
+def warn_if_far(sequences: Collection, pivots: Pivots) -> None:
+    """Warn if coordinates that were read lie where the pivots cannot see them."""
+    low, high = sequences.extent
+    reach = _FAR * pivots.bandwidth
+    if low < pivots.low - reach or high > pivots.high + reach:
+        warnings.warn(
+            f"{sequences.name} has coordinates from {low:.3g} to {high:.3g}, far outside the "
+            f"pivots' range [{pivots.low:g}, {pivots.high:g}], where their features vanish; centre "
+            "the skeletons and convert millimetres or pixels, or pass pivot_range=",
+            stacklevel=3,
+        )

@@ -1,0 +1,186 @@
+"""From data to subspaces."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern.algebra._hosvd import hosvd_cost
+from tenskern.algebra._modes import unfolding
+from tenskern.algebra._shapes import check_ranks, split_filled
+from tenskern.algebra._singular import fix_signs, singular_basis, singular_cost
+from tenskern.backend._call import Call, admit
+from tenskern.backend._collection import Collection
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice, whole
+from tenskern.backend._schedule import Shape, budget, ensure_fits, even_slices, map_batch, map_parts
+from tenskern.backend._values import check_finite, checking, noise_floor, nonzero, peak
+
+
+@dataclass(frozen=True, eq=False)
+class ModeSubspaces:
+    """The mode subspaces of tensors, which the tensor kernels take in place of the tensors.
+
+    ``len`` and indexing act on the first batch axis, as they would on the tensors.
+
+    Attributes
+    ----------
+    bases
+        One (..., d_m, rank_m) array for each mode.
+    """
+
+    bases: Sequence[Array]
+
+    def __len__(self) -> int:
+        if self.bases[0].ndim < 3:
+            raise TypeError("these are the subspaces of one tensor; .bases lists its modes")
+        return len(self.bases[0])
+
+    def __getitem__(self, index: Any) -> "ModeSubspaces":
+        len(self)
+        return ModeSubspaces(tuple(basis[index] for basis in self.bases))
+
+
+def subspace(x: Any, rank: int, *, deficient: str = "raise") -> Array:
+    """An orthonormal basis of the `rank` directions that best fit the columns of `x`.
+
+    These are the leading left singular vectors, each with its largest entry positive; `x` is
+    not centred. The gradient of the projector ``U U'`` is right at repeated singular values,
+    unless they straddle `rank`: there it is a finite surrogate.
+
+    Parameters
+    ----------
+    x : (..., d, n)
+        n samples, as columns.
+    rank
+        The dimension of the subspace.
+    deficient
+        What to do where the data's numerical rank is lower: "raise", or "zero" the extra columns.
+
+    Returns
+    -------
+    (..., d, rank)
+
+    Examples
+    --------
+    >>> subspace([[3, 6], [4, 8]], 1)
+    array([[0.6],
+           [0.8]])
+    """
+    rank = whole("rank", rank)
+    zero = _zeroes(deficient)
+    call, (x,) = admit(x=x, spectral=True)
+    batch, shape = split_filled("x", x, 2)
+    if rank > (shape[0] if zero else min(shape)):
+        raise ValueError(
+            f"rank {rank} is too large for x of shape {batch + shape}, which holds {shape[1]} "
+            f"samples of dimension {shape[0]} as columns; pass a rank of at most {min(shape)}"
+        )
+    check_finite("x", x)
+
+    def compute(chunk: Array) -> list[Array]:
+        return _leading(call, chunk / nonzero(peak(chunk, 2)), rank, zero)
+
+    cost = math.prod(shape) + singular_cost(shape[0], shape[1], rank)
+    basis, missing = map_batch(call, compute, [x], batch, [(shape[0], rank), ()], cost)
+    if not zero:
+        _check_rank("x", missing, rank, "")
+    return basis
+
+
+def mode_subspaces(
+    x: Any, rank: Any, *, order: int | None = None, deficient: str = "raise"
+) -> ModeSubspaces:
+    """The `subspace` of every unfolding of `x`: its truncated HOSVD factors.
+
+    Parameters
+    ----------
+    x : (..., d_0, ..., d_r-1)
+    rank
+        One rank for all modes, or one for each.
+    order
+        How many trailing axes make one tensor; by default all of them.
+    deficient
+        As for `subspace`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.random.default_rng(0).normal(size=(10, 4, 5, 6))
+    >>> [basis.shape for basis in mode_subspaces(x, (2, 3, 3), order=3).bases]
+    [(10, 4, 2), (10, 5, 3), (10, 6, 3)]
+    """
+    zero = _zeroes(deficient)
+    call, (x,) = admit(x=x, spectral=True)
+    batch, shape = split_filled("x", x, order)
+    ranks = check_ranks(rank, shape)
+    check_finite("x", x)
+
+    def compute(chunk: Array) -> list[Array]:
+        return _of_modes(call, chunk, ranks, zero)
+
+    results = map_batch(call, compute, [x], batch, _shapes(shape, ranks), hosvd_cost(shape, ranks))
+    return ModeSubspaces(_checked("x", results, ranks, zero))
+
+
+def collection_subspaces(
+    call: Call, tensors: Collection, rank: Any, deficient: str, progress: bool
+) -> tuple[Array, ...]:
+    """The bases of `mode_subspaces` for a collection, in the call's working dtype."""
+    zero, shape = _zeroes(deficient), tensors.common_shape()
+    ranks = check_ranks(rank, shape)
+    cost = hosvd_cost(shape, ranks)
+    allowed = budget(call, cost)
+
+    def compute(part: slice) -> list[Array]:
+        return _of_modes(call, tensors.stacked(part), ranks, zero)
+
+    parts = even_slices(len(tensors), allowed.numbers // cost, allowed.threads)
+    exact, shapes = replace(call, dtype=call.work), _shapes(shape, ranks)
+    ensure_fits(exact, [(len(tensors), *shape) for shape in shapes], cost)
+    results = map_parts(exact, compute, parts, shapes, allowed.threads, progress=progress)
+    return _checked(tensors.name, results, ranks, zero)
+
+
+def _zeroes(deficient: str) -> bool:
+    return choice("deficient", deficient, ("raise", "zero")) == "zero"
+
+
+def _leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
+    """A chunk's bases, and how many of their columns the data does not determine."""
+    basis, values = singular_basis(call, matrix, rank)
+    null = values <= noise_floor(call, max(matrix.shape[1:])) * values[:, :1]
+    basis = fix_signs(basis)
+    return [basis * ~null[:, None, :] if zero else basis, tl.sum(ops.astype(null, call.work), 1)]
+
+
+def _of_modes(call: Call, x: Array, ranks: Shape, zero: bool) -> list[Array]:
+    x = x / nonzero(peak(x, len(ranks)))
+    return [y for mode, r in enumerate(ranks) for y in _leading(call, unfolding(x, mode), r, zero)]
+
+
+def _shapes(shape: Shape, ranks: Shape) -> list[Shape]:
+    return [each for pair in zip(shape, ranks, strict=True) for each in (pair, ())]
+
+
+def _checked(name: str, results: list[Array], ranks: Shape, zero: bool) -> tuple[Array, ...]:
+    if not zero:
+        for mode, (missing, rank) in enumerate(zip(results[1::2], ranks, strict=True)):
+            _check_rank(name, missing, rank, f" in mode {mode}")
+    return tuple(results[::2])
+
+
+def _check_rank(name: str, missing: Array, rank: int, where: str) -> None:
+    if not checking():
+        return
+    counts = ops.to_numpy(missing)
+    if counts.any():
+        index = np.unravel_index(counts.argmax(), counts.shape)
+        item = f"{name}[{', '.join(map(str, index))}]" if index else name
+        raise ValueError(
+            f"{item} has numerical rank {rank - int(counts.max())}{where}, below the rank {rank} "
+            'asked for; lower rank, or pass deficient="zero" to zero the extra columns'
+        )
