@@ -1,0 +1,21 @@
+"""Tensor kernels that run on NumPy, PyTorch or CuPy after ``tensorly.set_backend``."""
+
+from tenskern import algebra, backend, datasets, descriptors, epn, grassmann, kernels, skeleton
+from tenskern.backend import config_context, contract, get_config, set_config
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "algebra",
+    "backend",
+    "config_context",
+    "contract",
+    "datasets",
+    "descriptors",
+    "epn",
+    "get_config",
+    "grassmann",
+    "kernels",
+    "set_config",
+    "skeleton",
+]

@@ -1,0 +1,93 @@
+"""``tenskern demo``: two small classifications that need no download."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend import to_backend, to_numpy
+from tenskern.cli._svm import sck_gram, svm_accuracy
+from tenskern.cli._timing import describe_backend, timed
+from tenskern.datasets import make_actions
+from tenskern.grassmann import subspace
+from tenskern.kernels import grassmann_kernel, product_kernel, sum_kernel, sum_product_kernel
+
+_SET_SIZE = 5
+_RANKS = (2, 3, 4)
+
+
+def register(commands: Any, common: argparse.ArgumentParser) -> None:
+    """Add the command to the parser."""
+    summary = "classify image sets of digits and generated skeleton sequences"
+    parser = commands.add_parser("demo", parents=[common], help=summary, description=summary)
+    parser.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> None:
+    print(f"tenskern demo: {describe_backend(options.device)}\n")
+    _digits(options.device)
+    print()
+    _skeletons(options.device)
+
+
+def _digits(device: str | None) -> None:
+    sets, labels, train, test = _digit_sets()
+    print(f"Real data: scikit-learn's handwritten digits, in sets of {_SET_SIZE} images")
+    print(f"{len(train)} sets train and choose the rank; {len(test)} sets of other images test")
+    x = to_backend(sets, device=device)
+    kernels: dict[str, Callable[[int], Any]] = {
+        "projection": lambda rank: grassmann_kernel(subspace(x.reshape(len(x), 64, -1), rank)),
+        "sum": partial(_on_image_modes, sum_kernel, x),
+        "product": partial(_on_image_modes, product_kernel, x),
+        "sum-product": partial(_on_image_modes, sum_product_kernel, x),
+    }
+    for name, kernel in kernels.items():
+        runs = {rank: timed(_on_host, kernel, rank) for rank in _RANKS}
+        scores = {rank: _validated(gram, labels, train) for rank, (gram, _) in runs.items()}
+        rank = max(scores, key=scores.__getitem__)
+        gram, seconds = runs[rank]
+        _report(f"{name} kernel, rank {rank}", svm_accuracy(gram, labels, train, test), seconds)
+
+
+def _skeletons(device: str | None) -> None:
+    data = make_actions()
+    train, test = np.flatnonzero(data.subjects % 2), np.flatnonzero(data.subjects % 2 == 0)
+    print(f"Generated data: {len(data)} skeleton sequences of {len(data.classes)} actions")
+    print(f"{len(train)} train; {len(test)} of other generated subjects test")
+    gram, seconds = timed(sck_gram, data, device)
+    _report("SCK", svm_accuracy(gram, data.labels, train, test), seconds)
+
+
+def _digit_sets() -> tuple[Any, Any, Any, Any]:
+    """(sets, 8, 8, images), their labels, and which train and test. No image is in two sets."""
+    from sklearn.datasets import load_digits
+
+    digits, rng = load_digits(), np.random.default_rng(0)
+    members = []
+    for digit in range(10):
+        images = rng.permutation(np.flatnonzero(digits.target == digit))
+        members.append(images[: len(images) // _SET_SIZE * _SET_SIZE].reshape(-1, _SET_SIZE))
+    index = np.concatenate(members)
+    sets, everyone = digits.images[index].transpose(0, 2, 3, 1), np.arange(len(index))
+    return sets, digits.target[index[:, 0]], everyone[::2], everyone[1::2]
+
+
+def _on_image_modes(kernel: Callable[..., Any], x: Any, rank: int) -> Any:
+    """A set has no order, so its last mode is kept whole, which makes it count for nothing."""
+    return kernel(x, rank=(rank, rank, _SET_SIZE), deficient="zero")
+
+
+def _on_host(kernel: Callable[[int], Any], rank: int) -> Any:
+    return to_numpy(kernel(rank))
+
+
+def _validated(gram: Any, labels: Any, train: Any) -> float:
+    """Three-fold accuracy within the training sets."""
+    folds = [train[start::3] for start in range(3)]
+    return sum(svm_accuracy(gram, labels, np.setdiff1d(train, fold), fold) for fold in folds) / 3
+
+
+def _report(name: str, accuracy: float, seconds: float) -> None:
+    print(f"  {name:<28} accuracy {accuracy:6.1%}   Gram matrix in {seconds * 1e3:.0f} ms")

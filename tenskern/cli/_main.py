@@ -1,0 +1,55 @@
+"""The command line's arguments, its backend switch and its error messages."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from tenskern.backend._ops import BACKENDS, ops, primitives, using_backend
+from tenskern.cli import _demo, _evaluate
+
+_EXTRAS = {"pytorch": '".[torch]"', "cupy": '".[cupy-cuda12]" (or cupy-cuda13, to match CUDA)'}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, by default the program's, and return its status."""
+    options = _parser().parse_args(arguments)
+    backend = "pytorch" if options.backend == "torch" else options.backend
+    try:
+        try:
+            primitives(backend)
+        except ImportError as error:
+            raise ValueError(
+                f"the {backend} backend is not installed ({error}); in tenskern's folder, run "
+                f"pip install {_EXTRAS[backend]}"
+            ) from None
+        with using_backend(backend):
+            ops.find_device(options.device)
+            options.run(options)
+    except (OSError, ValueError) as error:
+        print(f"tenskern: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument(
+        "--backend",
+        choices=[*BACKENDS, "torch"],
+        default="numpy",
+        metavar="{" + ",".join(BACKENDS) + "}",
+        help="the array library (default: numpy)",
+    )
+    common.add_argument("--device", help="cpu, cuda or cuda:N (default: the backend's own)")
+
+    parser = argparse.ArgumentParser(
+        prog="tenskern", description="Tensor kernels on NumPy, PyTorch or CuPy."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('tenskern')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (_demo, _evaluate):
+        command.register(commands, common)
+    return parser

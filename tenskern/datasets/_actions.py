@@ -1,0 +1,41 @@
+"""What the skeleton loaders return."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tenskern.skeleton import Layout
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ActionDataset:
+    """Labelled skeleton sequences.
+
+    Attributes
+    ----------
+    sequences
+        Raw (frames, joints, 3) float64 arrays, in metres, with y up.
+    labels, subjects
+        One whole number for each sequence, counted from 1 as the data sets do.
+    layout
+        The joints.
+    names
+        Each sequence's name in the data set.
+    classes
+        The action that each label stands for.
+    """
+
+    sequences: list[Any]
+    labels: Any
+    subjects: Any
+    layout: Layout
+    names: list[str]
+    classes: dict[int, str]
+
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    def __repr__(self) -> str:
+        return (
+            f"ActionDataset({len(self)} sequences, {len(set(self.labels))} actions, "
+            f"{len(set(self.subjects))} subjects, {len(self.layout.names)} joints)"
+        )

@@ -1,0 +1,101 @@
+"""MSR-Action3D (Li, Zhang and Liu, CVPR Workshops 2010)."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend._schedule import progress_bar
+from tenskern.datasets._actions import ActionDataset
+from tenskern.datasets._table import read_table
+from tenskern.skeleton import MSR_ACTION3D
+
+# fmt: off
+ACTIONS = (
+    "high arm wave", "horizontal arm wave", "hammer", "hand catch", "forward punch", "high throw",
+    "draw X", "draw tick", "draw circle", "hand clap", "two hand wave", "side boxing", "bend",
+    "forward kick", "side kick", "jogging", "tennis swing", "tennis serve", "golf swing",
+    "pickup and throw",
+)
+# Published work leaves these out: their skeletons are missing or badly wrong.
+CORRUPT = frozenset({
+    "a02_s03_e02", "a04_s03_e01", "a07_s04_e01", "a13_s09_e01", "a13_s09_e02", "a13_s09_e03",
+    "a14_s03_e01", "a20_s07_e01", "a20_s07_e03", "a20_s10_e03",
+})
+# fmt: on
+SEQUENCES = 557  # without the corrupt ones
+TRAINING_SUBJECTS = (1, 3, 5, 7, 9)
+
+_FILE = re.compile(r"(a(\d\d)_s(\d\d)_e\d\d)_skeleton(3d)?\.txt")
+_FARTHEST = 50.0  # metres; the sensor sees about 5
+_OTHER_DOWNLOAD = (
+    "screen coordinates (pixels and raw depth); use the data set's other download, "
+    "MSRAction3DSkeletonReal3D, whose files are named aAA_sSS_eEE_skeleton3D.txt"
+)
+
+
+def load_msr_action3d(
+    path: str | os.PathLike[str], *, keep_corrupt: bool = False, progress: bool = False
+) -> ActionDataset:
+    """Read the original ``aAA_sSS_eEE_skeleton3D.txt`` files in or below a folder.
+
+    Sequences come in the order of their names, with their all-zero frames, which
+    `tenskern.skeleton.preprocess` drops. The standard protocol trains on the odd subjects.
+
+    Parameters
+    ----------
+    path
+        The folder.
+    keep_corrupt
+        Also read the ten sequences that published work leaves out: 567 rather than 557.
+    progress
+        Show a progress bar.
+    """
+    files = {name: file for name, file in _find(Path(path)) if keep_corrupt or name not in CORRUPT}
+    if not files:
+        raise ValueError(f"{path} holds only corrupt sequences; keep_corrupt=True reads them")
+    sequences = []
+    with progress_bar(progress, len(files), "file") as advance:
+        for file in files.values():
+            sequences.append(_read(file))
+            advance(1)
+    labels, subjects = np.array([(int(name[1:3]), int(name[5:7])) for name in files]).T
+    classes = dict(enumerate(ACTIONS, 1))
+    return ActionDataset(sequences, labels, subjects, MSR_ACTION3D, list(files), classes)
+
+
+def _find(folder: Path) -> list[tuple[str, Path]]:
+    if not folder.exists():
+        raise FileNotFoundError(f"{folder} does not exist")
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is a file; pass the folder of unpacked skeleton files")
+    found: dict[str, Path] = {}
+    screen = False
+    for file in sorted(folder.rglob("*")):
+        if not (match := _FILE.fullmatch(file.name.lower())):
+            continue
+        name, action, subject, metric = match.groups()
+        if not metric:
+            screen = True
+        elif not (1 <= int(action) <= len(ACTIONS) and 1 <= int(subject) <= 10):
+            raise ValueError(f"{file}: MSR-Action3D has actions 1 to 20 and subjects 1 to 10")
+        elif found.setdefault(name, file) != file:
+            raise ValueError(f"{found[name]} and {file} are both {name}; pass one of the folders")
+    if not found:
+        content = _OTHER_DOWNLOAD if screen else "no files named aAA_sSS_eEE_skeleton3D.txt"
+        raise ValueError(f"{folder} holds {content}")
+    return sorted(found.items())
+
+
+def _read(file: Path) -> Any:
+    rows, joints = read_table(file, 4)[:, :3], len(MSR_ACTION3D.names)
+    if len(rows) % joints:
+        raise ValueError(
+            f"{file} has {len(rows)} rows, but a frame takes {joints}: the last frame ends after "
+            f"{len(rows) % joints}; is the file cut short?"
+        )
+    if (reach := np.abs(rows).max()) > _FARTHEST:
+        raise ValueError(f"{file} reaches {reach:g}, not metres: it may hold {_OTHER_DOWNLOAD}")
+    return np.ascontiguousarray(rows.reshape(-1, joints, 3))

@@ -1,0 +1,72 @@
+"""Which joints a skeleton has, and how they are joined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tenskern.backend._options import positive, whole
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The joints of a skeleton, as a tree of bones.
+
+    Attributes
+    ----------
+    names
+        One for each joint, in the order of a sequence's joint axis.
+    bones
+        (parent, child) joint indices, in any order. They must join all joints, without loops.
+    centre
+        The index of the joint that preprocessing moves to the origin.
+    bone_lengths
+        Reference lengths in metres, one for each bone, or None.
+
+    Examples
+    --------
+    >>> Layout(["hip", "knee", "foot"], [(1, 2), (0, 1)], 0).walk()
+    [(0, 1, 1), (1, 2, 0)]
+    """
+
+    names: Sequence[str]
+    bones: Sequence[tuple[int, int]]
+    centre: int
+    bone_lengths: Sequence[float] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        names = tuple(self.names)
+        if isinstance(self.names, str) or not names or len(set(names)) != len(names):
+            raise ValueError(f"names must list each joint once, got {self.names!r}")
+        object.__setattr__(self, "names", names)
+        object.__setattr__(self, "centre", self._joint("centre", self.centre))
+        bones = []
+        for i, bone in enumerate(self.bones):
+            if not hasattr(bone, "__len__") or len(bone) != 2:
+                raise ValueError(f"bones[{i}] must be a (parent, child) pair, got {bone!r}")
+            bones.append(tuple(self._joint(f"bones[{i}]", joint) for joint in bone))
+        object.__setattr__(self, "bones", tuple(bones))
+
+        reached = {self.centre, *(far for _, far, _ in self.walk())}
+        if loose := [name for joint, name in enumerate(names) if joint not in reached]:
+            raise ValueError(f"no chain of bones joins {', '.join(loose)} to the centre")
+        if len(bones) != len(names) - 1:
+            raise ValueError(f"bones form a loop: {len(names)} joints need {len(names) - 1} bones")
+        if self.bone_lengths is not None:
+            lengths = tuple(positive("each of bone_lengths", x) for x in self.bone_lengths)
+            if len(lengths) != len(bones):
+                raise ValueError(f"bone_lengths has {len(lengths)} entries for {len(bones)} bones")
+            object.__setattr__(self, "bone_lengths", lengths)
+
+    def walk(self) -> list[tuple[int, int, int]]:
+        """(near joint, far joint, index in `bones`) for each bone, outwards from the centre."""
+        steps, reached = [], [self.centre]
+        for near in reached:
+            for index, (a, b) in enumerate(self.bones):
+                if near in (a, b) and (far := a + b - near) not in reached:
+                    reached.append(far)
+                    steps.append((near, far, index))
+        return steps
+
+    def _joint(self, name: str, index: int) -> int:
+        if whole(name, index, least=0) >= len(self.names):
+            raise ValueError(f"{name} names joint {index}, but they end at {len(self.names) - 1}")
+        return int(index)
