@@ -141,7 +141,7 @@ def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
         if weights is not None:
             uniform = isinstance(weights, float)
             low = low * (weights if uniform else weights[:, :, start : start + _BLOCK])
-        product = high @ low.swapaxes(1, 2)
+        product = high @ ops.contiguous(low.swapaxes(1, 2))
         total = product if total is None else total + product
     assert total is not None
     return ops.take(total.reshape(len(total), -1), _halves(total, side, order), 1)

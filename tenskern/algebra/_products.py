@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 from opt_einsum import get_symbol
 
+from tenskern.algebra import _simplex
 from tenskern.algebra._shapes import broadcast_batches, check_mode, split_axes
 from tenskern.backend._call import admit
 from tenskern.backend._contract import contract_chunk, scheduled
-from tenskern.backend._ops import Array
+from tenskern.backend._ops import Array, constant_table, ops
 
 
 def mode_product(
@@ -94,6 +96,28 @@ def transform(x: Array, matrices: Sequence[Array], *, transpose: bool = False) -
     path = ((0, 1), *((0, left) for left in range(order - 1, 0, -1)))
     equation = _equation(order, tuple(range(order)), transpose)
     return contract_chunk(equation, x, *matrices, optimize=path)
+
+
+def transform_simplex(simplex: Array, matrix: Array, order: int) -> Array:
+    """`transform` by one (n, d, k) matrix on every mode, from simplex to simplex."""
+    count, side, rank = matrix.shape
+    if order != 3:
+        return _simplex.cut(transform(_simplex.expand(simplex, rank, order), [matrix] * order))
+    # The first product needs only the distinct pairs (j, k), and expanding them afterwards
+    # copies whole rows.
+    x = ops.take(simplex, _by_pairs(simplex, rank), 1).reshape(count, -1, rank)
+    x = x @ ops.contiguous(matrix.swapaxes(1, 2))  # (j <= k), a
+    x = ops.take(x, _simplex.simplex_positions(x, rank, 2), 1)  # j, k, a
+    x = x.reshape(count, rank, -1).swapaxes(1, 2) @ matrix.swapaxes(1, 2)  # k, a, b
+    return _simplex.cut((matrix @ x.reshape(count, rank, -1)).reshape(count, side, side, side))
+
+
+@constant_table
+def _by_pairs(side: int) -> Any:
+    """The simplex position of (j, k, i), for each pair j <= k and each i."""
+    pairs = _simplex.tuples(side, 2)
+    every = np.tile(np.arange(side), pairs.shape[1])
+    return _simplex.positions(side, np.vstack([np.repeat(pairs, side, axis=1), every]))
 
 
 @cache

@@ -52,7 +52,8 @@ def _dense_positions(side: int, order: int) -> Any:
 
 
 @constant_table
-def _simplex_positions(side: int, order: int) -> Any:
+def simplex_positions(side: int, order: int) -> Any:
+    """The simplex position of every entry of the flattened dense tensor."""
     grid = np.indices((side,) * order, dtype=np.min_scalar_type(side))
     return positions(side, grid.reshape(order, -1))
 
@@ -65,7 +66,7 @@ def cut(x: Array) -> Array:
 
 def expand(simplex: Array, side: int, order: int) -> Array:
     """The super-symmetric (n, d, ..., d) tensors with these simplices."""
-    dense = ops.take(simplex, _simplex_positions(simplex, side, order), 1)
+    dense = ops.take(simplex, simplex_positions(simplex, side, order), 1)
     return dense.reshape(len(simplex), *(side,) * order)
 
 

@@ -19,9 +19,9 @@ Shape: TypeAlias = tuple[int, ...]
 Part: TypeAlias = Any  # a slice of the batch, or a NumPy array of its indices
 
 _WORKING_MEMORY = 2**29
-# What one chunk may hold on a CPU. PyTorch pays more for each operation, and splits each one
-# across its own threads.
-_CACHE_BYTES = {"numpy": 2**23, "pytorch": 2**25}
+# What one chunk may hold on a CPU: about a last-level cache. Smaller chunks lose more in Python,
+# where threads queue for the interpreter lock, than they gain from faster caches.
+_CACHE_BYTES = 2**25
 _BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 
 
@@ -49,7 +49,7 @@ def budget(call: Call, cost: int) -> Budget:
     threads = max(1, min(thread_count(), total // max(cost, 1)))
     if call.gpu:
         return Budget(1, total)
-    return Budget(threads, min(total // threads, _CACHE_BYTES[ops.name] // _BYTES[call.work]))
+    return Budget(threads, min(total // threads, _CACHE_BYTES // _BYTES[call.work]))
 
 
 def ensure_fits(call: Call, shapes: Sequence[Shape], cost: int = 0) -> None:

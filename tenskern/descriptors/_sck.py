@@ -88,8 +88,7 @@ def sck(
         clock = ops.broadcast_to(clock, (some, count, time.count, frames))
         columns = tl.concatenate([place, clock], axis=2) * shares
         columns = columns.reshape(some * count, side, frames)
-        unit = ops.broadcast_to(1 + 0 * shares[:1, 0, :1], (some * count, 1))
-        return pooling(columns, None, unit, positive=True)
+        return pooling(columns, None, positive=True)
 
     def describe(part: Part) -> Array:
         poses = collection.padded(part)

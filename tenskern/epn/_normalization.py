@@ -26,7 +26,7 @@ class Normalization:
     """Checked EPN options.
 
     Its methods take chunks that were divided by ``scale**degree`` to keep them near 1, and give
-    results that `rescaled` brings back.
+    results that `rescaled` brings back. A scale of None is 1.
     """
 
     function: str
@@ -98,7 +98,7 @@ class Normalization:
                     total = ops.sum(matrices * signs, (1, 2))[:, :, 0]
                 gain = copies / nonzero(total)
             else:
-                gain = self._kappa_gain(scale, degree)
+                gain = self._kappa_gain(scale, degree) + 0 * values[:, :1]
             matrices, values = matrices * gain[:, :, None], values * ops.detach(gain)
         mapped = self.curve.values(values, self.gamma)
         return recompose(matrices, vectors, values, mapped, self.curve.slopes(values, self.gamma))
@@ -108,11 +108,14 @@ class Normalization:
         if self.entry_gamma != 1:
             noise = 64 * EPS[ops.dtype(result)] * peak(result, 1)
             result = POWER(result, self.entry_gamma, noise)
-        if self.function != "power":
+        if self.function != "power" or scale is None:
             return result
         return times_power(result, scale, degree * self.gamma * self.entry_gamma)
 
     def _kappa_gain(self, scale: Array, degree: int) -> Array:
         """What turns a scaled core into core / kappa, with kappa = r^(-r/2)."""
+        gain = self.order ** (self.order / 2)
+        if scale is None:
+            return gain
         ceiling = LARGEST[ops.dtype(scale)] ** (0.5 / degree)  # far beyond MaxExp's clip at 1
-        return self.order ** (self.order / 2) * tl.clip(scale, None, ceiling) ** degree
+        return gain * tl.clip(scale, None, ceiling) ** degree

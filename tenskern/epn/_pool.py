@@ -8,7 +8,7 @@ import tensorly as tl
 from tenskern.algebra import _simplex
 from tenskern.algebra._eigen import ONE_SHIFT, graded_eigenvectors, gram, track_eigenvectors
 from tenskern.algebra._moments import admit_features, moment_cost, simplex_moment, unit_weights
-from tenskern.algebra._products import transform
+from tenskern.algebra._products import transform_simplex
 from tenskern.backend._call import EPS
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice
@@ -113,9 +113,9 @@ class Pooling:
         return 3 * side * count + max(moment_cost(side, self.rule.order, count), after)
 
     def __call__(
-        self, columns: Array, weights: Any, scale: Array, *, positive: bool = False
+        self, columns: Array, weights: Any, scale: Array = None, *, positive: bool = False
     ) -> Array:
-        """Pool the columns of a (n, d, count) chunk, which were divided by the (n, 1) `scale`.
+        """Pool the columns of a (n, d, count) chunk, which were divided by any (n, 1) `scale`.
 
         `weights` is as for `simplex_moment`. `positive` promises that no entry is negative.
         """
@@ -142,7 +142,7 @@ class Pooling:
         floor = _rounding(rotated[:, :1] if positive else rotated, weights, order)
         counts = _simplex.multiplicities(core, rank, order, 1.0)
         core = self.rule.of_core(core, floor, scale, order, counts)
-        return _simplex.cut(transform(_simplex.expand(core, rank, order), [basis] * order))
+        return transform_simplex(core, basis, order)
 
     def _through_slices(self, columns: Array, weights: Any, scale: Array) -> Array:
         side, order = columns.shape[1], self.rule.order
@@ -167,8 +167,8 @@ def _moment_axes(columns: Array, weights: Any, order: int, positive: bool) -> Ar
     rotated = basis.swapaxes(1, 2) @ columns
     if positive and order > 1 and 4 * count <= side ** (order - 1):
         # Through the vectors' Gram matrix: cheaper, but signed features could cancel in it.
-        products = gram(columns.swapaxes(1, 2)) ** (order - 1)
-        graded = rotated @ products @ rotated.swapaxes(1, 2)
+        products = (ops.contiguous(columns.swapaxes(1, 2)) @ columns) ** (order - 1)
+        graded = rotated @ (products @ rotated.swapaxes(1, 2))
     else:
         graded = _unfolding_gram(rotated, None, order)
     return basis @ graded_eigenvectors(graded, ONE_SHIFT)

@@ -77,6 +77,8 @@ def normalize_slices(
     slices = x.reshape(count, side * side, -1).swapaxes(1, 2).reshape(-1, side, side)
 
     def per_slice(values: Array) -> Array:
+        if values is None:
+            return None
         return ops.broadcast_to(values, (count, len(slices) // count)).reshape(-1, 1)
 
     result = rule.of_matrices(
