@@ -1,0 +1,1 @@
+"""asv benchmarks; docs/performance.md says how to run them."""
