@@ -1,0 +1,97 @@
+"""What every estimator shares: its ``backend=`` and ``device=``."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorly as tl
+from sklearn.base import BaseEstimator
+
+from tenskern.backend._call import library_of, survey
+from tenskern.backend._collection import listed
+from tenskern.backend._devices import to_numpy
+from tenskern.backend._ops import BACKENDS, Device, ops, using_backend
+from tenskern.backend._options import choice
+from tenskern.grassmann import ModeSubspaces
+
+Place: TypeAlias = Callable[[Any], Any]
+
+
+class BackendEstimator(BaseEstimator):  # type: ignore[misc]
+    """An estimator whose ``__init__`` stores `backend` and `device`, both None by default.
+
+    Its methods call the operators inside `_placement`, and keep only what `to_host` returns,
+    so that a fitted estimator unpickles on any machine::
+
+        with self._placement(X) as place:
+            return to_host(sck(place(X)))
+    """
+
+    backend: str | None
+    device: str | None
+
+    @contextmanager
+    def _placement(self, X: Any = None) -> Iterator[Place]:
+        """Make the estimator's backend active in this thread, and yield a mover to its device.
+
+        Without `backend` that is the active one. Without `device` it is the device that `X` is
+        on, or else the backend's default. The mover takes an array, a list of arrays of any
+        lengths or `ModeSubspaces`, and leaves anything else for the operator's door to judge.
+        """
+        backend = tl.get_backend() if self.backend is None else self.backend
+        with using_backend(choice("backend", backend, BACKENDS)):
+            own = _first_device_array(X)
+            if own is not None and not ops.owns(own):
+                library = str(library_of(own))
+                raise TypeError(
+                    f"X is a {BACKENDS[library]} array but the backend is {backend!r}; pass "
+                    f'backend="{library}", or call tl.set_backend("{library}") first'
+                )
+            unset = self.device is None and own is not None
+            device = ops.device(own) if unset else ops.find_device(self.device)
+            with ops.scope(device):
+                yield partial(_moved, device=device)
+
+
+def to_host(x: Any) -> Any:
+    """`x` with NumPy arrays for those of other libraries, in lists and `ModeSubspaces` too."""
+    x = listed(x)
+    if isinstance(x, ModeSubspaces):
+        return replace(x, bases=tuple(map(to_host, x.bases)))
+    if isinstance(x, list | tuple):
+        return [to_host(item) for item in x]
+    return x if library_of(x) in (None, "numpy") else to_numpy(x)
+
+
+def _first_device_array(x: Any) -> Any:
+    x = x.bases if isinstance(x, ModeSubspaces) else listed(x)
+    if isinstance(x, list | tuple):
+        return _first_device_array(x[0]) if x else None
+    return None if library_of(x) in (None, "numpy") else x
+
+
+def _moved(x: Any, device: Device) -> Any:
+    x = listed(x)
+    if ops.name == "numpy":
+        return x
+    if isinstance(x, ModeSubspaces):
+        return replace(x, bases=tuple(_moved(basis, device) for basis in x.bases))
+    if isinstance(x, list | tuple):
+        if not _joinable(x):
+            return [_moved(item, device) for item in x]
+        joined, stops = _moved(np.concatenate(x), device), np.cumsum([len(item) for item in x])
+        return [joined[stop - len(item) : stop] for item, stop in zip(x, stops, strict=True)]
+    if ops.owns(x):
+        return ops.detach(x) if ops.device(x) == device else ops.from_numpy(to_numpy(x), device)
+    if isinstance(x, np.ndarray):
+        return replace(survey([("X", x)]), device=device).place(x)
+    return x
+
+
+def _joinable(items: Any) -> bool:
+    """Whether these are host arrays that can cross to a device in one transfer."""
+    plain = all(type(item) is np.ndarray and item.ndim for item in items)
+    return plain and len({(item.dtype, item.shape[1:]) for item in items}) == 1
