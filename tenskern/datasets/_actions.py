@@ -13,7 +13,8 @@ class ActionDataset:
     Attributes
     ----------
     sequences
-        Raw (frames, joints, 3) float64 arrays, in metres, with y up.
+        Raw (frames, joints, 3) arrays, in metres, with y up. NTU RGB+D's have a leading axis
+        of bodies, and NaN where one is missing.
     labels, subjects
         One whole number for each sequence, counted from 1 as the data sets do.
     layout
@@ -22,6 +23,8 @@ class ActionDataset:
         Each sequence's name in the data set.
     classes
         The action that each label stands for.
+    source
+        Which data set this is, such as "utkinect". It decides the protocols that apply.
     """
 
     sequences: list[Any]
@@ -30,6 +33,7 @@ class ActionDataset:
     layout: Layout
     names: list[str]
     classes: dict[int, str]
+    source: str = ""
 
     def __len__(self) -> int:
         return len(self.sequences)

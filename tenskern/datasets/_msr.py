@@ -9,6 +9,7 @@ import numpy as np
 
 from tenskern.backend._schedule import progress_bar
 from tenskern.datasets._actions import ActionDataset
+from tenskern.datasets._folders import files_below, note_once
 from tenskern.datasets._table import read_table
 from tenskern.skeleton import MSR_ACTION3D
 
@@ -63,17 +64,15 @@ def load_msr_action3d(
             advance(1)
     labels, subjects = np.array([(int(name[1:3]), int(name[5:7])) for name in files]).T
     classes = dict(enumerate(ACTIONS, 1))
-    return ActionDataset(sequences, labels, subjects, MSR_ACTION3D, list(files), classes)
+    return ActionDataset(
+        sequences, labels, subjects, MSR_ACTION3D, list(files), classes, "msr-action3d"
+    )
 
 
 def _find(folder: Path) -> list[tuple[str, Path]]:
-    if not folder.exists():
-        raise FileNotFoundError(f"{folder} does not exist")
-    if not folder.is_dir():
-        raise ValueError(f"{folder} is a file; pass the folder of unpacked skeleton files")
     found: dict[str, Path] = {}
     screen = False
-    for file in sorted(folder.rglob("*")):
+    for file in files_below(folder):
         if not (match := _FILE.fullmatch(file.name.lower())):
             continue
         name, action, subject, metric = match.groups()
@@ -81,8 +80,8 @@ def _find(folder: Path) -> list[tuple[str, Path]]:
             screen = True
         elif not (1 <= int(action) <= len(ACTIONS) and 1 <= int(subject) <= 10):
             raise ValueError(f"{file}: MSR-Action3D has actions 1 to 20 and subjects 1 to 10")
-        elif found.setdefault(name, file) != file:
-            raise ValueError(f"{found[name]} and {file} are both {name}; pass one of the folders")
+        else:
+            note_once(found, name, file)
     if not found:
         content = _OTHER_DOWNLOAD if screen else "no files named aAA_sSS_eEE_skeleton3D.txt"
         raise ValueError(f"{folder} holds {content}")
@@ -90,7 +89,7 @@ def _find(folder: Path) -> list[tuple[str, Path]]:
 
 
 def _read(file: Path) -> Any:
-    rows, joints = read_table(file, 4)[:, :3], len(MSR_ACTION3D.names)
+    rows, joints = read_table(file, 4)[0][:, :3], len(MSR_ACTION3D.names)
     if len(rows) % joints:
         raise ValueError(
             f"{file} has {len(rows)} rows, but a frame takes {joints}: the last frame ends after "

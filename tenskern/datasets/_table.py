@@ -21,8 +21,8 @@ def read_text(path: Path) -> str:
         ) from None
 
 
-def read_table(path: Path, columns: int) -> Any:
-    """The (rows, `columns`) finite numbers in a file.
+def read_table(path: Path, columns: int) -> tuple[Any, list[int]]:
+    """The (rows, `columns`) finite numbers in a file, and each row's line number.
 
     Fields may be quoted, and parted by white space, commas or semicolons. Blank lines, lines
     that start with # and a header above the first row are passed over.
@@ -37,7 +37,7 @@ def read_table(path: Path, columns: int) -> Any:
     try:
         table = np.loadtxt([text for _, text in rows], delimiter=separator, comments=None, ndmin=2)
         if table.shape[1] == columns and np.isfinite(table).all():
-            return table
+            return table, [line for line, _ in rows]
     except ValueError:
         pass
     if _fault(rows[0][1], separator, columns):  # blame the separator that the row seems to use

@@ -1,7 +1,32 @@
 """Joint layouts, and the preprocessing of skeleton sequences. It runs on the host, in NumPy."""
 
 from tenskern.skeleton._layout import Layout
-from tenskern.skeleton._layouts import MSR_ACTION3D
-from tenskern.skeleton._preprocess import preprocess
+from tenskern.skeleton._layouts import (
+    COCO17,
+    FLORENCE3D,
+    KINECT_V1,
+    MSR_ACTION3D,
+    NTU_RGBD,
+    OPENPOSE18,
+    OPENPOSE25,
+)
+from tenskern.skeleton._preprocess import estimate_bone_lengths, preprocess
+from tenskern.skeleton._raw import split_bodies
+from tenskern.skeleton._transforms import mirror, resample, temporal_blocks
 
-__all__ = ["MSR_ACTION3D", "Layout", "preprocess"]
+__all__ = [
+    "COCO17",
+    "FLORENCE3D",
+    "KINECT_V1",
+    "MSR_ACTION3D",
+    "NTU_RGBD",
+    "OPENPOSE18",
+    "OPENPOSE25",
+    "Layout",
+    "estimate_bone_lengths",
+    "mirror",
+    "preprocess",
+    "resample",
+    "split_bodies",
+    "temporal_blocks",
+]

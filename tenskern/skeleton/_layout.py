@@ -1,9 +1,12 @@
 """Which joints a skeleton has, and how they are joined."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tenskern.backend._options import positive, whole
+
+_OTHER_SIDE = {"left": "right", "right": "left"}
 
 
 @dataclass(frozen=True)
@@ -13,13 +16,14 @@ class Layout:
     Attributes
     ----------
     names
-        One for each joint, in the order of a sequence's joint axis.
+        One for each joint, in the order of a sequence's joint axis. ``left_*`` and ``right_*``
+        names pair up, as do other spellings with these words, such as ``HandLeft``.
     bones
         (parent, child) joint indices, in any order. They must join all joints, without loops.
     centre
         The index of the joint that preprocessing moves to the origin.
     bone_lengths
-        Reference lengths in metres, one for each bone, or None.
+        Reference lengths, one for each bone, or None: see `estimate_bone_lengths`.
 
     Examples
     --------
@@ -56,6 +60,29 @@ class Layout:
                 raise ValueError(f"bone_lengths has {len(lengths)} entries for {len(bones)} bones")
             object.__setattr__(self, "bone_lengths", lengths)
 
+    @property
+    def mirrored(self) -> tuple[int, ...]:
+        """For each joint, its partner on the other side, or itself if it has none."""
+        words = [_words(name) for name in self.names]
+        partners = list(range(len(words)))
+        for joint, name in enumerate(words):
+            other = tuple(_OTHER_SIDE.get(word, word) for word in name)
+            if words.count(name) == words.count(other) == 1:
+                partners[joint] = words.index(other)
+        return tuple(partners)
+
+    @property
+    def hips(self) -> tuple[int, int] | None:
+        """The left and right joints that tell which way the body faces.
+
+        They are the hips or, failing those, the pair nearest to the centre. None if no joints pair.
+        """
+        partners, words = self.mirrored, [_words(name) for name in self.names]
+        outwards = [self.centre, *(far for _, far, _ in self.walk())]
+        lefts = [joint for joint in outwards if partners[joint] != joint and "left" in words[joint]]
+        left = min(lefts, key=lambda joint: "hip" not in words[joint], default=None)
+        return None if left is None else (left, partners[left])
+
     def walk(self) -> list[tuple[int, int, int]]:
         """(near joint, far joint, index in `bones`) for each bone, outwards from the centre."""
         steps, reached = [], [self.centre]
@@ -70,3 +97,8 @@ class Layout:
         if whole(name, index, least=0) >= len(self.names):
             raise ValueError(f"{name} names joint {index}, but they end at {len(self.names) - 1}")
         return int(index)
+
+
+def _words(name: str) -> tuple[str, ...]:
+    """("left", "hand") for left_hand, LeftHand and "Left hand"."""
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))

@@ -1,28 +1,63 @@
 """From raw joint positions to what the descriptors expect."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import admit, library_of
-from tenskern.backend._ops import using_backend
-from tenskern.backend._values import check_finite
+from tenskern.backend._options import choice, whole
+from tenskern.skeleton._gaps import bridged, filled
 from tenskern.skeleton._layout import Layout
+from tenskern.skeleton._raw import admitted, main_track
+from tenskern.skeleton._tree import Tree, binary_unit
+
+_PERIODS = ("frame", "sequence")
+_SCALES = ("skeleton", "extent")
 
 
-def preprocess(sequences: Any, layout: Layout) -> list[Any]:
-    """Prepare raw sequences for `tenskern.descriptors.sck`.
+def preprocess(
+    sequences: Any,
+    layout: Layout,
+    *,
+    centre: str | None = "frame",
+    bones: bool = True,
+    align: str | None = None,
+    scale: str | None = None,
+    vertical: int = 1,
+) -> list[Any]:
+    """Prepare raw sequences for the descriptors.
 
-    Frames that are all zeros, where the tracker lost the body, are dropped. In the others the
-    layout's centre joint moves to the origin and, if the layout has reference bone lengths,
-    every bone takes its length while keeping its direction. A bone of no length stays so.
+    Whatever the options, of several bodies the first that appears is kept (see `split_bodies`),
+    empty frames (all zeros or NaN) are dropped, and missing joints (NaN) are filled in: such a
+    joint follows its parent at an offset interpolated in time, or sits on it if never seen.
 
     Parameters
     ----------
     sequences
-        A list of (frames, joints, coordinates) NumPy arrays, or one array of them.
+        A list of (frames, joints, coordinates) or (bodies, frames, joints, coordinates) NumPy
+        arrays in any unit, or one array of them.
     layout
         Their joints.
+    centre
+        "frame" moves the layout's centre joint to the origin in every frame. "sequence" moves
+        its mean there, which keeps the body's travel. None leaves it.
+    bones
+        Give every bone the layout's reference length, if it has them, keeping its direction. A
+        bone of no length stays so. The centre's path is scaled with the body.
+    align
+        Turn the body about the vertical until the vector from the left of `Layout.hips` to the
+        right lies along x: in every "frame", or on average over the "sequence". 2-D sequences
+        have no depth to turn through, and stay as they are.
+    scale
+        Divide each sequence by its "skeleton", the longest chain of bones from the centre at
+        their median lengths, which frees it of units and body size; or by its "extent", the
+        largest magnitude of a coordinate, which fits it into [-1, 1] exactly.
+    vertical
+        The axis that `align` turns about: 1 for y, 2 for z.
+
+    Returns
+    -------
+    A list of finite (frames, joints, coordinates) arrays, each in its input's dtype.
 
     Examples
     --------
@@ -31,34 +66,118 @@ def preprocess(sequences: Any, layout: Layout) -> list[Any]:
     [array([[[ 0. ,  0. ],
             [ 0. , -0.5]]])]
     """
-    if not isinstance(layout, Layout):
-        raise TypeError(f"layout must be a tenskern.skeleton.Layout, got {layout!r}")
-    walk = layout.walk()
-    with using_backend("numpy"):
-        return [_normalized(f"sequences[{i}]", x, layout, walk) for i, x in enumerate(sequences)]
-
-
-def _normalized(name: str, raw: Any, layout: Layout, walk: list[tuple[int, int, int]]) -> Any:
-    if library_of(raw) not in (None, "numpy"):
-        raise TypeError(f"{name} must be a NumPy array; call tenskern.backend.to_numpy on it")
-    call, (poses,) = admit(spectral=False, **{name: raw})
-    if poses.ndim != 3 or poses.shape[1] != len(layout.names):
+    tree = Tree(layout)
+    for option, value, words in (
+        ("centre", centre, _PERIODS),
+        ("align", align, _PERIODS),
+        ("scale", scale, _SCALES),
+    ):
+        if value is not None:
+            choice(option, value, words)
+    if whole("vertical", vertical) > 2:
+        raise ValueError(f"vertical must be 1 (y) or 2 (z), got {vertical}")
+    hips = layout.hips if align else None
+    if align and hips is None:
         raise ValueError(
-            f"{name} has shape {poses.shape}, but this layout needs (frames, {len(layout.names)}, "
-            "coordinates); pass a single sequence as [sequence]"
+            f"align={align!r} needs joints named left_hip and right_hip, or another left and "
+            "right pair, and this layout has none; name them, or pass align=None"
         )
-    check_finite(name, poses)
-    poses = poses[poses.any(axis=(1, 2))].astype(np.float64)
-    if not len(poses):
-        raise ValueError(f"{name} has no frame with a body in it; leave it out")
-    if layout.bone_lengths is None or not walk:
-        return call.finish(poses - poses[:, [layout.centre]])
+    reference = np.array(layout.bone_lengths)[tree.index] if bones and layout.bone_lengths else None
 
-    near, far, index = np.array(walk).T
-    bones = poses[:, far] - poses[:, near]
-    lengths = np.linalg.norm(bones, axis=2, keepdims=True)
-    bones *= np.array(layout.bone_lengths)[index, None] / np.where(lengths > 0, lengths, 1)
-    rebuilt = np.zeros_like(poses)
-    for step in range(len(walk)):
-        rebuilt[:, far[step]] = rebuilt[:, near[step]] + bones[:, step]
-    return call.finish(rebuilt)
+    def prepare(track: Any) -> Any:
+        unit = binary_unit(track)
+        poses = filled(track / unit, tree)
+        path = poses[:, [tree.centre]]
+        shape = poses - path
+        if centre is not None:
+            path = np.zeros_like(path) if centre == "frame" else path - path.mean(axis=0)
+        if reference is not None:
+            vectors, lengths = tree.bones(poses)
+            shape = tree.chains @ (vectors * (reference / (lengths + (lengths == 0)))[..., None])
+            if centre != "frame":
+                size = tree.reach(np.median(lengths, axis=0))
+                path = path * (tree.reach(reference) / size if size else unit)
+            unit = 1.0
+        if hips is not None and poses.shape[2] == 3:
+            shape, path = _aligned(shape, path, hips, 3 - vertical, each=align == "frame")
+        elif centre is None and reference is None:
+            shape, path = poses, 0.0  # exactly as they came
+        poses = shape + path
+        if scale is None:
+            return poses * unit
+        size = tree.reach(np.median(tree.bones(poses)[1], axis=0)) if scale == "skeleton" else 0
+        return poses / (size or np.abs(poses).max() or 1)
+
+    return [
+        prepare(main_track(name, x)).astype(x.dtype, copy=False)
+        for name, x in admitted(sequences, layout)
+    ]
+
+
+def estimate_bone_lengths(sequences: Any, layout: Layout) -> Layout:
+    """`layout` with reference bone lengths measured on these sequences, in their unit.
+
+    A bone's length is the median over the sequences of its median over the frames that show both
+    its ends. Left and right bones share their mean, so that mirroring commutes with `preprocess`.
+    A bone that is never seen, or has no length, gets a billionth of the longest.
+
+    Parameters
+    ----------
+    sequences
+        As for `preprocess`; use training data only.
+    layout
+        Their joints.
+
+    Examples
+    --------
+    >>> leg = Layout(["hip", "knee"], [(0, 1)], 0)
+    >>> estimate_bone_lengths([[[[1, 1], [4, 5]]]], leg).bone_lengths
+    (5.0,)
+    """
+    tree, medians = Tree(layout), []
+    for name, x in admitted(sequences, layout):
+        track = main_track(name, x)
+        unit = binary_unit(track)
+        medians.append(unit * _median(tree.bones(track / unit)[1]))
+    if not medians:
+        raise ValueError("sequences is empty; pass at least one sequence")
+    lengths = np.empty(len(layout.bones))
+    lengths[tree.index] = _median(np.array(medians))
+    partners, place = layout.mirrored, {frozenset(bone): i for i, bone in enumerate(layout.bones)}
+    twins = [
+        place.get(frozenset((partners[a], partners[b])), i) for i, (a, b) in enumerate(layout.bones)
+    ]
+    lengths = np.nan_to_num(_median(np.stack([lengths, lengths[twins]])))
+    if len(lengths) and not lengths.any():
+        raise ValueError("sequences show no bone of any length, so there is nothing to measure")
+    return replace(layout, bone_lengths=np.maximum(lengths, 1e-9 * lengths.max(initial=0)).tolist())
+
+
+def _median(values: Any) -> Any:
+    """Each column's median over the entries that are not NaN, or NaN, without a warning."""
+    ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
+    count = np.count_nonzero(~np.isnan(values), axis=0)
+    return ordered[(count - 1) // 2, columns] / 2 + ordered[count // 2, columns] / 2
+
+
+def _aligned(
+    shape: Any, path: Any, hips: tuple[int, int], depth: int, *, each: bool
+) -> tuple[Any, Any]:
+    """The joints about the centre, and the centre's path, both turned. The path turns as one."""
+    across = (shape[:, hips[1]] - shape[:, hips[0]])[:, [0, depth]]
+    if not (apart := across.any(axis=1)).all():
+        across = bridged(across, apart)
+    headings = np.arctan2(across[:, 1], across[:, 0])
+    mean = np.arctan2(np.sin(headings).sum(), np.cos(headings).sum())
+    middle = path.mean(axis=0)
+    return (
+        _turned(shape, headings[:, None] if each else mean, depth),
+        _turned(path - middle, mean, depth) + middle,
+    )
+
+
+def _turned(points: Any, angle: Any, depth: int) -> Any:
+    x, z, cos, sin = points[..., 0], points[..., depth], np.cos(angle), np.sin(angle)
+    turned = points.copy()
+    turned[..., 0], turned[..., depth] = cos * x + sin * z, cos * z - sin * x
+    return turned

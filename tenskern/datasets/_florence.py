@@ -1,0 +1,66 @@
+"""Florence 3D Actions (Seidenari, Varano, Berretti, Del Bimbo and Pala, CVPR Workshops 2013)."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from tenskern.datasets._actions import ActionDataset
+from tenskern.datasets._folders import files_below, note_once
+from tenskern.datasets._table import read_table
+from tenskern.skeleton import FLORENCE3D
+
+# fmt: off
+ACTIONS = (
+    "wave", "drink", "answer phone", "clap", "tie lace", "sit down", "stand up", "read watch",
+    "bow",
+)
+# fmt: on
+_FILE = "Florence_dataset_WorldCoordinates.txt"
+_NEAREST = 50.0  # millimetres; a file whose coordinates all stay below this is in another unit
+
+
+def load_florence3d(path: str | os.PathLike[str]) -> ActionDataset:
+    """Read ``Florence_dataset_WorldCoordinates.txt``: 215 sequences, converted to metres.
+
+    Parameters
+    ----------
+    path
+        The file, or a folder in or below which it lies.
+    """
+    file = Path(path) if Path(path).is_file() else _find(Path(path))
+    joints = len(FLORENCE3D.names)
+    table, lines = read_table(file, 3 + 3 * joints)
+    ids, poses = table[:, :3], table[:, 3:].reshape(-1, joints, 3)
+    valid = (ids == np.round(ids)) & (ids >= 1) & (ids <= (1e9, 10, len(ACTIONS)))
+    for row in np.flatnonzero(~valid.all(axis=1))[:1]:
+        raise ValueError(
+            f"{file}, line {lines[row]}: a row starts with a video, an actor (1 to 10) and a class "
+            f"(1 to {len(ACTIONS)}), but this one with {', '.join(f'{x:g}' for x in ids[row])}"
+        )
+    if (reach := np.abs(poses).max()) < _NEAREST:
+        raise ValueError(
+            f"{file} reaches only {reach:g}, not millimetres; use the original {_FILE}"
+        )
+
+    starts = np.flatnonzero(np.diff(ids, axis=0, prepend=0).any(axis=1))
+    videos, subjects, labels = ids[starts].astype(int).T
+    first = np.unique(videos, return_index=True)[1]
+    for run in np.setdiff1d(np.arange(len(starts)), first)[:1]:
+        raise ValueError(
+            f"{file}, line {lines[starts[run]]}: video {videos[run]} starts again; its rows must "
+            "be together, with one actor and one class"
+        )
+    sequences = np.split(poses / 1000, starts[1:])
+    names, classes = [f"video_{video:03}" for video in videos], dict(enumerate(ACTIONS, 1))
+    return ActionDataset(sequences, labels, subjects, FLORENCE3D, names, classes, "florence3d")
+
+
+def _find(folder: Path) -> Path:
+    found: dict[str, Path] = {}
+    for file in files_below(folder):
+        if file.name.lower() == _FILE.lower():
+            note_once(found, _FILE, file)
+    if not found:
+        raise ValueError(f"{folder} holds no {_FILE}; if it has another name, pass the file itself")
+    return found[_FILE]

@@ -1,0 +1,106 @@
+"""Changes of side and of timing. They keep bodies, missing joints and empty frames."""
+
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend._options import whole
+from tenskern.skeleton._layout import Layout
+from tenskern.skeleton._raw import admitted, check_layout, occupied
+
+
+def mirror(sequences: Any, layout: Layout) -> list[Any]:
+    """The same actions done with the other hand: x changes sign, and left and right joints swap.
+
+    A layout without left and right names is only reflected.
+
+    Parameters
+    ----------
+    sequences
+        A list of (frames, joints, coordinates), raw or preprocessed, with or without bodies.
+    layout
+        Their joints.
+
+    Examples
+    --------
+    >>> arms = Layout(["neck", "left_hand", "right_hand"], [(0, 1), (0, 2)], 0)
+    >>> mirror([[[[1, 0], [-1, 5], [2, 0]]]], arms)[0].tolist()
+    [[[-1.0, 0.0], [-2.0, 0.0], [1.0, 5.0]]]
+    """
+    check_layout(layout)
+    partners = layout.mirrored
+    images = [x.take(partners, axis=-2) for _, x in admitted(sequences, layout)]
+    for image in images:
+        image[..., 0] = 0 - image[..., 0]
+    return images
+
+
+def resample(sequences: Any, n_frames: int) -> list[Any]:
+    """Stretch every sequence to `n_frames`, interpolating linearly and keeping both ends.
+
+    One frame is repeated; ``n_frames=1`` takes the middle. Beside a missing joint or an empty
+    frame the nearer frame is copied, so that no position is blended with a gap.
+
+    Parameters
+    ----------
+    sequences
+        A list of (frames, joints, coordinates), with or without bodies.
+    n_frames
+        The length of each result; ``numpy.stack`` makes a batch of them.
+
+    Examples
+    --------
+    >>> resample([[[[1, 0]], [[3, 4]]]], 3)[0].tolist()
+    [[[1.0, 0.0]], [[2.0, 2.0]], [[3.0, 4.0]]]
+    """
+    count, results = whole("n_frames", n_frames), []
+    for name, x in admitted(sequences):
+        last = _frame_count(name, x) - 1
+        times = np.linspace(0, last, count) if count > 1 else np.array([last / 2])
+        before, after = np.floor(times).astype(int), np.ceil(times).astype(int)
+        share = (times - before)[:, None, None]
+        a, b = x.take(before, axis=-3), x.take(after, axis=-3)
+        blend = a * (1 - share) + b * share
+        both = (occupied(a) & occupied(b))[..., None, None]
+        both = both & ~np.isnan(blend).any(axis=-1, keepdims=True)
+        results.append(np.where(both, blend, np.where(share <= 0.5, a, b)).astype(x.dtype))
+    return results
+
+
+def temporal_blocks(sequences: Any, length: int, *, stride: int | None = None) -> list[Any]:
+    """Cut every sequence into blocks of `length` consecutive frames.
+
+    Blocks start every `stride` frames until one reaches the end. If that one runs past it, the
+    last frame is repeated; so a sequence shorter than `length` gives one block.
+
+    Parameters
+    ----------
+    sequences
+        A list of (frames, joints, coordinates), with or without bodies.
+    length
+        The frames in a block.
+    stride
+        By default `length`, so that blocks do not overlap.
+
+    Returns
+    -------
+    A list of (blocks, length, joints, coordinates), after any axis of bodies.
+
+    Examples
+    --------
+    >>> temporal_blocks([np.ones((20, 15, 3))], 8, stride=4)[0].shape
+    (4, 8, 15, 3)
+    """
+    length = whole("length", length)
+    step, results = length if stride is None else whole("stride", stride), []
+    for name, x in admitted(sequences):
+        frames = _frame_count(name, x)
+        starts = np.arange(0, min(max(frames - length, 0) + step, frames), step)
+        results.append(x.take(starts[:, None] + np.arange(length), axis=-3, mode="clip"))
+    return results
+
+
+def _frame_count(name: str, x: Any) -> int:
+    if not x.shape[-3]:
+        raise ValueError(f"{name} has no frames; leave it out")
+    return int(x.shape[-3])
