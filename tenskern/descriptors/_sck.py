@@ -5,13 +5,16 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._call import survey
-from tenskern.backend._collection import listed
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import number
-from tenskern.backend._schedule import Part, budget, ensure_fits, map_batch, map_parts
+from tenskern.backend._schedule import Part, map_batch
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
-from tenskern.descriptors._sequences import frame_times, sequence_collection, warn_if_far
+from tenskern.descriptors._sequences import (
+    admit_sequences,
+    describe_parts,
+    frame_times,
+    warn_if_far,
+)
 from tenskern.epn._pool import Pooling
 
 
@@ -71,10 +74,8 @@ def sck(
     space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
     time = Pivots.checked("time_", n_time_pivots, time_bandwidth, time_pivot_range)
     time_weight = number("time_weight", time_weight, least=0, most=1)
-    sequences = listed(sequences)
-    call = survey([("sequences", sequences)], spectral=True)
-    collection = sequence_collection("sequences", sequences, call)
-    joints, coordinates = collection.rest
+    collection = admit_sequences(sequences)
+    call, (joints, coordinates) = collection.call, collection.rest
     side = coordinates * space.count + time.count
     size = pooling.size(side)
 
@@ -105,12 +106,6 @@ def sck(
         )
         return blocks.swapaxes(0, 1)
 
-    longest = cost(int(collection.lengths.max()))
-    ensure_fits(call, [(len(collection), joints * size)], longest)
-    allowed = budget(call, longest)
-    parts = collection.parts_by_length(allowed.numbers, lambda frames: joints * cost(frames))
-    (result,) = map_parts(
-        call, describe, parts, [(joints, size)], allowed.threads, progress=progress
-    )
+    result = describe_parts(collection, describe, joints, size, cost, progress)
     warn_if_far(collection, space)
-    return result.reshape(len(collection), joints * size)
+    return result

@@ -4,14 +4,14 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._call import LARGEST, survey
-from tenskern.backend._collection import Collection, listed
+from tenskern.backend._collection import Collection
 from tenskern.backend._contract import contract_chunk
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import number, positive, whole
 from tenskern.backend._schedule import budget, even_slices
 from tenskern.backend._tiles import map_tiles
-from tenskern.descriptors._sequences import frame_times, sequence_collection
+from tenskern.descriptors._exact import admit_sides, gaussian
+from tenskern.descriptors._sequences import frame_times
 
 
 def sck_kernel(
@@ -51,19 +51,10 @@ def sck_kernel(
     bandwidths = positive("bandwidth", bandwidth), positive("time_bandwidth", time_bandwidth)
     time_weight = number("time_weight", time_weight, least=0, most=1)
     order = whole("order", order)
-    named = [("X", listed(X))] + ([] if Y is None else [("Y", listed(Y))])
-    call = survey(named)
-    sides = [sequence_collection(name, x, call) for name, x in named]
-    left, right = sides[0], sides[-1]
-    if left.rest != right.rest:
-        raise ValueError(f"X has (joints, coordinates) = {left.rest} but Y has {right.rest}")
+    left, right = admit_sides(X, Y)
+    call = left.call
     joints, coordinates = left.rest
     longest = int(left.lengths.max()), int(right.lengths.max())
-
-    def gaussian(a: Array, b: Array, width: float) -> Array:
-        limit = min(40 * width, LARGEST[call.work])  # it is exactly zero beyond
-        offsets = tl.clip(a[:, :, None, None] - b, -limit, limit) / width
-        return tl.exp(-0.5 * offsets * offsets)
 
     def read(sequences: Collection, part: slice) -> tuple[Array, Array, Array]:
         poses = sequences.padded(part)

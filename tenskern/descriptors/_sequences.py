@@ -1,14 +1,17 @@
 """Collections of skeleton sequences: their checks, and where each frame lies in time."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import Call
-from tenskern.backend._collection import Collection
+from tenskern.backend._call import Call, survey
+from tenskern.backend._collection import Collection, listed
 from tenskern.backend._ops import Array, ops
+from tenskern.backend._schedule import Part, budget, ensure_fits, map_parts
 from tenskern.descriptors._pivots import Pivots
+from tenskern.descriptors._windows import spread
 
 # This many bandwidths beyond the last pivot, every feature is under 2% of its peak.
 _FAR = 2
@@ -30,13 +33,45 @@ def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
     return collection
 
 
+def admit_sequences(sequences: Any) -> Collection:
+    """The door of a descriptor whose only array argument is `sequences`."""
+    sequences = listed(sequences)
+    call = survey([("sequences", sequences)], spectral=True)
+    return sequence_collection("sequences", sequences, call)
+
+
+def describe_parts(
+    sequences: Collection,
+    describe: Callable[[Part], Array],
+    blocks: int,
+    size: int,
+    cost: Callable[[int], int],
+    progress: bool,
+    *,
+    least: int | None = None,
+) -> Array:
+    """Gather ``describe(part)``, (n, blocks, size), over groups of sequences of similar length.
+
+    One block of one sequence holds ``cost(frames)`` numbers, or `least` if it must.
+    """
+    call, count = sequences.call, len(sequences)
+    least = least or cost(int(sequences.lengths.max()))
+    ensure_fits(call, [(count, blocks * size)], least)
+    allowed = budget(call, least)
+    parts = sequences.parts_by_length(allowed.numbers, lambda frames: blocks * cost(frames))
+    (result,) = map_parts(
+        call, describe, parts, [(blocks, size)], allowed.threads, progress=progress
+    )
+    return result.reshape(count, blocks * size)
+
+
 def frame_times(lengths: Any, like: Array) -> tuple[Array, Array]:
     """Each frame's time on [0, 1] and its share of the mean, both (n, longest).
 
     A lone frame is at 0.5. Padding has no share.
     """
     frames, lengths = np.arange(lengths.max()), lengths[:, None]
-    times = np.where(lengths > 1, frames / np.maximum(lengths - 1, 1), 0.5)
+    times = spread(frames, lengths)
     both = ops.constant(np.stack([times, (frames < lengths) / lengths]), like)
     return both[0], both[1]
 

@@ -1,0 +1,114 @@
+"""The dynamics compatibility kernel itself, without pivots."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend._call import LARGEST
+from tenskern.backend._collection import Collection
+from tenskern.backend._contract import contract_chunk
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import positive
+from tenskern.backend._schedule import budget, even_slices
+from tenskern.backend._tiles import map_tiles
+from tenskern.descriptors._exact import admit_sides, gaussian
+from tenskern.descriptors._joint_pairs import Lags, chosen_joints, read_tracks
+from tenskern.descriptors._windows import spread
+
+
+def dck_kernel(
+    X: Any,
+    Y: Any = None,
+    *,
+    joints: Sequence[int] | None = None,
+    bandwidth: float = 0.3,
+    time_bandwidth: float = 0.3,
+    lag_bandwidth: float = 0.25,
+    past_only: bool = False,
+    same_joint: bool = True,
+    progress: bool = False,
+) -> Array:
+    """The exact DCK (Eq. 19 of Koniusz, Wang and Cherian), which `dck` linearises.
+
+    It is twice the sum over joints i < k, frames s != u of one sequence and t != v of the other,
+    of ``w(s, u) w(t, v) G((x_is - x_ku) - (y_it - y_kv)) G(time_s - time_t) G(time_u - time_v)``.
+    G is ``exp(-u^2 / (2 s^2))``, summed over the coordinates of a displacement. It has no EPN,
+    and one pair of sequences costs the square of the product of their lengths: it is an oracle
+    for short sequences.
+
+    Parameters
+    ----------
+    X, Y
+        Collections of sequences, as for `dck`. `Y` is `X` by default.
+    joints, bandwidth, time_bandwidth, lag_bandwidth, past_only, progress
+        As for `dck`.
+    same_joint
+        Add the terms i = k, which `dck` has and Eq. 19 lacks. The lower triangle that `dck` keeps
+        becomes, as its pivots grow dense, the factor
+        ``(1 + erf((time_s - time_u + time_t - time_v) / (2 time_bandwidth))) / 2``.
+
+    Returns
+    -------
+    (len(X), len(Y))
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> still = [np.zeros((2, 2, 3))]
+    >>> dck_kernel(still, past_only=True, same_joint=False)  # 2 x 1 pair x 3 coordinates
+    array([[6.]])
+    """
+    from scipy.special import erfc
+
+    width, time_width = positive("bandwidth", bandwidth), positive("time_bandwidth", time_bandwidth)
+    lags = Lags.checked(lag_bandwidth, past_only)
+    left, right = admit_sides(X, Y)
+    call, chosen = left.call, chosen_joints(joints, left)
+    longest = int(left.lengths.max()) ** 2, int(right.lengths.max()) ** 2
+
+    def read(sequences: Collection, part: slice) -> tuple[Array, Array, Array, Any]:
+        """For each pair of frames: both ends' tracks, both times with w, and the host lag."""
+        tracks, lengths = read_tracks(sequences, part, chosen), sequences.lengths[part]
+        frames = tracks.shape[3]
+        ends = np.indices((frames, frames)).reshape(2, -1)
+        times = spread(ends[:, None], lengths[:, None])
+        weights = lags.weights(lengths, frames)[:, ends[0] - ends[1] + frames - 1]
+        weights = weights * (ends.max(axis=0) < lengths[:, None])
+        limit = LARGEST[call.work] / 8  # so that differences of differences stay finite
+        tracks = tracks.clip(-limit, limit)
+        early, late = (ops.take(tracks, ops.constant(end, tracks), 3) for end in ends)
+        return early, late, ops.constant([*times, weights], tracks), times[0] - times[1]
+
+    def tile(rows: slice, columns: slice) -> Array:
+        x_early, x_late, x_times, x_lags = read(left, rows)
+        y_early, y_late, y_times, y_lags = read(right, columns)
+        per_row = 8 * len(x_lags) * y_lags.size
+        block: Array = 0.0
+        for some in even_slices(x_lags.shape[1], budget(call, per_row).numbers // per_row):
+            clock = gaussian(x_times[0, :, some], y_times[0], time_width)
+            clock = clock * gaussian(x_times[1, :, some], y_times[1], time_width)
+            below: Array = 0.0
+            if same_joint:
+                both = x_lags[:, some, None, None] + y_lags
+                below = ops.constant(erfc(-both / (2 * time_width)) / 2, clock)
+            total: Array = 0.0
+            for i, k in combinations_with_replacement(range(len(chosen)), 2):
+                x = x_early[:, :, i, some] - x_late[:, :, k, some]
+                y = y_early[:, :, i] - y_late[:, :, k]
+                near = sum(gaussian(x[:, c], y[:, c], width) for c in range(x.shape[1]))
+                total = total + (below * near if i == k else near)
+            weights = x_times[2, :, some], y_times[2]
+            block = block + 2 * contract_chunk("asbt,as,bt->ab", total * clock, *weights)
+        return block
+
+    return map_tiles(
+        call,
+        tile,
+        len(left),
+        None if Y is None else len(right),
+        pair_cost=8 * min(longest[0], 256) * longest[1],
+        item_cost=(2 * len(chosen) * left.rest[1] + 8) * max(longest),
+        progress=progress,
+    )

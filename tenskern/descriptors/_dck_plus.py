@@ -1,0 +1,135 @@
+"""DCK+: the dynamics compatibility kernel's descriptor of velocities, over windows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import whole
+from tenskern.backend._schedule import budget, even_slices
+from tenskern.descriptors._joint_pairs import Lags, chosen_joints, describe_pairs
+from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
+from tenskern.descriptors._sequences import admit_sequences
+from tenskern.descriptors._windows import host_features, spread, window_starts
+from tenskern.epn._normalization import Normalization
+
+
+def dck_plus(
+    sequences: Any,
+    *,
+    joints: Sequence[int] | None = None,
+    gamma: float = 0.85,
+    window_length: int = 8,
+    stride: int = 1,
+    n_pivots: int = 5,
+    bandwidth: float = 0.3,
+    n_time_pivots: int = 6,
+    time_bandwidth: float = 0.3,
+    n_start_pivots: int = 4,
+    start_bandwidth: float = 0.3,
+    lag_bandwidth: float = 0.25,
+    past_only: bool = False,
+    pivot_range: tuple[float, float] = COORDINATES,
+    time_pivot_range: tuple[float, float] = TIME,
+    function: str = "power",
+    entry_gamma: float = 1.0,
+    progress: bool = False,
+) -> Array:
+    """DCK+ descriptors (Eq. 28 of Koniusz, Wang and Cherian): `dck` within sliding windows.
+
+    Joints i <= k give the mean over windows of ``sum over frames s != u of w(s, u)
+    phi((x_is - x_ku) / |s - u|) o phi(time_s) o phi(time_u) o phi(the window's start)``, with
+    time running from 0 to 1 within the window. The rest is as for `dck`. The cost is linear in
+    the number of frames.
+
+    Parameters
+    ----------
+    window_length, stride
+        In frames. A shorter sequence is one window.
+    n_start_pivots, start_bandwidth
+        The pivots of a window's start, which runs from 0 for the first to 1 for the last: Z6.
+    lag_bandwidth
+        The width of w, as a fraction of the window.
+    sequences, joints, gamma, n_pivots, bandwidth, n_time_pivots, time_bandwidth, past_only, \
+pivot_range, time_pivot_range, function, entry_gamma, progress
+        As for `dck`.
+
+    Returns
+    -------
+    (n, n_start_pivots * coordinates * n_pivots * C(n_time_pivots * len(joints), 2))
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> dck_plus(np.random.default_rng(0).uniform(-1, 1, (2, 30, 6, 3))).shape
+    (2, 37800)
+    """
+    rule = Normalization.checked(function, gamma, entry_gamma, 4)
+    space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
+    time = Pivots.checked("time_", n_time_pivots, time_bandwidth, time_pivot_range)
+    start = Pivots.checked("start_", n_start_pivots, start_bandwidth, time_pivot_range)
+    window, stride = whole("window_length", window_length, least=2), whole("stride", stride)
+    lags = Lags.checked(lag_bandwidth, past_only)
+    collection = admit_sequences(sequences)
+    chosen, modes = chosen_joints(joints, collection), (time.count, time.count, start.count)
+    side, width = collection.rest[1] * space.count, time.count**2 * start.count
+
+    def per_frame(frames: int) -> int:
+        return 2 * min(window, frames) * (width + 4 * side * len(chosen))
+
+    def moments(tracks: Array, lengths: Any) -> Array:
+        count, _, _, frames = tracks.shape
+        sizes = np.minimum(lengths, window)
+        lag, within = _within_windows(sizes, time, lags, tracks)
+        tracks, gaps = tracks.swapaxes(1, 2), ops.constant(1 / abs(lag), tracks)
+        most = budget(collection.call, per_frame(frames)).numbers // (count * per_frame(frames))
+        total: Array = 0.0
+        for rows in even_slices(frames, most):
+            frame = np.arange(rows.start, rows.stop)[:, None]
+            starts = _start_features(frame, lengths, sizes, stride, start)
+            table = (within @ ops.constant(starts, tracks)).reshape(count, -1, width)
+            other = ops.constant(np.clip(frame - lag, 0, frames - 1).reshape(-1), tracks)
+            others = ops.take(tracks, other, 3).reshape(*tracks.shape[:3], -1, len(lag))
+            blocks = []
+            for i in range(len(chosen)):
+                with np.errstate(over="ignore"):  # the pivot map clips what overflows
+                    speeds = (tracks[:, i : i + 1, :, rows, None] - others[:, i:]) * gaps
+                features = space.features(speeds.reshape(count, -1, table.shape[1]))
+                blocks.append(features.reshape(count, -1, table.shape[1]) @ table)
+            total = total + tl.concatenate(blocks, axis=1)
+        return total.reshape(count, -1, side, *modes)
+
+    def cost(frames: int) -> int:
+        return frames * per_frame(frames)
+
+    return describe_pairs(collection, chosen, space, modes, rule, moments, cost, progress)
+
+
+def _within_windows(sizes: Any, time: Pivots, lags: Lags, like: Array) -> tuple[Any, Array]:
+    """The lags s - u, and ``w(s, u) phi(time_s) o phi(time_u)`` in each sequence's windows.
+
+    The latter is (n, 1, lags * time * time, place of s). A pair of frames has the same velocity
+    in every window, so summing this over windows first leaves one matrix product.
+    """
+    distinct, which = np.unique(sizes, return_inverse=True)
+    longest = max(2, int(distinct[-1]))
+    lag, place = np.arange(1 - longest, longest), np.arange(longest)
+    weights, wanted = lags.weights(distinct, longest), lag > 0 if lags.past_only else lag != 0
+    lag, weights, size = lag[wanted], weights[:, wanted, None], distinct[:, None, None]
+    other = place - lag[:, None]
+    weights = weights * ((place < size) & (other >= 0) & (other < size))
+    early, late = (host_features(time, spread(x, size)) for x in (place, other))
+    table = weights[:, :, None, None] * early[:, :, :, None] * late[:, :, None]
+    table = ops.constant(table.reshape(len(distinct), 1, -1, longest), like)
+    return lag, table if len(distinct) == 1 else ops.take(table, ops.constant(which, like), 0)
+
+
+def _start_features(frame: Any, lengths: Any, sizes: Any, stride: int, start: Pivots) -> Any:
+    """(n, frames, place, pivots): the start of the window that has this frame at this place."""
+    starts = frame - np.arange(max(2, sizes.max()))
+    present, position, count = window_starts(
+        starts, lengths[:, None, None], sizes[:, None, None], stride
+    )
+    return host_features(start, position).swapaxes(2, 3) * (present / count)[..., None]

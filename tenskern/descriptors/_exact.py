@@ -1,0 +1,28 @@
+"""What the exact kernels share."""
+
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.backend._call import LARGEST, survey
+from tenskern.backend._collection import Collection, listed
+from tenskern.backend._ops import Array, ops
+from tenskern.descriptors._sequences import sequence_collection
+
+
+def admit_sides(X: Any, Y: Any) -> tuple[Collection, Collection]:
+    """The collections of a Gram matrix's rows and of its columns, which are X's if Y is None."""
+    named = [("X", listed(X))] + ([] if Y is None else [("Y", listed(Y))])
+    call = survey(named)
+    sides = [sequence_collection(name, x, call) for name, x in named]
+    left, right = sides[0], sides[-1]
+    if left.rest != right.rest:
+        raise ValueError(f"X has (joints, coordinates) = {left.rest} but Y has {right.rest}")
+    return left, right
+
+
+def gaussian(a: Array, b: Array, width: float) -> Array:
+    """``exp(-(a - b)^2 / (2 width^2))`` of (n, s) and (m, t) arrays, as (n, s, m, t)."""
+    limit = min(40 * width, LARGEST[ops.dtype(a)])  # it is exactly zero beyond
+    offsets = tl.clip(a[:, :, None, None] - b, -limit, limit) / width
+    return tl.exp(-0.5 * offsets * offsets)

@@ -1,0 +1,171 @@
+"""SCK+: the sequence compatibility kernel's descriptor over windows and modalities."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern.algebra import _simplex
+from tenskern.algebra._moments import _monomials, moment_cost, simplex_moment
+from tenskern.backend._ops import Array, constant_table, ops
+from tenskern.backend._schedule import Part, map_batch
+from tenskern.descriptors._formed import normalize_simplices
+from tenskern.descriptors._modalities import Modalities
+from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
+from tenskern.descriptors._sequences import describe_parts, warn_if_far
+from tenskern.descriptors._windows import Windows
+from tenskern.epn._pool import Pooling
+
+WINDOW_LENGTHS = tuple(range(6, 25, 2))
+
+
+def sck_plus(
+    sequences: Any = None,
+    *,
+    scores: Any = None,
+    gamma: float = 0.36,
+    window_lengths: Iterable[int] | int = WINDOW_LENGTHS,
+    stride: int = 1,
+    n_pivots: int = 5,
+    bandwidth: float = 0.6,
+    n_time_pivots: Sequence[int] | int = (5, 5, 3),
+    time_bandwidth: Sequence[float] | float = 0.5,
+    time_weight: Sequence[float] | float = 0.5,
+    modality_weights: Mapping[str, float] | None = None,
+    rectify: bool = True,
+    pivot_range: tuple[float, float] = COORDINATES,
+    time_pivot_range: tuple[float, float] = TIME,
+    order: int = 3,
+    method: str = "tepn",
+    function: str = "power",
+    entry_gamma: float = 1.0,
+    weighted: bool = True,
+    progress: bool = False,
+) -> Array:
+    """SCK+ descriptors (Eq. 23-27 of Koniusz, Wang and Cherian): `sck` over sliding windows.
+
+    Every frame of every window of every length gives each joint, with equal weight, the vector
+    ``[sqrt(b1_q) phi_q(x_q) for each modality q; sqrt(b2) phi(place in the window);
+    sqrt(b3) phi(the window's start); sqrt(b4) phi(its length)]``. The descriptor is
+    `tenskern.epn.pool` of those vectors, joint after joint. The windows are never listed, so
+    the cost is linear in the number of frames.
+
+    Parameters
+    ----------
+    sequences
+        As for `sck`; None to describe scores alone.
+    scores : a list of (frames, classes), one array of them, or a dict of such streams
+        Per-frame classifier scores. Their map is linear, and every joint gets a copy of them.
+    window_lengths, stride
+        In frames. Lengths above a sequence's own are left out; if all are, the sequence is one
+        window. A length's position on [0, 1] is its rank among `window_lengths`.
+    n_time_pivots, time_bandwidth
+        Z3, Z4, Z5 and sigma3, sigma4, sigma5, of (place, start, length); one number serves all.
+    time_weight
+        (b2, b3, b4), or their sum, to be split evenly. The modalities share the rest of 1.
+    modality_weights
+        In what proportions they share it, under the keys "joints", and "scores" or the names of
+        the streams. Equally by default.
+    rectify
+        Set negative scores to zero, as the paper does with logits.
+    gamma, n_pivots, bandwidth, pivot_range, time_pivot_range, order, method, function, \
+entry_gamma, weighted, progress
+        As for `sck`.
+
+    Returns
+    -------
+    (n, joints * packed_size(coordinates * n_pivots + classes + sum(n_time_pivots), order=order)),
+    where scores alone count as one joint with no coordinates.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> sck_plus([rng.uniform(-1, 1, (30, 15, 3))]).shape
+    (1, 60900)
+    >>> sck_plus(scores=[rng.normal(size=(30, 60))]).shape
+    (1, 67525)
+    """
+    pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted)
+    space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
+    windows = Windows.checked(
+        window_lengths, stride, n_time_pivots, time_bandwidth, time_pivot_range, time_weight
+    )
+    rest = max(0.0, 1 - sum(windows.weights))
+    inputs = Modalities(sequences, scores, modality_weights, rest, space, rectify)
+    call, side = inputs.call, inputs.side + windows.side
+    size = pooling.size(side)
+
+    def cost(frames: int) -> int:
+        mixed = 3 * frames * side ** (order - 1) // 2 + moment_cost(inputs.side, order, frames)
+        return max(pooling.cost(side, 1) + 4 * size, mixed + 2 * size)
+
+    def describe(part: Part) -> Array:
+        tracks, streams = inputs.read(part, order)
+        count, frames = tracks.shape[1], tracks.shape[3]
+        clock = _time_moments(windows, inputs.first.lengths[part], order, tracks)
+
+        def describe_joints(some: Array) -> Array:
+            simplex = _joined_moment(inputs.features(some, streams), clock, windows.side)
+            return normalize_simplices(pooling, simplex, side)
+
+        (blocks,) = map_batch(  # one chunk, unless a single sequence exceeds the budget
+            replace(call, dtype=call.work),
+            describe_joints,
+            [tracks],
+            (inputs.joints,),
+            [(count, size)],
+            count * cost(frames),
+        )
+        return blocks.swapaxes(0, 1)
+
+    result = describe_parts(inputs.first, describe, inputs.joints, size, cost, progress)
+    if inputs.poses is not None:
+        warn_if_far(inputs.poses, space)
+    return result
+
+
+def _time_moments(windows: Windows, lengths: Any, order: int, like: Array) -> list[Array]:
+    """`Windows.moments` of each sequence, with zeros for padding."""
+    distinct, which = np.unique(lengths, return_inverse=True)
+    *lower, top = zip(*(windows.moments(int(frames), order) for frames in distinct), strict=True)
+    tables = [np.zeros((len(distinct), *items[-1].shape)) for items in lower]
+    for table, items in zip(tables, lower, strict=True):
+        for row, item in zip(table, items, strict=True):
+            row[: len(item)] = item
+    index = ops.constant(which, like)
+    return [ops.take(ops.constant(x, like), index, 0) for x in (*tables, np.stack(top))]
+
+
+def _joined_moment(features: Array, clock: list[Array], time_side: int) -> Array:
+    """The simplices of the moment of [features; time], from (joints, n, side, frames) features.
+
+    An entry with k indices among the features is the sum over frames of their monomial times
+    the frame's time moment of order r - k.
+    """
+    joints, count, side, frames = features.shape
+    order, columns = len(clock) - 1, features.reshape(joints * count, side, frames)
+    shares = ops.broadcast_to(clock[0], (joints, count, frames, 1)).reshape(-1, 1, frames)
+    blocks = [ops.broadcast_to(clock[order], (joints, *clock[order].shape))]
+    for k in range(1, order):
+        blocks.append(_monomials(columns, k).reshape(joints, count, -1, frames) @ clock[order - k])
+    blocks.append(simplex_moment(columns, order, shares))
+    flat = tl.concatenate([x.reshape(joints * count, -1) for x in blocks], axis=1)
+    return ops.take(flat, _block_positions(flat, side, time_side, order), 1)
+
+
+@constant_table
+def _block_positions(side: int, time_side: int, order: int) -> Any:
+    """Where each entry of the whole simplex stands in `_joined_moment`'s blocks."""
+    rows = _simplex.tuples(side + time_side, order)
+    result, start = np.empty(rows.shape[1], dtype=np.int64), 0
+    for k in range(order + 1):
+        chosen, width = (rows < side).sum(axis=0) == k, _simplex.simplex_size(time_side, order - k)
+        row = _simplex.positions(side, rows[:k, chosen])
+        result[chosen] = (
+            start + row * width + _simplex.positions(time_side, rows[k:, chosen] - side)
+        )
+        start += _simplex.simplex_size(side, k) * width
+    return result
