@@ -4,6 +4,7 @@ Everything here works on chunks: arrays with one leading axis, in the working dt
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import tensorly as tl
 
@@ -41,22 +42,24 @@ def graded_eigenvectors(graded: Array, shifts: Sequence[float]) -> Array:
     return ops.eigh(spread + spread.swapaxes(1, 2))[1]
 
 
-def track_eigenvectors(vectors: Array, rotated: Array) -> Array:
+def track_eigenvectors(vectors: Array, rotated: Array, eps: float = 0.0) -> Array:
     """`vectors`, made differentiable through the Gram matrix G that they diagonalise.
 
     `rotated` is ``vectors' G vectors``, with the graph of G. The factor 1 / (l_i - l_j) falls
-    to zero as the pair comes within sqrt(eps) of each other, or sinks into rounding.
+    to zero as the pair comes within sqrt(eps) of each other, or sinks into rounding. Vectors
+    that leave in a coarser dtype need its `eps`: the factor multiplies their gradient's rounding.
     """
-    return ops.custom_gradient(
-        vectors, [rotated], _eigenvectors_backward, vectors, ops.diagonal(rotated)
-    )
+    backward = partial(_eigenvectors_backward, tie=max(eps, EPS[ops.dtype(vectors)]) ** 0.5)
+    return ops.custom_gradient(vectors, [rotated], backward, vectors, ops.diagonal(rotated))
 
 
-def _eigenvectors_backward(gradient: Array, vectors: Array, values: Array) -> list[Array]:
+def _eigenvectors_backward(
+    gradient: Array, vectors: Array, values: Array, tie: float
+) -> list[Array]:
     eps, top = EPS[ops.dtype(values)], nonzero(ops.max(values, -1))
     rows, columns = (values / top)[:, :, None], (values / top)[:, None, :]
     gap = columns - rows
-    width = tl.clip(ops.maximum(tl.abs(gap), eps**0.5 * ops.maximum(rows, columns)), 64 * eps**2)
+    width = tl.clip(ops.maximum(tl.abs(gap), tie * ops.maximum(rows, columns)), 64 * eps**2)
     turn = (vectors.swapaxes(1, 2) @ gradient) * (gap / width / width) / top[:, :, None]
     return [0.5 * (turn + turn.swapaxes(1, 2))]
 

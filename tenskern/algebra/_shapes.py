@@ -13,6 +13,8 @@ from tenskern.backend._schedule import Shape
 
 def split_axes(name: str, x: Array, order: int | None) -> tuple[Shape, Shape]:
     """The batch axes and the `order` trailing axes of one tensor; None takes them all."""
+    if x is None:
+        raise TypeError(f"{name} must be an array of numbers, got None")
     shape = tuple(x.shape)
     order = max(len(shape), 1) if order is None else whole("order", order)
     if order > len(shape):

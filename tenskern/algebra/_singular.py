@@ -28,7 +28,7 @@ def singular_basis(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
     if rank <= columns < rows:
         return _from_right(call, matrix, rank)
     basis, values = principal_axes(call, matrix, rank)
-    return track_axes(basis, matrix)[:, :, :rank], values[:, :rank]
+    return track_axes(basis, matrix, call.eps)[:, :, :rank], values[:, :rank]
 
 
 def singular_cost(rows: int, columns: int, rank: int) -> int:
@@ -48,11 +48,11 @@ def principal_axes(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
     return basis, tl.sqrt(tl.clip(squares, 0.0))
 
 
-def track_axes(basis: Array, matrix: Array) -> Array:
-    """The `principal_axes` of `matrix`, made differentiable."""
+def track_axes(basis: Array, matrix: Array, eps: float = 0.0) -> Array:
+    """The `principal_axes` of `matrix`, made differentiable; `eps` as for `track_eigenvectors`."""
     if not ops.tracks(matrix):
         return basis
-    return track_eigenvectors(basis, gram(basis.swapaxes(1, 2) @ matrix))
+    return track_eigenvectors(basis, gram(basis.swapaxes(1, 2) @ matrix), eps)
 
 
 def fix_signs(basis: Array) -> Array:

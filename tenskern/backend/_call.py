@@ -65,11 +65,15 @@ def _saturate(gradient: Array, limit: float) -> list[Array]:
 
 
 def admit(*, spectral: bool = False, **arrays: Any) -> tuple[Call, list[Array]]:
-    """Check the named arguments and return them as arrays of the backend; None stays None.
+    """Check the named arguments and return them as arrays of the backend.
 
-    The arrays keep their own dtype, so that a large one is widened a chunk at a time by
-    `Call.load`. `spectral` work runs in float64 unless the precision setting is "single".
+    Any but the first may be None, and stays so. The arrays keep their own dtype, so that a large
+    one is widened a chunk at a time by `Call.load`. `spectral` work runs in float64 unless the
+    precision setting is "single".
     """
+    for name, first in list(arrays.items())[:1]:
+        if first is None:
+            raise TypeError(f"{name} must be an array of numbers, got None")
     call = survey(arrays.items(), spectral=spectral)
     return call, [None if x is None else as_array(name, x, call) for name, x in arrays.items()]
 

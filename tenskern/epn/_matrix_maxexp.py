@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import tensorly as tl
+
 from tenskern.algebra._matrix import admit_symmetric
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import whole
@@ -39,7 +41,8 @@ def matrix_maxexp(x: Any, eta: int) -> Array:
         result = unit
         # Carrying F = I - (I - M)^k rather than the power keeps small eigenvalues exact.
         for bit in f"{eta:b}"[1:]:
-            result = 2 * result - result @ result
+            # Entries leave [-1, 1] only for indefinite input, and would then soon overflow.
+            result = tl.clip(2 * result - result @ result, -4.0, 4.0)
             if bit == "1":
                 result = result + unit - result @ unit
         lowest = ops.maximum(-ops.min(ops.diagonal(chunk), 1), -ops.min(ops.diagonal(result), 1))
