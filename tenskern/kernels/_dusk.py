@@ -1,0 +1,157 @@
+"""DuSK, the dual structure-preserving kernel of He et al. (SDM 2014)."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.backend._call import LARGEST, Call, survey
+from tenskern.backend._collection import Collection, listed
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice, number, positive, whole
+from tenskern.backend._tiles import map_tiles
+from tenskern.backend._values import nonzero, peak
+from tenskern.kernels._cp import balanced, decomposed, given_factors, is_cp
+
+
+def dusk_kernel(
+    X: Any,
+    Y: Any = None,
+    *,
+    rank: int | None = None,
+    kind: str = "rbf",
+    bandwidth: float = 1.0,
+    max_iter: int = 100,
+    tol: float = 1e-8,
+    progress: bool = False,
+) -> Array:
+    """``sum_r sum_s prod_m k(x_r^m, y_s^m)``, over the CP factors of two tensors.
+
+    Each term's weight is spread evenly over its factors, and their signs are fixed by a rule
+    that keeps their product. TensorLy's `parafac` starts from the HOSVD, so the result does
+    not depend on a seed. The kernel is positive definite.
+
+    `parafac` takes one tensor at a time, and runs on the host unless a gradient is asked for.
+    To decompose only once, or in another way, pass the decompositions.
+
+    Parameters
+    ----------
+    X : (n, *shape), a list of tensors, or a list of TensorLy's `CPTensor`
+    Y : (m, *shape) likewise, optional
+        By default `X`.
+    rank
+        The number of terms. Decompositions bring their own.
+    kind
+        "rbf" is ``k(a, b) = exp(-|a - b|^2 / (2 bandwidth^2))``. With "linear", ``k(a, b) = a.b``
+        and the kernel is the inner product of the two CP approximations.
+    bandwidth
+        On the scale of the factors, whose norm is the M-th root of their term's, for M modes.
+    max_iter, tol
+        `parafac` stops after this many sweeps, or once its relative error moves less than this.
+    progress
+        Show progress bars.
+
+    Returns
+    -------
+    (n, m)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.stack([np.ones((2, 3, 4)), 2 * np.ones((2, 3, 4))])
+    >>> dusk_kernel(X, rank=1, kind="linear").round(6)
+    array([[24., 48.],
+           [48., 96.]])
+    """
+    choice("kind", kind, ("rbf", "linear"))
+    bandwidth = positive("bandwidth", bandwidth)
+    call, sides = cp_factors(X, Y, rank=rank, max_iter=max_iter, tol=tol, progress=progress)
+    (n, _, p), (m, _, q) = sides[0][0].shape, sides[-1][0].shape
+    with ops.scope(call.device):
+        terms = [[ops.contiguous(factor.swapaxes(1, 2)) for factor in side] for side in sides]
+        block = _Linear(terms) if kind == "linear" else _Gaussian(call, terms, bandwidth)
+
+    def tile(rows: slice, columns: slice) -> Array:
+        values = block(rows, columns)
+        by_row = tl.sum(values.reshape(-1, p, values.shape[1]), axis=1)
+        return tl.sum(by_row.reshape(len(by_row), -1, q), axis=2)
+
+    columns = None if Y is None else m
+    return map_tiles(call, tile, n, columns, pair_cost=4 * p * q, progress=progress)
+
+
+def cp_factors(
+    X: Any,
+    Y: Any = None,
+    *,
+    rank: int | None = None,
+    max_iter: int = 100,
+    tol: float = 1e-8,
+    progress: bool = False,
+) -> tuple[Call, list[list[Array]]]:
+    """The call, and for X (and Y, if given) the balanced (n, d_m, rank) factors of each mode."""
+    max_iter, tol = whole("max_iter", max_iter), number("tol", tol, least=0)
+    data = {name: listed(x) for name, x in (("X", X), ("Y", Y)) if name == "X" or x is not None}
+    known = [x[0].rank for x in data.values() if is_cp(x)]
+    if rank is None and not known:
+        raise TypeError("rank is needed: the number of terms in each CP decomposition")
+    if rank is not None and any(own != rank for own in known):
+        raise ValueError(f"rank is {rank}, but the decompositions have {known}; leave rank= out")
+    rank = whole("rank", known[0] if rank is None else rank)
+    arrays = [
+        (name, [[item.weights, *item.factors] for item in x] if is_cp(x) else x)
+        for name, x in data.items()
+    ]
+    call = survey(arrays, spectral=True)
+    sources = {name: x if is_cp(x) else Collection(name, x, call) for name, x in data.items()}
+    shapes = [x[0].shape if is_cp(x) else x.common_shape() for x in sources.values()]  # type: ignore[index]
+    if len(shapes[0]) < 2:
+        raise ValueError(
+            f"X holds vectors of shape {shapes[0]}, but must be (n, *shape) with at least two "
+            "modes; pass a single matrix as X[None]"
+        )
+    if shapes[0] != shapes[-1]:
+        raise ValueError(f"X holds tensors of shape {shapes[0]} but Y of shape {shapes[1]}")
+    with ops.scope(call.device):
+        sides = [
+            decomposed(call, x, rank, max_iter, tol, progress)
+            if isinstance(x, Collection)
+            else given_factors(call, name, x)
+            for name, x in sources.items()
+        ]
+        return replace(call, spectral=False), [balanced(call, side) for side in sides]
+
+
+class _Linear:
+    """Tiles of the products of the modes' inner products, term against term."""
+
+    def __init__(self, terms: list[list[Array]]) -> None:
+        self.modes = list(zip(terms[0], terms[-1], strict=True))
+
+    def __call__(self, rows: slice, columns: slice) -> Array:
+        return math.prod(_flat(a[rows]) @ _flat(b[columns]).T for a, b in self.modes)
+
+
+class _Gaussian:
+    """Likewise for Gaussians, whose product is one Gaussian of the factors set end to end."""
+
+    def __init__(self, call: Call, terms: list[list[Array]], bandwidth: float) -> None:
+        joined = [tl.concatenate(side, axis=2) for side in terms]
+        scale = nonzero(ops.maximum(peak(joined[0], 3), peak(joined[-1], 3)))
+        self.sides = [x / scale for x in joined]
+        self.halves = [0.5 * tl.sum(x * x, axis=2) for x in self.sides]
+        limit = LARGEST[call.work] ** 0.125
+        self.gain = (tl.clip(scale[0], None, limit * bandwidth) / bandwidth) ** 2
+
+    def __call__(self, rows: slice, columns: slice) -> Array:
+        exponent = _flat(self.sides[0][rows]) @ _flat(self.sides[-1][columns]).T
+        exponent = exponent - self.halves[0][rows].reshape(-1, 1)
+        exponent = exponent - self.halves[-1][columns].reshape(1, -1)
+        if len(self.sides) == 1 and rows == columns:
+            exponent = exponent * ops.off_diagonal(exponent)
+        return tl.exp(self.gain * tl.clip(exponent, None, 0.0))
+
+
+def _flat(terms: Array) -> Array:
+    return terms.reshape(-1, terms.shape[2])

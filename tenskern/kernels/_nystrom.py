@@ -1,0 +1,150 @@
+"""Nyström features: an explicit map whose inner products approximate a kernel."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend._call import Call, admit, as_array
+from tenskern.backend._collection import listed
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice
+from tenskern.backend._values import check_finite, checking
+from tenskern.grassmann._subspace import ModeSubspaces
+from tenskern.kernels._grassmann import grassmann_kernel
+from tenskern.kernels._repair import admit_gram, inverse_root, slack
+from tenskern.kernels._soft_kmeans import check_count, is_count, soft_kmeans
+
+__all__ = ["CURE", "describe", "nystrom_features", "own_gram", "soft_kmeans", "subset"]
+
+CURE = (
+    'use a definite kernel (the "projection" and "binet-cauchy" embeddings are, in every kind '
+    'but "log"; the "plucker" one never is), or pass repair="clip"'
+)
+
+
+def nystrom_features(
+    X: Any,
+    pivots: Any,
+    *,
+    kernel: Callable[..., Any] = grassmann_kernel,
+    selection: str = "random",
+    repair: str | None = None,
+    mean: Any = None,
+    seed: Any = 0,
+) -> Array:
+    """``Z = k(X, pivots) k(pivots, pivots)^(-1/2)``, so that ``Z Z'`` approximates ``k(X, X)``.
+
+    The inverse is the pseudo-inverse, so pivots may repeat; with every item a pivot, ``Z Z'``
+    is exact. Gradients reach `X`, the pivots and the kernel's own parameters, and are finite
+    at repeated eigenvalues.
+
+    Parameters
+    ----------
+    X
+        n items, in any form that `kernel` takes.
+    pivots
+        The pivots, in that form too, or how many to find. Features compare only under the same
+        pivots: for a test set, pass those of the training set or use `tenskern.learn.Nystroem`.
+    kernel
+        A definite kernel ``k(X, Y)``. Bind its options with `functools.partial`.
+    selection
+        How to find pivots: "random" items, or the centres of "soft-kmeans".
+    repair
+        "clip" or "flip", as for `repair_gram`. Without it an indefinite matrix is an error.
+    mean : (pivots,), optional
+        The training set's mean feature, to subtract. The batch's own mean is never used, since
+        an item's features would then depend on its company.
+    seed
+        For `selection`: whatever `numpy.random.default_rng` takes.
+
+    Returns
+    -------
+    (n, pivots)
+
+    Examples
+    --------
+    >>> lines = [[[1], [0]], [[0.6], [0.8]]]
+    >>> features = nystrom_features(lines, lines)
+    >>> (features @ features.T).round(6)
+    array([[1.  , 0.36],
+           [0.36, 1.  ]])
+    """
+    choice("selection", selection, ("random", "soft-kmeans"))
+    if repair is not None:
+        choice("repair", repair, ("clip", "flip"))
+    if not callable(kernel):
+        raise TypeError(f"kernel must be a callable k(X, Y), got {kernel!r}")
+    X = listed(X)
+    if is_count(pivots) and selection == "soft-kmeans":
+        pivots = soft_kmeans(X, pivots, seed=seed)[0]
+    elif is_count(pivots):
+        count = check_count(pivots, len(X))
+        pivots = subset(X, np.random.default_rng(seed).choice(len(X), count, replace=False))
+
+    outer, (rows,) = admit(rows=kernel(X, pivots))
+    among = own_gram(kernel, _placed(listed(pivots), outer))
+    call, among, batch, count = admit_gram("kernel(pivots, pivots)", among)
+    call = replace(call, device=outer.device, work=max(call.work, outer.work))
+    if batch or tuple(rows.shape) != (len(X), count):
+        raise ValueError(
+            f"kernel(X, pivots) has shape {tuple(rows.shape)}, but must be {(len(X), count)}"
+        )
+    check_finite("kernel(X, pivots)", rows)
+    with ops.scope(call.device):
+        root, lowest = inverse_root(call, call.load(among), repair or "clip")
+        if repair is None and checking() and float(ops.detach(lowest)) < -slack(call):
+            raise ValueError(
+                f"the kernel {describe(kernel)} is not definite on these pivots, where an "
+                f"eigenvalue is {float(ops.detach(lowest)):.3g} times the largest; {CURE}"
+            )
+        features = call.load(rows) @ root
+        if mean is not None:
+            centre = as_array("mean", mean, outer)
+            if tuple(centre.shape) != (count,):
+                raise ValueError(f"mean has shape {tuple(centre.shape)}, but must be {(count,)}")
+            check_finite("mean", centre)
+            features = features - call.load(centre)
+        return outer.finish(features)
+
+
+def subset(items: Any, indices: Any) -> Any:
+    """The items at host `indices` of an array, a list or `ModeSubspaces`."""
+    if isinstance(items, ModeSubspaces):
+        return ModeSubspaces(tuple(subset(basis, indices) for basis in items.bases))
+    if isinstance(items, list | tuple):
+        return [items[i] for i in indices]
+    if isinstance(items, np.ndarray) or not ops.owns(items):
+        return items[indices]
+    return ops.take(items, ops.constant(indices, items), 0)
+
+
+def own_gram(kernel: Callable[..., Any], items: Any) -> Array:
+    """``k(X, X)``, leaving the second argument out where the kernel can then use symmetry."""
+    try:
+        second = list(inspect.signature(kernel).parameters.values())[1]
+    except (IndexError, TypeError, ValueError):
+        return kernel(items, items)
+    optional = second.default is None and second.kind is not second.KEYWORD_ONLY
+    return kernel(items) if optional else kernel(items, items)
+
+
+def describe(kernel: Any) -> str:
+    """A kernel's name, with the options bound to it, for messages."""
+    if isinstance(kernel, partial):
+        options = ", ".join(f"{name}={value!r}" for name, value in kernel.keywords.items())
+        return f"{describe(kernel.func)}({options})" if options else describe(kernel.func)
+    return getattr(kernel, "__name__", None) or repr(kernel)
+
+
+def _placed(pivots: Any, call: Call) -> Any:
+    """Pivots that are host data, on the device and in the dtype of the items."""
+    if isinstance(pivots, ModeSubspaces):
+        return ModeSubspaces(tuple(_placed(basis, call) for basis in pivots.bases))
+    if isinstance(pivots, list | tuple):
+        return [_placed(item, call) for item in pivots]
+    numeric = isinstance(pivots, np.ndarray) and pivots.dtype.kind == "f"
+    return call.place(pivots) if numeric else pivots

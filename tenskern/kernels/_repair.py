@@ -1,0 +1,175 @@
+"""Checking a Gram matrix for definiteness, and repairing one that lacks it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern.algebra._eigen import recompose
+from tenskern.algebra._shapes import split_cubic
+from tenskern.algebra._symmetric import check_symmetric
+from tenskern.backend._call import Call, admit
+from tenskern.backend._ops import Array, identity, ops
+from tenskern.backend._options import choice
+from tenskern.backend._schedule import Shape, ensure_fits, map_batch
+from tenskern.backend._values import check_finite, noise_floor, nonzero, peak
+
+
+@dataclass(frozen=True)
+class GramReport:
+    """What `check_gram` found.
+
+    Attributes
+    ----------
+    definiteness
+        "definite" (positive semi-definite), "conditional" (so once centred) or "indefinite".
+    smallest, largest
+        The extreme eigenvalues.
+    smallest_centered
+        The smallest eigenvalue once the items are centred in feature space.
+    negative_share
+        The negative eigenvalues' share of the sum of all their magnitudes.
+    rank
+        How many eigenvalues, of either sign, stand above rounding.
+    """
+
+    definiteness: str
+    smallest: float
+    largest: float
+    smallest_centered: float
+    negative_share: float
+    rank: int
+
+
+def check_gram(gram: Any) -> GramReport:
+    """Whether one Gram matrix is definite, conditionally definite or indefinite.
+
+    A negative eigenvalue counts once it passes sqrt(eps) times the largest magnitude, eps being
+    that of the matrix's dtype. A pass speaks for this matrix alone: an indefinite kernel often
+    gives definite matrices on few or scattered items.
+
+    Parameters
+    ----------
+    gram : (n, n)
+        Symmetric.
+
+    Examples
+    --------
+    >>> report = check_gram([[1, 2], [2, 1]])
+    >>> report.definiteness, round(report.smallest, 6), round(report.negative_share, 6)
+    ('indefinite', -1.0, 0.25)
+    """
+    call, gram, batch, side = admit_gram("gram", gram)
+    if batch:
+        raise ValueError(f"gram has shape {tuple(gram.shape)}; check one (n, n) matrix at a time")
+    ensure_fits(call, [], 6 * side**2)
+    with ops.scope(call.device):
+        matrix, scale = _scaled(ops.detach(call.load(gram))[None])
+        plain, centred = (
+            ops.to_numpy(ops.xp.linalg.eigvalsh(x[0])).astype(float)
+            for x in (matrix, centered(matrix))
+        )
+    unit, top = float(scale[0, 0, 0]), np.abs(plain).max()
+    rounding = noise_floor(call, side) * top
+    if plain[0] >= -slack(call) * top:
+        verdict = "definite"
+    elif centred[0] >= -max(slack(call) * np.abs(centred).max(), rounding):
+        verdict = "conditional"
+    else:
+        verdict = "indefinite"
+    return GramReport(
+        definiteness=verdict,
+        smallest=float(plain[0]) * unit,
+        largest=float(plain[-1]) * unit,
+        smallest_centered=float(centred[0]) * unit,
+        negative_share=float(np.abs(plain[plain < -rounding]).sum() / nonzero(np.abs(plain).sum())),
+        rank=int((np.abs(plain) > rounding).sum()),
+    )
+
+
+def repair_gram(gram: Any, *, method: str = "clip") -> Array:
+    """A positive semi-definite stand-in for ``gram = U diag(l) U'``.
+
+    No kernel calls this unasked. The gradient is finite at repeated eigenvalues. To repair the
+    rows of new items in the same way, give an estimator ``repair=`` instead.
+
+    Parameters
+    ----------
+    gram : (..., n, n)
+        Symmetric.
+    method
+        "clip" zeroes the negative l, which gives the nearest definite matrix in Frobenius norm.
+        "flip" takes their magnitudes. "shift" raises the diagonal until none is left.
+
+    Examples
+    --------
+    >>> repair_gram([[1, 2], [2, 1]])
+    array([[1.5, 1.5],
+           [1.5, 1.5]])
+    >>> repair_gram([[1, 2], [2, 1]], method="shift")
+    array([[2., 2.],
+           [2., 2.]])
+    """
+    choice("method", method, ("clip", "flip", "shift"))
+    call, gram, batch, side = admit_gram("gram", gram)
+
+    def compute(chunk: Array) -> Array:
+        matrix, scale = _scaled(chunk)
+        values, vectors = ops.eigh(matrix)
+        if method == "shift":
+            last = vectors[:, :, -1:]
+            lowest = last.swapaxes(1, 2) @ matrix @ last  # the eigenvalue, with its gradient
+            return (matrix - tl.clip(lowest, None, 0.0) * identity(matrix, side)) * scale
+        slopes = repair_slopes(values, method)
+        return recompose(matrix, vectors, values, values * slopes, slopes) * scale
+
+    return map_batch(call, compute, [gram], batch, [(side, side)], 8 * side**2)[0]
+
+
+def repair_slopes(values: Array, method: str) -> Array:
+    """What "clip" or "flip" multiplies each eigenvalue by."""
+    negative = ops.astype(values < 0, ops.dtype(values))
+    return 1 - negative * (2 if method == "flip" else 1)
+
+
+def inverse_root(call: Call, gram: Array, method: str) -> tuple[Array, Array]:
+    """``gram^(-1/2)`` on the range of the repaired (n, n) matrix, and its least eigenvalue.
+
+    The eigenvalue is that before the repair, as a fraction of the largest magnitude.
+    """
+    matrix, scale = _scaled(gram[None])
+    values, vectors = ops.eigh(matrix)
+    top, signs = nonzero(peak(values, 1)), repair_slopes(values, method)
+    kept = values * signs > noise_floor(call, len(gram)) * top
+    base = tl.where(kept, values * signs, 1.0)
+    mapped = base**-0.5 * kept
+    root = recompose(matrix, vectors, values, mapped, -0.5 * signs * mapped / base)
+    return (root / tl.sqrt(scale))[0], (values / top)[0, -1]
+
+
+def centered(gram: Array) -> Array:
+    """The Gram matrices of the same items, less their mean in feature space."""
+    side = gram.shape[-1]
+    gram = gram - ops.sum(gram, -1) / side
+    return gram - ops.sum(gram, -2) / side
+
+
+def slack(call: Call) -> float:
+    """How negative an eigenvalue may be, relative to the largest, in a definite Gram matrix."""
+    return call.eps**0.5
+
+
+def admit_gram(name: str, gram: Any) -> tuple[Call, Array, Shape, int]:
+    """The call, the checked Gram matrices, their batch shape and their side."""
+    call, (gram,) = admit(spectral=True, **{name: gram})
+    batch, side = split_cubic(name, gram, 2)
+    check_finite(name, gram)
+    check_symmetric(call, name, gram, 2, "it must be k(X, X), of one collection with itself")
+    return call, gram, batch, side
+
+
+def _scaled(chunk: Array) -> tuple[Array, Array]:
+    scale = nonzero(peak(chunk, 2))
+    chunk = chunk / scale
+    return 0.5 * chunk + 0.5 * chunk.swapaxes(1, 2), scale
