@@ -2,11 +2,12 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from tenskern.backend._ops import BACKENDS, ops, primitives, using_backend
-from tenskern.cli import _demo, _evaluate
+from tenskern.cli import _demo, _describe, _evaluate
 
 _EXTRAS = {"pytorch": '".[torch]"', "cupy": '".[cupy-cuda12]" (or cupy-cuda13, to match CUDA)'}
 
@@ -23,7 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 f"the {backend} backend is not installed ({error}); in tenskern's folder, run "
                 f"pip install {_EXTRAS[backend]}"
             ) from None
-        with using_backend(backend):
+        with using_backend(backend), warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = _show_warning
             ops.find_device(options.device)
             options.run(options)
     except (OSError, ValueError) as error:
@@ -32,6 +35,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _show_warning(message: Warning | str, *details: object, **more: object) -> None:
+    print(f"tenskern: warning: {message}", file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,6 +57,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('tenskern')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (_demo, _evaluate):
+    for command in (_demo, _describe, _evaluate):
         command.register(commands, common)
     return parser

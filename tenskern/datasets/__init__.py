@@ -1,18 +1,31 @@
-"""Readers of benchmark data sets, their protocols, and generated data."""
+"""Readers of skeleton files and benchmark data sets, their protocols, and generated data."""
 
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._florence import load_florence3d
 from tenskern.datasets._generated import make_actions
+from tenskern.datasets._image_sets import ImageSets, load_image_sets
+from tenskern.datasets._json import load_kinetics, read_kinetics, read_openpose
 from tenskern.datasets._msr import load_msr_action3d
+from tenskern.datasets._ntu import load_ntu, read_ntu
 from tenskern.datasets._protocols import protocol_names, protocol_splits
+from tenskern.datasets._recordings import Recordings, read_sequences
 from tenskern.datasets._utkinect import load_utkinect
 
 __all__ = [
     "ActionDataset",
+    "ImageSets",
+    "Recordings",
     "load_florence3d",
+    "load_image_sets",
+    "load_kinetics",
     "load_msr_action3d",
+    "load_ntu",
     "load_utkinect",
     "make_actions",
     "protocol_names",
     "protocol_splits",
+    "read_kinetics",
+    "read_ntu",
+    "read_openpose",
+    "read_sequences",
 ]

@@ -13,10 +13,10 @@ class ActionDataset:
     Attributes
     ----------
     sequences
-        Raw (frames, joints, 3) arrays, in metres, with y up. NTU RGB+D's have a leading axis
-        of bodies, and NaN where one is missing.
+        Raw (frames, joints, 3) arrays, in metres, with y up. Those of NTU RGB+D and
+        Kinetics-Skeleton (2-D, in the image) have a leading axis of bodies, and NaN for gaps.
     labels, subjects
-        One whole number for each sequence, counted from 1 as the data sets do.
+        One whole number for each sequence, as the data set counts them.
     layout
         The joints.
     names

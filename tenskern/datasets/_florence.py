@@ -16,7 +16,7 @@ ACTIONS = (
     "bow",
 )
 # fmt: on
-_FILE = "Florence_dataset_WorldCoordinates.txt"
+FLORENCE_FILE = "Florence_dataset_WorldCoordinates.txt"
 _NEAREST = 50.0  # millimetres; a file whose coordinates all stay below this is in another unit
 
 
@@ -39,9 +39,7 @@ def load_florence3d(path: str | os.PathLike[str]) -> ActionDataset:
             f"(1 to {len(ACTIONS)}), but this one with {', '.join(f'{x:g}' for x in ids[row])}"
         )
     if (reach := np.abs(poses).max()) < _NEAREST:
-        raise ValueError(
-            f"{file} reaches only {reach:g}, not millimetres; use the original {_FILE}"
-        )
+        raise ValueError(f"{file} reaches only {reach:g}, not millimetres; use the original file")
 
     starts = np.flatnonzero(np.diff(ids, axis=0, prepend=0).any(axis=1))
     videos, subjects, labels = ids[starts].astype(int).T
@@ -59,8 +57,10 @@ def load_florence3d(path: str | os.PathLike[str]) -> ActionDataset:
 def _find(folder: Path) -> Path:
     found: dict[str, Path] = {}
     for file in files_below(folder):
-        if file.name.lower() == _FILE.lower():
-            note_once(found, _FILE, file)
+        if file.name.lower() == FLORENCE_FILE.lower():
+            note_once(found, FLORENCE_FILE, file)
     if not found:
-        raise ValueError(f"{folder} holds no {_FILE}; if it has another name, pass the file itself")
-    return found[_FILE]
+        raise ValueError(
+            f"{folder} holds no {FLORENCE_FILE}; if it has another name, pass the file itself"
+        )
+    return found[FLORENCE_FILE]

@@ -29,7 +29,7 @@ CORRUPT = frozenset({
 SEQUENCES = 557  # without the corrupt ones
 TRAINING_SUBJECTS = (1, 3, 5, 7, 9)
 
-_FILE = re.compile(r"(a(\d\d)_s(\d\d)_e\d\d)_skeleton(3d)?\.txt")
+MSR_FILE = re.compile(r"(a(\d\d)_s(\d\d)_e\d\d)_skeleton(3d)?\.txt")
 _FARTHEST = 50.0  # metres; the sensor sees about 5
 _OTHER_DOWNLOAD = (
     "screen coordinates (pixels and raw depth); use the data set's other download, "
@@ -60,7 +60,7 @@ def load_msr_action3d(
     sequences = []
     with progress_bar(progress, len(files), "file") as advance:
         for file in files.values():
-            sequences.append(_read(file))
+            sequences.append(read_msr(file))
             advance(1)
     labels, subjects = np.array([(int(name[1:3]), int(name[5:7])) for name in files]).T
     classes = dict(enumerate(ACTIONS, 1))
@@ -73,7 +73,7 @@ def _find(folder: Path) -> list[tuple[str, Path]]:
     found: dict[str, Path] = {}
     screen = False
     for file in files_below(folder):
-        if not (match := _FILE.fullmatch(file.name.lower())):
+        if not (match := MSR_FILE.fullmatch(file.name.lower())):
             continue
         name, action, subject, metric = match.groups()
         if not metric:
@@ -88,12 +88,14 @@ def _find(folder: Path) -> list[tuple[str, Path]]:
     return sorted(found.items())
 
 
-def _read(file: Path) -> Any:
-    rows, joints = read_table(file, 4)[0][:, :3], len(MSR_ACTION3D.names)
+def read_msr(file: Path) -> Any:
+    """One file's (frames, 20, 3)."""
+    table, lines = read_table(file, 4)
+    rows, joints = table[:, :3], len(MSR_ACTION3D.names)
     if len(rows) % joints:
         raise ValueError(
             f"{file} has {len(rows)} rows, but a frame takes {joints}: the last frame ends after "
-            f"{len(rows) % joints}; is the file cut short?"
+            f"{len(rows) % joints}; is the file cut short? It stops at line {lines[-1]}"
         )
     if (reach := np.abs(rows).max()) > _FARTHEST:
         raise ValueError(f"{file} reaches {reach:g}, not metres: it may hold {_OTHER_DOWNLOAD}")

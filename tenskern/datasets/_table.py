@@ -27,36 +27,54 @@ def read_table(path: Path, columns: int) -> tuple[Any, list[int]]:
     Fields may be quoted, and parted by white space, commas or semicolons. Blank lines, lines
     that start with # and a header above the first row are passed over.
     """
-    lines = enumerate(read_text(path).replace('"', "").splitlines(), 1)
-    rows = [(n, text) for n, line in lines if (text := line.strip(" \t,;")) and text[0] != "#"]
-    first = next((i for i, (_, text) in enumerate(rows) if not _is_header(text)), None)
-    if first is None:
-        raise ValueError(f"{path} holds no numbers")
-    rows = rows[first:]
-    separator = next((s for s in _SEPARATORS if _fault(rows[0][1], s, columns) is None), None)
+    rows = read_rows(path)
+    separator = separator_of(rows[0][1], columns)
     try:
         table = np.loadtxt([text for _, text in rows], delimiter=separator, comments=None, ndmin=2)
         if table.shape[1] == columns and np.isfinite(table).all():
             return table, [line for line, _ in rows]
     except ValueError:
         pass
-    if _fault(rows[0][1], separator, columns):  # blame the separator that the row seems to use
-        separator = min(_SEPARATORS, key=lambda s: abs(len(rows[0][1].split(s)) - columns))
     for line, text in rows:
         if fault := _fault(text, separator, columns):
             raise ValueError(f"{path}, line {line}: {fault}")
     raise ValueError(f"{path} is not a table of {columns} plain numbers a line")
 
 
+def read_rows(path: Path) -> list[tuple[int, str]]:
+    """The number and text of each line of data, from the first that is not a header."""
+    lines = enumerate(read_text(path).replace('"', "").splitlines(), 1)
+    rows = [(n, text) for n, line in lines if (text := line.strip(" \t,;")) and text[0] != "#"]
+    first = next((i for i, (_, text) in enumerate(rows) if not _is_header(text)), None)
+    if first is None:
+        raise ValueError(f"{path} holds no numbers")
+    return rows[first:]
+
+
+def separator_of(row: str, columns: int) -> str | None:
+    """The separator that parts a row into `columns` numbers, or else comes nearest to it."""
+    return min(
+        _SEPARATORS,
+        key=lambda s: (_fault(row, s, columns) is not None, abs(len(row.split(s)) - columns)),
+    )
+
+
+def miscount(found: int, columns: int) -> str:
+    """The complaint about a row of the wrong width."""
+    cause = "is the file cut short?" if found < columns else "remove any added columns"
+    return f"expected {columns} numbers but found {found}; {cause}"
+
+
 def _is_header(text: str) -> bool:
     """Words lead a header. A row with one damaged field still ends in numbers."""
     fields = text.replace(",", " ").replace(";", " ").split()
     return not fields or (
-        not _is_number(fields[0]) and sum(map(_is_number, fields)) * 2 < len(fields)
+        not is_number(fields[0]) and sum(map(is_number, fields)) * 2 < len(fields)
     )
 
 
-def _is_number(field: str) -> bool:
+def is_number(field: str) -> bool:
+    """Whether Python reads it as a float, NaN and infinity included."""
     try:
         float(field)
     except ValueError:
@@ -67,9 +85,9 @@ def _is_number(field: str) -> bool:
 def _fault(text: str, separator: str | None, columns: int) -> str | None:
     fields = text.split(separator)
     if len(fields) != columns:
-        return f"expected {columns} numbers but found {len(fields)}; is the file cut short?"
+        return miscount(len(fields), columns)
     for field in fields:
-        if not _is_number(field) or not np.isfinite(float(field)):
+        if not is_number(field) or not np.isfinite(float(field)):
             hint = "; write decimals with a point" if "," in field else ""
             return f"{field.strip()!r} is not a finite number{hint}"
     return None

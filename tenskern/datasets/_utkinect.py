@@ -30,9 +30,9 @@ _CORRECTIONS = {
     ("s10_e01", "carry", 1394, 1846): (1394, 1676),
     ("s10_e02", "pull", 1982, 2062): (1994, 2062),
 }
-_LABELS = "actionLabel.txt"
+LABEL_FILE = "actionLabel.txt"
 _TAKE = re.compile(r"s\d\d_e\d\d")
-_JOINTS = re.compile(r"joints_(s\d\d_e\d\d)\.txt")
+TAKE_FILE = re.compile(r"joints_(s\d\d_e\d\d)\.txt")
 
 
 def load_utkinect(
@@ -54,13 +54,15 @@ def load_utkinect(
     """
     found: dict[str, Path] = {}
     for file in files_below(Path(path)):
-        if match := _JOINTS.fullmatch(file.name.lower()):
+        if match := TAKE_FILE.fullmatch(file.name.lower()):
             note_once(found, match[1], file)
-        elif file.name.lower() == _LABELS.lower():
-            note_once(found, _LABELS, file)
-    if _LABELS not in found:
-        raise ValueError(f"{path} holds no {_LABELS}; put it beside the joints_sSS_eEE.txt files")
-    label_file = found.pop(_LABELS)
+        elif file.name.lower() == LABEL_FILE.lower():
+            note_once(found, LABEL_FILE, file)
+    if LABEL_FILE not in found:
+        raise ValueError(
+            f"{path} holds no {LABEL_FILE}; put it beside the joints_sSS_eEE.txt files"
+        )
+    label_file = found.pop(LABEL_FILE)
     takes = _read_labels(label_file)
     if unlabelled := sorted(found.keys() - takes.keys()):
         raise ValueError(f"{label_file} does not list {unlabelled[0]}; is the file cut short?")
@@ -70,7 +72,7 @@ def load_utkinect(
         for take, spans in takes.items():
             if take not in found:
                 raise ValueError(f"{label_file} lists {take}, but {path} has no joints_{take}.txt")
-            frames, poses = _read_take(found[take])
+            frames, poses = read_take(found[take])
             for action, (line, first, last) in spans.items():
                 if corrected:
                     first, last = _CORRECTIONS.get((take, action, first, last), (first, last))
@@ -92,7 +94,7 @@ def load_utkinect(
     return ActionDataset(sequences, labels, subjects, KINECT_V1, names, classes, "utkinect")
 
 
-def _read_take(file: Path) -> tuple[Any, Any]:
+def read_take(file: Path) -> tuple[Any, Any]:
     """The frame numbers, each once, and their poses."""
     table, lines = read_table(file, 1 + 3 * len(KINECT_V1.names))
     frames = table[:, 0]

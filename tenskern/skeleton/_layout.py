@@ -63,7 +63,7 @@ class Layout:
     @property
     def mirrored(self) -> tuple[int, ...]:
         """For each joint, its partner on the other side, or itself if it has none."""
-        words = [_words(name) for name in self.names]
+        words = [words_of(name) for name in self.names]
         partners = list(range(len(words)))
         for joint, name in enumerate(words):
             other = tuple(_OTHER_SIDE.get(word, word) for word in name)
@@ -77,7 +77,7 @@ class Layout:
 
         They are the hips or, failing those, the pair nearest to the centre. None if no joints pair.
         """
-        partners, words = self.mirrored, [_words(name) for name in self.names]
+        partners, words = self.mirrored, [words_of(name) for name in self.names]
         outwards = [self.centre, *(far for _, far, _ in self.walk())]
         lefts = [joint for joint in outwards if partners[joint] != joint and "left" in words[joint]]
         left = min(lefts, key=lambda joint: "hip" not in words[joint], default=None)
@@ -99,6 +99,6 @@ class Layout:
         return int(index)
 
 
-def _words(name: str) -> tuple[str, ...]:
+def words_of(name: str) -> tuple[str, ...]:
     """("left", "hand") for left_hand, LeftHand and "Left hand"."""
     return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))

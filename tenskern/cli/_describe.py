@@ -1,0 +1,249 @@
+"""``tenskern describe``: the descriptors of skeleton files, in one ``.npz``."""
+
+import argparse
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tenskern import __version__, descriptors, skeleton
+from tenskern.backend import get_config, to_backend, to_numpy
+from tenskern.cli._output import atomic_file
+from tenskern.cli._timing import describe_backend
+from tenskern.datasets import Recordings, read_sequences
+from tenskern.datasets._json import parse_json
+from tenskern.datasets._recordings import FORMATS, skeleton_files
+from tenskern.skeleton import Layout, preprocess, split_bodies
+from tenskern.skeleton._layout import words_of
+from tenskern.skeleton._raw import occupied
+
+FORMAT_VERSION = 1
+
+_DESCRIPTORS: dict[str, Callable[..., Any]] = {
+    "sck": descriptors.sck,
+    "sck+": descriptors.sck_plus,
+    "dck": descriptors.dck,
+    "dck+": descriptors.dck_plus,
+}
+_LAYOUTS = {
+    "msr-action3d": skeleton.MSR_ACTION3D,
+    "kinect-v1": skeleton.KINECT_V1,
+    "florence3d": skeleton.FLORENCE3D,
+    "ntu": skeleton.NTU_RGBD,
+    "coco17": skeleton.COCO17,
+    "openpose18": skeleton.OPENPOSE18,
+    "openpose25": skeleton.OPENPOSE25,
+}
+_NOT_SETTABLE = ("sequences", "scores", "modality_weights", "rectify", "joints", "progress")
+
+
+def register(commands: Any, common: argparse.ArgumentParser) -> None:
+    """Add the command to the parser."""
+    summary = "write the descriptors of skeleton files, with their names and the settings used"
+    parser = commands.add_parser("describe", parents=[common], help=summary, description=summary)
+    parser.set_defaults(run=_run)
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILES", help=f"files or folders: {FORMATS}")
+    add("-o", "--output", required=True, type=Path, metavar="OUT", help="the .npz file to write")
+    add("--descriptor", choices=_DESCRIPTORS, type=_spelling, default="sck", help="default: sck")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an option of the descriptor, such as gamma=0.5 or pivot_range=-2,2; may be repeated",
+    )
+    add(
+        "--joints",
+        help="DCK's joints: names or indices with commas, or all (default: elbows, hands, knees "
+        "and feet, where the layout names them)",
+    )
+    add("--dtype", choices=["float32", "float64"], default="float64", help="default: float64")
+    add("--no-progress", action="store_true", help="hide the progress bars")
+
+    add = parser.add_argument_group("reading").add_argument
+    add(
+        "--layout",
+        help=f"{', '.join(_LAYOUTS)}, or a JSON file of names, bones and centre (default: the "
+        "format's own; without one, coordinates are described as they are)",
+    )
+    add("--key", help="the array to take from each .npz")
+    add("--axes", help="the axes of arrays, such as bodies,frames,joints,coordinates")
+    add("--min-confidence", type=float, default=0.0, help="JSON joints at or below it are missing")
+
+    add = parser.add_argument_group("preprocessing").add_argument
+    add("--centre", choices=["frame", "sequence", "none"], help="default: frame; none for DCK")
+    add(
+        "--bones",
+        action=argparse.BooleanOptionalAction,
+        help="use the layout's reference bone lengths (default: yes, but not for DCK)",
+    )
+    add("--align", choices=["frame", "sequence", "none"], help="turn the hips (default: none)")
+    add(
+        "--scale",
+        choices=["skeleton", "extent", "none"],
+        help="default: skeleton, if the layout has no reference bone lengths",
+    )
+    add("--vertical", choices=["y", "z"], default="y", help="the axis to turn about (default: y)")
+    add(
+        "--bodies",
+        choices=["main", "mean"],
+        default="main",
+        help="describe the main actor (default), or average the descriptors of all bodies",
+    )
+
+
+def _run(options: argparse.Namespace) -> None:
+    function, progress = _DESCRIPTORS[options.descriptor], not options.no_progress
+    parameters = _parameters(function, options.set)
+    dynamic = options.descriptor.startswith("dck")
+    if options.joints is not None and not dynamic:
+        raise ValueError(f"--joints is for dck and dck+; {options.descriptor} takes every joint")
+    _protect_inputs(options.files, options.output)
+    reading = {name: getattr(options, name) for name in ("key", "axes", "min_confidence")}
+
+    with atomic_file(options.output) as stream:
+        layout = _layout(options.layout)
+        found = read_sequences(options.files, layout=layout, progress=progress, **reading)
+        steps = _steps(options, found.layout, dynamic)
+        layout = found.layout or _star(found.sequences[0].shape[-2])
+        if dynamic:
+            parameters["joints"] = _joints(options.joints, layout)
+        tracks, owners = _tracks(found, options.bodies)
+        sequences = [
+            to_backend(x.astype(options.dtype), device=options.device)
+            for x in preprocess([x.astype(np.float64) for x in tracks], layout, **steps)
+        ]
+        try:
+            rows = to_numpy(function(sequences, progress=progress, **parameters))
+        except TypeError as error:  # a value of --set
+            raise ValueError(error) from None
+        if len(rows) > len(found):
+            _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+            rows = np.add.reduceat(rows, starts) / counts[:, None].astype(rows.dtype)
+        settings = {
+            "tenskern": __version__,
+            "descriptor": function.__name__,
+            "parameters": parameters,
+            "layout": asdict(layout),
+            "preprocess": steps,
+            "bodies": options.bodies,
+            "reading": reading,
+            "backend": describe_backend(options.device),
+            "precision": get_config().precision,
+        }
+        np.savez(
+            stream,
+            descriptors=rows,
+            names=np.array(found.names),
+            settings=np.array(json.dumps(settings)),
+            format_version=np.array(FORMAT_VERSION),
+        )
+    print(f"wrote {len(rows)} x {rows.shape[1]} {options.descriptor} values to {options.output}")
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("_plus", "+").replace("-plus", "+")
+
+
+def _parameters(function: Callable[..., Any], assignments: list[str]) -> dict[str, Any]:
+    """Every option of the descriptor, so that the file outlives a change of defaults."""
+    declared = inspect.signature(function).parameters.values()
+    parameters = {p.name: p.default for p in declared if p.name not in _NOT_SETTABLE}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals or (name := name.replace("-", "_")) not in parameters:
+            raise ValueError(
+                f"--set takes NAME=VALUE with one of {', '.join(parameters)}; got {assignment!r}"
+            )
+        values = [_value(part.strip()) for part in text.strip("[]() ").split(",")]
+        if isinstance(parameters[name], bool) and values not in ([True], [False]):
+            raise ValueError(f"--set {name} takes true or false, got {text!r}")
+        parameters[name] = values if len(values) > 1 else values[0]
+    return {name: list(x) if isinstance(x, range) else x for name, x in parameters.items()}
+
+
+def _value(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _protect_inputs(paths: list[Path], output: Path) -> None:
+    if output.exists() and any(output.samefile(x) for path in paths for x in skeleton_files(path)):
+        raise ValueError(f"{output} is one of the files to describe; write to another")
+
+
+def _layout(name: str | None) -> Layout | None:
+    if name is None or name.lower() in _LAYOUTS:
+        return _LAYOUTS[name.lower()] if name else None
+    if not Path(name).is_file():
+        raise ValueError(f"--layout takes {', '.join(_LAYOUTS)} or a JSON file; got {name!r}")
+    fields = parse_json(Path(name))
+    try:
+        return Layout(**fields)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not a layout of names, bones and centre: {error}") from None
+
+
+def _star(joints: int) -> Layout:
+    """Stands in for an unknown layout, so that gaps can be filled."""
+    return Layout([str(i) for i in range(joints)], [(0, i) for i in range(1, joints)], 0)
+
+
+def _steps(options: argparse.Namespace, layout: Layout | None, dynamic: bool) -> dict[str, Any]:
+    """The options of `preprocess`. DCK takes raw coordinates, and a unit near the metre."""
+    posed = layout is not None and not dynamic
+    usual = {
+        "centre": "frame" if posed else "none",
+        "align": "none",
+        "scale": "skeleton" if layout and not layout.bone_lengths else "none",
+    }
+    steps: dict[str, Any] = {}
+    for name, default in usual.items():
+        word = getattr(options, name) or default
+        if layout is None and word not in ("none", "extent"):
+            raise ValueError(f"--{name} {word} needs --layout: these files do not name their own")
+        steps[name] = None if word == "none" else word
+    steps["bones"] = posed if options.bones is None else options.bones
+    return steps | {"vertical": "xyz".index(options.vertical)}
+
+
+def _joints(choice: str | None, layout: Layout) -> list[int]:
+    everyone = list(range(len(layout.names)))
+    if choice is None:
+        parts = [
+            tuple(w for w in words_of(name) if w not in ("left", "right")) for name in layout.names
+        ]
+        ends = (
+            "hand" if ("hand",) in parts else "wrist",
+            "foot" if ("foot",) in parts else "ankle",
+        )
+        limbs = [i for i in everyone if parts[i] in [(x,) for x in ("elbow", "knee", *ends)]]
+        return limbs if len(limbs) >= 4 else everyone
+    if choice == "all":
+        return everyone
+    index = {str(i): i for i in everyone} | {name: i for i, name in enumerate(layout.names)}
+    wanted = [word.strip() for word in choice.split(",")]
+    if unknown := [word for word in wanted if word not in index]:
+        raise ValueError(
+            f"--joints has no {unknown[0]!r}; the joints are {', '.join(layout.names)}"
+        )
+    return [index[word] for word in wanted]
+
+
+def _tracks(found: Recordings, bodies: str) -> tuple[list[Any], Any]:
+    """The sequences to describe, and the recording that each belongs to."""
+    for name, sequence in zip(found.names, found.sequences, strict=True):
+        if not occupied(sequence).any():
+            raise ValueError(f"{name} has no frame with a body in it; leave it out")
+    if bodies == "mean":
+        return split_bodies(found.sequences)
+    return found.sequences, np.arange(len(found))
