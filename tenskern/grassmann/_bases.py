@@ -1,11 +1,16 @@
-"""The check that an argument holds orthonormal bases."""
+"""The door for orthonormal bases: their checks, and batches of them that broadcast."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from tenskern.algebra._eigen import gram
-from tenskern.backend._call import Call
+from tenskern.algebra._shapes import broadcast_batches
+from tenskern.backend._call import Call, admit
 from tenskern.backend._ops import Array, identity, ops
-from tenskern.backend._schedule import map_batch
+from tenskern.backend._schedule import Shape, budget, ensure_fits, even_slices, map_batch, map_parts
 from tenskern.backend._values import check_finite, check_items, checking, peak, tolerance
 
 
@@ -33,3 +38,80 @@ def check_bases(call: Call, name: str, bases: Array, *, zero_columns: bool = Fal
     if bool(bad.any()):
         check_finite(name, bases)
         check_items(bad, tuple(batch), name, f"does not have orthonormal columns; {cure}")
+
+
+def check_pair(call: Call, X: Array, Y: Array) -> None:
+    """Refuse anything but bases of subspaces of one space."""
+    check_bases(call, "X", X)
+    check_bases(call, "Y", Y)
+    if X.shape[-2] != Y.shape[-2]:
+        raise ValueError(
+            f"X has shape {tuple(X.shape)} and Y {tuple(Y.shape)}; their subspaces must lie in "
+            "one space, so (..., d, p) and (..., d, q) need one d"
+        )
+
+
+def admit_stacks(X: Any, Y: Any, *, spectral: bool = False) -> tuple[Call, Array, Array]:
+    """The call, and the checked (n, d, p) and (m, d, q) bases of a pairwise matrix."""
+    call, (X, Y) = admit_required(("Y",), X=X, Y=Y, spectral=spectral)
+    for name, bases in (("X", X), ("Y", Y)):
+        if bases is not None:
+            check_bases(call, name, bases)
+            if bases.ndim != 3 or bases.shape[1] != X.shape[1]:
+                raise ValueError(
+                    f"{name} has shape {tuple(bases.shape)}; kernels and pairwise distances take "
+                    "stacks (n, d, p) of bases with one d, so pass a single basis as basis[None]"
+                )
+    return call, X, Y
+
+
+def admit_required(
+    optional: Sequence[str] = (), *, spectral: bool = True, **arrays: Any
+) -> tuple[Call, list[Array]]:
+    """`admit`, refusing None for all but the `optional` arguments."""
+    for name, x in arrays.items():
+        if x is None and name not in optional:
+            raise TypeError(f"{name} must be an array, got None")
+    return admit(spectral=spectral, **arrays)
+
+
+def polisher(products: Array) -> Array:
+    """``products^(-1/2)`` for matrices near the identity, by two Newton-Schulz steps."""
+    eye = identity(products, products.shape[-1])
+    first = 1.5 * eye - 0.5 * products
+    return first @ (1.5 * eye - 0.5 * (first @ products @ first))
+
+
+def polish(bases: Array) -> Array:
+    """The nearest bases that are orthonormal to rounding; columns of zeros stay so.
+
+    The door lets float32 round trips pass, whose error would otherwise read as an angle.
+    """
+    return bases @ polisher(gram(bases.swapaxes(-1, -2)))
+
+
+def map_broadcast(
+    call: Call, function: Callable[..., Array], arrays: dict[str, Array], shape: Shape, cost: int
+) -> Array:
+    """`map_batch` for named stacks of matrices, which are broadcast a chunk at a time."""
+    batch = broadcast_batches(**{name: tuple(x.shape[:-2]) for name, x in arrays.items()})
+    count = math.prod(batch)
+    ensure_fits(call, [batch + shape], cost)
+    allowed = budget(call, cost)
+    parts = even_slices(count, allowed.numbers // cost, allowed.threads)
+
+    def reader(x: Array) -> Callable[[slice], Array]:
+        own = tuple(x.shape[:-2])
+        flat = x.reshape(math.prod(own), *x.shape[-2:])
+        if len(flat) == count:
+            pieces = ops.split(flat, parts[0].stop if parts else 1)
+            return lambda part: pieces[part.start // parts[0].stop]
+        source = np.broadcast_to(np.arange(len(flat)).reshape(own), batch)
+        return lambda part: ops.take(flat, ops.constant(source.flat[part], flat), 0)
+
+    def compute(part: slice) -> Array:
+        return function(*(call.load(read(part)) for read in readers))
+
+    with ops.scope(call.device):
+        readers = [reader(x) for x in arrays.values()]
+    return map_parts(call, compute, parts, [shape], allowed.threads)[0].reshape(batch + shape)

@@ -1,15 +1,13 @@
 """``|A'B|_F^2`` for all pairs of two stacks of bases, a tile at a time."""
 
-from dataclasses import replace
-
 import numpy as np
 import tensorly as tl
 
 from tenskern.algebra import _simplex
 from tenskern.algebra._eigen import gram
 from tenskern.backend._call import Call
-from tenskern.backend._ops import Array, constant_table, ops
-from tenskern.backend._schedule import map_batch, working_numbers
+from tenskern.backend._ops import Array, constant_table
+from tenskern.grassmann._stacks import Stacks, room, stack_bases
 
 # What writing, squaring and summing one entry of a product costs, in multiply-adds.
 _ENTRY = 48
@@ -27,47 +25,34 @@ class Overlap:
     """
 
     def __init__(self, call: Call, left: Array, right: Array = None, *, shares: int = 1) -> None:
-        self.call, self.symmetric = call, right is None
-        self.sides = [left] if right is None else [left, right]
-        (n, side, p), (m, _, q) = left.shape, self.sides[-1].shape
-        size, items = _simplex.simplex_size(side, 2), sum(map(len, self.sides))
-        pairs = n * m / (2 if self.symmetric else 1)
+        (n, side, p), (m, _, q) = left.shape, (left if right is None else right).shape
+        size = _simplex.simplex_size(side, 2)
+        items, pairs = (n, n * m / 2) if right is None else (n + m, n * m)
         by_projectors = pairs * size + items * side**2 * (_PACKING + max(p, q))
-        room = working_numbers(call) // (2 * shares)
-        self.packed = by_projectors < pairs * p * q * (side + _ENTRY) and 64 * side**2 <= room
+        cheaper = by_projectors < pairs * p * q * (side + _ENTRY)
+        self.packed = cheaper and 64 * side**2 <= room(call, shares)
+        if self.packed:
+            cost = size + 2 * side**2
+            self.stacks = Stacks(
+                call, left, right, packed_projectors, [(1, size)] * 2, cost, shares
+            )
+        else:
+            self.stacks = stack_bases(call, left, right, shares, polished=False)
         self.pair_cost = 1 if self.packed else 2 * p * q
-        width = size if self.packed else side * max(p, q)
-        cost = width + 2 * side**2 if self.packed else 2 * width
-        self.ready = items * width <= room
-        self.item_cost = 0 if self.ready else cost
-        if self.ready:
-            work = replace(call, dtype=call.work)
-            self.sides = [
-                map_batch(work, self._embed, [x], (len(x),), [self._shape(x)], cost)[0]
-                for x in self.sides
-            ]
+        self.item_cost = self.stacks.item_cost
 
     def __call__(self, rows: slice, columns: slice) -> Array:
-        a = self._rows(self.sides[0], rows)
-        b = a if self.symmetric and rows == columns else self._rows(self.sides[-1], columns)
+        product = self.stacks.product(rows, columns)
+        n, p, m, q = product.shape
         if self.packed:
-            return a @ b.T
-        (n, p, side), (m, q, _) = a.shape, b.shape
-        squares = (a.reshape(n * p, side) @ b.reshape(m * q, side).T) ** 2
-        by_row = tl.sum(squares.reshape(n, p, m * q), axis=1)
+            return product.reshape(n, m)
+        by_row = tl.sum((product**2).reshape(n, p, m * q), axis=1)
         return (by_row.reshape(n * m, q) @ _ones(by_row, q)).reshape(n, m)
 
-    def _shape(self, bases: Array) -> tuple[int, ...]:
-        side, rank = bases.shape[1:]
-        return (_simplex.simplex_size(side, 2),) if self.packed else (rank, side)
 
-    def _rows(self, source: Array, part: slice) -> Array:
-        return source[part] if self.ready else self._embed(self.call.load(source[part]))
-
-    def _embed(self, bases: Array) -> Array:
-        if self.packed:
-            return _simplex.weigh(_simplex.cut(gram(bases)), bases.shape[1], 2)
-        return ops.contiguous(bases.swapaxes(1, 2))
+def packed_projectors(bases: Array) -> Array:
+    """``pack(A A')`` for a chunk of bases, as (n, 1, size)."""
+    return _simplex.weigh(_simplex.cut(gram(bases)), bases.shape[1], 2)[:, None]
 
 
 @constant_table

@@ -1,6 +1,22 @@
 """Kernels on subspaces and on tensors. Each is ``k(X, Y=None, *, ...)`` and gives a Gram matrix."""
 
+from tenskern.kernels._dusk import dusk_kernel
 from tenskern.kernels._grassmann import grassmann_kernel
+from tenskern.kernels._nystrom import nystrom_features, soft_kmeans
+from tenskern.kernels._properties import definiteness, median_bandwidth
+from tenskern.kernels._repair import check_gram, repair_gram
 from tenskern.kernels._tensor import product_kernel, sum_kernel, sum_product_kernel
 
-__all__ = ["grassmann_kernel", "product_kernel", "sum_kernel", "sum_product_kernel"]
+__all__ = [
+    "check_gram",
+    "definiteness",
+    "dusk_kernel",
+    "grassmann_kernel",
+    "median_bandwidth",
+    "nystrom_features",
+    "product_kernel",
+    "repair_gram",
+    "soft_kmeans",
+    "sum_kernel",
+    "sum_product_kernel",
+]

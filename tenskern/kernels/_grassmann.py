@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from tenskern.backend._call import admit
 from tenskern.backend._ops import Array
-from tenskern.backend._options import choice
-from tenskern.backend._tiles import map_tiles
-from tenskern.grassmann._bases import check_bases
-from tenskern.grassmann._overlap import Overlap
+from tenskern.grassmann._bases import admit_stacks
+from tenskern.grassmann._measures import assemble
+from tenskern.kernels._family import Member
+from tenskern.kernels._median import settled
 
 
 def grassmann_kernel(
@@ -16,18 +15,50 @@ def grassmann_kernel(
     *,
     embedding: str = "projection",
     kind: str = "linear",
+    bandwidth: float | str = 1.0,
+    degree: float | None = None,
+    offset: float = 1.0,
     progress: bool = False,
 ) -> Array:
-    """The projection kernel ``|X_i' Y_j|_F^2``: the sum of the squared principal cosines.
+    """A kernel of one of six kinds, on one of four similarities s of the principal angles t.
+
+    ================  ================================  =========  ==========
+    embedding         s                                 maximum m  kernels
+    ================  ================================  =========  ==========
+    "projection"      ``|X'Y|_F^2 = sum cos^2 t``       p          definite
+    "binet-cauchy"    ``det(X'Y)^2 = prod cos^2 t``     1          definite
+    "plucker"         ``|det X'Y| = prod cos t``        1          indefinite
+    "geometric-mean"  ``(prod cos^2 t)^(1/p)``          1          indefinite
+    ================  ================================  =========  ==========
+
+    With the scaled distance ``r = sqrt(m - s) / bandwidth``:
+
+    ============  =======================  ===================================================
+    kind          kernel                   in the symbols of Harandi et al. (2014)
+    ============  =======================  ===================================================
+    "linear"      ``s``
+    "polynomial"  ``(offset + s)^degree``  beta = offset, alpha = degree
+    "rbf"         ``exp(-r^2)``            beta = 1 / bandwidth^2, up to a factor
+    "laplace"     ``exp(-r)``              beta = 1 / bandwidth
+    "binomial"    ``(1 + r^2)^-degree``    beta = m + bandwidth^2, alpha = degree, up to a factor
+    "log"         ``-log(1 + r^2)``        bandwidth = 1; at best conditionally definite
+    ============  =======================  ===================================================
 
     Parameters
     ----------
     X : (n, d, p)
         Orthonormal bases, as `tenskern.grassmann.subspace` makes them.
     Y : (m, d, q), optional
-        By default `X`.
+        By default `X`. Unequal ranks have min(p, q) angles, which stands for p above.
     embedding, kind
-        "projection" and "linear".
+        As above. `definiteness` tells what a choice guarantees.
+    bandwidth
+        A number, or "median" for the `median_bandwidth` of `Y` (of `X` without one), so that
+        ``k(train)`` and ``k(test, train)`` are one kernel.
+    degree
+        Whole for "polynomial" (by default 2), positive for "binomial" (by default 1).
+    offset
+        At least 0.
     progress
         Show a progress bar.
 
@@ -41,25 +72,16 @@ def grassmann_kernel(
     >>> grassmann_kernel(lines)
     array([[1.  , 0.36],
            [0.36, 1.  ]])
+    >>> grassmann_kernel(lines, embedding="plucker", kind="polynomial")
+    array([[4.  , 2.56],
+           [2.56, 4.  ]])
     """
-    choice("embedding", embedding, ("projection",))
-    choice("kind", kind, ("linear",))
-    call, (X, Y) = admit(X=X, Y=Y)
-    for name, bases in (("X", X), ("Y", Y)):
-        if bases is not None:
-            check_bases(call, name, bases)
-            if bases.ndim != 3 or bases.shape[1] != X.shape[1]:
-                raise ValueError(
-                    f"{name} has shape {tuple(bases.shape)}; kernels take stacks (n, d, p) of "
-                    "bases with one d, so pass a single basis as basis[None]"
-                )
-    overlap = Overlap(call, X, Y)
-    return map_tiles(
-        call,
-        overlap,
-        len(X),
-        None if Y is None else len(Y),
-        pair_cost=overlap.pair_cost,
-        item_cost=overlap.item_cost,
-        progress=progress,
-    )
+    member = Member.checked(embedding, kind, bandwidth, degree, offset)
+    call, X, Y = admit_stacks(X, Y, spectral=False)
+    member = settled(call, member, [X if Y is None else Y])
+    source = member.source(call, X, Y)
+
+    def tile(rows: slice, columns: slice) -> Array:
+        return member.of(call, source(rows, columns))
+
+    return assemble(call, tile, [source], X, Y, progress)

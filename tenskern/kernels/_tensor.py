@@ -2,14 +2,11 @@
 
 from typing import Any
 
-import tensorly as tl
-
-from tenskern.algebra._eigen import gram
-from tenskern.backend._call import LARGEST
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import number, positive
-from tenskern.backend._tiles import map_tiles
-from tenskern.grassmann._overlap import Overlap
+from tenskern.backend._ops import Array
+from tenskern.backend._options import number
+from tenskern.grassmann._measures import assemble
+from tenskern.kernels._family import Member
+from tenskern.kernels._median import settled
 from tenskern.kernels._mode_bases import mode_bases
 
 
@@ -18,8 +15,12 @@ def sum_product_kernel(
     Y: Any = None,
     *,
     rank: Any = None,
-    bandwidth: float = 1.0,
+    bandwidth: float | str = 1.0,
     mu: float = 0.5,
+    embedding: str = "projection",
+    kind: str = "rbf",
+    degree: float | None = None,
+    offset: float = 1.0,
     uncertainty: Any = None,
     uncertainty_y: Any = None,
     deficient: str = "raise",
@@ -27,9 +28,10 @@ def sum_product_kernel(
 ) -> Array:
     """``mu sum_m k_m + (1 - mu) prod_m k_m``, over the modes m of the tensors.
 
-    ``k_m = exp(-|U U' - V V'|_F^2 / (2 bandwidth^2))`` compares the leading left singular
-    vectors U and V of the two tensors' unfoldings m. The kernel is positive definite. A mode
-    whose rank equals its size has k_m = 1 unless it is weighted.
+    The factor k_m is a `grassmann_kernel` between the leading left singular vectors U and V of
+    the two tensors' unfoldings m: by default ``exp(-|U U' - V V'|_F^2 / (2 bandwidth^2))``,
+    which makes the kernel positive definite. A mode whose rank equals its size has a constant
+    k_m unless it is weighted.
 
     Parameters
     ----------
@@ -39,12 +41,15 @@ def sum_product_kernel(
     rank
         One rank for all modes, or one for each. `ModeSubspaces` bring their own.
     bandwidth
-        The paper's sigma.
+        The paper's sigma, or "median" for the `median_bandwidth` of `Y` (of `X` without one).
     mu
         The share of the sum, from 0 to 1.
+    embedding, kind, degree, offset
+        The factor kernel, as for `grassmann_kernel`. `definiteness` tells what it guarantees.
     uncertainty, uncertainty_y
         For X and for Y: one positive (n, rank) array for each mode. Each column of each basis
-        is divided by the square root of its entry, as in UKTL.
+        is divided by the square root of its entry, as in UKTL. The factor's ``m - s`` is then
+        ``(s(U, U) + s(V, V)) / 2 - s(U, V)``.
     deficient
         As for `tenskern.grassmann.subspace`.
     progress
@@ -61,36 +66,24 @@ def sum_product_kernel(
     >>> sum_product_kernel(X, rank=2).diagonal()
     array([2., 2., 2.])
     """
-    bandwidth, mu = positive("bandwidth", bandwidth), number("mu", mu, least=0, most=1)
+    member = Member.checked(embedding, kind, bandwidth, degree, offset)
+    mu = number("mu", mu, least=0, most=1)
     call, sides = mode_bases(X, Y, rank, uncertainty, uncertainty_y, deficient, progress)
-    gain = min(1 / bandwidth / bandwidth, LARGEST[call.work] ** 0.25)
-    modes = list(zip(*sides, strict=True))
-    overlaps = [Overlap(call, *bases, shares=len(modes)) for bases in modes]
-    with ops.scope(call.device):  # |A A' - B B'|^2 / 2 = |A'A|^2 / 2 + |B'B|^2 / 2 - |A'B|^2
-        halves = [
-            [0.5 * tl.sum(gram(x.swapaxes(1, 2)) ** 2, axis=(1, 2)) for x in bases]
-            for bases in modes
-        ]
+    member = settled(call, member, sides[-1], weighted=True)
+    lefts, rights = sides[0], [None] * len(sides[0]) if Y is None else sides[1]
+    sources = [
+        member.source(call, left, right, weighted=True, shares=len(lefts))
+        for left, right in zip(lefts, rights, strict=True)
+    ]
 
     def tile(rows: slice, columns: slice) -> Array:
         total, product = 0.0, 1 - mu
-        for overlap, half in zip(overlaps, halves, strict=True):
-            exponent = overlap(rows, columns) - half[0][rows, None] - half[-1][None, columns]
-            if Y is None and rows == columns:
-                exponent = exponent * ops.off_diagonal(exponent)
-            factor = tl.exp(gain * tl.clip(exponent, None, 0.0))
+        for source in sources:
+            factor = member.of(call, source(rows, columns))
             total, product = total + factor, product * factor
         return mu * total + product
 
-    return map_tiles(
-        call,
-        tile,
-        len(sides[0][0]),
-        None if Y is None else len(sides[1][0]),
-        pair_cost=5 + max(overlap.pair_cost for overlap in overlaps),
-        item_cost=max(overlap.item_cost for overlap in overlaps),
-        progress=progress,
-    )
+    return assemble(call, tile, sources, lefts[0], rights[0], progress)
 
 
 def sum_kernel(
@@ -98,7 +91,11 @@ def sum_kernel(
     Y: Any = None,
     *,
     rank: Any = None,
-    bandwidth: float = 1.0,
+    bandwidth: float | str = 1.0,
+    embedding: str = "projection",
+    kind: str = "rbf",
+    degree: float | None = None,
+    offset: float = 1.0,
     uncertainty: Any = None,
     uncertainty_y: Any = None,
     deficient: str = "raise",
@@ -116,6 +113,10 @@ def sum_kernel(
         rank=rank,
         bandwidth=bandwidth,
         mu=1.0,
+        embedding=embedding,
+        kind=kind,
+        degree=degree,
+        offset=offset,
         uncertainty=uncertainty,
         uncertainty_y=uncertainty_y,
         deficient=deficient,
@@ -128,7 +129,11 @@ def product_kernel(
     Y: Any = None,
     *,
     rank: Any = None,
-    bandwidth: float = 1.0,
+    bandwidth: float | str = 1.0,
+    embedding: str = "projection",
+    kind: str = "rbf",
+    degree: float | None = None,
+    offset: float = 1.0,
     uncertainty: Any = None,
     uncertainty_y: Any = None,
     deficient: str = "raise",
@@ -146,6 +151,10 @@ def product_kernel(
         rank=rank,
         bandwidth=bandwidth,
         mu=0.0,
+        embedding=embedding,
+        kind=kind,
+        degree=degree,
+        offset=offset,
         uncertainty=uncertainty,
         uncertainty_y=uncertainty_y,
         deficient=deficient,

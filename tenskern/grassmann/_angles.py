@@ -1,0 +1,69 @@
+"""Principal angles between paired subspaces."""
+
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.backend._call import Call
+from tenskern.backend._ops import Array, ops
+from tenskern.grassmann._bases import admit_required, check_pair, map_broadcast, polish
+from tenskern.grassmann._small import singular_values
+
+
+def principal_angles(X: Any, Y: Any) -> Array:
+    """The angles between the subspaces of `X` and `Y`, ascending, in radians.
+
+    Their cosines are the singular values of ``X'Y`` and their sines those of ``Y - X X'Y``.
+    Both are used, so every angle from 0 to pi/2 is right to a few roundings; ``arccos`` alone
+    loses those below 1e-8. An angle of 0 or pi/2 is a cusp, where the gradient is 0.
+
+    Parameters
+    ----------
+    X : (..., d, p)
+    Y : (..., d, q)
+        Orthonormal bases. The leading axes broadcast.
+
+    Returns
+    -------
+    (..., min(p, q))
+
+    Examples
+    --------
+    >>> principal_angles([[1], [0]], [[1], [1e-12]])
+    array([1.e-12])
+    """
+    call, (X, Y) = admit_required(X=X, Y=Y)
+    check_pair(call, X, Y)
+
+    def compute(left: Array, right: Array) -> Array:
+        return tl.sort(ops.xp.arctan2(*sines_and_cosines(call, left, right)), axis=1)
+
+    shape = (min(X.shape[-1], Y.shape[-1]),)
+    return map_broadcast(call, compute, {"X": X, "Y": Y}, shape, paired_cost(X, Y))
+
+
+def paired_cost(left: Array, right: Array) -> int:
+    """The numbers that one pair of bases takes to compare."""
+    rank = max(left.shape[-1], right.shape[-1])
+    return 8 * left.shape[-2] * rank + 16 * rank**2
+
+
+def cusp(call: Call) -> float:
+    """The angle below which two subspaces differ by the rounding of their bases alone."""
+    return 16 * call.eps if call.dtype == call.work == "float64" else 4 * call.eps
+
+
+def decompose(left: Array, right: Array) -> tuple[Array, Array]:
+    """The coordinates of the smaller basis of each pair in the larger, and what is left over."""
+    if left.shape[2] < right.shape[2]:
+        left, right = right, left
+    left, right = polish(left), polish(right)
+    cross = left.swapaxes(1, 2) @ right
+    return cross, right - left @ cross
+
+
+def sines_and_cosines(call: Call, left: Array, right: Array) -> tuple[Array, Array]:
+    """Those of the ascending angles between two chunks of bases."""
+    cross, residual = decompose(left, right)
+    sines = tl.flip(singular_values(call, residual, cusp(call)), axis=1)
+    return sines, singular_values(call, cross, 0.0)

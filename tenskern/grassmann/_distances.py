@@ -1,0 +1,143 @@
+"""The nine distances between subspaces, paired and pairwise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice
+from tenskern.grassmann._angles import cusp, paired_cost, sines_and_cosines
+from tenskern.grassmann._bases import admit_required, admit_stacks, check_pair, map_broadcast
+from tenskern.grassmann._measures import (
+    Chords,
+    OfAngles,
+    Spectra,
+    Tiles,
+    assemble,
+    log_volume,
+    squared_chord,
+    volumes,
+)
+from tenskern.grassmann._small import root
+
+
+@dataclass(frozen=True)
+class _Metric:
+    """A measure of the angles (None is ``sum sin^2``), and the distance that it makes."""
+
+    measure: OfAngles | None
+    finish: Callable[[Array, float], Array] = root
+
+
+def _arcs(sines: Array, cosines: Array) -> Array:
+    return tl.sum(ops.xp.arctan2(sines, cosines) ** 2, axis=1)
+
+
+def _half_chords(sines: Array, cosines: Array) -> Array:
+    return tl.sum(2 * sines**2 / (1 + cosines), axis=1)
+
+
+def _fubini_study(volume: Array, floor: float) -> Array:
+    return ops.xp.arctan2(root(-ops.expm1(-volume), floor), tl.exp(-0.5 * volume))
+
+
+_METRICS = {
+    "geodesic": _Metric(_arcs),
+    "projection": _Metric(None),
+    "binet-cauchy": _Metric(log_volume, lambda x, floor: root(-ops.expm1(-x), floor)),
+    "plucker": _Metric(log_volume, lambda x, floor: root(-2 * ops.expm1(-0.5 * x), floor)),
+    "asimov": _Metric(lambda sines, cosines: _arcs(sines[:, -1:], cosines[:, -1:])),
+    "fubini-study": _Metric(log_volume, _fubini_study),
+    "martin": _Metric(log_volume),
+    "procrustes": _Metric(_half_chords),
+    "spectral": _Metric(lambda sines, cosines: _half_chords(sines[:, -1:], cosines[:, -1:])),
+}
+
+
+def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
+    """The distance between each subspace of `X` and its partner in `Y`.
+
+    With t the `principal_angles` and ``b = prod cos t``, the metrics are:
+
+    ==============  ==================  ==============  ==================
+    "geodesic"      ``|t|``             "binet-cauchy"  ``sqrt(1 - b^2)``
+    "projection"    ``|sin t|``         "plucker"       ``sqrt(2 - 2 b)``
+    "procrustes"    ``2 |sin(t / 2)|``  "fubini-study"  ``arccos b``
+    "asimov"        ``max t``           "martin"        ``sqrt(-log b^2)``
+    "spectral"      ``2 sin(max t/2)``
+    ==============  ==================  ==============  ==================
+
+    All keep small angles, and have gradient 0 between equal subspaces. Martin's is infinite
+    where an angle is pi/2. A subspace is at distance 0 from any that contains it.
+
+    Parameters
+    ----------
+    X : (..., d, p)
+    Y : (..., d, q)
+        Orthonormal bases. The leading axes broadcast.
+
+    Returns
+    -------
+    (...)
+
+    Examples
+    --------
+    >>> float(distance([[1], [0]], [[0.8], [0.6]], metric="projection").round(6))
+    0.6
+    """
+    chosen = _METRICS[choice("metric", metric, _METRICS)]
+    call, (X, Y) = admit_required(X=X, Y=Y)
+    check_pair(call, X, Y)
+
+    def compute(left: Array, right: Array) -> Array:
+        if chosen.measure is None:
+            return chosen.finish(squared_chord(left, right), cusp(call))
+        return chosen.finish(chosen.measure(*sines_and_cosines(call, left, right)), cusp(call))
+
+    return map_broadcast(call, compute, {"X": X, "Y": Y}, (), paired_cost(X, Y))
+
+
+def pairwise_distances(
+    X: Any, Y: Any = None, *, metric: str = "geodesic", progress: bool = False
+) -> Array:
+    """The `distance` between every subspace of `X` and every one of `Y`.
+
+    Tiles of pairs come from one matrix product, and the few pairs whose angles that cannot
+    resolve are measured again. Without `Y` the matrix is exactly symmetric, with a zero diagonal.
+
+    Parameters
+    ----------
+    X : (n, d, p)
+    Y : (m, d, q), optional
+        Orthonormal bases; by default `X` again.
+    metric
+        As for `distance`.
+    progress
+        Show a progress bar.
+
+    Returns
+    -------
+    (n, m)
+
+    Examples
+    --------
+    >>> pairwise_distances([[[1], [0]], [[1], [5e-9]]])
+    array([[0.e+00, 5.e-09],
+           [5.e-09, 0.e+00]])
+    """
+    chosen = _METRICS[choice("metric", metric, _METRICS)]
+    call, X, Y = admit_stacks(X, Y, spectral=chosen.measure is not None)
+    source: Tiles
+    if chosen.measure is None:
+        source = Chords(call, X, Y, exact=True)
+    elif chosen.measure is log_volume:
+        source = volumes(call, X, Y, exact=True)
+    else:
+        source = Spectra(call, X, Y, chosen.measure)
+
+    def tile(rows: slice, columns: slice) -> Array:
+        return chosen.finish(source(rows, columns), cusp(call))
+
+    return assemble(call, tile, [source], X, Y, progress)

@@ -1,0 +1,88 @@
+"""Subspaces as vectors, whose dot products are the linear kernels."""
+
+import math
+from itertools import chain, combinations
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern.algebra._simplex import simplex_size
+from tenskern.backend._ops import Array, constant_table, ops
+from tenskern.backend._schedule import TooLargeError, budget, ensure_fits, even_slices, map_batch
+from tenskern.grassmann._bases import admit_required, check_bases
+from tenskern.grassmann._overlap import packed_projectors
+from tenskern.grassmann._small import determinant
+
+
+def projection_embedding(X: Any) -> Array:
+    """The projectors ``X X'``, packed so that dot products are ``|X'Y|_F^2``.
+
+    ``tenskern.algebra.unpack(result, order=2)`` gives the d x d matrices.
+
+    Parameters
+    ----------
+    X : (..., d, p)
+
+    Returns
+    -------
+    (..., d (d + 1) / 2)
+
+    Examples
+    --------
+    >>> projection_embedding([[0.6], [0.8]]).round(3)
+    array([0.36 , 0.679, 0.64 ])
+    """
+    call, (X,) = admit_required(X=X, spectral=False)
+    check_bases(call, "X", X)
+    side = X.shape[-2]
+    shapes = [(simplex_size(side, 2),)]
+    return map_batch(call, packed_projectors, [X], tuple(X.shape[:-2]), shapes, 3 * side**2)[0]
+
+
+def plucker_coordinates(X: Any) -> Array:
+    """The p x p minors of each basis, for the sets of rows in lexicographic order.
+
+    They form a unit vector, and dot products are ``det X'Y``. A subspace fixes them up to one
+    sign, which the orientation of its basis decides.
+
+    Parameters
+    ----------
+    X : (..., d, p)
+
+    Returns
+    -------
+    (..., C(d, p))
+
+    Examples
+    --------
+    >>> plucker_coordinates([[1, 0], [0, 0.6], [0, 0.8]])
+    array([0.6, 0.8, 0. ])
+    """
+    call, (X,) = admit_required(X=X, spectral=False)
+    check_bases(call, "X", X)
+    *batch, side, rank = X.shape
+    size = math.comb(side, rank)
+    if size > 2**48:
+        raise TooLargeError(
+            f"bases of shape {(side, rank)} have about 1e{int(math.log10(size))} Plücker "
+            'coordinates; grassmann_kernel(embedding="plucker") compares them without forming any'
+        )
+    cost = size * (2 * rank + 2)  # mostly the table of rows
+    ensure_fits(call, [(*batch, size)], cost)
+
+    def compute(chunk: Array) -> Array:
+        rows, each = _row_sets(chunk, side, rank), 3 * len(chunk) * rank**2
+        minors = [
+            determinant(call, ops.take(chunk, rows[part].reshape(-1), 1).reshape(-1, rank, rank))
+            for part in even_slices(size, budget(call, each).numbers // each)
+        ]
+        return tl.concatenate([x.reshape(len(chunk), -1) for x in minors], axis=1)
+
+    return map_batch(call, compute, [X], tuple(batch), [(size,)], cost)[0]
+
+
+@constant_table
+def _row_sets(side: int, rank: int) -> Any:
+    flat = chain.from_iterable(combinations(range(side), rank))
+    return np.fromiter(flat, np.int64, rank * math.comb(side, rank)).reshape(-1, rank)

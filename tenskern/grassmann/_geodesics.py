@@ -1,0 +1,200 @@
+"""Moving between subspaces: exp, log, geodesics and parallel transport.
+
+A tangent at the basis X is a (d, p) matrix T with ``X'T = 0``. It belongs to that basis: at
+``X Q`` the same tangent is ``T Q``.
+"""
+
+import math
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.algebra._eigen import gram, recompose
+from tenskern.backend._call import EPS, Call
+from tenskern.backend._ops import Array, identity, ops
+from tenskern.backend._values import check_finite, nonzero
+from tenskern.grassmann._angles import paired_cost
+from tenskern.grassmann._bases import admit_required, check_bases, check_pair, map_broadcast, polish
+from tenskern.grassmann._small import polar, square_svd
+
+
+def exp(X: Any, tangent: Any) -> Array:
+    """Where the geodesic from `X` with velocity `tangent` stands after unit time.
+
+    For ``tangent = W diag(t) V'`` that is ``(X V cos(t) + W sin(t)) V'``. The part of `tangent`
+    within the span of `X` moves no subspace, and is dropped.
+
+    Parameters
+    ----------
+    X, tangent : (..., d, p)
+        The leading axes broadcast.
+
+    Examples
+    --------
+    >>> exp([[1], [0]], [[0], [math.pi / 6]]).round(3)
+    array([[0.866],
+           [0.5  ]])
+    """
+    call, (X, tangent) = admit_required(X=X, tangent=tangent)
+    check_bases(call, "X", X)
+    _check_tangent(X, tangent)
+    _check_reach(call, "tangent", tangent)
+
+    def compute(start: Array, velocity: Array) -> Array:
+        start = polish(start)
+        return follow(start, horizontal(start, velocity))
+
+    return _map(call, compute, X=X, tangent=tangent)
+
+
+def log(X: Any, Y: Any) -> Array:
+    """The shortest tangent at `X` whose `exp` spans `Y`. Its norm is the geodesic distance.
+
+    Where an angle is pi/2 several tangents are shortest, and this is one of them.
+
+    Parameters
+    ----------
+    X, Y : (..., d, p)
+        Orthonormal bases of one rank. The leading axes broadcast.
+
+    Examples
+    --------
+    >>> log([[1], [0]], [[0.6], [0.8]]).round(3) + 0
+    array([[0.   ],
+           [0.927]])
+    """
+    call, (X, Y) = admit_required(X=X, Y=Y)
+    _check_ends(call, X, Y)
+    return _map(call, lambda start, end: _log(call, polish(start), polish(end)), X=X, Y=Y)
+
+
+def geodesic(X: Any, Y: Any, t: Any) -> Array:
+    """``exp(X, t log(X, Y))``: the basis `X` at t = 0, and a basis of the span of `Y` at t = 1.
+
+    Parameters
+    ----------
+    X, Y : (..., d, p)
+        Orthonormal bases of one rank.
+    t : a number, or (...)
+        Any real times. They broadcast with the leading axes of `X` and `Y`.
+
+    Examples
+    --------
+    >>> geodesic([[1], [0]], [[0.6], [0.8]], [0, 0.5, 1]).shape
+    (3, 2, 1)
+    """
+    call, (X, Y, t) = admit_required(X=X, Y=Y, t=t)
+    _check_ends(call, X, Y)
+    _check_reach(call, "t", t)
+
+    def compute(start: Array, end: Array, time: Array) -> Array:
+        start = polish(start)
+        return follow(start, time * _log(call, start, polish(end)))
+
+    return _map(call, compute, X=X, Y=Y, t=t[..., None, None])
+
+
+def parallel_transport(X: Any, Y: Any, tangent: Any) -> Array:
+    """A `tangent` at `X`, carried along the shortest geodesic to a tangent at the basis `Y`.
+
+    Inner products are kept, and ``log(X, Y)`` arrives as ``-log(Y, X)``.
+
+    Parameters
+    ----------
+    X, Y, tangent : (..., d, p)
+        The leading axes broadcast.
+
+    Examples
+    --------
+    >>> parallel_transport([[1], [0]], [[0.6], [0.8]], [[0], [1]]).round(3)
+    array([[-0.8],
+           [ 0.6]])
+    """
+    call, (X, Y, tangent) = admit_required(X=X, Y=Y, tangent=tangent)
+    _check_ends(call, X, Y)
+    _check_tangent(X, tangent)
+    check_finite("tangent", tangent)
+
+    def compute(start: Array, end: Array, vector: Array) -> Array:
+        start, end = polish(start), polish(end)
+        vector, cross = horizontal(start, vector), start.swapaxes(1, 2) @ end
+        turn = polar(cross, *square_svd(call, cross))
+        facing = end @ turn.swapaxes(1, 2)  # the basis of Y in which the geodesic ends
+        damping = ops.inv(identity(cross, cross.shape[1]) + cross @ turn.swapaxes(1, 2))
+        return (vector - (start + facing) @ (damping @ (facing.swapaxes(1, 2) @ vector))) @ turn
+
+    return _map(call, compute, X=X, Y=Y, tangent=tangent)
+
+
+def horizontal(start: Array, vector: Array) -> Array:
+    """The part of each `vector` that is a tangent at `start`."""
+    return vector - start @ (start.swapaxes(1, 2) @ vector)
+
+
+def follow(start: Array, velocity: Array) -> Array:
+    """`exp` for chunks: both factors are smooth functions of ``velocity' velocity``."""
+    products = gram(velocity.swapaxes(1, 2))
+    squares, vectors = ops.eigh(products)
+    angles = tl.sqrt(tl.clip(squares, 0.0))
+    cosine, sinc = tl.cos(angles), _sinc(angles)
+    slope = tl.where(squares < 1e-4, squares / 60 - 1 / 6, (cosine - sinc) / nonzero(2 * squares))
+    # The shift makes the gradient judge ties on the functions' own scale.
+    stay = recompose(products, vectors, squares + 1, cosine, -0.5 * sinc)
+    leave = recompose(products, vectors, squares + 1, sinc, slope)
+    return polish(start @ stay + velocity @ leave)
+
+
+def log_factor(call: Call, cross: Array) -> tuple[Array, Array]:
+    """K in ``log(X, Y) = (Y - X X'Y) K``, from ``cross = X'Y``; and the angles, to sqrt(eps).
+
+    With ``cross = U cos(t) V'``, K is ``V (t / sin t) U'``. The ratio is smooth in the cosine,
+    so small angles lose nothing by it.
+    """
+    left, cosines, right = square_svd(call, cross)
+    turn = polar(cross, left, cosines, right).swapaxes(1, 2)
+    angles = tl.arccos(tl.clip(cosines, 0.0, 1.0))
+    ratio, squares = 1 / _sinc(angles), angles**2
+    slope = (cosines * ratio - 1) * ratio**2 / nonzero(squares)
+    slope = tl.where(squares < 1e-4, -1 / 3 - 2 * squares / 15, slope)
+    return turn @ recompose(cross @ turn, left, cosines + 1, ratio, slope), angles
+
+
+def _log(call: Call, start: Array, end: Array) -> Array:
+    cross = start.swapaxes(1, 2) @ end
+    return (end - start @ cross) @ log_factor(call, cross)[0]
+
+
+def _sinc(angles: Array) -> Array:
+    return ops.xp.sinc(angles / math.pi)
+
+
+def _map(call: Call, function: Any, **arrays: Array) -> Array:
+    X = arrays["X"]
+    return map_broadcast(call, function, arrays, tuple(X.shape[-2:]), 2 * paired_cost(X, X))
+
+
+def _check_ends(call: Call, X: Array, Y: Array) -> None:
+    check_pair(call, X, Y)
+    if X.shape[-1] != Y.shape[-1]:
+        raise ValueError(
+            f"X has rank {X.shape[-1]} and Y rank {Y.shape[-1]}, but geodesics join subspaces of "
+            "one rank; principal_angles and distance take any two"
+        )
+
+
+def _check_tangent(X: Array, tangent: Array) -> None:
+    if tuple(tangent.shape[-2:]) != tuple(X.shape[-2:]):
+        raise ValueError(
+            f"tangent has shape {tuple(tangent.shape)}, but a tangent at X ends in the basis's "
+            f"own shape {tuple(X.shape[-2:])}, as log(X, Y) does"
+        )
+
+
+def _check_reach(call: Call, name: str, x: Array) -> None:
+    """Refuse so many turns that the squared angles no longer place the end."""
+    largest, limit = check_finite(name, x), EPS[call.work] ** -0.35
+    if largest > limit:
+        raise ValueError(
+            f"{name} has an entry of {largest:.1e}, but {call.work} cannot follow a geodesic "
+            f"beyond about {limit:.0e} radians; scale it down"
+        )

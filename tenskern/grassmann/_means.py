@@ -1,0 +1,228 @@
+"""Means of subspaces."""
+
+import math
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.algebra._shapes import broadcast_batches
+from tenskern.algebra._singular import fix_signs, singular_basis, singular_cost
+from tenskern.backend._call import EPS, Call
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice, positive, whole
+from tenskern.backend._schedule import Shape, map_batch
+from tenskern.backend._values import check_finite, check_items, checking, nonzero
+from tenskern.grassmann._bases import admit_required, check_bases, polish
+from tenskern.grassmann._geodesics import follow, horizontal, log_factor
+from tenskern.grassmann._small import root, square_svd
+
+
+class ConvergenceWarning(UserWarning):
+    """An iteration ran out of steps before it met its tolerance."""
+
+
+def mean(
+    bases: Any,
+    *,
+    weights: Any = None,
+    metric: str = "geodesic",
+    tolerance: float | None = None,
+    max_iterations: int = 500,
+) -> Array:
+    """The subspace M with the least ``sum_i w_i distance(M, X_i, metric=metric)^2``.
+
+    The "projection" mean is the leading eigenspace of ``sum_i w_i X_i X_i'``. The "geodesic"
+    (Karcher) mean descends from there until ``|sum_i w_i log(M, X_i)|`` is within `tolerance`,
+    and gives a `ConvergenceWarning` if it is not. It is unique for subspaces within pi/4 of one
+    centre, and else a local minimum. Its gradient is that of the exact minimum, for any
+    function of the subspace rather than its basis.
+
+    Parameters
+    ----------
+    bases : (..., n, d, p)
+        Orthonormal bases; each set of n has a mean of its own.
+    weights : (..., n), optional
+        Not negative. They are scaled to sum to 1.
+    metric
+        "geodesic" or "projection".
+    tolerance
+        In radians. By default 1e-10 for float64, and the rounding of narrower input.
+    max_iterations
+        The most steps to take. A GPU with value checks off takes them all, and cannot warn.
+
+    Returns
+    -------
+    (..., d, p)
+
+    Examples
+    --------
+    >>> mean([[[1], [0]], [[0.6], [0.8]]]).round(3)
+    array([[0.894],
+           [0.447]])
+    """
+    karcher = choice("metric", metric, ("geodesic", "projection")) == "geodesic"
+    steps = whole("max_iterations", max_iterations)
+    call, (bases, weights) = admit_required(("weights",), bases=bases, weights=weights)
+    default = max(1e-10, min(call.eps, 1e-6), 64 * EPS[call.work])
+    limit = default if tolerance is None else positive("tolerance", tolerance)
+    check_bases(call, "bases", bases)
+    if bases.ndim < 3 or not bases.shape[-3]:
+        raise ValueError(
+            f"bases has shape {tuple(bases.shape)}; a mean needs (..., n, d, p) with n >= 1"
+        )
+    count, side, rank = bases.shape[-3:]
+    with ops.scope(call.device):
+        weights, batch = _shares(call, bases, weights)
+        bases = ops.broadcast_to(bases, (*batch, count, side, rank))
+
+    def compute(chunk: Array, shares: Array) -> list[Array]:
+        shares = shares / nonzero(ops.max(ops.detach(shares), 1))
+        sets = _Sets(call, chunk, shares / nonzero(ops.sum(shares, 1)))
+        if not karcher:
+            return [sets.projection_mean(), 0 * ops.detach(shares[:, 0])]
+        fixed = _Sets(call, ops.detach(chunk), ops.detach(sets.shares)) if call.tracked else sets
+        centre, residual = _descend(fixed, limit, steps)
+        return [_tracked(sets, centre) if call.tracked else centre, residual]
+
+    cost = count * rank * (3 * side + 24 * rank) + singular_cost(side, count * rank, rank)
+    work = replace(call, dtype=call.work)
+    centre, residual = map_batch(work, compute, [bases, weights], batch, [(side, rank), ()], cost)
+    with ops.scope(call.device):
+        if karcher and call.may_wait and (late := int((residual > limit).sum())):
+            warnings.warn(
+                f"{late} of {math.prod(batch)} Karcher means did not converge in {steps} steps: "
+                f"the mean tangent has norm {float(residual.max()):.1e}, above the tolerance "
+                f'{limit:.1e}; raise max_iterations, or pass metric="projection"',
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return call.finish(centre)
+
+
+def _shares(call: Call, bases: Array, weights: Array) -> tuple[Array, Shape]:
+    """The checked weights, broadcast, and the batch shape."""
+    *own, count = bases.shape[:-2]
+    if weights is None:
+        weights = ops.constant([1.0] * count, call.load(bases[..., :0]))
+    elif tuple(weights.shape[-1:]) != (count,):
+        raise ValueError(
+            f"weights has shape {tuple(weights.shape)}, but needs one entry for each of the "
+            f"{count} bases along its last axis"
+        )
+    elif checking():
+        check_finite("weights", weights)
+        bad = (ops.min(weights, -1) < 0) | (ops.max(weights, -1) <= 0)
+        check_items(bad, tuple(weights.shape[:-1]), "weights", "must be at least 0, and not all 0")
+    batch = broadcast_batches(bases=tuple(own), weights=tuple(weights.shape[:-1]))
+    return ops.broadcast_to(weights, (*batch, count)), batch
+
+
+class _Sets:
+    """A chunk of weighted sets of bases, each set laid out as one (n p, d) matrix."""
+
+    def __init__(self, call: Call, bases: Array, shares: Array) -> None:
+        self.call, self.shares = call, shares
+        self.size, self.count, self.side, self.rank = bases.shape
+        self.rows = polish(bases).swapaxes(2, 3).reshape(self.size, -1, self.side)
+
+    def projection_mean(self) -> Array:
+        rows = self.rows.reshape(self.size, self.count, -1) * root(self.shares)[:, :, None]
+        columns = rows.reshape(self.rows.shape).swapaxes(1, 2)
+        return fix_signs(singular_basis(self.call, columns, self.rank)[0])
+
+    def crosses(self, centre: Array) -> Array:
+        """``M' X_i`` for every basis of every set."""
+        return (self.rows @ centre).reshape(-1, self.rank, self.rank).swapaxes(1, 2)
+
+    def combine(self, centre: Array, factors: Array) -> Array:
+        """``sum_i w_i (X_i - M M' X_i) K_i`` for one (p, p) factor K_i a basis."""
+        weighted = (factors * self.shares.reshape(-1, 1, 1)).reshape(self.size, -1, self.rank)
+        return horizontal(centre, self.rows.swapaxes(1, 2) @ weighted)
+
+    def pull(self, centre: Array) -> tuple[Array, Array]:
+        """The mean tangent towards the bases, and half their mean squared distance."""
+        factors, angles = log_factor(self.call, self.crosses(centre))
+        squares = tl.sum(angles**2, axis=1).reshape(self.size, self.count) * self.shares
+        return self.combine(centre, factors), 0.5 * ops.sum(squares, 1)[:, :, None]
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return ops.sum(a * b, (1, 2))
+
+
+def _descend(sets: _Sets, limit: float, steps: int) -> tuple[Array, Array]:
+    """Gradient descent with Barzilai-Borwein steps: the means, and their tangents' norms.
+
+    The Hessian is at most 1, so a step of 1 always descends: it follows any that did not.
+    """
+    centre = sets.projection_mean()
+    pull, cost = sets.pull(centre)
+    length, slack = 1 + 0 * cost, 64 * sets.rank * EPS[sets.call.work]
+    for _ in range(steps):
+        size = _dot(pull, pull)
+        moving = size > limit**2
+        if sets.call.may_wait and not bool(moving.any()):
+            break
+        length = tl.clip(length * tl.sqrt(size), None, 0.5) / nonzero(tl.sqrt(size))
+        trial = follow(centre, length * pull)
+        next_pull, next_cost = sets.pull(trial)
+        taken = moving & ((next_cost <= cost + slack) | (length <= 1))
+        change = pull - next_pull
+        curvature, spread = _dot(pull, change), _dot(change, change)
+        guess = tl.where(curvature > 0, length * curvature / nonzero(spread), 2 * length)
+        length = tl.where(taken, tl.clip(guess, 1.0, 1e4), 1.0)
+        centre, pull = tl.where(taken, trial, centre), tl.where(taken, next_pull, pull)
+        cost = tl.where(taken, next_cost, cost)
+    return centre, tl.sqrt(_dot(pull, pull)).reshape(-1)
+
+
+def _tracked(sets: _Sets, centre: Array) -> Array:
+    """The mean as an implicit function: a change in the pull moves it by Hessian^-1 times that."""
+    pull = sets.pull(centre)[0]
+    return ops.custom_gradient(centre, [pull], partial(_solve_hessian, sets), centre)
+
+
+def _solve_hessian(sets: _Sets, gradient: Array, centre: Array) -> list[Array]:
+    """Conjugate gradients on the Hessian of half the mean squared distance.
+
+    Towards one basis at angles t, with ``h(x) = x cot x``, the Hessian scales the symmetric and
+    skew parts of a tangent's coordinates along the geodesic's own directions by h(t_i - t_j) and
+    h(t_i + t_j), and the rest of its column j by h(t_j).
+    """
+    eps = EPS[sets.call.work]
+    left, cosines, right = square_svd(sets.call, sets.crosses(centre))
+    angles = tl.arccos(tl.clip(cosines, 0.0, 1.0))
+    rows, columns = angles[:, :, None], angles[:, None, :]
+    plain, even, odd = _x_cot(columns), _x_cot(rows - columns), _x_cot(rows + columns)
+    inverse = (angles > eps**0.25) / tl.clip(tl.sin(angles), eps**0.25)
+    directions = right * inverse[:, None, :]  # X_i times these leaves M at unit speed
+    everywhere = ((left * plain) @ left.swapaxes(1, 2)) * sets.shares.reshape(-1, 1, 1)
+    everywhere = tl.sum(everywhere.reshape(sets.size, sets.count, sets.rank, sets.rank), axis=1)
+
+    def hessian(vector: Array) -> Array:
+        along = directions.swapaxes(1, 2) @ sets.crosses(vector).swapaxes(1, 2) @ left
+        flipped = along.swapaxes(1, 2)
+        extra = 0.5 * even * (along + flipped) + 0.5 * odd * (along - flipped) - plain * along
+        return vector @ everywhere + sets.combine(centre, directions @ extra @ left.swapaxes(1, 2))
+
+    residual = direction = horizontal(centre, gradient)
+    solution, size = 0 * residual, _dot(residual, residual)
+    goal = eps**1.5 * size
+    for _ in range(min(200, 2 * sets.side * sets.rank)):
+        if sets.call.may_wait and not bool((size > goal).any()):
+            break
+        image = hessian(direction)
+        curvature = _dot(direction, image)
+        useful = (size > goal) & (curvature > eps**0.5 * _dot(direction, direction))
+        length = useful * size / nonzero(curvature * useful)
+        solution, residual = solution + length * direction, residual - length * image
+        size, previous = _dot(residual, residual) * useful, size
+        direction = residual + size / nonzero(previous) * direction
+    return [solution]
+
+
+def _x_cot(x: Array) -> Array:
+    return tl.cos(x) / tl.clip(ops.xp.sinc(x / math.pi), EPS[ops.dtype(x)] ** 0.5)

@@ -1,0 +1,236 @@
+"""What distances and kernels need to know of all pairs of subspaces, a tile at a time.
+
+One matrix product gives a whole tile, but only through cosines, which hide small angles. Each
+measure therefore has a second, exact form for paired bases, and the pairs of a tile that need
+it are measured again.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Protocol, TypeAlias
+
+import numpy as np
+import tensorly as tl
+
+from tenskern.algebra._eigen import gram
+from tenskern.backend._call import EPS, Call
+from tenskern.backend._ops import Array, identity, ops
+from tenskern.backend._schedule import budget, even_slices, map_batch
+from tenskern.backend._tiles import map_tiles
+from tenskern.backend._values import nonzero
+from tenskern.grassmann._angles import decompose, paired_cost, sines_and_cosines
+from tenskern.grassmann._bases import polish
+from tenskern.grassmann._overlap import Overlap
+from tenskern.grassmann._small import log_determinant, root, squared_singular_values
+from tenskern.grassmann._stacks import stack_bases
+
+OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair
+
+
+class Tiles(Protocol):
+    """A source of tiles, with the costs that `map_tiles` asks for."""
+
+    pair_cost: int
+    item_cost: int
+
+    def __call__(self, rows: slice, columns: slice) -> Array: ...
+
+
+def assemble(
+    call: Call,
+    tile: Callable[[slice, slice], Array],
+    sources: Sequence[Tiles],
+    left: Array,
+    right: Array,
+    progress: bool,
+) -> Array:
+    """The matrix of a `tile` function that draws on `sources`, one after the other."""
+    return map_tiles(
+        call,
+        tile,
+        len(left),
+        None if right is None else len(right),
+        pair_cost=max(x.pair_cost for x in sources) + (4 if len(sources) > 1 else 0),
+        item_cost=max(x.item_cost for x in sources),
+        progress=progress,
+    )
+
+
+class _Measure:
+    """A measure that is 0 between a subspace and itself. `exact` keeps small angles."""
+
+    pair_cost: int
+    item_cost: int
+
+    def __init__(self, call: Call, left: Array, right: Array, exact: bool) -> None:
+        self.call, self.symmetric = call, right is None
+        self.left, self.right = left, left if right is None else right
+        self.near = EPS[call.work] ** 0.25  # a squared angle that cosines give to 3/4 of its digits
+        # Float64 cosines of narrower input miss only angles that its rounding blurs anyway.
+        self.exact = exact and (call.may_wait or call.eps**2 < 16 * EPS[call.work])
+
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        """A tile, and which of its entries are in doubt; that may be None if not `exact`."""
+        raise NotImplementedError
+
+    def paired(self, left: Array, right: Array) -> Array:
+        """The exact values for two chunks of bases."""
+        raise NotImplementedError
+
+    def __call__(self, rows: slice, columns: slice) -> Array:
+        left, right = self.left[rows], self.right[columns]
+        if self.exact and not self.call.may_wait:  # finding the doubtful pairs would be a wait
+            every = ops.constant(np.arange(len(left) * len(right)), left)
+            values, doubt = self._again(left, right, every).reshape(len(left), len(right)), None
+        else:
+            values, doubt = self.fast(rows, columns)
+        if self.symmetric and rows == columns:
+            apart = ops.off_diagonal(values)
+            values, doubt = tl.where(apart, values, 0.0), None if doubt is None else doubt & apart
+        if not self.exact or doubt is None or not bool(doubt.any()):
+            return values
+        (index,) = ops.xp.where(doubt.reshape(-1))
+        flat = tl.where(doubt, 0.0, values).reshape(-1)
+        flat[index] = self._again(left, right, index)
+        return flat.reshape(values.shape)
+
+    def _again(self, left: Array, right: Array, index: Array) -> Array:
+        cost, load = paired_cost(left, right), self.call.load
+        most = budget(self.call, cost).numbers // (4 * cost)
+        if not self.call.gpu:  # a few doubtful pairs should not outweigh the tile's own bases
+            most = min(most, max(2**16 // cost, (len(left) + len(right)) // 4))
+        pieces = [
+            self.paired(
+                load(ops.take(left, index[part] // len(right), 0)),
+                load(ops.take(right, index[part] % len(right), 0)),
+            )
+            for part in even_slices(len(index), most)
+        ]
+        return tl.concatenate(pieces, axis=0)
+
+
+class Chords(_Measure):
+    """``sum sin^2``. For `weighted` columns of any lengths, ``|A A' - B B'|_F^2 / 2``."""
+
+    def __init__(
+        self,
+        call: Call,
+        left: Array,
+        right: Array,
+        *,
+        exact: bool,
+        weighted: bool = False,
+        shares: int = 1,
+    ) -> None:
+        super().__init__(call, left, right, exact)
+        self.overlap, self.weighted = Overlap(call, left, right, shares=shares), weighted
+        self.pair_cost, self.item_cost = self.overlap.pair_cost + 3, self.overlap.item_cost
+        # |A A' - B B'|^2 / 2 = |A'A|^2 / 2 + |B'B|^2 / 2 - |A'B|^2
+        self.halves = [per_item(call, _half_norm, x) for x in (left, right) if x is not None]
+        if surplus := abs(self.left.shape[2] - self.right.shape[2]):
+            with ops.scope(call.device):
+                self.halves[0] = self.halves[0] - surplus / 2
+
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        most = self.halves[0][rows, None] + self.halves[-1][None, columns]
+        values = tl.clip(most - self.overlap(rows, columns), 0.0)
+        return values, values < self.near * most if self.exact else None
+
+    def paired(self, left: Array, right: Array) -> Array:
+        return _weighted_chord(left, right) if self.weighted else squared_chord(left, right)
+
+
+class Spectra(_Measure):
+    """Any function of the sines and cosines of the principal angles."""
+
+    def __init__(
+        self, call: Call, left: Array, right: Array, function: OfAngles, *, shares: int = 1
+    ) -> None:
+        super().__init__(call, left, right, exact=True)
+        self.function = function
+        self.stacks = stack_bases(call, left, right, shares, polished=True)
+        self.pair_cost = 5 * self.left.shape[2] * self.right.shape[2] + 8
+        self.item_cost = self.stacks.item_cost
+
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        product = self.stacks.product(rows, columns)
+        n, p, m, q = product.shape
+        cross = tl.transpose(product, (0, 2, 1, 3) if p >= q else (0, 2, 3, 1))
+        squares = squared_singular_values(cross.reshape(n * m, max(p, q), min(p, q)))
+        values = self.function(root(1 - squares), root(squares))
+        least, most = squares[:, -1], squares[:, 0]
+        # Squaring also blurs the cosines that are far smaller than the largest.
+        doubt = (least > 1 - self.near) | (least < (self.near * most) ** 2)
+        return values.reshape(n, m), doubt.reshape(n, m)
+
+    def paired(self, left: Array, right: Array) -> Array:
+        return self.function(*sines_and_cosines(self.call, left, right))
+
+
+class Volumes(_Measure):
+    """``-sum log cos^2``, which is ``-log det(A'B)^2``, for subspaces of one rank."""
+
+    def __init__(
+        self, call: Call, left: Array, right: Array, *, exact: bool, shares: int = 1
+    ) -> None:
+        super().__init__(call, left, right, exact)
+        self.stacks = stack_bases(call, left, right, shares, polished=True)
+        self.pair_cost, self.item_cost = 3 * left.shape[2] ** 2 + 4, self.stacks.item_cost
+
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        product = self.stacks.product(rows, columns)
+        n, p, m, _ = product.shape
+        logs = log_determinant(product.swapaxes(1, 2).reshape(n * m, p, p)).reshape(n, m)
+        values = tl.clip(-2 * logs, 0.0)
+        return values, values < self.near * p if self.exact else None
+
+    def paired(self, left: Array, right: Array) -> Array:
+        return log_volume(*sines_and_cosines(self.call, left, right))
+
+
+def volumes(call: Call, left: Array, right: Array, *, exact: bool, shares: int = 1) -> Tiles:
+    """Tiles of ``-sum log cos^2``, whatever the ranks."""
+    if right is None or left.shape[2] == right.shape[2]:
+        return Volumes(call, left, right, exact=exact, shares=shares)
+    return Spectra(call, left, right, log_volume, shares=shares)
+
+
+def log_volume(sines: Array, cosines: Array) -> Array:
+    """``-sum log cos^2``, infinite where a cosine is 0."""
+    small, right_angle = sines < cosines, cosines <= 0
+    by_sine = -ops.log1p(-(tl.where(small, sines, 0.0) ** 2))
+    by_cosine = -2 * tl.log(tl.where(small | right_angle, 1.0, cosines))
+    return tl.sum(tl.where(right_angle, math.inf, by_sine + by_cosine), axis=1)
+
+
+def squared_chord(left: Array, right: Array) -> Array:
+    """``sum sin^2`` for two chunks of bases."""
+    return tl.sum(decompose(left, right)[1] ** 2, axis=(1, 2))
+
+
+def unit_columns(bases: Array) -> tuple[Array, Array]:
+    """Columns of length 1 or 0, and their former lengths as (n, 1, p)."""
+    lengths = root(ops.sum(bases * bases, 1))
+    return bases / nonzero(lengths), lengths
+
+
+def per_item(call: Call, function: Callable[[Array], Array], bases: Array) -> Array:
+    """One number for each basis, in the working dtype."""
+    work, cost = replace(call, dtype=call.work), 2 * bases.shape[1] * bases.shape[2]
+    return map_batch(work, function, [bases], (len(bases),), [()], cost)[0]
+
+
+def _half_norm(bases: Array) -> Array:
+    return 0.5 * tl.sum(gram(bases.swapaxes(1, 2)) ** 2, axis=(1, 2))
+
+
+def _weighted_chord(left: Array, right: Array) -> Array:
+    """``|A A' - B B'|_F^2 / 2``, summed over its blocks within and across the span of A."""
+    (a, a_lengths), (b, b_lengths) = unit_columns(left), unit_columns(right)
+    a, b = polish(a), polish(b) * b_lengths
+    cross = a.swapaxes(1, 2) @ b
+    outside = gram((b - a @ cross).swapaxes(1, 2))
+    within = a_lengths**2 * identity(a, a.shape[2]) - gram(cross)
+    across = outside * gram(cross.swapaxes(1, 2))
+    return tl.sum(0.5 * within**2 + across + 0.5 * outside**2, axis=(1, 2))

@@ -1,0 +1,52 @@
+"""Random subspaces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend._call import Call
+from tenskern.backend._devices import to_backend
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice, whole
+from tenskern.backend._schedule import ensure_fits
+
+
+def random_subspaces(
+    shape: Sequence[int], *, seed: Any = None, dtype: str = "float64", device: str | None = None
+) -> Array:
+    """Orthonormal bases of `shape` (..., d, p), uniform over subspaces and over their bases.
+
+    They are drawn on the host, so one seed gives the same bases on every backend.
+
+    Parameters
+    ----------
+    shape
+        The batch axes, if any, then the dimension of the space and the rank.
+    seed
+        Anything that `numpy.random.default_rng` takes.
+    dtype
+        "float64" or "float32".
+    device
+        As for `tenskern.backend.to_backend`.
+
+    Examples
+    --------
+    >>> random_subspaces((10, 5, 2), seed=0).shape
+    (10, 5, 2)
+    """
+    choice("dtype", dtype, ("float64", "float32"))
+    if not isinstance(shape, Sequence) or len(shape) < 2:
+        raise TypeError(f"shape must be a tuple (..., d, p), got {shape!r}")
+    sizes = tuple(whole("each entry of shape", size, least=0) for size in shape)
+    if not 0 < sizes[-1] <= sizes[-2]:
+        raise ValueError(f"shape is {sizes}, but bases are (..., d, p) with 1 <= p <= d")
+    ensure_fits(Call(dtype, "float64", ops.find_device(device), False, False), [sizes])
+    rng, bases = np.random.default_rng(seed), np.empty(sizes, dtype)
+    flat = bases.reshape(-1, *sizes[-2:])
+    step = max(1, 2**20 // (sizes[-2] * sizes[-1]))
+    for start in range(0, len(flat), step):
+        chunk = flat[start : start + step]
+        basis, triangle = np.linalg.qr(rng.normal(size=chunk.shape))
+        chunk[...] = basis * np.copysign(1, triangle.diagonal(0, 1, 2))[:, None, :]
+    return to_backend(bases, device=device)

@@ -1,0 +1,104 @@
+"""Decompositions of chunks of small matrices, with gradients that stay finite."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern.algebra._eigen import gram
+from tenskern.algebra._singular import principal_axes
+from tenskern.backend._call import EPS, Call
+from tenskern.backend._numpy import SOLVER_BATCH
+from tenskern.backend._ops import Array, constant_table, identity, ops
+from tenskern.backend._values import nonzero, peak
+
+
+def root(x: Array, floor: float = 0.0) -> Array:
+    """``sqrt(max(x, 0))``. A root of at most `floor` stands at the cusp, and has gradient 0."""
+    value = tl.sqrt(tl.clip(ops.detach(x), 0.0))
+    return ops.custom_gradient(value, [x], partial(_root_backward, floor=floor), value)
+
+
+def _root_backward(gradient: Array, value: Array, floor: float) -> list[Array]:
+    return [tl.where(value > floor, 0.5 * gradient / nonzero(value), 0.0)]
+
+
+def singular_values(call: Call, matrix: Array, floor: float) -> Array:
+    """The q singular values of each (d, q) matrix, descending, good to eps times the largest."""
+    scale = nonzero(peak(matrix, 2))
+    rows = matrix.swapaxes(1, 2)
+    if rows.shape[1] > 1:
+        rows = principal_axes(call, rows / scale, rows.shape[1])[0].swapaxes(1, 2) @ rows
+    return root(tl.sum(rows * rows, axis=2), floor)
+
+
+def squared_singular_values(matrix: Array) -> Array:
+    """The eigenvalues of ``matrix' matrix``, descending, good to eps times the largest."""
+    if matrix.shape[2] == 1:
+        return tl.sum(matrix * matrix, axis=1)
+    products = ops.contiguous(ops.detach(matrix).swapaxes(1, 2)) @ ops.detach(matrix)
+    if ops.tracks(matrix):
+        return tl.sum((matrix @ ops.eigh(products)[1]) ** 2, axis=1)
+    pieces = [-ops.xp.linalg.eigvalsh(-x) for x in ops.split(products, SOLVER_BATCH)]
+    return tl.concatenate(pieces, axis=0)
+
+
+def square_svd(call: Call, matrix: Array) -> tuple[Array, Array, Array]:
+    """U, s and V of square matrices ``U diag(s) V'`` with norms of at most 1; no gradient."""
+    matrix, side = ops.detach(matrix), matrix.shape[1]
+    scale = nonzero(peak(matrix, 2))
+    left, values = principal_axes(call, matrix / scale, side)
+    null = values <= max(side, 32) * EPS[call.work]
+    images = (matrix / scale).swapaxes(1, 2) @ left / nonzero(values * ~null)[:, None, :]
+    right = tl.where(null[:, None, :], _fillers(matrix, side), images)
+    for _ in range(2):  # Cholesky QR, which trusts the columns of the larger values most
+        right = right @ ops.inv(ops.cholesky(gram(right.swapaxes(1, 2)))).swapaxes(1, 2)
+    return left, values * scale[:, 0], right
+
+
+@constant_table
+def _fillers(side: int) -> Any:
+    """An orthogonal matrix in general position, whose columns stand in for null directions."""
+    return np.linalg.qr(np.random.default_rng(0x6A55).normal(size=(side, side)))[0]
+
+
+def polar(matrix: Array, left: Array, values: Array, right: Array) -> Array:
+    """The orthogonal factor ``U V'``, as a differentiable function of ``U diag(s) V'``."""
+    factor = left @ right.swapaxes(1, 2)
+    return ops.custom_gradient(factor, [matrix], _polar_backward, left, values, right)
+
+
+def _polar_backward(gradient: Array, left: Array, values: Array, right: Array) -> list[Array]:
+    inner, sums = left.swapaxes(1, 2) @ gradient @ right, values[:, :, None] + values[:, None, :]
+    kept = sums > 64 * EPS[ops.dtype(values)]
+    turn = (inner - inner.swapaxes(1, 2)) * kept / nonzero(sums * kept)
+    return [left @ turn @ right.swapaxes(1, 2)]
+
+
+def log_determinant(matrix: Array) -> Array:
+    """``log |det|`` of square matrices: minus infinity, with gradient 0, at singular ones."""
+    value = ops.xp.linalg.slogdet(ops.detach(matrix))[1]
+    return ops.custom_gradient(value, [matrix], _log_determinant_backward, matrix, value)
+
+
+def _log_determinant_backward(gradient: Array, matrix: Array, value: Array) -> list[Array]:
+    regular = (value > -math.inf)[:, None, None]
+    inverse = ops.inv(tl.where(regular, matrix, identity(matrix, matrix.shape[1])))
+    regular = regular & (peak(inverse, 2) < EPS[ops.dtype(matrix)] ** -2)
+    return [tl.where(regular, gradient[:, None, None] * inverse.swapaxes(1, 2), 0.0)]
+
+
+def determinant(call: Call, matrix: Array) -> Array:
+    """Determinants whose gradient, the cofactors, is right at singular matrices too."""
+    value = ops.xp.linalg.det(ops.detach(matrix))
+    return ops.custom_gradient(value, [matrix], partial(_determinant_backward, call=call), matrix)
+
+
+def _determinant_backward(gradient: Array, matrix: Array, call: Call) -> list[Array]:
+    left, values, right = square_svd(call, matrix)
+    apart = ops.off_diagonal(identity(matrix, matrix.shape[1]))
+    others = ops.xp.prod(tl.where(apart, values[:, None, :], 1.0), 2)
+    signed = gradient * ops.xp.linalg.det(left @ right)
+    return [(left * (others * signed[:, None])[:, None, :]) @ right.swapaxes(1, 2)]

@@ -1,0 +1,121 @@
+"""The family of Grassmann kernels: six kinds on four embeddings, a tile at a time."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tensorly as tl
+
+from tenskern.backend._call import LARGEST, Call
+from tenskern.backend._ops import Array, ops
+from tenskern.backend._options import choice, number, positive, whole
+from tenskern.backend._values import nonzero
+from tenskern.grassmann._angles import cusp
+from tenskern.grassmann._measures import Chords, Tiles, unit_columns, volumes
+from tenskern.grassmann._overlap import Overlap
+from tenskern.grassmann._small import root
+
+EMBEDDINGS = ("projection", "binet-cauchy", "plucker", "geometric-mean")
+KINDS = ("linear", "polynomial", "rbf", "laplace", "binomial", "log")
+
+
+@dataclass(frozen=True)
+class Member:
+    """One kernel of the family, with checked options. A `bandwidth` of None awaits the data."""
+
+    embedding: str
+    kind: str
+    bandwidth: float | None
+    degree: float
+    offset: float
+
+    @classmethod
+    def checked(
+        cls, embedding: Any, kind: Any, bandwidth: Any, degree: Any, offset: Any
+    ) -> "Member":
+        choice("embedding", embedding, EMBEDDINGS)
+        if choice("kind", kind, KINDS) == "polynomial":
+            degree = 2 if degree is None else whole("degree (of a polynomial kernel)", degree)
+        else:
+            degree = 1.0 if degree is None else positive("degree", degree)
+        if isinstance(bandwidth, str) and bandwidth != "median":
+            raise ValueError(f"bandwidth must be a positive number or 'median', got {bandwidth!r}")
+        width = None if isinstance(bandwidth, str) else positive("bandwidth", bandwidth)
+        member = cls(embedding, kind, 1.0, degree, number("offset", offset, least=0))
+        return replace(member, bandwidth=width) if member.radial else member
+
+    @property
+    def radial(self) -> bool:
+        """Whether the kernel is a function of the squared distance ``m - s``, with a bandwidth."""
+        return self.kind not in ("linear", "polynomial")
+
+    @property
+    def definiteness(self) -> str:
+        if self.embedding in ("plucker", "geometric-mean"):
+            return "indefinite"
+        return "conditional" if self.kind == "log" else "definite"
+
+    def of(self, call: Call, x: Array) -> Array:
+        """The kernel's values, from the squared distances if it is radial, and else from s."""
+        if not self.radial:
+            return x if self.kind == "linear" else (self.offset + x) ** self.degree
+        assert self.bandwidth is not None
+        gain = min(1 / self.bandwidth / self.bandwidth, LARGEST[call.work] ** 0.25)
+        if self.kind == "rbf":
+            return tl.exp(-gain * x)
+        if self.kind == "laplace":
+            return tl.exp(-math.sqrt(gain) * root(x, cusp(call)))
+        logarithm = ops.log1p(gain * x)
+        return 0.0 - logarithm if self.kind == "log" else tl.exp(-self.degree * logarithm)
+
+    def source(
+        self, call: Call, left: Array, right: Array, *, weighted: bool = False, shares: int = 1
+    ) -> Tiles:
+        """Tiles of what `of` takes. `weighted` bases have columns of any lengths, even 0."""
+        narrow = call.may_wait and (self.bandwidth is None or self.bandwidth < 0.01)
+        exact = self.kind == "laplace" or (self.radial and narrow)
+        if self.embedding != "projection":
+            return _Determinants(call, self, left, right, exact, weighted, shares)
+        if self.radial:
+            return Chords(call, left, right, exact=exact, weighted=weighted, shares=shares)
+        return Overlap(call, left, right, shares=shares)
+
+
+class _Determinants:
+    """Tiles of ``s = |det A'B|^(2 power)``, or of ``(s(A, A) + s(B, B)) / 2 - s(A, B)``."""
+
+    def __init__(
+        self,
+        call: Call,
+        member: Member,
+        left: Array,
+        right: Array,
+        exact: bool,
+        weighted: bool,
+        shares: int,
+    ) -> None:
+        sides = [x for x in (left, right) if x is not None]
+        rank = min(x.shape[2] for x in sides)
+        self.power = {"binet-cauchy": 1.0, "plucker": 0.5}.get(member.embedding, 1 / rank)
+        self.radial, self.lengths = member.radial, []
+        if weighted:
+            with ops.scope(call.device):
+                units, lengths = zip(*map(unit_columns, sides), strict=True)
+                self.lengths = [self._length(call, x[:, 0]) for x in lengths]
+            left, right = units[0], None if right is None else units[1]
+        self.volumes = volumes(call, left, right, exact=exact, shares=shares)
+        self.pair_cost, self.item_cost = self.volumes.pair_cost + 2, self.volumes.item_cost
+
+    def _length(self, call: Call, columns: Array) -> Array:
+        """The embedded bases' lengths, from their columns'; their fourth powers stay finite."""
+        logs = 2 * self.power * tl.sum(tl.log(nonzero(columns)), axis=1)
+        full = ops.min(columns, 1)[:, 0] > 0
+        return tl.exp(tl.clip(logs, None, math.log(LARGEST[call.work]) / 4)) * full
+
+    def __call__(self, rows: slice, columns: slice) -> Array:
+        exponent = -self.power * self.volumes(rows, columns)
+        values = -ops.expm1(exponent) if self.radial else tl.exp(exponent)
+        if not self.lengths:
+            return values
+        a, b = self.lengths[0][rows, None], self.lengths[-1][None, columns]
+        return a * b * values + 0.5 * (a - b) ** 2 if self.radial else a * b * values

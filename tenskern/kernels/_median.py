@@ -1,0 +1,51 @@
+"""The median heuristic, on bases that have passed the door."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tenskern.backend._call import Call
+from tenskern.backend._ops import Array, ops
+from tenskern.grassmann._angles import cusp
+from tenskern.grassmann._measures import assemble
+from tenskern.kernels._family import Member
+
+_SAMPLE = 512
+
+
+def median_distance(
+    call: Call, member: Member, modes: Sequence[Array], *, weighted: bool = False
+) -> float:
+    """The median of ``sqrt(m - s)`` over pairs that differ, or 1 if none do.
+
+    `modes` holds one stack of bases for each factor, over which ``m - s`` is averaged.
+    """
+    count = len(modes[0])
+    if count < 2:
+        return 1.0
+    sample = np.sort(np.random.default_rng(0).permutation(count)[:_SAMPLE])
+    plain = replace(call, dtype=call.work, tracked=False)
+    radial, floor = replace(member, kind="laplace"), (4 * cusp(call)) ** 2
+    squares = []
+    for bases in modes:
+        with ops.scope(call.device):
+            chosen = ops.take(ops.detach(bases), ops.constant(sample, bases), 0)
+        source = radial.source(plain, chosen, None, weighted=weighted)
+        matrix = ops.to_numpy(assemble(plain, source, [source], chosen, None, False))
+        squares.append(matrix[np.triu_indices(len(sample), 1)])
+    informative = [x for x in squares if x.max() > floor]
+    if not informative:
+        return 1.0
+    mean = np.mean(informative, axis=0)
+    return math.sqrt(np.median(mean[mean > floor / len(informative)]))
+
+
+def settled(
+    call: Call, member: Member, modes: Sequence[Array], *, weighted: bool = False
+) -> Member:
+    """`member`, with the median bandwidth of these bases if it asked for that."""
+    if member.bandwidth is not None:
+        return member
+    return replace(member, bandwidth=median_distance(call, member, modes, weighted=weighted))
