@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,7 @@ _BOOKKEEPING = (*_FRAME, "", "index", "time", "timestamp", "label")
 def read_csv(file: Path, layout: Layout | None) -> Any:
     """(frames, joints, coordinates), after an axis of bodies if a column names them."""
     sheet = Sheet(file)
-    names = max(_headers(sheet), key=_joints_named, default=None)
-    if names is None:
-        return unflattened(file, sheet.numbers(range(sheet.width)), layout)
+    names = max(_headers(sheet), key=_joints_named, default=["unnamed"] * sheet.width)
     columns: dict[str, dict[str, int]] = {}
     for column, name in enumerate(names):
         joint, axis = _parted(name)
@@ -131,6 +130,8 @@ def _gathered(
     bodies = [""] * len(rows) if body is None else sheet.texts(body)
     order = [""] if joint is None else _ordered(sheet.file, list(dict.fromkeys(joints)), layout)
     joint_at = {name: i for i, name in enumerate(order)}
+    if others := sorted(set(joints) - set(order)):
+        warnings.warn(f"{sheet.file}: left out {others}, which the layout lacks", stacklevel=2)
     body_at = {name: i for i, name in enumerate(dict.fromkeys(bodies))}
     shape = (len(body_at), frame_span(sheet.file, frames), len(order), *rows.shape[1:])
     poses, first = np.full(shape, np.nan), min(frames)

@@ -186,7 +186,7 @@ def parse_json(file: Path) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        ended = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        ended = error.pos >= len(text.rstrip()) or not text.rstrip().endswith("}")
         raise ValueError(
             f"{file}, line {error.lineno}, column {error.colno}: not JSON ({error.msg})"
             + ("; is the file cut short?" if ended else "")

@@ -35,7 +35,7 @@ class Sheet:
         for number, text in lines:
             comment = _is_comment(text)
             cells = self._cells(number, text.lstrip("# ") if comment else text)
-            if not self._rows and (comment or _is_heading(cells)):
+            if not self._rows and (comment or _is_heading(cells, decimals="." in tail)):
                 found.append((comment, cells))
             elif not comment:
                 self.lines.append(number)
@@ -51,11 +51,9 @@ class Sheet:
         for number, row in zip(self.lines, self._rows, strict=True):
             if len(row) < self.width:
                 self._refuse_width(number, row, expected)
-        self.headings = [(row + [""] * self.width)[: self.width] for row in above]
+        self.headings = [(row + [""] * self.width)[: self.width] for row in above if named]
         if named and max(map(_filled, named)) < self.width:
             self._refuse_width(self.lines[0], self._rows[0], expected)
-        if not named:
-            self.headings = [row for row in self.headings if sum(map(bool, row)) > 2]
 
     def texts(self, column: int) -> list[str]:
         """One column's cells."""
@@ -125,12 +123,12 @@ def _filled(cells: list[str]) -> int:
     return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell), 0)
 
 
-def _is_heading(cells: list[str]) -> bool:
-    """Mostly words, or the 0, 1, 2, ... that pandas writes above columns without names."""
+def _is_heading(cells: list[str], *, decimals: bool) -> bool:
+    """Mostly words, or the 0, 1, 2, ... that pandas writes above unnamed columns of `decimals`."""
     given = [cell for cell in cells if cell.lower() not in _MISSING]
     words = sum(not is_number(re.sub(r"[\s.,]", "", cell)) for cell in given)
     counts = len(given) > 3 and given == [str(i) for i in range(len(given))]
-    return counts or (words > 0 and 2 * words >= len(given))
+    return (counts and (decimals or not cells[0])) or (words > 0 and 2 * words >= len(given))
 
 
 def _value(cell: str) -> float:

@@ -1,6 +1,7 @@
 """Text files of numbers in rows, as people really save them."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,6 @@ def _fault(text: str, separator: str | None, columns: int) -> str | None:
         return miscount(len(fields), columns)
     for field in fields:
         if not is_number(field) or not np.isfinite(float(field)):
-            hint = "; write decimals with a point" if "," in field else ""
+            hint = "; write decimals with a point" if re.search(r"\d,\d", field) else ""
             return f"{field.strip()!r} is not a finite number{hint}"
     return None

@@ -57,7 +57,8 @@ def preprocess(
 
     Returns
     -------
-    A list of finite (frames, joints, coordinates) arrays, each in its input's dtype.
+    A list of finite (frames, joints, coordinates) arrays, each in its input's dtype, or in
+    float64 for integers.
 
     Examples
     --------

@@ -79,7 +79,8 @@ def _checked(name: str, raw: Any, layout: Layout | None) -> Any:
         poses = raw
     else:
         with using_backend("numpy"):
-            poses = admit(spectral=False, **{name: raw})[1][0]
+            call, (poses,) = admit(spectral=False, **{name: raw})
+            poses = poses if poses is None else call.finish(poses)
     joints = "joints" if layout is None else len(layout.names)
     if np.ndim(poses) not in (3, 4) or joints not in ("joints", poses.shape[-2]):
         raise ValueError(

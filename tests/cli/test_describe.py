@@ -1,0 +1,161 @@
+import json
+
+import numpy as np
+import pytest
+import tensorly as tl
+from numpy.testing import assert_allclose
+
+from tenskern import descriptors
+from tenskern.cli import main
+from tenskern.skeleton import FLORENCE3D, NTU_RGBD, Layout, preprocess
+from tests.support import skeleton_files as files
+
+
+def describe(out, *arguments):
+    return main(["describe", *map(str, arguments), "-o", str(out), "--no-progress"])
+
+
+def read_back(out):
+    with np.load(out, allow_pickle=False) as saved:
+        assert saved["format_version"] == 1
+        return saved["descriptors"], saved["names"].tolist(), json.loads(saved["settings"].item())
+
+
+@pytest.fixture
+def clips(tmp_path, rng):
+    """A folder, and the two sequences in it."""
+    (folder := tmp_path / "clips").mkdir()
+    sequences = [rng.uniform(-0.4, 0.4, (frames, 15, 3)) for frames in (9, 1)]
+    for name, x in zip("ab", sequences, strict=True):
+        np.save(folder / f"{name}.npy", x)
+    return folder, sequences
+
+
+@pytest.mark.parametrize("name", ["sck", "sck+", "dck", "dck_plus"])
+def test_the_settings_reproduce_the_descriptors(tmp_path, clips, name):
+    folder, sequences = clips
+    options = ["--descriptor", name, "--layout", "florence3d", "--align", "frame"]
+    assert describe(tmp_path / "out", folder, *options, "--set", "pivot_range=-2,2") == 0
+    rows, names, settings = read_back(tmp_path / "out")
+    assert names == [str(folder / "a.npy"), str(folder / "b.npy")]
+    assert settings["descriptor"] == name.replace("+", "_plus")
+    assert settings["parameters"]["pivot_range"] == [-2, 2]
+    assert settings["parameters"].get("joints") in (None, [4, 5, 7, 8, 10, 11, 13, 14])
+    assert Layout(**settings["layout"]) == FLORENCE3D
+    prepared = preprocess(sequences, FLORENCE3D, **settings["preprocess"])
+    again = getattr(descriptors, settings["descriptor"])(prepared, **settings["parameters"])
+    assert_allclose(rows, again, atol=1e-12)
+
+
+def test_defaults_on_every_backend(be, tmp_path, clips):
+    tl.set_backend("numpy")
+    options = ["--layout", "florence3d", "--backend", be.name, "--device", be.device]
+    status = describe(tmp_path / "out.npz", clips[0], *options, "--dtype", "float32")
+    expected = descriptors.sck(preprocess(clips[1], FLORENCE3D))
+    tl.set_backend(be.name)
+    assert status == 0
+    rows = read_back(tmp_path / "out.npz")[0]
+    assert rows.dtype == np.float32
+    assert np.linalg.norm(rows - expected) < 2e-4 * np.linalg.norm(expected)
+
+
+def test_without_a_layout_coordinates_are_taken_as_they_are(tmp_path, clips):
+    out = clips[0] / "out.npz"
+    for _ in range(2):  # the second run must not read the first one's output
+        assert describe(out, clips[0]) == 0
+        assert_allclose(read_back(out)[0], descriptors.sck(clips[1]), atol=1e-12)
+
+
+def test_a_layout_file_and_named_joints(tmp_path, capsys):
+    layout = {"names": ["a", "b", "c"], "bones": [[0, 1], [1, 2]], "centre": 0}
+    (tmp_path / "layout.json").write_text(json.dumps(layout))
+    (tmp_path / "a.csv").write_text("0,0,300,0,300,400\n0,100,0,400,400,400\n")
+    options = ["--layout", tmp_path / "layout.json", "--descriptor", "dck", "--joints", "c,1"]
+    assert describe(tmp_path / "out.npz", tmp_path / "a.csv", *options) == 0
+    x = np.array([[[0, 0], [3, 0], [3, 4]], [[0, 1], [0, 4], [4, 4]]]) / 7
+    assert_allclose(
+        read_back(tmp_path / "out.npz")[0], descriptors.dck([x], joints=[2, 1]), atol=1e-9
+    )
+
+
+def test_bodies(tmp_path, rng, capsys):
+    bodies = rng.uniform(2, 3, (2, 3, 25, 3)) * np.array([2, 1])[:, None, None, None]
+    frames = [[(5, bodies[1, t]), (6, bodies[0, t])] for t in range(3)]
+    (tmp_path / "a.skeleton").write_text(files.ntu_text(frames))
+    (tmp_path / "b.skeleton").write_text(files.ntu_text([[]]))
+    each = descriptors.sck(preprocess(bodies, NTU_RGBD, scale="skeleton"))
+    for choice, expected in (("main", each[0]), ("mean", each.mean(axis=0))):
+        assert describe(tmp_path / "out.npz", tmp_path, "--bodies", choice) == 0
+        assert_allclose(read_back(tmp_path / "out.npz")[0], [expected], atol=1e-9)
+        assert capsys.readouterr().err.startswith("tenskern: warning: left out")
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "joints", "side"),
+    [
+        ("msr", 1, 20, 21),
+        ("utkinect", 10, 20, 21),
+        ("florence", 3, 15, 21),
+        ("openpose", 1, 25, 16),
+        ("kinetics", 1, 18, 16),
+    ],
+)
+def test_every_format(tmp_path, rng, kind, count, joints, side):
+    people = {t: [rng.uniform(1, 600, (joints, 3))] for t in range(3)}
+    if kind == "msr":
+        np.savetxt(tmp_path / "a01_s01_e01_skeleton3D.txt", rng.uniform(size=(40, 4)))
+    elif kind == "utkinect":
+        files.write_utkinect(tmp_path, rng, ["s01_e01"])
+    elif kind == "florence":
+        np.savetxt(tmp_path / "Florence_dataset_WorldCoordinates.txt", files.florence_rows(rng))
+    elif kind == "openpose":
+        files.write_openpose(tmp_path, people)
+    else:
+        (tmp_path / "a.json").write_text(files.kinetics_text(people))
+    for inputs in (sorted(tmp_path.iterdir()), [tmp_path]):
+        assert describe(tmp_path / "out.npz", *inputs) == 0
+        rows, names, _ = read_back(tmp_path / "out.npz")
+        assert rows.shape == (count, joints * side * (side + 1) * (side + 2) // 6)
+        assert len(set(names)) == count
+        assert (np.linalg.norm(rows, axis=1) > 1).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["absent.npy"], "absent.npy does not exist"),
+        (["--set", "gama=1"], "--set takes NAME=VALUE with one of gamma"),
+        (["--set", "gamma=high"], "gamma must be a number"),
+        (["--set", "weighted=no"], "takes true or false"),
+        (["--layout", "kinect"], "--layout takes msr-action3d"),
+        (["--layout", "ntu"], "a.npy has 15 joints, but the layout has 25"),
+        (["--centre", "frame"], "--centre frame needs --layout"),
+        (["--joints", "1,2"], "--joints is for dck"),
+        (["--descriptor", "dck", "--joints", "hand"], "--joints has no 'hand'"),
+    ],
+)
+def test_a_failure_leaves_the_old_output(tmp_path, clips, capsys, options, message):
+    (out := tmp_path / "out.npz").write_text("old")
+    assert describe(out, clips[0], *options) == 1
+    assert message in capsys.readouterr().err
+    assert out.read_text() == "old"
+    assert sorted(tmp_path.iterdir()) == [clips[0], out]
+
+
+def test_an_interrupted_write_leaves_nothing(tmp_path, clips, monkeypatch):
+    def interrupted(stream, **arrays):
+        stream.write(b"half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(np, "savez", interrupted)
+    assert describe(tmp_path / "out.npz", clips[0]) == 130
+    assert list(tmp_path.iterdir()) == [clips[0]]
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [("clips/a.npy", "one of the files to describe"), ("clips", "not a file"), ("no/a", "cannot")],
+)
+def test_bad_outputs(tmp_path, clips, capsys, out, message):
+    assert describe(tmp_path / out, clips[0]) == 1
+    assert message in capsys.readouterr().err

@@ -1,0 +1,53 @@
+import json
+
+import numpy as np
+import pytest
+
+from tenskern import skeleton
+from tenskern.skeleton import Layout
+
+SIZES = {
+    "MSR_ACTION3D": (20, "hip_centre", (4, 5)),
+    "KINECT_V1": (20, "hip_centre", (12, 16)),
+    "FLORENCE3D": (15, "torso", (9, 12)),
+    "NTU_RGBD": (25, "spine_base", (12, 16)),
+    "COCO17": (17, "nose", (11, 12)),
+    "OPENPOSE18": (18, "neck", (11, 8)),
+    "OPENPOSE25": (25, "mid_hip", (12, 9)),
+}
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_known_layouts_are_their_own_mirror_images(name):
+    layout = getattr(skeleton, name)
+    assert (len(layout.names), layout.names[layout.centre], layout.hips) == SIZES[name]
+    partner = layout.mirrored
+    assert {(partner[a], partner[b]) for a, b in layout.bones} == set(layout.bones)
+    named = {(layout.names[a], layout.names[b]) for a, b in layout.bones}
+    for chain in (("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")):
+        assert {(f"left_{a}", f"left_{b}") for a, b in (chain[:2], chain[1:])} <= named
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"), [("utkinect", skeleton.KINECT_V1), ("florence3d", skeleton.FLORENCE3D)]
+)
+def test_published_bones(real_data, name, layout):
+    published = json.loads(real_data("protocols.json").read_text())[name]
+    assert np.array_equal(layout.bones, published["bones"])
+    assert list(layout.bone_lengths) == published["bone_lengths"]
+    assert layout.hips == (published["left_hip"], published["right_hip"])
+
+
+@pytest.mark.parametrize(
+    "names", [("left_hand", "right_hand"), ("HandLeft", "HandRight"), ("Left 1", "RIGHT 1")]
+)
+def test_sides_pair_up_in_any_spelling(names):
+    layout = Layout(["bright", *names, "left_out"], [(0, 1), (0, 2), (0, 3)], 0)
+    assert layout.mirrored == (0, 2, 1, 3)
+    assert layout.hips == (1, 2)
+
+
+def test_no_sides():
+    layout = Layout(["a", "b", "c"], [(0, 1), (1, 2)], 1)
+    assert layout.mirrored == (0, 1, 2)
+    assert layout.hips is None
