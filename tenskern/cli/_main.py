@@ -3,8 +3,8 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
+import tenskern
 from tenskern.backend._ops import BACKENDS, ops, primitives, using_backend
 from tenskern.cli import _demo, _evaluate
 
@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tenskern", description="Tensor kernels on NumPy, PyTorch or CuPy."
     )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {version('tenskern')}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {tenskern.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (_demo, _evaluate):
         command.register(commands, common)
