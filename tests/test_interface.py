@@ -147,7 +147,7 @@ def test_bfloat16_and_autocast(pt, rng, operator):
 def test_emulated_gpu_work_does_not_grow_with_the_batch_or_wait(emulated, rng, operator):
     make, call = operator
     seen = []
-    for count in (2, 100, 200):  # the first call also uploads tables
+    for count in (2, 200, 300):  # the first call also uploads tables
         x = emulated.array(make(rng, count))
         emulated_cupy.counts.clear()
         with config_context(check_values=False, working_memory=2**40):
