@@ -3,7 +3,9 @@
 import os
 import time
 import tracemalloc
-from functools import cache
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from importlib import import_module
 
 import numpy as np
 import tensorly as tl
@@ -11,25 +13,31 @@ from threadpoolctl import threadpool_limits
 
 from tenskern.backend import synchronize, to_backend
 
+# asv forks a process for each measurement. Importing here spares each of them several seconds.
+for _library in ("torch", "cupy"):
+    with suppress(ImportError):
+        import_module(_library)
+
 TARGETS = ["numpy-cpu", "pytorch-cpu", "pytorch-cuda", "cupy-cuda"]
 DTYPES = ["float64", "float32"]
 
 
-class Operator:
+class Operator(ABC):
     """Times one call, and tracks its memory, on each backend and device that is present.
 
-    A subclass defines `prepare(*parameters)`, which returns the call; `self.array` moves its
-    host data to the target. The first two parameters are the target and the dtype.
+    The first two parameters are the target and the dtype; `prepare` gets any others.
     """
 
     params = [TARGETS, DTYPES]
     param_names = ["target", "dtype"]
     timeout = 600
-    number, repeat, rounds, warmup_time = 1, (2, 7, 5.0), 1, 0
+    number, repeat, rounds, warmup_time = 1, (2, 5, 2.0), 1, 0
+
+    @abstractmethod
+    def prepare(self, *parameters):
+        """The call to measure; `self.array` moves its host data to the target."""
 
     def setup(self, target, dtype, *parameters):
-        if not hasattr(self, "prepare"):
-            raise NotImplementedError
         self.backend, self.device = target.split("-")
         self.dtype = dtype
         try:
@@ -129,33 +137,26 @@ def seconds(call, repeats=1):
     return min(times)
 
 
-@cache
-def thread_settings():
-    """One BLAS thread, and all of them."""
-    return sorted({1, os.cpu_count() or 1})
-
-
 def best_seconds(baseline, repeats=1):
     """A plain implementation's time at its better BLAS thread setting."""
     times = []
-    for threads in thread_settings():
+    for threads in {1, os.cpu_count() or 1}:
         with threadpool_limits(threads):
             times.append(seconds(baseline, repeats))
     return min(times)
 
 
-class Comparison:
-    """A plain NumPy implementation beside the library's, in float64 and in one process.
-
-    A subclass defines `prepare(*parameters)`, which returns the two calls, the plain one first.
-    """
+class Comparison(ABC):
+    """A plain NumPy implementation beside the library's, in float64 and in one process."""
 
     timeout = 600
     number, repeat, rounds, warmup_time = 1, 1, 1, 0
 
+    @abstractmethod
+    def prepare(self, *parameters):
+        """Two calls that give the same result, the plain one first."""
+
     def setup(self, *parameters):
-        if not hasattr(self, "prepare"):
-            raise NotImplementedError
         tl.set_backend("numpy")
         self.baseline, self.call = self.prepare(*parameters)
 
