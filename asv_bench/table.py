@@ -7,7 +7,11 @@ from itertools import product
 from pathlib import Path
 
 RESULTS = Path(__file__).parent / ".asv" / "results"
-TITLES = {"time_call": "Time, ms", "track_working_memory": "Working memory, MB"}
+TITLES = {
+    "time_call": "Time, ms",
+    "track_working_memory": "Working memory, MB",
+    "track_error": "Worst relative error",
+}
 
 
 def measurements():
@@ -26,6 +30,8 @@ def measurements():
 
 
 def number(value):
+    if 0 < value < 0.01:
+        return f"{value:.1e}"
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 

@@ -22,6 +22,17 @@ TARGETS = ["numpy-cpu", "pytorch-cpu", "pytorch-cuda", "cupy-cuda"]
 DTYPES = ["float64", "float32"]
 
 
+def activate(target):
+    """Switch to the target's backend and return it with the device; asv skips an absent one."""
+    backend, device = target.split("-")
+    try:
+        tl.set_backend(backend)
+        to_backend([0.0], device=device)
+    except (ImportError, ValueError) as error:
+        raise NotImplementedError(f"{target} is absent") from error
+    return backend, device
+
+
 class Operator(ABC):
     """Times one call, and tracks its memory, on each backend and device that is present.
 
@@ -38,13 +49,8 @@ class Operator(ABC):
         """The call to measure; `self.array` moves its host data to the target."""
 
     def setup(self, target, dtype, *parameters):
-        self.backend, self.device = target.split("-")
+        self.backend, self.device = activate(target)
         self.dtype = dtype
-        try:
-            tl.set_backend(self.backend)
-            to_backend([0.0], device=self.device)
-        except (ImportError, ValueError) as error:
-            raise NotImplementedError(f"{target} is absent") from error
         self.call = self.prepare(*parameters)
         if self.device == "cuda":  # compiles kernels and creates the solvers' handles
             self.run()

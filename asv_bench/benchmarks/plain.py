@@ -42,10 +42,10 @@ def gaussians(values, pivots, width):
     return gain * np.exp(-np.square((values[..., None] - pivots) / width))
 
 
-def sck(sequence):
+def sck(sequence, n_pivots=5, n_time_pivots=6):
     frames, joints, _ = sequence.shape
-    clock = gaussians(np.linspace(0, 1, frames), np.linspace(0, 1, 6), 0.5)
-    places = gaussians(sequence, np.linspace(-1, 1, 5), 0.6).reshape(frames, joints, -1)
+    clock = gaussians(np.linspace(0, 1, frames), np.linspace(0, 1, n_time_pivots), 0.5)
+    places = gaussians(sequence, np.linspace(-1, 1, n_pivots), 0.6).reshape(frames, joints, -1)
     return np.hstack([pool(0.5**0.5 * np.c_[places[:, j], clock], 0.36) for j in range(joints)])
 
 
