@@ -26,6 +26,9 @@ def tuples(side: int, order: int) -> Any:
     return rows
 
 
+index_table = constant_table(tuples)
+
+
 def positions(side: int, rows: Any) -> Any:
     """Where the (order, n) index tuples `rows` stand in the simplex, once sorted."""
     order = len(rows)

@@ -139,7 +139,10 @@ class Pooling:
             basis = basis[:, :, : columns.shape[2]]  # so few vectors span no more
         rotated, rank = basis.swapaxes(1, 2) @ columns, basis.shape[2]
         core = simplex_moment(rotated, order, weights)
-        floor = _rounding(rotated[:, :1] if positive else rotated, weights, order)
+        if ops.dtype(core) == "float32":
+            floor = _rounding_by_entry(rotated, weights, order)
+        else:
+            floor = _rounding(rotated[:, :1] if positive else rotated, weights, order)
         counts = _simplex.multiplicities(core, rank, order, 1.0)
         core = self.rule.of_core(core, floor, scale, order, counts)
         return transform_simplex(core, basis, order)
@@ -182,7 +185,25 @@ def _unfolding_gram(columns: Array, weights: Any, order: int) -> Array:
 
 def _rounding(columns: Array, weights: Any, order: int) -> Array:
     """8 eps times the largest entry that the moment would have if nothing cancelled, as (n, 1)."""
+    return 8 * EPS[ops.dtype(columns)] * ops.max(_uncancelled(columns, weights, order), 1)
+
+
+def _rounding_by_entry(rotated: Array, weights: Any, order: int) -> Array:
+    """A floor for each entry of the core, where a common one would erase too much of it.
+
+    Rotating errs by eps times the largest row, and in a core entry that error is multiplied
+    only by the entry's other, larger rows.
+    """
+    rows = _uncancelled(rotated, weights, order) ** (1 / order)
+    floor = 8 * EPS[ops.dtype(rotated)] * ops.max(rows, 1)
+    for index in _simplex.index_table(rows, rows.shape[1], order)[:-1]:
+        floor = floor * ops.take(rows, index, 1)
+    return floor
+
+
+def _uncancelled(columns: Array, weights: Any, order: int) -> Array:
+    """The (n, d) diagonal of the moment of the features' magnitudes."""
     sizes = tl.abs(ops.detach(columns)) ** order
     if weights is not None:
         sizes = sizes * (weights if isinstance(weights, float) else ops.detach(weights))
-    return 8 * EPS[ops.dtype(columns)] * ops.max(ops.sum(sizes, 2), 1)[:, :, 0]
+    return tl.sum(sizes, axis=2)

@@ -46,6 +46,12 @@ def test_agrees_with_the_svd_route_on_real_sequences(be, msr, side):
     assert worst_error(actual, sample, **SIDES[side]) < 2e-4
 
 
+def test_float32_throughout_is_within_a_few_percent(be, smooth):
+    with config_context(precision="single"):
+        actual = be.numpy(sck(be.arrays(smooth, "float32")), "float32")
+    assert worst_error(actual, smooth) < 0.04
+
+
 @pytest.mark.parametrize("coordinates", [2, 3])
 @pytest.mark.parametrize("order", [2, 3, 4])
 def test_orders_dimensions_and_unequal_lengths(be, rng, coordinates, order):
