@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import tensorly as tl
 
 from tenskern.algebra import _simplex
-from tenskern.algebra._eigen import ONE_SHIFT, graded_eigenvectors, gram
+from tenskern.algebra._eigen import ONE_SHIFT, graded_eigenvectors, gram, track_eigenvectors
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import transform, transform_simplex
-from tenskern.algebra._singular import track_axes
 from tenskern.backend._call import EPS, Call
 from tenskern.backend._ops import Array, constant_table, ops
 from tenskern.backend._values import nonzero, peak
@@ -21,6 +21,7 @@ from tenskern.epn._tepn import normalize_tensors
 # One eigendecomposition of a Gram matrix scrambles singular values under sqrt(eps), which the
 # power raises to eps^(gamma / 2) at worst: from this exponent on, under 1e-6 in float64.
 _MILD = 0.8
+_CACHED_NUMBERS = 2**17
 
 
 def normalize_dense(call: Call, rule: Normalization, x: Array) -> Array:
@@ -39,38 +40,60 @@ def normalize_dense(call: Call, rule: Normalization, x: Array) -> Array:
     return rule.rescaled(result, scale.reshape(-1, 1)).reshape(x.shape)
 
 
-def normalize_simplices(pooling: Pooling, simplex: Array, side: int) -> Array:
-    """What `pooling` makes of moments, given as (n, size) simplices rather than as features."""
+def normalize_simplices(pooling: Pooling, simplex: Array, side: int, *, bounded: bool) -> Array:
+    """What `pooling` makes of moments, given as (n, size) simplices rather than as features.
+
+    `bounded` promises that their entries are near 1, which saves scaling them.
+    """
     rule, order, scale = pooling.rule, pooling.rule.order, None
     if (rule.function, rule.gamma) != ("power", 1):
-        scale = nonzero(peak(simplex, 1))
-        simplex = simplex / scale
+        if not bounded:
+            scale = nonzero(peak(simplex, 1))
+            simplex = simplex / scale
         if pooling.method == "tepn" and order != 2:
             simplex = _through_core(rule, simplex, side, scale)
         else:
             eps, dense = EPS[ops.dtype(simplex)], _simplex.expand(simplex, side, order)
-            dense = normalize_slices(rule, dense, max(8, side) * eps, scale, 1, 8 * eps + 0 * scale)
-            simplex = _simplex.cut(
-                dense if pooling.method == "sepn-cut" else _simplex.average(dense)
-            )
+            floor = 8 * eps * peak(simplex, 1)
+            dense = normalize_slices(rule, dense, max(8, side) * eps, scale, 1, floor)
+            cut = pooling.method == "sepn-cut"
+            simplex = _simplex.cut(dense if cut else _simplex.average(dense))
     simplex = rule.rescaled(simplex, scale)
     return _simplex.weigh(simplex, side, order) if pooling.weighted else simplex
 
 
 def _through_core(rule: Normalization, simplex: Array, side: int, scale: Array) -> Array:
     order = rule.order
-    # The unfolding's distinct columns, weighted so that its Gram matrix stays the same.
-    rows = ops.take(simplex, _distinct_columns(simplex, side, order), 1)
-    rows = rows.reshape(len(simplex), side, -1)
-    if order > 1:
-        rows = _simplex.weigh(rows, side, order - 1)
-    _, basis = ops.eigh(gram(ops.detach(rows)))
-    basis = basis @ graded_eigenvectors(gram(basis.swapaxes(1, 2) @ ops.detach(rows)), ONE_SHIFT)
-    basis = track_axes(basis, rows)
-    core = transform_simplex(simplex, basis.swapaxes(1, 2), order)
+    basis = _axes(simplex, side, order)
+    core = _turned(simplex, ops.contiguous(basis.swapaxes(1, 2)), order)
     floor = 8 * EPS[ops.dtype(core)] * peak(core, 1)
     core = rule.of_core(core, floor, scale, 1, _simplex.multiplicities(core, side, order, 1.0))
-    return transform_simplex(core, basis, order)
+    return _turned(core, basis, order)
+
+
+def _axes(simplex: Array, side: int, order: int) -> Array:
+    """The one HOSVD factor, from the distinct columns of the unfolding."""
+    rows = ops.take(simplex, _distinct_columns(simplex, side, order), 1)
+    rows = rows.reshape(len(simplex), side, -1)
+    counts = _simplex.multiplicities(rows, side, order - 1, 1.0) if order > 1 else 1.0
+
+    def unfolding_gram(basis: Array, columns: Array) -> Array:
+        rotated = basis.swapaxes(1, 2) @ columns
+        return (rotated * counts) @ rotated.swapaxes(1, 2)
+
+    plain = ops.detach(rows)
+    _, basis = ops.eigh(gram(plain))  # a basis in which the rows fall in size
+    basis = basis @ graded_eigenvectors(unfolding_gram(basis, plain), ONE_SHIFT)
+    return track_eigenvectors(basis, unfolding_gram(basis, rows)) if ops.tracks(rows) else basis
+
+
+def _turned(simplex: Array, matrix: Array, order: int) -> Array:
+    """`transform_simplex`; on a CPU, of as many tensors at a time as a core's cache holds."""
+    size = max(1, _CACHED_NUMBERS // matrix.shape[1] ** order)
+    if len(simplex) <= size or ops.is_gpu(ops.device(simplex)):
+        return transform_simplex(simplex, matrix, order)
+    pieces = zip(ops.split(simplex, size), ops.split(matrix, size), strict=True)
+    return tl.concatenate([transform_simplex(*piece, order) for piece in pieces], axis=0)
 
 
 @constant_table

@@ -109,7 +109,7 @@ entry_gamma, weighted, progress
 
         def describe_joints(some: Array) -> Array:
             simplex = _joined_moment(inputs.features(some, streams), clock, windows.side)
-            return normalize_simplices(pooling, simplex, side)
+            return normalize_simplices(pooling, simplex, side, bounded=not streams)
 
         (blocks,) = map_batch(  # one chunk, unless a single sequence exceeds the budget
             replace(call, dtype=call.work),

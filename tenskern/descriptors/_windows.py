@@ -15,7 +15,7 @@ from tenskern.backend._options import number, whole
 from tenskern.backend._schedule import even_slices
 from tenskern.descriptors._pivots import Pivots
 
-_BLOCK_NUMBERS = 2**18
+_BLOCK_NUMBERS = 2**20
 _LONGEST_CACHED = 512
 
 
@@ -96,7 +96,7 @@ def _moments(windows: Windows, frames: int, order: int) -> list[Any]:
     total = (lengths * window_starts(0, frames, lengths, windows.stride)[2]).sum()
 
     blocks = []
-    most = _BLOCK_NUMBERS // moment_cost(windows.side, order, len(offset))
+    most = _BLOCK_NUMBERS // moment_cost(windows.side, max(1, order - 1), len(offset))
     for some in even_slices(frames, most):
         starts = np.arange(some.start, some.stop)[:, None] - offset
         present, start, _ = window_starts(starts, frames, length, windows.stride)
@@ -109,8 +109,14 @@ def _moments(windows: Windows, frames: int, order: int) -> list[Any]:
         ]
         columns, shares = np.concatenate(features, axis=1), present[:, None, :] / total
         with using_backend("numpy"):
-            *lower, top = [simplex_moment(columns, k, shares) for k in range(1, order + 1)]
-        blocks.append([shares.sum(axis=2), *lower, top.sum(axis=0)])
+            lower = [simplex_moment(columns, k, shares) for k in range(1, order)]
+            top = (
+                simplex_moment(
+                    np.ascontiguousarray(columns.swapaxes(0, 1)[:, present])[None], order
+                )[0]
+                / total
+            )
+        blocks.append([shares.sum(axis=2), *lower, top])
     *lower, top = zip(*blocks, strict=True)
     return [*map(np.concatenate, lower), sum(top)]
 
