@@ -1,3 +1,50 @@
-"""scikit-learn estimators. They compute on any backend, and hold and return NumPy arrays."""
+"""scikit-learn estimators. They compute on any backend, and hold and return NumPy arrays.
 
-__all__: list[str] = []
+`X` is whatever the kernel takes: (n, d, p) bases, (n, *shape) tensors, `ModeSubspaces`, or a
+list. These parameters mean the same in every estimator:
+
+kernel
+    A callable ``k(X, Y)`` that returns a Gram matrix; an embedding of `grassmann_kernel`
+    ("projection", "binet-cauchy", "plucker", "geometric-mean"); a tensor kernel ("sum-product",
+    "sum", "product", "dusk"); or "precomputed", with which `fit` takes ``k(train, train)`` and
+    the other methods ``k(X, train)``.
+kernel_params
+    The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``. A median bandwidth
+    is measured on the training set, and fixed in the fitted `kernel_`.
+repair
+    What to do where the kernel is less definite than the estimator needs. None warns. "clip"
+    and "flip" repair the Gram matrix as `repair_gram` does, and the rows of new items with it.
+backend, device
+    Where the kernels and the geometry are computed: by default on the active backend, and on
+    the device that `X` is on. Name the backend when using ``n_jobs``, since worker processes
+    start on NumPy. The solvers run on the host.
+"""
+
+from tenskern.learn._features import KernelPCA, Nystroem
+from tenskern.learn._ggda import GGDA
+from tenskern.learn._kmeans import IntrinsicKMeans, KernelKMeans
+from tenskern.learn._lsh import KernelLSH
+from tenskern.learn._means import NearestMean
+from tenskern.learn._multilinear import MultilinearPCA
+from tenskern.learn._neighbors import NeighborsClassifier
+from tenskern.learn._sparse import KernelSparseCoder, SparseCodingClassifier
+from tenskern.learn._subspaces import ImageSetSubspaces, TangentSpace, TensorSubspaces
+from tenskern.learn._svm import KernelSVC
+
+__all__ = [
+    "GGDA",
+    "ImageSetSubspaces",
+    "IntrinsicKMeans",
+    "KernelKMeans",
+    "KernelLSH",
+    "KernelPCA",
+    "KernelSVC",
+    "KernelSparseCoder",
+    "MultilinearPCA",
+    "NearestMean",
+    "NeighborsClassifier",
+    "Nystroem",
+    "SparseCodingClassifier",
+    "TangentSpace",
+    "TensorSubspaces",
+]

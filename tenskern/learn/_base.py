@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorly as tl
 from sklearn.base import BaseEstimator
+from tensorly.cp_tensor import CPTensor
 
 from tenskern.backend._call import library_of, survey
 from tenskern.backend._collection import listed
@@ -61,6 +62,9 @@ def to_host(x: Any) -> Any:
     x = listed(x)
     if isinstance(x, ModeSubspaces):
         return replace(x, bases=tuple(map(to_host, x.bases)))
+    if isinstance(x, CPTensor):
+        with using_backend("numpy"):
+            return CPTensor((to_host(x.weights), to_host(x.factors)))
     if isinstance(x, list | tuple):
         return [to_host(item) for item in x]
     return x if library_of(x) in (None, "numpy") else to_numpy(x)
@@ -68,6 +72,7 @@ def to_host(x: Any) -> Any:
 
 def _first_device_array(x: Any) -> Any:
     x = x.bases if isinstance(x, ModeSubspaces) else listed(x)
+    x = x.factors if isinstance(x, CPTensor) else x
     if isinstance(x, list | tuple):
         return _first_device_array(x[0]) if x else None
     return None if library_of(x) in (None, "numpy") else x
@@ -79,6 +84,8 @@ def _moved(x: Any, device: Device) -> Any:
         return x
     if isinstance(x, ModeSubspaces):
         return replace(x, bases=tuple(_moved(basis, device) for basis in x.bases))
+    if isinstance(x, CPTensor):
+        return CPTensor((_moved(x.weights, device), _moved(x.factors, device)))
     if isinstance(x, list | tuple):
         if not _joinable(x):
             return [_moved(item, device) for item in x]

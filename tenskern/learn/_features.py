@@ -1,0 +1,212 @@
+"""Explicit features of a kernel: Nyström's, and its principal components."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn import decomposition
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+
+from tenskern.backend._ops import Array
+from tenskern.backend._options import choice, whole
+from tenskern.kernels._nystrom import soft_kmeans, subset
+from tenskern.learn._base import Place, to_host
+from tenskern.learn._items import stacked
+from tenskern.learn._kernel import KernelEstimator, whitener
+
+
+class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
+    """The features ``Z = k(X, pivots) k(pivots, pivots)^(-1/2)``, whose products approximate k.
+
+    With every training item a pivot, ``Z Z'`` is the Gram matrix.
+
+    Parameters
+    ----------
+    kernel, kernel_params, repair, backend, device
+        See `tenskern.learn`. The kernel must be definite.
+    n_components
+        How many pivots to find.
+    pivots
+        "random" training items, the centres of "soft-kmeans", or the pivots themselves: items
+        like those of `X`, or the indices of training items.
+    center
+        Subtract the training set's mean feature.
+    temperature
+        As for `tenskern.kernels.soft_kmeans`.
+    random_state
+
+    Attributes
+    ----------
+    components_
+        The pivots; None for a precomputed kernel.
+    component_indices_
+        Their places in the training set; None if they are not training items.
+    normalization_ : (pivots, pivots)
+    mean_ : (pivots,)
+
+    Examples
+    --------
+    >>> from tenskern.kernels import grassmann_kernel
+    >>> lines = [[[1], [0]], [[0.6], [0.8]]]
+    >>> features = Nystroem(grassmann_kernel, 2).fit_transform(lines)
+    >>> (features @ features.T).round(6)
+    array([[1.  , 0.36],
+           [0.36, 1.  ]])
+    """
+
+    _needs = "definite"
+
+    def __init__(
+        self,
+        kernel: Any = "projection",
+        n_components: int = 100,
+        *,
+        kernel_params: dict[str, Any] | None = None,
+        pivots: Any = "random",
+        center: bool = False,
+        temperature: float | None = None,
+        repair: str | None = None,
+        random_state: Any = None,
+        backend: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
+        self.n_components, self.pivots, self.center = n_components, pivots, center
+        self.temperature, self.random_state = temperature, random_state
+        self.backend, self.device = backend, device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the pivots."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """`fit`, and the features of the same items."""
+        features = self._fit(X)
+        return self.transform(X) if features is None else features
+
+    def transform(self, X: Any) -> Array:
+        """The (n, pivots) features."""
+        return self._map_rows(X, self._features)
+
+    def _features(self, rows: Array) -> Array:
+        return (rows @ self.normalization_ - self.mean_).astype(rows.dtype, copy=False)
+
+    def _fit(self, X: Any) -> Array:
+        """Returns the training features if it had to compute them."""
+        with self._placement(X) as place:
+            items = self._bind(self._validate(X, reset=True), place, prepare=False)
+            self.components_, self.component_indices_ = self._choose(items, place)
+            if self._precomputed:
+                source, chosen = items, self.component_indices_
+            else:
+                source, chosen = self._prepared(self.components_, place), None
+            self._keep(source, chosen)
+            self.normalization_ = whitener(self._vetted(self._gram(source, place, chosen)))
+            self._n_features_out, self.mean_ = self._width, np.zeros(self._width)
+            if not self.center:
+                return None
+            features = self._map_items(items, place, self._features)
+        self.mean_ = features.mean(axis=0, dtype=float)
+        return (features - self.mean_).astype(features.dtype, copy=False)
+
+    def _choose(self, items: Any, place: Place) -> tuple[Any, Any]:
+        """The pivots, and their indices."""
+        if isinstance(self.pivots, str):
+            choice("pivots (if not the pivots themselves)", self.pivots, ("random", "soft-kmeans"))
+            count, random = self._count(len(items)), check_random_state(self.random_state)
+            if self.pivots == "random":
+                given = np.sort(random.permutation(len(items))[:count])
+            elif not self._precomputed:
+                options = {"temperature": self.temperature, "seed": random.randint(2**31 - 1)}
+                return to_host(soft_kmeans(place(items), count, **options)[0]), None
+            else:
+                given = None
+        else:
+            given = stacked("pivots", to_host(self.pivots))
+        if isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind in "iu":
+            if not (len(given) and given.min() >= 0 and given.max() < len(items)):
+                raise ValueError(f"the indices in pivots must be from 0 to {len(items) - 1}")
+            return None if self._precomputed else subset(items, given), given.copy()
+        if self._precomputed:
+            raise ValueError('with kernel="precomputed", pivots must be "random" or indices')
+        if not hasattr(given, "__len__"):
+            raise TypeError(f"pivots must hold items, got {given!r}; a count is n_components")
+        return given, None
+
+    def _count(self, items: int) -> int:
+        count = whole("n_components", self.n_components)
+        if count > items:
+            message = f"n_components is {count}, but X has {items} items; using {items} pivots"
+            warnings.warn(message, UserWarning, stacklevel=5)
+        return min(count, items)
+
+
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
+    """The leading principal components in a kernel's feature space, by scikit-learn's solver.
+
+    Parameters
+    ----------
+    kernel, kernel_params, repair, backend, device
+        See `tenskern.learn`. The kernel must be conditionally definite at least.
+    n_components
+        None keeps all whose variance is not zero.
+    random_state
+        For the iterative eigensolver, which finds few components of many items.
+
+    Attributes
+    ----------
+    eigenvalues_ : (components,)
+        Of the centred Gram matrix, largest first.
+
+    Examples
+    --------
+    >>> from tenskern.grassmann import subspace
+    >>> X = subspace(np.random.default_rng(0).normal(size=(10, 6, 2)), 2)
+    >>> KernelPCA(n_components=3).fit_transform(X).shape
+    (10, 3)
+    """
+
+    def __init__(
+        self,
+        kernel: Any = "projection",
+        n_components: int | None = None,
+        *,
+        kernel_params: dict[str, Any] | None = None,
+        repair: str | None = None,
+        random_state: Any = 0,
+        backend: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
+        self.n_components, self.random_state = n_components, random_state
+        self.backend, self.device = backend, device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components."""
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """`fit`, and the coordinates of the same items."""
+        count = None if self.n_components is None else whole("n_components", self.n_components)
+        with self._placement(X) as place:
+            gram = self._fit_gram(self._validate(X, reset=True), place, fallback="clip")
+        options = {"kernel": "precomputed", "random_state": self.random_state}
+        solver = decomposition.KernelPCA(count, **options).fit(gram)
+        # The solver takes the matrix for data, and would keep it. These are all that is needed.
+        values = solver.eigenvalues_.astype(float)
+        real = values > len(gram) * np.finfo(gram.dtype).eps * np.abs(gram).max()
+        axes = solver.eigenvectors_ * real / np.sqrt(np.where(real, values, 1))
+        kept = real if count is None else slice(None)
+        self.eigenvalues_, self._axes = (values * real)[kept], (axes - axes.mean(axis=0))[:, kept]
+        self._origin, self._n_features_out = gram.mean(axis=0, dtype=float), self._axes.shape[1]
+        return self._coordinates(gram)
+
+    def transform(self, X: Any) -> Array:
+        """The (n, components) coordinates."""
+        return self._map_rows(X, self._coordinates)
+
+    def _coordinates(self, rows: Array) -> Array:
+        return ((rows - self._origin) @ self._axes).astype(rows.dtype, copy=False)

@@ -1,0 +1,117 @@
+"""The estimators' door: scikit-learn's validation, widened to bases, tensors and ragged lists."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d, gen_batches
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from tenskern.backend._call import survey
+from tenskern.backend._ops import Array, using_backend
+from tenskern.backend._schedule import working_numbers
+from tenskern.backend._values import check_finite
+from tenskern.grassmann import ModeSubspaces
+from tenskern.learn._base import BackendEstimator, to_host
+
+_FLOATS = (np.float64, np.float32)
+
+
+class ItemsEstimator(BackendEstimator):
+    """An estimator whose samples may be matrices, tensors or subspaces."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.input_tags.two_d_array = self._takes_rows()
+        if tags.transformer_tags is not None:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _takes_rows(self) -> bool:
+        """Whether a two-dimensional `X` is meaningful."""
+        return False
+
+    def _validate(self, X: Any, *, reset: bool) -> Any:
+        """`X` on the host: one array, `ModeSubspaces`, or a list of items that do not stack."""
+        table = isinstance(X, np.ndarray) and X.ndim == 2  # even of objects, unlike a ragged list
+        items = X if table else stacked("X", to_host(X))
+        axes = None if isinstance(items, list | ModeSubspaces) else len(_shape(items))
+        if reset:
+            self._input_ndim = axes
+            for name in ("n_features_in_", "feature_names_in_"):
+                self.__dict__.pop(name, None)
+        elif (
+            axes
+            and (fitted := getattr(self, "_input_ndim", None))
+            and fitted > 2
+            and axes != fitted
+        ):
+            raise ValueError(
+                f"X has shape {_shape(items)}, but {type(self).__name__} was fitted on "
+                f"{fitted} axes, the first counting the items; pass a single item as X[None]"
+            )
+        if axes is None:
+            return items
+        if axes <= 2:
+            return validate_data(self, items, reset=reset, dtype=_FLOATS)
+        items = check_array(
+            items, dtype=(*_FLOATS, np.float16), allow_nd=True, ensure_all_finite=False
+        )
+        with using_backend("numpy"):
+            check_finite("X", items)
+        if reset:
+            self.n_features_in_ = items.shape[1]
+        return items
+
+    def _encode(self, y: Any, count: int) -> Array:
+        """Set `classes_`, and return each item's place in it."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        y = column_or_1d(to_host(y), warn=True)
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
+        if len(y) != count:
+            raise ValueError(f"X holds {count} items but y {len(y)} labels; give one for each")
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        return codes
+
+
+def in_batches(function: Callable[[Any], Array], items: Any, cost: int) -> Array:
+    """`function` of as many items at a time as fit the working memory, at `cost` numbers each."""
+    with using_backend("numpy"):
+        size = max(1, working_numbers(survey([])) // max(cost, 1))
+    if len(items) <= size:
+        return function(items)
+    return np.concatenate([function(items[part]) for part in gen_batches(len(items), size)])
+
+
+def at_most(name: str, value: int, count: int) -> int:
+    """`value`, if there are that many items."""
+    if value > count:
+        raise ValueError(f"{name} is {value}, but X has only n_samples={count}; lower {name}")
+    return value
+
+
+def _shape(x: Any) -> tuple[int, ...]:
+    return tuple(x.shape) if hasattr(x, "shape") else np.asarray(x).shape
+
+
+def stacked(name: str, x: Any) -> Any:
+    """A list as one array or `ModeSubspaces` where it can be. Splitters hand on lists."""
+    if isinstance(x, ModeSubspaces | list) and not len(x):
+        raise ValueError(f"{name} is empty; pass at least one item")
+    if not isinstance(x, list):
+        return x
+    if all(isinstance(item, ModeSubspaces) for item in x):
+        modes = zip(*(item.bases for item in x), strict=True)
+        return ModeSubspaces(tuple(np.stack(bases) for bases in modes))
+    if not all(isinstance(item, np.ndarray | np.number | list | int | float) for item in x):
+        return x
+    try:
+        return np.array(x)
+    except ValueError:  # the items differ in shape
+        return x

@@ -1,0 +1,252 @@
+"""What the kernel machines share: their kernel, its Gram matrices, and the check of those."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from sklearn.utils.validation import check_is_fitted
+from tensorly.cp_tensor import CPTensor
+
+from tenskern.backend._ops import Array, using_backend
+from tenskern.backend._options import choice
+from tenskern.backend._values import check_finite, checking
+from tenskern.grassmann import mode_subspaces
+from tenskern.kernels._dusk import cp_factors, dusk_kernel
+from tenskern.kernels._family import EMBEDDINGS
+from tenskern.kernels._grassmann import grassmann_kernel
+from tenskern.kernels._nystrom import CURE, describe, own_gram, subset
+from tenskern.kernels._properties import definiteness, median_bandwidth
+from tenskern.kernels._repair import (
+    admit_gram,
+    centered,
+    check_gram,
+    inverse_root,
+    repair_slopes,
+    slack,
+)
+from tenskern.kernels._tensor import product_kernel, sum_kernel, sum_product_kernel
+from tenskern.learn._base import Place, to_host
+from tenskern.learn._items import ItemsEstimator, in_batches
+
+_ON_MODES = {"sum-product": sum_product_kernel, "sum": sum_kernel, "product": product_kernel}
+_NAMED: dict[str, Any] = {
+    **{name: partial(grassmann_kernel, embedding=name) for name in EMBEDDINGS},
+    **_ON_MODES,
+    "dusk": dusk_kernel,
+}
+_OWN = (grassmann_kernel, dusk_kernel, *_ON_MODES.values())
+_ENOUGH = {"definite": ("definite",), "conditional": ("definite", "conditional")}
+_WORDS = {"conditional": "only conditionally definite", "indefinite": "indefinite"}
+# The check of a matrix takes cubic time, so beyond this many items it looks at a sample.
+_CHECKED = 2000
+
+
+class KernelEstimator(ItemsEstimator):
+    """An estimator whose ``__init__`` stores `kernel` and `kernel_params`.
+
+    One that `_needs` a "definite" or a "conditional" kernel stores `repair` too. With
+    "precomputed", the items are the rows of the Gram matrix.
+    """
+
+    kernel: Any
+    kernel_params: dict[str, Any] | None
+    repair: str | None
+    _needs: str | None = "conditional"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self._precomputed
+        tags.input_tags.three_d_array = not self._precomputed
+        return tags
+
+    @property
+    def _precomputed(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def _takes_rows(self) -> bool:
+        function = getattr(self.kernel, "func", self.kernel)
+        return self._precomputed or (callable(function) and function not in _OWN)
+
+    def _uses_kernel(self) -> bool:
+        """For the estimators that take a metric unless they are given a kernel."""
+        if self.kernel is None and self.kernel_params:
+            raise ValueError("kernel_params was given without a kernel; name one in kernel=")
+        return self.kernel is not None
+
+    def _bind(self, items: Any, place: Place, *, prepare: bool = True) -> Any:
+        """Set `kernel_`, with a median bandwidth fixed for good, and return the items."""
+        if self._needs and self.repair is not None:
+            choice("repair", self.repair, ("clip", "flip"))
+        self._correction = self._columns = self.X_fit_ = None
+        if not callable(self.kernel):
+            choice("kernel (if not a callable)", self.kernel, [*_NAMED, "precomputed"])
+        if not isinstance(self.kernel_params, dict | None):
+            raise TypeError(f"kernel_params must be a dict or None, got {self.kernel_params!r}")
+        if self._precomputed:
+            if not isinstance(items, np.ndarray) or items.shape != (len(items),) * 2:
+                raise ValueError(
+                    'with kernel="precomputed", fit takes the square Gram matrix k(X, X); '
+                    f"got {getattr(items, 'shape', type(items).__name__)}"
+                )
+            self.kernel_: Any = "precomputed"
+            return items
+        kernel = self.kernel if callable(self.kernel) else _NAMED[self.kernel]
+        self.kernel_ = partial(kernel, **self.kernel_params) if self.kernel_params else kernel
+        items = self._prepared(items, place) if prepare else items
+        function, options = _parts(self.kernel_)
+        width = options.get("bandwidth")
+        if isinstance(width, str) and width == "median" and function in _OWN:
+            width = median_bandwidth(place(items), self.kernel_)
+            self.kernel_ = partial(self.kernel_, bandwidth=width)
+        return items
+
+    def _prepared(self, items: Any, place: Place) -> Any:
+        """Tensors as the factors that the kernel compares, so that they are found only once."""
+        function, options = _parts(self.kernel_)
+        if not isinstance(items, np.ndarray) or items.ndim < 3 or options.get("rank") is None:
+            return items
+        if function in _ON_MODES.values():
+            settings = {"order": items.ndim - 1, "deficient": options.get("deficient", "raise")}
+            return to_host(mode_subspaces(place(items), options["rank"], **settings))
+        if function is not dusk_kernel:
+            return items
+        names = options.keys() & {"rank", "max_iter", "tol", "progress"}
+        call, (modes,) = cp_factors(place(items), **{name: options[name] for name in names})
+        factors = [to_host(call.finish(mode)) for mode in modes]
+        with using_backend("numpy"):
+            return [CPTensor((None, list(item))) for item in zip(*factors, strict=True)]
+
+    def _gram(self, items: Any, place: Place, chosen: Any = None) -> Array:
+        """The Gram matrix of the items, or of the `chosen` ones."""
+        if not self._precomputed:
+            items = items if chosen is None else subset(items, chosen)
+            gram = _checked(own_gram(self.kernel_, place(items)), len(items), len(items))
+            if _parts(self.kernel_)[0] in _OWN:
+                return gram
+        else:
+            gram = items if chosen is None else items[np.ix_(chosen, chosen)]
+        with using_backend("numpy"):
+            return admit_gram("X" if self._precomputed else "kernel(X, X)", gram)[1]
+
+    def _keep(self, items: Any, chosen: Any = None) -> None:
+        """Remember the items, or the `chosen` ones, as those that new items are compared with."""
+        self._width = len(items if chosen is None else chosen)
+        if self._precomputed:
+            self._columns = chosen
+        else:
+            self.X_fit_ = subset(items, np.arange(len(items)) if chosen is None else chosen)
+
+    def _fit_gram(self, items: Any, place: Place, *, fallback: str | None = None) -> Array:
+        """The vetted Gram matrix of all the items, which are kept."""
+        items = self._bind(items, place)
+        self._keep(items)
+        return self._vetted(self._gram(items, place), fallback=fallback)
+
+    def _vetted(self, gram: Array, *, fallback: str | None = None) -> Array:
+        """`gram`, repaired if that was asked for and is needed; otherwise a flaw is a warning.
+
+        An estimator that cannot go on with the flaw names a `fallback` repair.
+        """
+        if self._needs is None:
+            return gram
+        declared = "unknown" if self._precomputed else _declared(self.kernel_)
+        if declared in _ENOUGH[self._needs]:
+            return gram
+        if self.repair is None:
+            if declared != "unknown":
+                self._warn(f"is {_WORDS[declared]}")
+            elif checking() and (flaw := _flaw(_sample(gram), self._needs)):
+                self._warn(flaw)
+        method = self.repair or fallback
+        if method is None or not _flaw(gram, self._needs):
+            return gram
+        values, vectors = linalg.eigh(gram.astype(float))
+        with using_backend("numpy"):
+            slopes = repair_slopes(values, method)
+        self._correction = vectors * slopes @ vectors.T  # takes k(x) to the repaired kernel's
+        return (vectors * (values * slopes) @ vectors.T).astype(gram.dtype)
+
+    def _warn(self, flaw: str) -> None:
+        name = "precomputed kernel" if self._precomputed else f"kernel {describe(self.kernel_)}"
+        needs = "definite" if self._needs == "definite" else "definite or conditionally definite"
+        message = f"{type(self).__name__} needs a {needs} kernel, but the {name} {flaw}; {CURE}"
+        warnings.warn(message, UserWarning, stacklevel=4)
+
+    def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        """`function` of the kernel between `X` and the kept items, a batch of rows at a time."""
+        check_is_fitted(self)
+        with self._placement(X) as place:
+            return self._map_items(self._validate(X, reset=False), place, function)
+
+    def _map_items(self, items: Any, place: Place, function: Callable[[Array], Array]) -> Array:
+        kept = place(self.X_fit_)
+
+        def compute(batch: Any) -> Array:
+            if not self._precomputed:
+                rows = _checked(self.kernel_(place(batch), kept), len(batch), self._width)
+            elif not isinstance(batch, np.ndarray):
+                raise ValueError('with kernel="precomputed", X must be the matrix k(X, X_train)')
+            else:
+                rows = batch if self._columns is None else batch[:, self._columns]
+            if self._correction is not None:
+                rows = (rows @ self._correction).astype(rows.dtype)
+            return function(rows)
+
+        return in_batches(compute, items, 4 * self._width)
+
+
+def whitener(gram: Array) -> Array:
+    """``gram^(-1/2)`` in float64, on the eigenvalues that stand above rounding."""
+    with using_backend("numpy"):
+        call, gram, _, _ = admit_gram("the Gram matrix", gram)
+        return inverse_root(call, gram.astype(float), "clip")[0]
+
+
+def _parts(kernel: Any) -> tuple[Any, dict[str, Any]]:
+    return (kernel.func, kernel.keywords) if isinstance(kernel, partial) else (kernel, {})
+
+
+def _declared(kernel: Any) -> str:
+    return "definite" if _parts(kernel)[0] is dusk_kernel else definiteness(kernel)
+
+
+def _checked(result: Any, rows: int, columns: int) -> Array:
+    matrix = np.asarray(to_host(result))
+    if matrix.shape != (rows, columns):
+        raise ValueError(
+            f"the kernel gave shape {matrix.shape} for {rows} items against {columns}; it must "
+            "take two collections and return their Gram matrix"
+        )
+    if matrix.dtype != np.float32:
+        matrix = matrix.astype(np.float32 if matrix.dtype == np.float16 else float, copy=False)
+    with using_backend("numpy"):
+        check_finite("kernel(X, Y)", matrix)
+    return matrix
+
+
+def _sample(gram: Array) -> Array:
+    if len(gram) <= _CHECKED:
+        return gram
+    chosen = np.random.default_rng(0).choice(len(gram), _CHECKED, replace=False)
+    return gram[np.ix_(chosen, chosen)]
+
+
+def _flaw(gram: Array, needs: str) -> str | None:
+    """What keeps this matrix from being what is needed, in words."""
+    with using_backend("numpy"):
+        call = admit_gram("the Gram matrix", gram[:1, :1])[0]
+        trial = gram.astype(float) if needs == "definite" else centered(gram.astype(float))
+        trial[np.diag_indices(len(gram))] += slack(call) * np.abs(trial.diagonal()).max()
+        try:  # a Cholesky factor proves it, at a fraction of the cost of the eigenvalues
+            linalg.cholesky(trial.T, overwrite_a=True, check_finite=False)
+        except linalg.LinAlgError:
+            report = check_gram(gram)
+            if report.definiteness not in _ENOUGH[needs]:
+                return (
+                    f"is {_WORDS[report.definiteness]} on this data, with eigenvalues from "
+                    f"{report.smallest:.4g} to {report.largest:.4g}"
+                )
+    return None

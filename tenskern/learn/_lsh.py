@@ -1,0 +1,139 @@
+"""Kernelised locality-sensitive hashing."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.preprocessing import KernelCenterer
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from tenskern.backend._ops import Array
+from tenskern.backend._options import whole
+from tenskern.learn._items import at_most, in_batches
+from tenskern.learn._kernel import KernelEstimator, whitener
+
+
+class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
+    """Hash keys whose Hamming distance follows the angle in feature space (Kulis and Grauman).
+
+    K is the centred Gram matrix of some anchors, and e marks a random few of them. One bit is
+    whether ``(K^(-1/2) e) . k(x) > 0``, with k(x) centred alike. Only the anchors and the
+    training items' packed keys are kept, so a query costs one kernel value for each anchor.
+
+    Parameters
+    ----------
+    kernel, kernel_params, repair, backend, device
+        See `tenskern.learn`. The kernel must be conditionally definite at least.
+    n_bits
+        The length of a key.
+    n_anchors
+        At most this many training items, drawn at random.
+    subset_size
+        How many anchors e marks; by default a quarter of them, and at most 30.
+    random_state
+
+    Attributes
+    ----------
+    anchor_indices_
+    hyperplanes_ : (anchors, bits)
+
+    Examples
+    --------
+    >>> from tenskern.grassmann import subspace
+    >>> X = subspace(np.random.default_rng(0).normal(size=(30, 6, 2)), 2)
+    >>> KernelLSH(random_state=0).fit(X).kneighbors(X[[4, 7]], 1)
+    (array([[0],
+           [0]]), array([[4],
+           [7]]))
+    """
+
+    def __init__(
+        self,
+        kernel: Any = "projection",
+        n_bits: int = 128,
+        *,
+        kernel_params: dict[str, Any] | None = None,
+        n_anchors: int = 300,
+        subset_size: int | None = None,
+        repair: str | None = None,
+        random_state: Any = None,
+        backend: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
+        self.n_bits, self.n_anchors, self.subset_size = n_bits, n_anchors, subset_size
+        self.random_state, self.backend, self.device = random_state, backend, device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the hyperplanes, and index `X`."""
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """`fit`, and the keys of the same items."""
+        bits, random = whole("n_bits", self.n_bits), check_random_state(self.random_state)
+        with self._placement(X) as place:
+            items = self._bind(self._validate(X, reset=True), place)
+            count = min(whole("n_anchors", self.n_anchors, least=2), len(items))
+            marked = self._subset_size(count)
+            self.anchor_indices_ = chosen = np.sort(random.permutation(len(items))[:count])
+            self._keep(items, chosen)
+            gram = self._vetted(self._gram(items, place, chosen))
+            # Taking out its mean changes no e.k, and keeps rounding in K's null space out.
+            marks = (random.random_sample((count, bits)).argsort(axis=0) < marked) - marked / count
+            centred = KernelCenterer().set_output(transform="default").fit_transform(gram)
+            planes = whitener(0.5 * (centred + centred.T)) @ marks
+            self.hyperplanes_ = planes - planes.mean(axis=0)
+            self._offsets = gram.mean(axis=0, dtype=float) @ self.hyperplanes_
+            keys = self._map_items(items, place, self._bits)
+        self._keys, self._n_features_out = _packed(keys), bits
+        return keys
+
+    def transform(self, X: Any) -> Array:
+        """The (n, bits) keys, as zeros and ones."""
+        return self._map_rows(X, self._bits)
+
+    def kneighbors(self, X: Any, n_neighbors: int = 5) -> tuple[Array, Array]:
+        """The Hamming distances and indices of the nearest training items, each (n, neighbours).
+
+        The nearest comes first; of equally near ones, the earlier.
+        """
+        check_is_fitted(self)
+        size = self._keys.shape[1]
+        count = at_most("n_neighbors", whole("n_neighbors", n_neighbors), size)
+
+        def search(keys: Array) -> Array:
+            ranks = np.zeros((len(keys), size), np.min_scalar_type(self._n_features_out))
+            for queries, words in zip(keys.T, self._keys, strict=True):
+                ranks += np.bitwise_count(queries[:, None] ^ words)
+            ranks = ranks * np.int64(size) + np.arange(size)
+            ranks.partition(count - 1, axis=1)
+            return np.sort(ranks[:, :count], axis=1)
+
+        keys = _packed(self._map_rows(X, self._bits)).T
+        # Far smaller batches than would fit, so that they stay in the cache.
+        return np.divmod(in_batches(search, keys, 256 * size), size)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _bits(self, rows: Array) -> Array:
+        return (rows @ self.hyperplanes_ > self._offsets).astype(np.uint8)
+
+    def _subset_size(self, anchors: int) -> int:
+        if anchors < 2:
+            raise ValueError("KernelLSH needs at least 2 items, got n_samples=1")
+        if self.subset_size is None:
+            return min(30, max(1, anchors // 4))
+        if whole("subset_size", self.subset_size) >= anchors:
+            raise ValueError(f"subset_size is {self.subset_size}; keep it below {anchors} anchors")
+        return int(self.subset_size)
+
+
+def _packed(bits: Array) -> Array:
+    """Keys as (words, n) 64-bit words."""
+    padded = np.ascontiguousarray(np.pad(bits, [(0, 0), (0, -bits.shape[1] % 64)]))
+    return np.ascontiguousarray(np.packbits(padded, axis=1).view(np.uint64).T)

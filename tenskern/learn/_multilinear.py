@@ -1,0 +1,130 @@
+"""Multilinear principal component analysis."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tenskern.algebra import multi_mode_product, unfold
+from tenskern.algebra._shapes import check_ranks
+from tenskern.backend._ops import Array
+from tenskern.backend._options import number, whole
+from tenskern.backend._values import nonzero
+from tenskern.grassmann import subspace
+from tenskern.learn._base import to_host
+from tenskern.learn._items import ItemsEstimator
+from tenskern.learn._subspaces import features_of, tensors_of
+
+
+class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstimator):  # type: ignore[misc]
+    """Tensor PCA: one basis for each mode, keeping the most variance (Lu et al., 2008).
+
+    The features of a tensor x are the core ``(x - mean) x_0 U_0' x_1 U_1' ...``. The bases start
+    from the HOSVD of the centred data, and are improved a mode at a time. On vectors it is PCA.
+
+    Parameters
+    ----------
+    rank
+        One for all modes, or one for each; None keeps a mode whole.
+    flatten
+        Give (n, product of the ranks), for Euclidean learners, rather than (n, *ranks).
+    max_iter, tol
+        Stop after this many sweeps, or once one gains less than this share of the variance.
+    backend, device
+        Where to compute; by default on the active backend.
+
+    Attributes
+    ----------
+    mean_ : shape
+    components_ : list of (d_m, rank_m)
+        Orthonormal, but for columns of zeros where the data has no variance left.
+    explained_variance_ratio_ : float
+        The share of the training variance that the cores keep.
+    n_iter_
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(10, 4, 5, 6))
+    >>> MultilinearPCA((2, 2, 3)).fit_transform(X).shape
+    (10, 12)
+    """
+
+    def __init__(
+        self,
+        rank: Any = None,
+        *,
+        flatten: bool = True,
+        max_iter: int = 20,
+        tol: float = 1e-6,
+        backend: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.rank, self.flatten, self.max_iter, self.tol = rank, flatten, max_iter, tol
+        self.backend, self.device = backend, device
+
+    def _takes_rows(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the mean and the bases of (n, *shape) tensors."""
+        sweeps, tol = whole("max_iter", self.max_iter), number("tol", self.tol, least=0)
+        with self._placement(X) as place:
+            tensors = tensors_of(self._validate(X, reset=True))
+            ranks = check_ranks(self.rank, tensors.shape[1:])
+            mean = tensors.mean(axis=0, dtype=float)
+            centred = tensors - mean
+            centred /= nonzero(np.abs(centred).max())
+            total = nonzero(np.vdot(centred, centred))
+            x = place(centred.astype(np.result_type(tensors, np.float32), copy=False))
+            bases = [_leading(x, mode, rank) for mode, rank in enumerate(ranks)]
+            kept, self.n_iter_ = _energy(x, bases) / total, 0
+            while self.n_iter_ < sweeps:
+                for mode, rank in enumerate(ranks):
+                    bases[mode] = _leading(_project(x, bases, skip=mode), mode, rank)
+                before, kept, self.n_iter_ = kept, _energy(x, bases) / total, self.n_iter_ + 1
+                if kept - before <= tol:
+                    break
+        self.mean_, self.components_ = mean, to_host(bases)
+        self.explained_variance_ratio_, self._n_features_out = float(kept), math.prod(ranks)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The cores."""
+        check_is_fitted(self)
+        with self._placement(X) as place:
+            x = tensors_of(self._validate(X, reset=False))
+            if x.shape[1:] != self.mean_.shape:
+                raise ValueError(
+                    f"X holds tensors of shape {x.shape[1:]}, but MultilinearPCA was fitted on "
+                    f"{self.mean_.shape}"
+                )
+            bases = [place(basis.astype(x.dtype)) for basis in self.components_]
+            cores = to_host(_project(place((x - self.mean_).astype(x.dtype, copy=False)), bases))
+        return cores.reshape(len(x), -1) if self.flatten else cores
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The tensors that cores, flat or not, stand for."""
+        check_is_fitted(self)
+        ranks = [basis.shape[1] for basis in self.components_]
+        with self._placement(X) as place:
+            cores = features_of(X, self._n_features_out).reshape(-1, *ranks)
+            bases = [place(basis) for basis in self.components_]
+            tensors = to_host(multi_mode_product(place(cores), bases, order=len(ranks)))
+        return (tensors + self.mean_).astype(cores.dtype, copy=False)
+
+
+def _leading(x: Array, mode: int, rank: int) -> Array:
+    return subspace(unfold(x, mode + 1), rank, deficient="zero")
+
+
+def _project(x: Array, bases: list[Array], skip: int | None = None) -> Array:
+    modes = [mode for mode in range(len(bases)) if mode != skip]
+    if not modes:
+        return x
+    return multi_mode_product(x, [bases[m] for m in modes], modes, order=len(bases), transpose=True)
+
+
+def _energy(x: Array, bases: list[Array]) -> float:
+    return float((_project(x, bases) ** 2).sum())
