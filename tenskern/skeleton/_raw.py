@@ -75,9 +75,8 @@ def _tracks(name: str, poses: Any) -> list[Any]:
 def _checked(name: str, raw: Any, layout: Layout | None) -> Any:
     if library_of(raw) not in (None, "numpy"):
         raise TypeError(f"{name} must be a NumPy array; call tenskern.backend.to_numpy on it")
-    if type(raw) is np.ndarray and raw.dtype.kind == "f" and raw.itemsize <= 8:
-        poses = raw
-    else:
+    poses: Any = raw
+    if not (type(raw) is np.ndarray and raw.dtype.kind == "f" and raw.itemsize <= 8):
         with using_backend("numpy"):
             call, (poses,) = admit(spectral=False, **{name: raw})
             poses = poses if poses is None else call.finish(poses)
