@@ -13,31 +13,46 @@ from tenskern.backend._ops import Array, identity, ops
 from tenskern.backend._schedule import Shape, budget, ensure_fits, even_slices, map_batch, map_parts
 from tenskern.backend._values import check_finite, check_items, checking, peak, tolerance
 
+_CURE = "tenskern.grassmann.subspace(x, rank) makes a basis from the columns of x"
+
 
 def check_bases(call: Call, name: str, bases: Array, *, zero_columns: bool = False) -> None:
     """Refuse anything but (..., d, p) with orthonormal columns, or with some all zero."""
-    shape = tuple(bases.shape)
-    cure = "tenskern.grassmann.subspace(x, rank) makes a basis from the columns of x"
-    if len(shape) < 2 or not 0 < shape[-1] <= shape[-2]:
-        raise ValueError(
-            f"{name} has shape {shape}, but bases are (..., d, p) with 1 <= p <= d; "
-            f"is it transposed? {cure}"
-        )
+    check_shape(name, bases)
     if not checking():
         return
-    *batch, side, rank = shape
+    *batch, side, rank = bases.shape
 
-    def stray(chunk: Array) -> Array:
-        products = gram(ops.detach(chunk).swapaxes(1, 2))
-        expected = identity(chunk, rank)
-        return peak(products - (expected * (products != 0) if zero_columns else expected), 2)
+    def compute(chunk: Array) -> Array:
+        return stray(gram(ops.detach(chunk).swapaxes(1, 2)), zero_columns)
 
     with np.errstate(over="ignore", invalid="ignore"):
-        (errors,) = map_batch(call, stray, [bases], tuple(batch), [()], rank * (side + 3 * rank))
+        (errors,) = map_batch(call, compute, [bases], tuple(batch), [()], rank * (side + 3 * rank))
+    check_strays(call, name, bases, errors)
+
+
+def stray(products: Array, zero_columns: bool = False) -> Array:
+    """How far each ``A'A`` of a chunk is from the identity."""
+    expected = identity(products, products.shape[1])
+    return peak(products - (expected * (products != 0) if zero_columns else expected), 2)
+
+
+def check_strays(call: Call, name: str, bases: Array, errors: Array) -> None:
+    """Refuse the first of `bases` whose `stray` is too large."""
     bad = ~(errors <= tolerance(call))
     if bool(bad.any()):
         check_finite(name, bases)
-        check_items(bad, tuple(batch), name, f"does not have orthonormal columns; {cure}")
+        complaint = f"does not have orthonormal columns; {_CURE}"
+        check_items(bad, tuple(bases.shape[:-2]), name, complaint)
+
+
+def check_shape(name: str, bases: Array) -> None:
+    shape = tuple(bases.shape)
+    if len(shape) < 2 or not 0 < shape[-1] <= shape[-2]:
+        raise ValueError(
+            f"{name} has shape {shape}, but bases are (..., d, p) with 1 <= p <= d; "
+            f"is it transposed? {_CURE}"
+        )
 
 
 def check_pair(call: Call, X: Array, Y: Array) -> None:
@@ -49,20 +64,6 @@ def check_pair(call: Call, X: Array, Y: Array) -> None:
             f"X has shape {tuple(X.shape)} and Y {tuple(Y.shape)}; their subspaces must lie in "
             "one space, so (..., d, p) and (..., d, q) need one d"
         )
-
-
-def admit_stacks(X: Any, Y: Any, *, spectral: bool = False) -> tuple[Call, Array, Array]:
-    """The call, and the checked (n, d, p) and (m, d, q) bases of a pairwise matrix."""
-    call, (X, Y) = admit_required(("Y",), X=X, Y=Y, spectral=spectral)
-    for name, bases in (("X", X), ("Y", Y)):
-        if bases is not None:
-            check_bases(call, name, bases)
-            if bases.ndim != 3 or bases.shape[1] != X.shape[1]:
-                raise ValueError(
-                    f"{name} has shape {tuple(bases.shape)}; kernels and pairwise distances take "
-                    "stacks (n, d, p) of bases with one d, so pass a single basis as basis[None]"
-                )
-    return call, X, Y
 
 
 def admit_required(

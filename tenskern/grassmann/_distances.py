@@ -9,7 +9,7 @@ import tensorly as tl
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice
 from tenskern.grassmann._angles import cusp, paired_cost, sines_and_cosines
-from tenskern.grassmann._bases import admit_required, admit_stacks, check_pair, map_broadcast
+from tenskern.grassmann._bases import admit_required, check_pair, map_broadcast
 from tenskern.grassmann._measures import (
     Chords,
     OfAngles,
@@ -21,6 +21,7 @@ from tenskern.grassmann._measures import (
     volumes,
 )
 from tenskern.grassmann._small import root
+from tenskern.grassmann._stacks import admit_sides
 
 
 @dataclass(frozen=True)
@@ -128,16 +129,16 @@ def pairwise_distances(
            [5.e-09, 0.e+00]])
     """
     chosen = _METRICS[choice("metric", metric, _METRICS)]
-    call, X, Y = admit_stacks(X, Y, spectral=chosen.measure is not None)
+    sides = admit_sides(X, Y, spectral=chosen.measure is not None)
     source: Tiles
     if chosen.measure is None:
-        source = Chords(call, X, Y, exact=True)
+        source = Chords(sides, exact=True)
     elif chosen.measure is log_volume:
-        source = volumes(call, X, Y, exact=True)
+        source = volumes(sides, exact=True)
     else:
-        source = Spectra(call, X, Y, chosen.measure)
+        source = Spectra(sides, chosen.measure)
 
     def tile(rows: slice, columns: slice) -> Array:
-        return chosen.finish(source(rows, columns), cusp(call))
+        return chosen.finish(source(rows, columns), cusp(sides.call))
 
-    return assemble(call, tile, [source], X, Y, progress)
+    return assemble(sides, tile, [source], progress)

@@ -11,8 +11,8 @@ from tenskern.algebra._simplex import simplex_size
 from tenskern.backend._ops import Array, constant_table, ops
 from tenskern.backend._schedule import TooLargeError, budget, ensure_fits, even_slices, map_batch
 from tenskern.grassmann._bases import admit_required, check_bases
-from tenskern.grassmann._overlap import packed_projectors
 from tenskern.grassmann._small import determinant
+from tenskern.grassmann._stacks import packed_projectors
 
 
 def projection_embedding(X: Any) -> Array:

@@ -22,8 +22,8 @@ from tenskern.backend._values import nonzero
 from tenskern.grassmann._angles import decompose, paired_cost, sines_and_cosines
 from tenskern.grassmann._bases import polish
 from tenskern.grassmann._overlap import Overlap
-from tenskern.grassmann._small import log_determinant, root, squared_singular_values
-from tenskern.grassmann._stacks import stack_bases
+from tenskern.grassmann._small import log_determinants, root, squared_singular_values
+from tenskern.grassmann._stacks import Sides, Stacks
 
 OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair
 
@@ -38,20 +38,18 @@ class Tiles(Protocol):
 
 
 def assemble(
-    call: Call,
+    sides: Sides,
     tile: Callable[[slice, slice], Array],
     sources: Sequence[Tiles],
-    left: Array,
-    right: Array,
-    progress: bool,
+    progress: bool = False,
 ) -> Array:
     """The matrix of a `tile` function that draws on `sources`, one after the other."""
     return map_tiles(
-        call,
+        sides.call,
         tile,
-        len(left),
-        None if right is None else len(right),
-        pair_cost=max(x.pair_cost for x in sources) + (4 if len(sources) > 1 else 0),
+        len(sides.left),
+        None if sides.right is None else len(sides.right),
+        pair_cost=max(x.pair_cost for x in sources) + (2 if len(sources) > 1 else 0),
         item_cost=max(x.item_cost for x in sources),
         progress=progress,
     )
@@ -63,9 +61,9 @@ class _Measure:
     pair_cost: int
     item_cost: int
 
-    def __init__(self, call: Call, left: Array, right: Array, exact: bool) -> None:
-        self.call, self.symmetric = call, right is None
-        self.left, self.right = left, left if right is None else right
+    def __init__(self, sides: Sides, exact: bool) -> None:
+        self.sides, self.call = sides, sides.call
+        call = sides.call
         self.near = EPS[call.work] ** 0.25  # a squared angle that cosines give to 3/4 of its digits
         # Float64 cosines of narrower input miss only angles that its rounding blurs anyway.
         self.exact = exact and (call.may_wait or call.eps**2 < 16 * EPS[call.work])
@@ -79,16 +77,16 @@ class _Measure:
         raise NotImplementedError
 
     def __call__(self, rows: slice, columns: slice) -> Array:
-        left, right = self.left[rows], self.right[columns]
+        left, right = self.sides.left[rows], self.sides.given[-1][columns]
         if self.exact and not self.call.may_wait:  # finding the doubtful pairs would be a wait
             every = ops.constant(np.arange(len(left) * len(right)), left)
             values, doubt = self._again(left, right, every).reshape(len(left), len(right)), None
         else:
             values, doubt = self.fast(rows, columns)
-        if self.symmetric and rows == columns:
+        if self.sides.on_diagonal(rows, columns):
             apart = ops.off_diagonal(values)
             values, doubt = tl.where(apart, values, 0.0), None if doubt is None else doubt & apart
-        if not self.exact or doubt is None or not bool(doubt.any()):
+        if doubt is None or not bool(doubt.any()):
             return values
         (index,) = ops.xp.where(doubt.reshape(-1))
         flat = tl.where(doubt, 0.0, values).reshape(-1)
@@ -97,13 +95,12 @@ class _Measure:
 
     def _again(self, left: Array, right: Array, index: Array) -> Array:
         cost, load = paired_cost(left, right), self.call.load
-        most = budget(self.call, cost).numbers // (4 * cost)
+        most = budget(self.call, cost).numbers // (2 * cost)
         if not self.call.gpu:  # a few doubtful pairs should not outweigh the tile's own bases
             most = min(most, max(2**16 // cost, (len(left) + len(right)) // 4))
         pieces = [
             self.paired(
-                load(ops.take(left, index[part] // len(right), 0)),
-                load(ops.take(right, index[part] % len(right), 0)),
+                load(left[index[part] // len(right)]), load(right[index[part] % len(right)])
             )
             for part in even_slices(len(index), most)
         ]
@@ -113,23 +110,14 @@ class _Measure:
 class Chords(_Measure):
     """``sum sin^2``. For `weighted` columns of any lengths, ``|A A' - B B'|_F^2 / 2``."""
 
-    def __init__(
-        self,
-        call: Call,
-        left: Array,
-        right: Array,
-        *,
-        exact: bool,
-        weighted: bool = False,
-        shares: int = 1,
-    ) -> None:
-        super().__init__(call, left, right, exact)
-        self.overlap, self.weighted = Overlap(call, left, right, shares=shares), weighted
+    def __init__(self, sides: Sides, *, exact: bool, weighted: bool = False) -> None:
+        super().__init__(sides, exact)
+        self.overlap, self.weighted = Overlap(sides), weighted
         self.pair_cost, self.item_cost = self.overlap.pair_cost + 3, self.overlap.item_cost
         # |A A' - B B'|^2 / 2 = |A'A|^2 / 2 + |B'B|^2 / 2 - |A'B|^2
-        self.halves = [per_item(call, _half_norm, x) for x in (left, right) if x is not None]
-        if surplus := abs(self.left.shape[2] - self.right.shape[2]):
-            with ops.scope(call.device):
+        self.halves = [_half_norms(sides.call, x) for x in sides.given]
+        if surplus := abs(sides.ranks[0] - sides.ranks[1]):
+            with ops.scope(sides.call.device):
                 self.halves[0] = self.halves[0] - surplus / 2
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
@@ -142,58 +130,63 @@ class Chords(_Measure):
 
 
 class Spectra(_Measure):
-    """Any function of the sines and cosines of the principal angles."""
+    """Any function of the sines and cosines of the principal angles that is never negative."""
 
-    def __init__(
-        self, call: Call, left: Array, right: Array, function: OfAngles, *, shares: int = 1
-    ) -> None:
-        super().__init__(call, left, right, exact=True)
-        self.function = function
-        self.stacks = stack_bases(call, left, right, shares, polished=True)
-        self.pair_cost = 5 * self.left.shape[2] * self.right.shape[2] + 8
-        self.item_cost = self.stacks.item_cost
+    def __init__(self, sides: Sides, function: OfAngles) -> None:
+        super().__init__(sides, exact=True)
+        self.function, self.stacks = function, Stacks(sides, "polished")
+        self.cost = 4 * math.prod(sides.ranks) + 8 * min(sides.ranks)
+        self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
-        product = self.stacks.product(rows, columns)
-        n, p, m, q = product.shape
-        cross = tl.transpose(product, (0, 2, 1, 3) if p >= q else (0, 2, 3, 1))
-        squares = squared_singular_values(cross.reshape(n * m, max(p, q), min(p, q)))
-        values = self.function(root(1 - squares), root(squares))
-        least, most = squares[:, -1], squares[:, 0]
-        # Squaring also blurs the cosines that are far smaller than the largest.
-        doubt = (least > 1 - self.near) | (least < (self.near * most) ** 2)
-        return values.reshape(n, m), doubt.reshape(n, m)
+        values = self.stacks.reduce(rows, columns, self._marked, self.cost)
+        return values, values < 0 if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
         return self.function(*sines_and_cosines(self.call, left, right))
 
+    def _marked(self, product: Array) -> Array:
+        """The values, with -1 for those in doubt."""
+        n, p, m, q = product.shape
+        cross = tl.transpose(product, (0, 2, 1, 3) if p >= q else (0, 2, 3, 1))
+        squares = squared_singular_values(cross.reshape(n * m, max(p, q), min(p, q)))
+        values = self.function(root(1 - squares), root(squares))
+        if self.exact:  # squaring also blurs the cosines that are far smaller than the largest
+            least, most = squares[:, -1], squares[:, 0]
+            doubt = (least > 1 - self.near) | (least < (self.near * most) ** 2)
+            values = tl.where(doubt, -1.0, values)
+        return values.reshape(n, m)
 
-class Volumes(_Measure):
-    """``-sum log cos^2``, which is ``-log det(A'B)^2``, for subspaces of one rank."""
 
-    def __init__(
-        self, call: Call, left: Array, right: Array, *, exact: bool, shares: int = 1
-    ) -> None:
-        super().__init__(call, left, right, exact)
-        self.stacks = stack_bases(call, left, right, shares, polished=True)
-        self.pair_cost, self.item_cost = 3 * left.shape[2] ** 2 + 4, self.stacks.item_cost
+class Determinants:
+    """Tiles of ``-log det(A'B)^2`` for bases of one rank, just as they come out."""
+
+    def __init__(self, sides: Sides, form: str = "columns") -> None:
+        self.stacks, self.cost = Stacks(sides, form), 4 * sides.ranks[0] ** 2 + 4
+        self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
+
+    def __call__(self, rows: slice, columns: slice) -> Array:
+        return -2 * self.stacks.reduce(rows, columns, log_determinants, self.cost)
+
+
+class _Volumes(_Measure):
+    def __init__(self, sides: Sides, exact: bool) -> None:
+        super().__init__(sides, exact)
+        self.determinants = Determinants(sides, "polished")
+        self.pair_cost, self.item_cost = self.determinants.pair_cost, self.determinants.item_cost
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
-        product = self.stacks.product(rows, columns)
-        n, p, m, _ = product.shape
-        logs = log_determinant(product.swapaxes(1, 2).reshape(n * m, p, p)).reshape(n, m)
-        values = tl.clip(-2 * logs, 0.0)
-        return values, values < self.near * p if self.exact else None
+        values = tl.clip(self.determinants(rows, columns), 0.0)
+        return values, values < self.near * self.sides.ranks[0] if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
         return log_volume(*sines_and_cosines(self.call, left, right))
 
 
-def volumes(call: Call, left: Array, right: Array, *, exact: bool, shares: int = 1) -> Tiles:
+def volumes(sides: Sides, *, exact: bool) -> Tiles:
     """Tiles of ``-sum log cos^2``, whatever the ranks."""
-    if right is None or left.shape[2] == right.shape[2]:
-        return Volumes(call, left, right, exact=exact, shares=shares)
-    return Spectra(call, left, right, log_volume, shares=shares)
+    p, q = sides.ranks
+    return _Volumes(sides, exact) if p == q else Spectra(sides, log_volume)
 
 
 def log_volume(sines: Array, cosines: Array) -> Array:
@@ -215,14 +208,12 @@ def unit_columns(bases: Array) -> tuple[Array, Array]:
     return bases / nonzero(lengths), lengths
 
 
-def per_item(call: Call, function: Callable[[Array], Array], bases: Array) -> Array:
-    """One number for each basis, in the working dtype."""
+def _half_norms(call: Call, bases: Array) -> Array:
+    def compute(chunk: Array) -> Array:
+        return 0.5 * tl.sum(gram(chunk.swapaxes(1, 2)) ** 2, axis=(1, 2))
+
     work, cost = replace(call, dtype=call.work), 2 * bases.shape[1] * bases.shape[2]
-    return map_batch(work, function, [bases], (len(bases),), [()], cost)[0]
-
-
-def _half_norm(bases: Array) -> Array:
-    return 0.5 * tl.sum(gram(bases.swapaxes(1, 2)) ** 2, axis=(1, 2))
+    return map_batch(work, compute, [bases], (len(bases),), [()], cost)[0]
 
 
 def _weighted_chord(left: Array, right: Array) -> Array:

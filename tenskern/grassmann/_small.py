@@ -10,9 +10,13 @@ import tensorly as tl
 from tenskern.algebra._eigen import gram
 from tenskern.algebra._singular import principal_axes
 from tenskern.backend._call import EPS, Call
+from tenskern.backend._fused import sum_of_products
 from tenskern.backend._numpy import SOLVER_BATCH
 from tenskern.backend._ops import Array, constant_table, identity, ops
 from tenskern.backend._values import nonzero, peak
+
+# Up to this side, determinants are faster all at once than one by one.
+_REFLECTED = 12
 
 
 def root(x: Array, floor: float = 0.0) -> Array:
@@ -77,17 +81,42 @@ def _polar_backward(gradient: Array, left: Array, values: Array, right: Array) -
     return [left @ turn @ right.swapaxes(1, 2)]
 
 
-def log_determinant(matrix: Array) -> Array:
-    """``log |det|`` of square matrices: minus infinity, with gradient 0, at singular ones."""
-    value = ops.xp.linalg.slogdet(ops.detach(matrix))[1]
-    return ops.custom_gradient(value, [matrix], _log_determinant_backward, matrix, value)
+def log_determinants(product: Array) -> Array:
+    """``log |det|`` of the blocks of (n, p, m, p): minus infinity, with gradient 0, if singular."""
+    n, side, m, _ = product.shape
+    blocks = ops.detach(product)
+    if side <= _REFLECTED:
+        planes = ops.contiguous(tl.transpose(blocks, (1, 3, 0, 2)))
+        value = _reflect(planes.reshape(side, side, n * m)).reshape(n, m)
+    else:
+        value = ops.xp.linalg.slogdet(blocks.swapaxes(1, 2))[1]
+    return ops.custom_gradient(value, [product], _log_determinants_backward, product, value)
 
 
-def _log_determinant_backward(gradient: Array, matrix: Array, value: Array) -> list[Array]:
-    regular = (value > -math.inf)[:, None, None]
-    inverse = ops.inv(tl.where(regular, matrix, identity(matrix, matrix.shape[1])))
-    regular = regular & (peak(inverse, 2) < EPS[ops.dtype(matrix)] ** -2)
-    return [tl.where(regular, gradient[:, None, None] * inverse.swapaxes(1, 2), 0.0)]
+def _reflect(planes: Array) -> Array:
+    """``log |det|`` of (p, p, count) by Householder reflections, which need no pivots.
+
+    With the batch as the last axis, each step is a few long entrywise passes: several times
+    faster than a solver that visits the matrices one by one.
+    """
+    norms = []
+    while len(planes) > 1:
+        row, rest = planes[0], planes[1:]
+        dots = sum_of_products(planes, row)
+        norms.append(tl.sqrt(dots[0]))
+        signed = ops.copysign(norms[-1], row[0])
+        amounts = (dots[1:] + rest[:, 0] * signed) / nonzero(dots[0] + row[0] * signed)
+        planes = rest[:, 1:] - amounts[:, None] * row[1:]
+    with np.errstate(divide="ignore"):
+        return tl.sum(tl.log(tl.stack([*norms, tl.abs(planes[0, 0])], axis=0)), axis=0)
+
+
+def _log_determinants_backward(gradient: Array, product: Array, value: Array) -> list[Array]:
+    regular, blocks = (value > -math.inf)[:, :, None, None], product.swapaxes(1, 2)
+    inverse = ops.inv(tl.where(regular, blocks, identity(product, product.shape[1])))
+    regular = regular & (peak(inverse, 2) < EPS[ops.dtype(product)] ** -2)
+    slopes = tl.where(regular, gradient[:, :, None, None] * inverse, 0.0)
+    return [tl.transpose(slopes, (0, 3, 1, 2))]
 
 
 def determinant(call: Call, matrix: Array) -> Array:

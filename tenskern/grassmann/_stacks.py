@@ -1,71 +1,162 @@
 """Two stacks of bases, laid out so that a tile of their pairs is one matrix product."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+
+from tenskern.algebra import _simplex
 from tenskern.algebra._eigen import gram
 from tenskern.backend._call import Call
 from tenskern.backend._ops import Array, ops
-from tenskern.backend._schedule import Shape, map_batch, working_numbers
-from tenskern.grassmann._bases import polisher
+from tenskern.backend._schedule import budget, map_batch, working_numbers
+from tenskern.backend._values import checking
+from tenskern.grassmann._bases import (
+    admit_required,
+    check_bases,
+    check_shape,
+    check_strays,
+    polisher,
+    stray,
+)
+
+# The numbers that a CPU works on at a time, so that they stay in its nearer caches.
+_STRIP = 2**18
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The (n, d, p) and (m, d, q) bases of a matrix of pairs; `right=None` means `left` again."""
+
+    call: Call
+    left: Array
+    right: Array = None
+    unchecked: bool = False  # the caller's X and Y, whose values `Stacks` checks on its way
+    shares: int = 1  # how many of these share the working memory
+
+    @property
+    def given(self) -> list[Array]:
+        return [self.left] if self.right is None else [self.left, self.right]
+
+    @property
+    def ranks(self) -> tuple[int, int]:
+        return self.left.shape[2], self.given[-1].shape[2]
+
+    @property
+    def room(self) -> int:
+        """The numbers that may be kept from tile to tile."""
+        return working_numbers(self.call) // (2 * self.shares)
+
+    def on_diagonal(self, rows: slice, columns: slice) -> bool:
+        return self.right is None and rows == columns
+
+    def checked(self) -> "Sides":
+        """These sides, with their values checked now."""
+        if self.unchecked:
+            for name, bases in zip("XY", self.given, strict=False):
+                check_bases(self.call, name, bases)
+        return replace(self, unchecked=False)
+
+
+def admit_sides(X: Any, Y: Any, *, spectral: bool = False) -> Sides:
+    """The door of kernels and pairwise distances."""
+    call, (X, Y) = admit_required(("Y",), X=X, Y=Y, spectral=spectral)
+    sides = Sides(call, X, Y, unchecked=True)
+    for name, bases in zip("XY", sides.given, strict=False):
+        check_shape(name, bases)
+        if bases.ndim != 3 or bases.shape[1] != X.shape[1]:
+            raise ValueError(
+                f"{name} has shape {tuple(bases.shape)}; kernels and pairwise distances take "
+                "stacks (n, d, p) of bases with one d, so pass a single basis as basis[None]"
+            )
+    return sides
 
 
 class Stacks:
-    """The embedded items of (n, d, p) and (m, d, q) bases; `right=None` means `left` again.
+    """Each basis as rows: its "columns", its "polished" columns, or its packed "projector".
 
-    They are embedded once if that fits 1 / `shares` of half the working memory, and else tile
-    by tile. An item comes out with ``shape(bases)``, and takes `cost` numbers to embed.
+    The rows are made once if they fit, and else tile by tile, at `item_cost` numbers a basis.
     """
 
-    def __init__(
-        self,
-        call: Call,
-        left: Array,
-        right: Array,
-        embed: Callable[[Array], Array],
-        shapes: list[Shape],
-        cost: int,
-        shares: int,
-    ) -> None:
-        self.call, self.embed, self.symmetric = call, embed, right is None
-        self.sides = [left] if right is None else [left, right]
-        pairs = list(zip(self.sides, shapes, strict=False))
-        size = sum(len(x) * shape[0] * shape[1] for x, shape in pairs)
-        self.ready = size <= room(call, shares)
+    def __init__(self, sides: Sides, form: str) -> None:
+        self.sides, self.form, self.sources = sides, form, sides.given
+        side = sides.left.shape[1]
+        if form == "projector":
+            shapes = [(1, _simplex.simplex_size(side, 2))] * 2
+            cost = shapes[0][1] + 2 * side**2
+        else:
+            shapes = [(rank, side) for rank in sides.ranks]
+            cost = 3 * side * max(sides.ranks)
+        named = list(zip("XY", sides.given, shapes, strict=False))
+        self.ready = sum(len(x) * shape[0] * shape[1] for _, x, shape in named) <= sides.room
         self.item_cost = 0 if self.ready else cost
+        self.fused = self.ready and sides.unchecked and checking() and form != "projector"
+        if not self.fused:
+            sides.checked()
         if self.ready:
-            work = replace(call, dtype=call.work)
-            self.sides = [
-                map_batch(work, embed, [x], (len(x),), [shape], cost)[0] for x, shape in pairs
-            ]
+            self.sources = [self._all_rows(*each, cost) for each in named]
 
     def product(self, rows: slice, columns: slice) -> Array:
-        """The dot products of the items' rows, as (n, rows of an item, m, rows of an item)."""
-        a = self._items(self.sides[0], rows)
-        b = a if self.symmetric and rows == columns else self._items(self.sides[-1], columns)
+        """The dot products of the rows, as (n, rows of a basis, m, rows of a basis)."""
+        a = self._part(self.sources[0], rows)
+        b = a if self.sides.on_diagonal(rows, columns) else self._part(self.sources[-1], columns)
         (n, p, width), (m, q, _) = a.shape, b.shape
         return (a.reshape(n * p, width) @ b.reshape(m * q, width).T).reshape(n, p, m, q)
 
-    def _items(self, source: Array, part: slice) -> Array:
-        return source[part] if self.ready else self.embed(self.call.load(source[part]))
+    def pair_cost(self, cost: int) -> int:
+        """What a pair holds in `reduce`, whose function takes `cost` numbers for it."""
+        p, q = self.sides.ranks
+        return p * q + (cost if self.sides.call.gpu or self.sides.call.tracked else 1)
+
+    def reduce(
+        self, rows: slice, columns: slice, function: Callable[[Array], Array], cost: int
+    ) -> Array:
+        """The (n, m) tile that `function` makes of the `product`.
+
+        A CPU takes it in strips that fit its cache, and only half of a symmetric tile.
+        """
+        call, product = self.sides.call, self.product(rows, columns)
+        n, p, m, q = product.shape
+        pairs = min(_STRIP // (p * q), budget(call, cost).numbers // (2 * cost))
+        if call.gpu or call.tracked or n * m <= pairs:
+            return function(product)
+        tile, start = ops.empty((n, m), call.work, call.device), 0
+        mirrored = self.sides.on_diagonal(rows, columns)
+        while start < n:
+            first = start if mirrored else 0
+            strip = slice(start, start := min(n, start + max(1, pairs // (m - first))))
+            tile[strip, first:] = values = function(product[strip, :, first:])
+            if mirrored:
+                tile[start:, strip] = values[:, start - first :].T
+        return tile
+
+    def _part(self, source: Array, part: slice) -> Array:
+        return source[part] if self.ready else self._rows(self.sides.call.load(source[part]))[0]
+
+    def _all_rows(self, name: str, bases: Array, shape: tuple[int, int], cost: int) -> Array:
+        call = self.sides.call
+        work, shapes = replace(call, dtype=call.work), [shape, ()] if self.fused else [shape]
+        with np.errstate(over="ignore", invalid="ignore"):
+            rows, *errors = map_batch(work, self._rows, [bases], (len(bases),), shapes, 2 * cost)
+        if self.fused:
+            with ops.scope(call.device):
+                check_strays(call, name, bases, *errors)
+        return rows
+
+    def _rows(self, bases: Array) -> list[Array]:
+        """A chunk's rows and, if its check is fused with this pass, its `stray`."""
+        if self.form == "projector":
+            return [packed_projectors(bases)[:, None]]
+        rows = ops.contiguous(bases.swapaxes(1, 2))
+        if self.form == "columns" and not self.fused:
+            return [rows]
+        products = rows @ bases
+        if self.form == "polished":
+            rows = polisher(products) @ rows
+        return [rows, stray(products)] if self.fused else [rows]
 
 
-def room(call: Call, shares: int) -> int:
-    """The numbers that one of `shares` stacks may keep."""
-    return working_numbers(call) // (2 * shares)
-
-
-def stack_bases(call: Call, left: Array, right: Array, shares: int, *, polished: bool) -> Stacks:
-    """Stacks whose product holds every ``A'B``."""
-    shapes: list[Shape] = [(x.shape[2], x.shape[1]) for x in (left, right) if x is not None]
-    cost = (3 if polished else 2) * left.shape[1] * max(shape[0] for shape in shapes)
-    return Stacks(call, left, right, _polished_rows if polished else _rows, shapes, cost, shares)
-
-
-def _rows(bases: Array) -> Array:
-    return ops.contiguous(bases.swapaxes(1, 2))
-
-
-def _polished_rows(bases: Array) -> Array:
-    rows = _rows(bases)
-    return polisher(gram(rows)) @ rows
+def packed_projectors(bases: Array) -> Array:
+    """``pack(A A')`` for a chunk of bases."""
+    return _simplex.weigh(_simplex.cut(gram(bases)), bases.shape[1], 2)

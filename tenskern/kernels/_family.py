@@ -11,9 +11,10 @@ from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice, number, positive, whole
 from tenskern.backend._values import nonzero
 from tenskern.grassmann._angles import cusp
-from tenskern.grassmann._measures import Chords, Tiles, unit_columns, volumes
+from tenskern.grassmann._measures import Chords, Determinants, Tiles, unit_columns, volumes
 from tenskern.grassmann._overlap import Overlap
 from tenskern.grassmann._small import root
+from tenskern.grassmann._stacks import Sides
 
 EMBEDDINGS = ("projection", "binet-cauchy", "plucker", "geometric-mean")
 KINDS = ("linear", "polynomial", "rbf", "laplace", "binomial", "log")
@@ -68,43 +69,30 @@ class Member:
         logarithm = ops.log1p(gain * x)
         return 0.0 - logarithm if self.kind == "log" else tl.exp(-self.degree * logarithm)
 
-    def source(
-        self, call: Call, left: Array, right: Array, *, weighted: bool = False, shares: int = 1
-    ) -> Tiles:
+    def source(self, sides: Sides, *, weighted: bool = False) -> Tiles:
         """Tiles of what `of` takes. `weighted` bases have columns of any lengths, even 0."""
-        narrow = call.may_wait and (self.bandwidth is None or self.bandwidth < 0.01)
+        narrow = sides.call.may_wait and (self.bandwidth is None or self.bandwidth < 0.01)
         exact = self.kind == "laplace" or (self.radial and narrow)
         if self.embedding != "projection":
-            return _Determinants(call, self, left, right, exact, weighted, shares)
-        if self.radial:
-            return Chords(call, left, right, exact=exact, weighted=weighted, shares=shares)
-        return Overlap(call, left, right, shares=shares)
+            return _Powers(sides, self, exact, weighted)
+        return Chords(sides, exact=exact, weighted=weighted) if self.radial else Overlap(sides)
 
 
-class _Determinants:
+class _Powers:
     """Tiles of ``s = |det A'B|^(2 power)``, or of ``(s(A, A) + s(B, B)) / 2 - s(A, B)``."""
 
-    def __init__(
-        self,
-        call: Call,
-        member: Member,
-        left: Array,
-        right: Array,
-        exact: bool,
-        weighted: bool,
-        shares: int,
-    ) -> None:
-        sides = [x for x in (left, right) if x is not None]
-        rank = min(x.shape[2] for x in sides)
-        self.power = {"binet-cauchy": 1.0, "plucker": 0.5}.get(member.embedding, 1 / rank)
+    def __init__(self, sides: Sides, member: Member, exact: bool, weighted: bool) -> None:
+        p, q = sides.ranks
+        self.power = {"binet-cauchy": 1.0, "plucker": 0.5}.get(member.embedding, 1 / min(p, q))
         self.radial, self.lengths = member.radial, []
         if weighted:
-            with ops.scope(call.device):
-                units, lengths = zip(*map(unit_columns, sides), strict=True)
-                self.lengths = [self._length(call, x[:, 0]) for x in lengths]
-            left, right = units[0], None if right is None else units[1]
-        self.volumes = volumes(call, left, right, exact=exact, shares=shares)
-        self.pair_cost, self.item_cost = self.volumes.pair_cost + 2, self.volumes.item_cost
+            with ops.scope(sides.call.device):
+                units, lengths = zip(*map(unit_columns, sides.given), strict=True)
+                self.lengths = [self._length(sides.call, x[:, 0]) for x in lengths]
+            sides = replace(sides, **dict(zip(("left", "right"), units, strict=False)))
+        plain = p == q and not self.radial
+        self.volumes = Determinants(sides) if plain else volumes(sides, exact=exact)
+        self.pair_cost, self.item_cost = self.volumes.pair_cost, self.volumes.item_cost
 
     def _length(self, call: Call, columns: Array) -> Array:
         """The embedded bases' lengths, from their columns'; their fourth powers stay finite."""

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tenskern.backend._ops import Array
-from tenskern.grassmann._bases import admit_stacks
 from tenskern.grassmann._measures import assemble
+from tenskern.grassmann._stacks import admit_sides
 from tenskern.kernels._family import Member
 from tenskern.kernels._median import settled
 
@@ -77,11 +77,13 @@ def grassmann_kernel(
            [2.56, 4.  ]])
     """
     member = Member.checked(embedding, kind, bandwidth, degree, offset)
-    call, X, Y = admit_stacks(X, Y, spectral=False)
-    member = settled(call, member, [X if Y is None else Y])
-    source = member.source(call, X, Y)
+    sides = admit_sides(X, Y)
+    if member.bandwidth is None:
+        sides = sides.checked()
+        member = settled(sides.call, member, sides.given[-1:])
+    source = member.source(sides)
 
     def tile(rows: slice, columns: slice) -> Array:
-        return member.of(call, source(rows, columns))
+        return member.of(sides.call, source(rows, columns))
 
-    return assemble(call, tile, [source], X, Y, progress)
+    return assemble(sides, tile, [source], progress)

@@ -10,6 +10,7 @@ from tenskern.backend._call import Call
 from tenskern.backend._ops import Array, ops
 from tenskern.grassmann._angles import cusp
 from tenskern.grassmann._measures import assemble
+from tenskern.grassmann._stacks import Sides
 from tenskern.kernels._family import Member
 
 _SAMPLE = 512
@@ -31,9 +32,9 @@ def median_distance(
     squares = []
     for bases in modes:
         with ops.scope(call.device):
-            chosen = ops.take(ops.detach(bases), ops.constant(sample, bases), 0)
-        source = radial.source(plain, chosen, None, weighted=weighted)
-        matrix = ops.to_numpy(assemble(plain, source, [source], chosen, None, False))
+            sides = Sides(plain, ops.detach(bases)[ops.constant(sample, bases)])
+        source = radial.source(sides, weighted=weighted)
+        matrix = ops.to_numpy(assemble(sides, source, [source]))
         squares.append(matrix[np.triu_indices(len(sample), 1)])
     informative = [x for x in squares if x.max() > floor]
     if not informative:

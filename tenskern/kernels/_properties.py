@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tenskern.backend._options import choice, number
-from tenskern.grassmann._bases import admit_stacks
+from tenskern.grassmann._stacks import admit_sides
 from tenskern.kernels._family import Member
 from tenskern.kernels._grassmann import grassmann_kernel
 from tenskern.kernels._median import median_distance
@@ -86,8 +86,8 @@ def median_bandwidth(X: Any, kernel: Callable[..., Any] | None = None, **options
         raise ValueError(f"kernel must be one of {names}, or a partial of one; got {kernel!r}")
     options, member = _bound(kernel, options)
     if kernel is grassmann_kernel:
-        call, X, _ = admit_stacks(X, None)
-        return median_distance(call, member, [X])
+        sides = admit_sides(X, None).checked()
+        return median_distance(sides.call, member, sides.given)
     rank, uncertainty, deficient = options["rank"], options["uncertainty"], options["deficient"]
     call, (modes,) = mode_bases(X, None, rank, uncertainty, None, deficient, options["progress"])
     return median_distance(call, member, modes, weighted=True)

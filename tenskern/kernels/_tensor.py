@@ -5,6 +5,7 @@ from typing import Any
 from tenskern.backend._ops import Array
 from tenskern.backend._options import number
 from tenskern.grassmann._measures import assemble
+from tenskern.grassmann._stacks import Sides
 from tenskern.kernels._family import Member
 from tenskern.kernels._median import settled
 from tenskern.kernels._mode_bases import mode_bases
@@ -70,11 +71,11 @@ def sum_product_kernel(
     mu = number("mu", mu, least=0, most=1)
     call, sides = mode_bases(X, Y, rank, uncertainty, uncertainty_y, deficient, progress)
     member = settled(call, member, sides[-1], weighted=True)
-    lefts, rights = sides[0], [None] * len(sides[0]) if Y is None else sides[1]
-    sources = [
-        member.source(call, left, right, weighted=True, shares=len(lefts))
-        for left, right in zip(lefts, rights, strict=True)
+    modes = [
+        Sides(call, left, None if Y is None else right, shares=len(sides[0]))
+        for left, right in zip(sides[0], sides[-1], strict=True)
     ]
+    sources = [member.source(mode, weighted=True) for mode in modes]
 
     def tile(rows: slice, columns: slice) -> Array:
         total, product = 0.0, 1 - mu
@@ -83,7 +84,7 @@ def sum_product_kernel(
             total, product = total + factor, product * factor
         return mu * total + product
 
-    return assemble(call, tile, sources, lefts[0], rights[0], progress)
+    return assemble(modes[0], tile, sources, progress)
 
 
 def sum_kernel(
