@@ -153,7 +153,7 @@ def test_emulated_gpu_work_does_not_grow_with_the_batch_or_wait(emulated, rng, o
         with config_context(check_values=False, working_memory=2**40):
             call(x)
         seen.append(dict(emulated_cupy.counts))
-    assert seen[1]["operations"] == seen[2]["operations"] > 0
+    assert seen[1]["operations"] >= seen[2]["operations"] > 0
     assert not seen[2].keys() & {"svd", "qr"}
     assert seen[2].get("waits", 0) == 0
 

@@ -10,7 +10,7 @@ import tensorly as tl
 
 from tenskern.backend._call import EPS
 from tenskern.backend._ops import Array, identity, ops
-from tenskern.backend._values import nonzero
+from tenskern.backend._values import bounded, nonzero
 
 # Shifts for `graded_eigenvectors`, as powers of the working precision.
 ONE_SHIFT = (0.875,)  # angles good to 1e-9, which is all that EPN can feel
@@ -61,6 +61,7 @@ def _eigenvectors_backward(
     gap = columns - rows
     width = tl.clip(ops.maximum(tl.abs(gap), tie * ops.maximum(rows, columns)), 64 * eps**2)
     turn = (vectors.swapaxes(1, 2) @ gradient) * (gap / width / width) / top[:, :, None]
+    turn = bounded(turn)
     return [0.5 * (turn + turn.swapaxes(1, 2))]
 
 

@@ -63,13 +63,14 @@ def _moments(
     order = whole("order", order)
     call, batch, arrays, largest = admit_features(features, weights)
     count, side = arrays[0].shape[-2:]
-    if largest > (LARGEST[call.work] / count) ** (1 / order):
+    if largest > min(LARGEST[call.dtype], LARGEST[call.work] / count) ** (1 / order):
         raise ValueError(
-            f"features reach {largest:.3g}, whose power {order} overflows {call.work}; rescale them"
+            f"features reach {largest:.3g}, whose power {order} overflows {call.dtype}; "
+            "rescale them, or use a wider dtype"
         )
 
     def compute(vectors: Array, shares: Array = None) -> Array:
-        columns = ops.contiguous(vectors.swapaxes(1, 2))
+        columns = vectors.swapaxes(1, 2)
         return finish(simplex_moment(columns, order, unit_weights(shares, count)), side, order)
 
     shape = (side,) * order if dense else (_simplex.simplex_size(side, order),)
@@ -135,7 +136,7 @@ def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
         return ops.sum(columns if weights is None else columns * weights, 2)[:, :, 0]
     total = None
     for start in range(0, count, _BLOCK):
-        block = columns[:, :, start : start + _BLOCK] if count > _BLOCK else columns
+        block = ops.contiguous(columns[:, :, start : start + _BLOCK] if count > _BLOCK else columns)
         low = _monomials(block, order // 2)
         high = _extended(block, low, order // 2) if order % 2 else low
         if weights is not None:

@@ -11,7 +11,7 @@ import tensorly as tl
 
 from tenskern.algebra._eigen import TWO_SHIFTS, graded_eigenvectors, gram, track_eigenvectors
 from tenskern.backend._call import EPS, Call
-from tenskern.backend._ops import Array, constant_table, ops
+from tenskern.backend._ops import Array, constant_table, identity, ops
 from tenskern.backend._values import nonzero
 
 # Down to this fraction of the largest eigenvalue, one pass loses under two digits to an SVD.
@@ -25,7 +25,7 @@ def singular_basis(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
     values carry no gradient.
     """
     rows, columns = matrix.shape[1:]
-    if rank <= columns < rows:
+    if _is_tall(rows, columns, rank):
         return _from_right(call, matrix, rank)
     basis, values = principal_axes(call, matrix, rank)
     return track_axes(basis, matrix, call.eps)[:, :, :rank], values[:, :rank]
@@ -33,7 +33,7 @@ def singular_basis(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
 
 def singular_cost(rows: int, columns: int, rank: int) -> int:
     """The numbers that `singular_basis` holds for one item, the matrix included."""
-    side = columns if rank <= columns < rows else rows
+    side = columns if _is_tall(rows, columns, rank) else rows
     return 3 * rows * columns + 8 * side**2 + 4 * rows * rank
 
 
@@ -73,14 +73,24 @@ def _resolved(call: Call, squares: Array, rank: int) -> bool:
     """Whether one eigendecomposition of the Gram matrix was accurate enough."""
     if call.eps**2 >= EPS[call.work] * 16 and rank < squares.shape[1]:
         return True  # the input's own rounding is the larger error
-    if not call.may_wait:
-        return False
+    return call.may_wait and well_conditioned(squares, rank)
+
+
+def well_conditioned(squares: Array, rank: int) -> bool:
+    """Whether a Gram matrix's own eigenvectors will do, up to `rank`. It reads a value back."""
     return bool((squares[:, rank - 1] >= _WELL_CONDITIONED * squares[:, 0]).all())
+
+
+def _is_tall(rows: int, columns: int, rank: int) -> bool:
+    return columns < rows and (rank <= columns or 2 * rank <= rows)
 
 
 def _from_right(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
     """For tall matrices: the images of the right singular vectors, made orthonormal."""
-    right, values = singular_basis(call, matrix.swapaxes(1, 2), rank)
+    right, values = singular_basis(call, matrix.swapaxes(1, 2), min(rank, matrix.shape[2]))
+    if rank > matrix.shape[2]:
+        padding = identity(matrix, rank)[: matrix.shape[2]]
+        right, values = right @ padding, values @ padding
     null = values <= max(matrix.shape[2], 32) * EPS[call.work] * values[:, :1]
     images = (matrix @ right) / nonzero(tl.where(null, 0 * values, values))[:, None, :]
     basis = tl.where(null[:, None, :], _fillers(matrix, matrix.shape[1], rank), images)

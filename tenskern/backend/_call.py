@@ -23,7 +23,6 @@ class Call:
     work: str  # of the arithmetic
     device: Device
     tracked: bool  # whether autograd follows any input
-    spectral: bool  # whether the work rests on eigenproblems
 
     @property
     def eps(self) -> float:
@@ -47,10 +46,10 @@ class Call:
         return ops.astype(ops.from_numpy(host, self.device), self.dtype)
 
     def load(self, x: Array) -> Array:
-        """`x` in the working dtype. A spectral gradient saturates rather than overflow x's."""
+        """`x` in the working dtype. Its gradient saturates rather than overflow x's dtype."""
         x = self.place(x)
         loaded = ops.astype(x, self.work)
-        if not (self.spectral and ops.tracks(x)):
+        if not ops.tracks(x):
             return loaded
         saturate = partial(_saturate, limit=min(LARGEST[ops.dtype(x)], LARGEST[self.work]))
         return ops.custom_gradient(loaded, [loaded], saturate)
@@ -101,7 +100,7 @@ def survey(arguments: Iterable[tuple[str, Any]], *, spectral: bool = False) -> C
     device = next(iter(devices)) if devices else ops.find_device(None)
     double = dtype == "float64" or (spectral and get_config().precision == "double")
     tracked = ops.tracks(*(x for _, x in own))
-    return Call(dtype, "float64" if double else "float32", device, tracked, spectral)
+    return Call(dtype, "float64" if double else "float32", device, tracked)
 
 
 def as_array(name: str, x: Any, call: Call) -> Array:

@@ -9,15 +9,16 @@ import tensorly as tl
 from tenskern.backend._call import Call, as_array, survey
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._plan import ContractionPlan, Layout, Preparation, plan_contraction
-from tenskern.backend._schedule import budget, ensure_fits, even_slices, map_parts
+from tenskern.backend._schedule import budget, ensure_fits, even_slices, map_parts, working_numbers
 
 
 def contract(subscripts: str, *operands: Any, optimize: Any = "auto") -> Array:
     """Einstein summation, with every step a batched matrix product.
 
     opt_einsum chooses the order of the steps, once for each set of shapes; `plan_contraction`
-    shows it. Large work is cut along the result's first index, so that intermediate arrays
-    stay within the working memory. As with ``matmul``, values are not checked.
+    shows it. Large work is cut along the result's leading indices, so that intermediate arrays
+    stay within the working memory. As with ``einsum``, values are not checked, and one operand
+    that is only rearranged comes back as a view.
 
     Parameters
     ----------
@@ -44,31 +45,37 @@ def scheduled(call: Call, subscripts: str, arrays: Sequence[Array], optimize: An
     """`contract` on admitted arrays."""
     plan = plan_contraction(subscripts, *arrays, optimize=optimize)
     inputs, output = plan.subscripts.split("->")
-    count = plan.shape[0] if output else 1
+    lead = next((axis for axis, length in enumerate(plan.shape) if length != 1), None)
+    index, count = ("", 1) if lead is None else (output[lead], plan.shape[lead])
     cut = [
-        [axis for axis, index in enumerate(term) if index == output[:1] and x.shape[axis] == count]
+        [axis for axis, letter in enumerate(term) if letter == index and x.shape[axis] == count]
         for term, x in zip(inputs.split(","), arrays, strict=True)
     ]
-    sizes = [math.prod(x.shape) for x in arrays]
-    own = sum(size for size, axes in zip(sizes, cut, strict=True) if axes)
-    cost = -(-(2 * plan.largest + own) // max(count, 1))
-    ensure_fits(call, [plan.shape], cost)
+    held = [(math.prod(x.shape), bool(axes)) for x, axes in zip(arrays, cut, strict=True)]
+    held += [(math.prod(step.shape), index in step.result) for step in plan._products]
+    cost = -(-sum(size for size, is_cut in held if is_cut) * 2 // max(count, 1))
+    ensure_fits(call, [plan.shape])
     allowed = budget(call, cost)
-    # Every chunk reads the uncut operands again, so it must be large enough to repay that.
-    numbers = max(allowed.numbers, 4 * (sum(sizes) - own))
-    parts = even_slices(count, numbers // max(cost, 1), allowed.threads)
+    # Every chunk meets the uncut arrays again, so it must be large enough to repay that.
+    least = 4 * sum(size for size, is_cut in held if not is_cut)
+    parts = even_slices(count, max(allowed.numbers, least) // max(cost, 1), allowed.threads)
+    if lead is None or len(parts) < 2:
+        ensure_fits(call, [plan.shape], plan.largest)
+        with ops.scope(call.device):
+            return call.finish(_execute(plan, [ops.astype(x, call.work) for x in arrays]))
 
     def compute(part: slice) -> Array:
         pieces = [
-            call.load(x[tuple(part if axis in axes else slice(None) for axis in range(x.ndim))])
+            x[tuple(part if axis in axes else slice(None) for axis in range(x.ndim))]
             for x, axes in zip(arrays, cut, strict=True)
         ]
-        return contract_chunk(plan.subscripts, *pieces, optimize=optimize)
+        if cost > max(working_numbers(call), least):  # one slice is too large: cut its next index
+            return scheduled(call, plan.subscripts, pieces, optimize)
+        loaded = [ops.astype(x, call.work) for x in pieces]
+        return contract_chunk(plan.subscripts, *loaded, optimize=optimize)
 
-    if len(parts) > 1:
-        return map_parts(call, compute, parts, [plan.shape[1:]], allowed.threads)[0]
-    with ops.scope(call.device):
-        return call.finish(_execute(plan, [call.load(x) for x in arrays]))
+    (result,) = map_parts(call, compute, parts, [plan.shape[lead + 1 :]], allowed.threads)
+    return result.reshape(plan.shape)
 
 
 def contract_chunk(subscripts: str, *arrays: Array, optimize: Any = "auto") -> Array:

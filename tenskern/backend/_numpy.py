@@ -83,6 +83,10 @@ class Primitives:
     def broadcast_to(self, x: Array, shape: Sequence[int]) -> Array:
         return self.xp.broadcast_to(x, tuple(shape))
 
+    def strides(self, x: Array) -> Sequence[int]:
+        """In the library's own unit, bytes or entries."""
+        return x.strides
+
     def split(self, x: Array, size: int) -> Sequence[Array]:
         """Consecutive views of `size` items each, the last one shorter."""
         return [x[start : start + size] for start in range(0, len(x), size)]

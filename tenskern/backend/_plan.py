@@ -37,7 +37,8 @@ class Product:
     left: Layout  # to (batch, rows, inner)
     right: Layout  # to (batch, inner, columns)
     shape: Shape
-    equation: str
+    operands: str
+    result: str
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class ContractionPlan:
         for number, step in enumerate(self._products, 1):
             (batch, rows, inner), columns = step.left.shape, step.right.shape[2]
             lines.append(
-                f"  {number}. {step.equation}  as {batch} x ({rows} x {inner}) @ "
+                f"  {number}. {step.operands}->{step.result}  as {batch} x ({rows} x {inner}) @ "
                 f"({inner} x {columns})"
             )
         return "\n".join(lines)
@@ -86,6 +87,7 @@ def plan_contraction(subscripts: str, *operands: Any, optimize: Any = "auto") ->
     if not isinstance(subscripts, str):
         raise TypeError(f"subscripts must be a string such as 'ij,jk->ik', got {subscripts!r}")
     shapes = tuple(tuple(map(int, getattr(x, "shape", x))) for x in operands)
+    optimize = "auto" if isinstance(optimize, bool) else optimize  # as numpy.einsum's callers pass
     path = optimize if isinstance(optimize, str) else tuple(map(tuple, optimize))
     return _plan(subscripts, shapes, path)
 
@@ -129,8 +131,11 @@ def _plan(subscripts: str, shapes: tuple[Shape, ...], optimize: str | Path) -> C
         ]
         result = "".join(batch + rows + columns)
         terms.append(result)
-        step = f"{left},{right}->{result}"
-        products.append(Product((first, second), layouts[0], layouts[1], extent(result), step))
+        products.append(
+            Product(
+                (first, second), layouts[0], layouts[1], extent(result), f"{left},{right}", result
+            )
+        )
 
     return ContractionPlan(
         equation,

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -108,13 +109,24 @@ def map_batch(
     parts = even_slices(count, allowed.numbers // max(cost, 1), allowed.threads)
     size = parts[0].stop if parts else 1
     with ops.scope(call.device):
-        pieces = [ops.split(x.reshape(count, *x.shape[len(batch) :]), size) for x in arrays]
+        readers = [_reader(x, batch, size) for x in arrays]
 
     def compute(part: slice) -> Any:
-        return function(*(call.load(piece[part.start // size]) for piece in pieces))
+        return function(*(call.load(read(part)) for read in readers))
 
     results = map_parts(call, compute, parts, shapes, allowed.threads, progress=progress)
     return [x.reshape(batch + shape) for x, shape in zip(results, shapes, strict=True)]
+
+
+def _reader(x: Array, batch: Shape, size: int) -> Callable[[slice], Array]:
+    """Reads runs of `size` items from the flattened batch, never copying more than one run."""
+    count = math.prod(batch)
+    axes = [(n, stride) for n, stride in zip(batch, ops.strides(x), strict=False) if n > 1]
+    if count <= size or all(outer == n * inner for (_, outer), (n, inner) in pairwise(axes)):
+        pieces = ops.split(x.reshape(count, *x.shape[len(batch) :]), size)
+        return lambda part: pieces[part.start // size]
+    # Broadcast or transposed batch axes do not merge into a view.
+    return lambda part: x[tuple(ops.constant(np.unravel_index(np.r_[part], batch), x))]
 
 
 def even_slices(count: int, most: int, threads: int = 1) -> list[slice]:

@@ -1,4 +1,4 @@
-"""NumPy work across CPU threads, with BLAS held to one thread each."""
+"""NumPy work across CPU threads, without oversubscribing BLAS."""
 
 import os
 import threading
@@ -25,7 +25,7 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _SerialBlas:
+class _BlasLimit:
     """BLAS's thread limit is process-wide: the first pool sets it and the last one restores it."""
 
     def __init__(self) -> None:
@@ -45,11 +45,11 @@ class _SerialBlas:
         return min([cores or 1, *(lib.num_threads or 1 for lib in _blas().lib_controllers)])
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, threads: int) -> Iterator[None]:
         with self.lock:
             if not self.pools:
                 self.allowed = self._current()
-                self.limiter = _blas().limit(limits=1)
+                self.limiter = _blas().limit(limits=threads)
             self.pools += 1
         try:
             yield
@@ -60,14 +60,14 @@ class _SerialBlas:
                     self.limiter.restore_original_limits()
 
 
-_serial_blas = _SerialBlas()
+_blas_limit = _BlasLimit()
 
 
 def thread_count() -> int:
     """How many tasks may run at once. Threads would lose PyTorch's no_grad and autocast state."""
     if tl.get_backend() != "numpy" or _in_worker.get():
         return 1
-    return get_config().threads or _serial_blas.allowance()
+    return get_config().threads or _blas_limit.allowance()
 
 
 @cache
@@ -94,7 +94,8 @@ def run_tasks(work: Callable[[Task], None], tasks: Sequence[Task], threads: int)
         _in_worker.set(True)
         work(task)
 
-    with _serial_blas.held():
+    # Where memory allows fewer tasks at once than there are threads, BLAS gets the rest.
+    with _blas_limit.held(max(1, thread_count() // threads)):
         pool = ThreadPoolExecutor(threads, thread_name_prefix="tenskern")
         try:
             for future in [pool.submit(copy_context().run, run, task) for task in tasks]:

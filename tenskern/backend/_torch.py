@@ -12,6 +12,8 @@ from tenskern.backend import _numpy
 from tenskern.backend._numpy import Array, Backward, Device
 from tenskern.backend._ops import using_backend
 
+_forward_ad: Any = torch.autograd.forward_ad
+
 
 class Primitives(_numpy.Primitives):
     """Devices are `torch.device` objects."""
@@ -82,6 +84,9 @@ class Primitives(_numpy.Primitives):
     def contiguous(self, x: Array) -> Array:
         return x.contiguous()
 
+    def strides(self, x: Array) -> Sequence[int]:
+        return x.stride()
+
     def split(self, x: Array, size: int) -> Sequence[Array]:
         return x.split(size)  # its backward is one pass; that of slices is one for each
 
@@ -105,6 +110,8 @@ class Primitives(_numpy.Primitives):
         )
 
     def detach(self, x: Array) -> Array:
+        if _forward_ad.unpack_dual(x).tangent is not None:
+            raise RuntimeError("tenskern has no forward-mode derivatives; use backward or jacrev")
         return x.detach()
 
     def custom_gradient(
@@ -122,6 +129,8 @@ def _apply(function: Any, *arguments: Any) -> Array:
 
 class _CustomGradient(torch.autograd.Function):
     """Takes (backward, number of inputs, *inputs, value, *saved) and returns the value."""
+
+    generate_vmap_rule = True
 
     @staticmethod
     def forward(backward: Backward, count: int, *tensors: Array) -> Array:
@@ -144,6 +153,8 @@ class _CustomGradient(torch.autograd.Function):
 
 class _FirstOrderOnly(torch.autograd.Function):
     """Makes a second derivative an error, where autograd would silently drop terms."""
+
+    generate_vmap_rule = True
 
     @staticmethod
     def forward(gradient: Array, *sources: Array) -> Array:

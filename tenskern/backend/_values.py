@@ -50,13 +50,15 @@ def extent(x: Array) -> tuple[float, float]:
         return 0.0, 0.0
     x = ops.detach(x)
     with ops.scope(ops.device(x)):
+        if ops.name == "pytorch" and ops.dtype(x) in ("uint16", "uint32", "uint64"):
+            x = ops.astype(x, "float64")  # PyTorch has no reductions for these
         return float(x.min()), float(x.max())
 
 
 def check_items(bad: Array, batch: tuple[int, ...], name: str, complaint: str) -> None:
     """Raise ``name[i] complaint`` for the first item whose entry in `bad` is set."""
-    flags = ops.to_numpy(bad).reshape(-1) != 0
-    if flags.any():
+    if bool(bad.any()):
+        flags = ops.to_numpy(bad).reshape(-1) != 0
         index = ", ".join(map(str, np.unravel_index(flags.argmax(), batch)))
         raise ValueError(f"{name}[{index}] {complaint}" if batch else f"{name} {complaint}")
 
@@ -72,6 +74,12 @@ def peak(x: Array, axes: int) -> Array:
 def nonzero(x: Array) -> Array:
     """`x` with ones for its zeros: a safe divisor."""
     return x + (x == 0)
+
+
+def bounded(gradient: Array) -> Array:
+    """`gradient`, clipped far enough below overflow for the products still to come."""
+    limit = 1e-6 * LARGEST[ops.dtype(gradient)]
+    return tl.clip(gradient, -limit, limit)
 
 
 def times_power(x: Array, scale: Array, exponent: float) -> Array:

@@ -10,7 +10,7 @@ from tenskern.backend._call import LARGEST, admit
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import number, positive
 from tenskern.backend._schedule import map_batch
-from tenskern.backend._values import check_finite
+from tenskern.backend._values import bounded, check_finite
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Curve:
 
 
 def _chain(gradient: Array, slopes: Array) -> list[Array]:
-    return [gradient * slopes]
+    return [bounded(gradient * slopes)]
 
 
 def _maxexp(size: Array, eta: float) -> Array:

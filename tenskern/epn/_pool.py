@@ -6,9 +6,16 @@ from typing import Any
 import tensorly as tl
 
 from tenskern.algebra import _simplex
-from tenskern.algebra._eigen import ONE_SHIFT, graded_eigenvectors, gram, track_eigenvectors
+from tenskern.algebra._eigen import (
+    ONE_SHIFT,
+    TWO_SHIFTS,
+    graded_eigenvectors,
+    gram,
+    track_eigenvectors,
+)
 from tenskern.algebra._moments import admit_features, moment_cost, simplex_moment, unit_weights
 from tenskern.algebra._products import transform_simplex
+from tenskern.algebra._singular import well_conditioned
 from tenskern.backend._call import EPS
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice
@@ -72,7 +79,7 @@ def pool(
         else:
             scale = nonzero(peak(vectors, 2))
         columns = ops.contiguous((vectors / scale).swapaxes(1, 2))
-        return pooling(columns, unit_weights(shares, count), scale[:, :, 0])
+        return pooling(columns, unit_weights(shares, count), scale[:, :, 0], may_wait=call.may_wait)
 
     shape, cost = (pooling.size(side),), pooling.cost(side, count)
     return map_batch(call, compute, arrays, batch, [shape], cost, progress=progress)[0]
@@ -113,36 +120,44 @@ class Pooling:
         return 3 * side * count + max(moment_cost(side, self.rule.order, count), after)
 
     def __call__(
-        self, columns: Array, weights: Any, scale: Array = None, *, positive: bool = False
+        self,
+        columns: Array,
+        weights: Any,
+        scale: Array = None,
+        *,
+        positive: bool = False,
+        may_wait: bool = False,
     ) -> Array:
         """Pool the columns of a (n, d, count) chunk, which were divided by any (n, 1) `scale`.
 
-        `weights` is as for `simplex_moment`. `positive` promises that no entry is negative.
+        `weights` is as for `simplex_moment`. `positive` promises that no entry is negative, and
+        `may_wait` is the call's.
         """
         rule, side, order = self.rule, columns.shape[1], self.rule.order
         if (rule.function, rule.gamma) == ("power", 1):
             simplex = simplex_moment(columns, order, weights)
         elif self.method == "tepn" and order != 2:
-            simplex = self._through_core(columns, weights, scale, positive)
+            simplex = self._through_core(columns, weights, scale, positive, may_wait)
         else:
             simplex = self._through_slices(columns, weights, scale)
         simplex = rule.rescaled(simplex, scale, order)
         return _simplex.weigh(simplex, side, order) if self.weighted else simplex
 
-    def _through_core(self, columns: Array, weights: Any, scale: Array, positive: bool) -> Array:
+    def _through_core(
+        self, columns: Array, weights: Any, scale: Array, positive: bool, may_wait: bool
+    ) -> Array:
         order = self.rule.order
-        basis = _moment_axes(columns, weights, order, positive)
+        positive = positive or (may_wait and bool(columns.min() >= 0))
+        basis = _moment_axes(columns, weights, order, positive, may_wait)
         if ops.tracks(columns, weights):
             rotated = basis.swapaxes(1, 2) @ columns
             basis = track_eigenvectors(basis, _unfolding_gram(rotated, weights, order))
         else:
             basis = basis[:, :, : columns.shape[2]]  # so few vectors span no more
+        basis = basis[:, :, :1] if order == 1 else basis  # a vector's core is its length
         rotated, rank = basis.swapaxes(1, 2) @ columns, basis.shape[2]
         core = simplex_moment(rotated, order, weights)
-        if ops.dtype(core) == "float32":
-            floor = _rounding_by_entry(rotated, weights, order)
-        else:
-            floor = _rounding(rotated[:, :1] if positive else rotated, weights, order)
+        floor = _core_floor(core, rotated, weights, order, positive)
         counts = _simplex.multiplicities(core, rank, order, 1.0)
         core = self.rule.of_core(core, floor, scale, order, counts)
         return transform_simplex(core, basis, order)
@@ -150,26 +165,34 @@ class Pooling:
     def _through_slices(self, columns: Array, weights: Any, scale: Array) -> Array:
         side, order = columns.shape[1], self.rule.order
         dense = _simplex.expand(simplex_moment(columns, order, weights), side, order)
-        relative = max(8, side) * EPS[ops.dtype(columns)]
-        floor = _rounding(columns, weights, order)
-        result = normalize_slices(self.rule, dense, relative, scale, order, floor)
+        eps, count = EPS[ops.dtype(columns)], columns.shape[2]
+        # Equal terms all round the same way, so the error of a sum can grow with its length.
+        slack = max(8, (min(count, 512) + count // 512) / 2)
+        floor = slack * eps * ops.max(_uncancelled(columns, weights, order), 1)
+        result = normalize_slices(self.rule, dense, max(slack, side) * eps, scale, order, floor)
         return _simplex.cut(result if self.method == "sepn-cut" else _simplex.average(result))
 
 
-def _moment_axes(columns: Array, weights: Any, order: int, positive: bool) -> Array:
+def _moment_axes(columns: Array, weights: Any, order: int, positive: bool, may_wait: bool) -> Array:
     """The one HOSVD factor of the moments, without gradient.
 
-    In the features' own principal basis the moment's unfolding has rows of falling size, which
-    is what `graded_eigenvectors` needs.
+    A first basis gives the moment's unfolding rows of falling size, which is what
+    `graded_eigenvectors` needs. The features' own principal basis does so unless they cancel.
     """
     columns = ops.detach(columns)
     if weights is not None and not isinstance(weights, float):
         columns = columns * ops.detach(weights) ** (1 / order)
+    if not positive:
+        squares, basis = ops.eigh(_unfolding_gram(columns, None, order))
+        if may_wait and well_conditioned(squares, squares.shape[1]):
+            return basis
+        graded = _unfolding_gram(basis.swapaxes(1, 2) @ columns, None, order)
+        return basis @ graded_eigenvectors(graded, TWO_SHIFTS)
+
     side, count = columns.shape[1:]
     _, basis = ops.eigh(gram(columns))
     rotated = basis.swapaxes(1, 2) @ columns
-    if positive and order > 1 and 4 * count <= side ** (order - 1):
-        # Through the vectors' Gram matrix: cheaper, but signed features could cancel in it.
+    if order > 1 and 4 * count <= side ** (order - 1):  # cheaper through the vectors' Gram matrix
         products = (ops.contiguous(columns.swapaxes(1, 2)) @ columns) ** (order - 1)
         graded = rotated @ (products @ rotated.swapaxes(1, 2))
     else:
@@ -183,13 +206,16 @@ def _unfolding_gram(columns: Array, weights: Any, order: int) -> Array:
     return gram(dense.reshape(count, side, -1))
 
 
-def _rounding(columns: Array, weights: Any, order: int) -> Array:
-    """8 eps times the largest entry that the moment would have if nothing cancelled, as (n, 1)."""
-    return 8 * EPS[ops.dtype(columns)] * ops.max(_uncancelled(columns, weights, order), 1)
+def _core_floor(core: Array, rotated: Array, weights: Any, order: int, positive: bool) -> Array:
+    """The size up to which each entry of the core is rounding."""
+    if ops.dtype(core) == "float32":  # a common floor would erase too much
+        return _rounding_by_entry(rotated, weights, order)
+    common = 8 * EPS["float64"] * peak(core, 1)
+    return common if positive else ops.maximum(common, _rounding_by_entry(rotated, weights, order))
 
 
 def _rounding_by_entry(rotated: Array, weights: Any, order: int) -> Array:
-    """A floor for each entry of the core, where a common one would erase too much of it.
+    """The rounding in each entry of the core, which remains where its terms cancel.
 
     Rotating errs by eps times the largest row, and in a core entry that error is multiplied
     only by the entry's other, larger rows.

@@ -174,10 +174,8 @@ def _checked(name: str, results: list[Array], ranks: Shape, zero: bool) -> tuple
 
 
 def _check_rank(name: str, missing: Array, rank: int, where: str) -> None:
-    if not checking():
-        return
-    counts = ops.to_numpy(missing)
-    if counts.any():
+    if checking() and bool(missing.any()):
+        counts = ops.to_numpy(missing)
         index = np.unravel_index(counts.argmax(), counts.shape)
         item = f"{name}[{', '.join(map(str, index))}]" if index else name
         raise ValueError(

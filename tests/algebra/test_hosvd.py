@@ -80,3 +80,10 @@ def test_gradcheck(pt, rng, shape, rank):
         return core, *factors
 
     assert gradcheck(flat, pt.leaf(rng.normal(size=shape)), fast_mode=True)
+
+
+def test_a_very_tall_matrix_may_ask_for_more_columns_than_it_has(be, rng):
+    x = rng.normal(size=(200_000, 3))
+    core, factors = decompose(be, x, (4, 3))
+    assert_orthonormal(factors)
+    assert_allclose(oracles.multiply(core, factors), x, atol=1e-11)

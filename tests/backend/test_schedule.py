@@ -8,7 +8,7 @@ import tensorly as tl
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from tenskern import config_context, get_config
+from tenskern import config_context, contract, get_config
 from tenskern.algebra import matrix_power, moment, packed_moment
 from tenskern.backend import TooLargeError
 from tenskern.backend._call import admit
@@ -16,6 +16,8 @@ from tenskern.backend._schedule import map_batch
 from tenskern.descriptors import sck
 from tenskern.epn import pool, tepn
 from tenskern.kernels import sum_product_kernel
+
+WEIGHTS = np.ones((40, 500))
 
 
 def blas_threads():
@@ -45,6 +47,20 @@ def test_numpy_chunks_run_side_by_side_with_one_blas_thread_each():
         assert_array_equal(run_in_chunks(np.arange(4.0), visit), np.arange(4))
         assert blas_threads() == before
     assert seen == [(set(), "numpy", 2)] * 4
+
+
+def test_blas_keeps_the_threads_that_memory_denies_to_chunks():
+    seen = []
+    with threadpool_limits(2), config_context(threads=2, working_memory=1):
+        run_in_chunks(np.arange(3.0), lambda chunk: seen.append(blas_threads()))
+        assert seen == [blas_threads()] * 3
+
+
+def test_batch_axes_that_do_not_merge_are_read_in_order(be, rng):
+    features = rng.normal(size=(3, 4, 5, 2))
+    with config_context(working_memory=3000):
+        result = be.numpy(moment(be.array(features).swapaxes(0, 1), order=1))
+    assert_allclose(result, features.mean(axis=2).swapaxes(0, 1))
 
 
 def test_a_blas_limit_of_one_means_one_thread():
@@ -93,6 +109,9 @@ def test_refuses_what_cannot_fit_before_it_starts(be):
     [
         ((600, 40, 21), packed_moment),
         ((300, 40, 21), lambda x: pool(x, 0.5)),
+        ((20, 1, 500, 8), lambda x: moment(x, order=2, weights=WEIGHTS)),
+        ((1, 60, 300, 16), lambda x: contract("abni,abnj,abnk->abijk", x, x, x)),
+        ((2, 60, 300, 16), lambda x: contract("abni,abnj,abnk->abijk", x, x, x)),
         ((300, 14, 14, 14), lambda x: tepn(x, 0.5)),
         ((30, 40, 10, 3), sck),
         ((1, 3000, 12, 3), sck),

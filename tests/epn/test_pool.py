@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tenskern import config_context
 from tenskern.algebra import moment, pack
 from tenskern.epn import pool, tepn
 from tests.support import oracles
@@ -34,7 +35,7 @@ def test_ill_conditioned_features(be, side, dtype, bound):
     assert relative(be.numpy(pool(be.array(features, dtype), 0.36), dtype), expected) < bound
 
 
-@pytest.mark.parametrize("count", [1, 30])
+@pytest.mark.parametrize("count", [1, 30, 1000])
 @pytest.mark.parametrize("order", [2, 3])
 def test_one_unit_vector_comes_back_as_its_outer_power(be, rng, count, order):
     vectors = oracles.orthonormal(rng, 40, 21, 1).swapaxes(1, 2)
@@ -47,6 +48,17 @@ def test_one_unit_vector_comes_back_as_its_outer_power(be, rng, count, order):
 def test_features_that_cancel_give_zero_rather_than_amplified_rounding(be, rng, method):
     half = rng.normal(size=(10, 5))
     assert not be.numpy(pool(be.array(np.vstack([half, -half])), 0.2, method=method)).any()
+
+
+@pytest.mark.parametrize("check_values", [True, False])
+def test_signed_features_that_nearly_cancel_or_nearly_lack_rank(be, rng, check_values):
+    half = rng.normal(size=(20, 6))
+    cancelling = np.vstack([half, -half, rng.normal(size=(1, 6)), 0.01 * rng.normal(size=(5, 6))])
+    flat = rng.normal(size=(50, 3)) @ rng.normal(size=(3, 8)) + 1e-3 * rng.normal(size=(50, 8))
+    for features in (cancelling, flat):
+        expected = oracles.pack(oracles.tepn(oracles.moment(features), 0.36))
+        with config_context(check_values=check_values):
+            assert relative(be.numpy(pool(be.array(features), 0.36)), expected) < 2e-5
 
 
 @pytest.mark.parametrize("padding", [0.0, 7.0, 1e250])
@@ -68,6 +80,7 @@ def test_features_whose_cubes_leave_the_range_of_floats(be, rng, scale):
     "options",
     [
         {},
+        {"order": 1, "function": "sigme"},
         {"order": 2},
         {"order": 4},
         {"method": "sepn"},
