@@ -1,9 +1,9 @@
 """DuSK, the dual structure-preserving kernel of He et al. (SDM 2014)."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import tensorly as tl
 
 from tenskern.backend._call import LARGEST, Call, survey
@@ -14,6 +14,8 @@ from tenskern.backend._tiles import map_tiles
 from tenskern.backend._values import nonzero, peak
 from tenskern.kernels._cp import balanced, decomposed, given_factors, is_cp
 
+_SAMPLE = 512
+
 
 def dusk_kernel(
     X: Any,
@@ -21,7 +23,7 @@ def dusk_kernel(
     *,
     rank: int | None = None,
     kind: str = "rbf",
-    bandwidth: float = 1.0,
+    bandwidth: float | str = 1.0,
     max_iter: int = 100,
     tol: float = 1e-8,
     progress: bool = False,
@@ -47,6 +49,7 @@ def dusk_kernel(
         and the kernel is the inner product of the two CP approximations.
     bandwidth
         On the scale of the factors, whose norm is the M-th root of their term's, for M modes.
+        "median" gives the median pair of terms of `Y` (of `X` without one) the value 1 / e.
     max_iter, tol
         `parafac` stops after this many sweeps, or once its relative error moves less than this.
     progress
@@ -65,12 +68,16 @@ def dusk_kernel(
            [48., 96.]])
     """
     choice("kind", kind, ("rbf", "linear"))
-    bandwidth = positive("bandwidth", bandwidth)
+    if isinstance(bandwidth, str) and bandwidth != "median":
+        raise ValueError(f"bandwidth must be a positive number or 'median', got {bandwidth!r}")
+    width = None if isinstance(bandwidth, str) else positive("bandwidth", bandwidth)
     call, sides = cp_factors(X, Y, rank=rank, max_iter=max_iter, tol=tol, progress=progress)
     (n, _, p), (m, _, q) = sides[0][0].shape, sides[-1][0].shape
     with ops.scope(call.device):
         terms = [[ops.contiguous(factor.swapaxes(1, 2)) for factor in side] for side in sides]
-        block = _Linear(terms) if kind == "linear" else _Gaussian(call, terms, bandwidth)
+        block: _Linear | _Gaussian = _Linear(terms)
+        if kind == "rbf":
+            block = _Gaussian(call, terms, width or median_width(sides[-1]))
 
     def tile(rows: slice, columns: slice) -> Array:
         values = block(rows, columns)
@@ -79,6 +86,22 @@ def dusk_kernel(
 
     columns = None if Y is None else m
     return map_tiles(call, tile, n, columns, pair_cost=4 * p * q, progress=progress)
+
+
+dusk_kernel.definiteness = "definite"  # type: ignore[attr-defined]
+
+
+def median_width(factors: list[Array]) -> float:
+    """The median bandwidth of one side's `cp_factors`, from a fixed sample; 1 if none differ."""
+    joined = _flat(tl.concatenate(factors, axis=1).swapaxes(1, 2))
+    sample = np.random.default_rng(0).permutation(len(joined))[:_SAMPLE]
+    terms = ops.to_numpy(ops.take(joined, ops.constant(sample, joined), 0)).astype(float)
+    scale = nonzero(np.abs(terms).max())
+    terms = (terms - terms[0]) / scale
+    products = terms @ terms.T
+    squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    apart = squares[squares > 1e-12 * terms.shape[1]]
+    return float(scale * np.sqrt(np.median(apart) / 2)) if len(apart) else 1.0
 
 
 def cp_factors(
@@ -120,7 +143,7 @@ def cp_factors(
             else given_factors(call, name, x)
             for name, x in sources.items()
         ]
-        return replace(call, spectral=False), [balanced(call, side) for side in sides]
+        return call, [balanced(call, side) for side in sides]
 
 
 class _Linear:

@@ -1,5 +1,6 @@
 """The estimators' door: scikit-learn's validation, widened to bases, tensors and ragged lists."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -73,7 +74,9 @@ class ItemsEstimator(BackendEstimator):
             )
         y = column_or_1d(to_host(y), warn=True)
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        check_classification_targets(y)
+        with warnings.catch_warnings():  # a gallery of one set for each class is usual here
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            check_classification_targets(y)
         if len(y) != count:
             raise ValueError(f"X holds {count} items but y {len(y)} labels; give one for each")
         self.classes_, codes = np.unique(y, return_inverse=True)

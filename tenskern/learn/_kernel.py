@@ -10,11 +10,12 @@ from scipy import linalg
 from sklearn.utils.validation import check_is_fitted
 from tensorly.cp_tensor import CPTensor
 
+from tenskern.backend._call import Call
 from tenskern.backend._ops import Array, using_backend
 from tenskern.backend._options import choice
 from tenskern.backend._values import check_finite, checking
 from tenskern.grassmann import mode_subspaces
-from tenskern.kernels._dusk import cp_factors, dusk_kernel
+from tenskern.kernels._dusk import cp_factors, dusk_kernel, median_width
 from tenskern.kernels._family import EMBEDDINGS
 from tenskern.kernels._grassmann import grassmann_kernel
 from tenskern.kernels._nystrom import CURE, describe, own_gram, subset
@@ -70,6 +71,10 @@ class KernelEstimator(ItemsEstimator):
         function = getattr(self.kernel, "func", self.kernel)
         return self._precomputed or (callable(function) and function not in _OWN)
 
+    def _own_kernel(self) -> bool:
+        """Whether `kernel_` is this library's, whose values depend on nothing but the pair."""
+        return _parts(self.kernel_)[0] in _OWN
+
     def _uses_kernel(self) -> bool:
         """For the estimators that take a metric unless they are given a kernel."""
         if self.kernel is None and self.kernel_params:
@@ -99,7 +104,10 @@ class KernelEstimator(ItemsEstimator):
         function, options = _parts(self.kernel_)
         width = options.get("bandwidth")
         if isinstance(width, str) and width == "median" and function in _OWN:
-            width = median_bandwidth(place(items), self.kernel_)
+            if function is dusk_kernel:
+                width = median_width(_cp_factors(place(items), options)[1][0])
+            else:
+                width = median_bandwidth(place(items), self.kernel_)
             self.kernel_ = partial(self.kernel_, bandwidth=width)
         return items
 
@@ -113,8 +121,7 @@ class KernelEstimator(ItemsEstimator):
             return to_host(mode_subspaces(place(items), options["rank"], **settings))
         if function is not dusk_kernel:
             return items
-        names = options.keys() & {"rank", "max_iter", "tol", "progress"}
-        call, (modes,) = cp_factors(place(items), **{name: options[name] for name in names})
+        call, (modes,) = _cp_factors(place(items), options)
         factors = [to_host(call.finish(mode)) for mode in modes]
         with using_backend("numpy"):
             return [CPTensor((None, list(item))) for item in zip(*factors, strict=True)]
@@ -124,7 +131,7 @@ class KernelEstimator(ItemsEstimator):
         if not self._precomputed:
             items = items if chosen is None else subset(items, chosen)
             gram = _checked(own_gram(self.kernel_, place(items)), len(items), len(items))
-            if _parts(self.kernel_)[0] in _OWN:
+            if self._own_kernel():
                 return gram
         else:
             gram = items if chosen is None else items[np.ix_(chosen, chosen)]
@@ -152,7 +159,7 @@ class KernelEstimator(ItemsEstimator):
         """
         if self._needs is None:
             return gram
-        declared = "unknown" if self._precomputed else _declared(self.kernel_)
+        declared = "unknown" if self._precomputed else definiteness(self.kernel_)
         if declared in _ENOUGH[self._needs]:
             return gram
         if self.repair is None:
@@ -209,8 +216,9 @@ def _parts(kernel: Any) -> tuple[Any, dict[str, Any]]:
     return (kernel.func, kernel.keywords) if isinstance(kernel, partial) else (kernel, {})
 
 
-def _declared(kernel: Any) -> str:
-    return "definite" if _parts(kernel)[0] is dusk_kernel else definiteness(kernel)
+def _cp_factors(items: Any, options: dict[str, Any]) -> tuple[Call, list[list[Array]]]:
+    names = options.keys() & {"rank", "max_iter", "tol", "progress"}
+    return cp_factors(items, **{name: options[name] for name in names})
 
 
 def _checked(result: Any, rows: int, columns: int) -> Array:

@@ -12,7 +12,9 @@ from tenskern.learn._kernel import KernelEstimator
 
 
 class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
-    """scikit-learn's `SVC` on subspaces or tensors. It keeps only the support vectors.
+    """scikit-learn's `SVC` on subspaces or tensors.
+
+    With this library's kernels, it keeps and compares only the support vectors.
 
     Parameters
     ----------
@@ -59,8 +61,8 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         solver = SVC(kernel="precomputed", C=self.C, class_weight=self.class_weight, tol=self.tol)
         self.solver_ = solver.fit(gram, self.classes_[codes])
         self.support_ = solver.support_
-        if self._correction is None and not self._precomputed:
-            self._keep(self.X_fit_, self.support_)
+        if self._correction is None and self._own_kernel():
+            self._keep(self.X_fit_, np.sort(self.support_))
         return self
 
     def predict(self, X: Any) -> Array:
@@ -73,13 +75,13 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 
     def _solve(self, X: Any, method: str) -> Array:
         def compute(rows: Array) -> Array:
-            if self._correction is not None or self._precomputed:
+            if rows.shape[1] == self.solver_.shape_fit_[0]:
                 return getattr(self.solver_, method)(rows)
             return in_batches(widened, rows, self.solver_.shape_fit_[0])
 
         def widened(rows: Array) -> Array:
             full = np.zeros((len(rows), self.solver_.shape_fit_[0]))
-            full[:, self.support_] = rows
+            full[:, np.sort(self.support_)] = rows
             return getattr(self.solver_, method)(full)
 
         return self._map_rows(X, compute)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tenskern.datasets._image_sets import load_image_sets
+from tenskern.datasets import load_image_sets
 
 Image = pytest.importorskip("PIL.Image")
 

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
 from tensorly.cp_tensor import CPTensor
 
 from tenskern import config_context
-from tenskern.kernels._dusk import dusk_kernel
+from tenskern.kernels import definiteness, dusk_kernel
 
 
 def decompositions(rng, count, rank=2, shape=(4, 5, 3)):
@@ -57,6 +58,15 @@ def test_the_linear_kind_is_the_inner_product(rng, scale):
     X = np.einsum("nir,njr,nkr->nijk", *(rng.normal(size=(3, d, 2)) for d in (6, 5, 7))) * scale
     actual = dusk_kernel(X, rank=2, kind="linear", tol=1e-14, max_iter=500)
     assert_allclose(actual, np.einsum("aijk,bijk->ab", X, X), rtol=1e-5)
+
+
+def test_the_median_bandwidth_is_ys_and_follows_the_scale(be, rng):
+    X, Y = decompositions(rng, 2), decompositions(rng, 3)
+    joined = [np.concatenate(term) for y in Y for term in terms(*y)]
+    expected = literal(X, Y, np.median(pdist(joined)) / 2**0.5)
+    actual = dusk_kernel(be.array(1e9 * dense(X)), 1e9 * dense(Y), rank=2, bandwidth="median")
+    assert_allclose(be.numpy(actual), expected, atol=1e-7)
+    assert definiteness(dusk_kernel, rank=2) == "definite"
 
 
 def test_matrices_are_split_by_their_svd(rng):

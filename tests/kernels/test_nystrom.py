@@ -8,8 +8,7 @@ from scipy.special import softmax
 from tenskern import config_context
 from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces, mode_subspaces, subspace
-from tenskern.kernels import sum_product_kernel
-from tenskern.kernels._nystrom import nystrom_features, soft_kmeans
+from tenskern.kernels import nystrom_features, soft_kmeans, sum_product_kernel
 from tests.support import emulated_cupy
 
 

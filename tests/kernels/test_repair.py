@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tenskern.kernels._repair import check_gram, repair_gram
+from tenskern.kernels import check_gram, repair_gram
 
 ANGLES = np.radians([0, 45, 90, 135])
 COSINES = np.abs(np.cos(ANGLES[:, None] - ANGLES))  # the Plücker kernel of four lines

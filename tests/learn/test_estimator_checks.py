@@ -1,0 +1,108 @@
+"""scikit-learn's own checks, which feed two-dimensional arrays.
+
+Kernel machines meet them with a kernel on vectors and with a precomputed one. The estimators
+that take only bases or sets meet them in subclasses that turn each validated row into one.
+"""
+
+import numpy as np
+import pytest
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils.estimator_checks import check_estimator
+
+from tenskern import learn
+from tenskern.learn._items import ItemsEstimator
+
+
+class OnRows:
+    def _takes_rows(self):
+        return True
+
+    def _validate(self, X, *, reset):
+        return self.lift(super()._validate(X, reset=reset))
+
+    @staticmethod
+    def lift(rows):
+        """The lines through (5, row)."""
+        points = np.hstack([np.full_like(rows[:, :1], 5), rows])
+        return (points / np.linalg.norm(points, axis=1, keepdims=True))[:, :, None]
+
+
+class TangentsOfRows(OnRows, learn.TangentSpace):
+    pass
+
+
+class MeansOfRows(OnRows, learn.NearestMean):
+    pass
+
+
+class NeighborsOfRows(OnRows, learn.NeighborsClassifier):
+    pass
+
+
+class ClustersOfRows(OnRows, learn.IntrinsicKMeans):
+    pass
+
+
+class SetsOfRows(OnRows, learn.ImageSetSubspaces):
+    def lift(self, rows):
+        return super().lift(rows).swapaxes(1, 2)
+
+    def transform(self, X):
+        return super().transform(X)[:, :, 0]
+
+
+class TensorsOfRows(OnRows, learn.TensorSubspaces):
+    def transform(self, X):
+        return super().transform(X).bases[0][:, :, 0]
+
+
+def gaussian(X, Y):
+    return rbf_kernel(X, Y, gamma=0.5)
+
+
+MACHINES = [
+    (learn.Nystroem, {"n_components": 5, "center": True}),
+    (learn.KernelPCA, {"n_components": 2}),
+    (learn.KernelSVC, {}),
+    (learn.GGDA, {}),
+    (learn.KernelKMeans, {"n_clusters": 2, "n_init": 2}),
+    (learn.KernelLSH, {}),
+    (learn.KernelSparseCoder, {}),
+    (learn.SparseCodingClassifier, {}),
+    (learn.NearestMean, {}),
+    (learn.NeighborsClassifier, {}),
+]
+CHECKED = [
+    *(cls(kernel=k, **options) for cls, options in MACHINES for k in (gaussian, "precomputed")),
+    learn.Nystroem(gaussian, 5, pivots="soft-kmeans"),
+    learn.MultilinearPCA(1),
+    TangentsOfRows(),
+    MeansOfRows(),
+    NeighborsOfRows(),
+    ClustersOfRows(2, n_init=1),
+    SetsOfRows(1),
+    TensorsOfRows(1),
+]
+
+
+def label(estimator):
+    kernel = getattr(estimator, "kernel", None)
+    return "-".join(filter(None, [type(estimator).__name__, getattr(kernel, "__name__", kernel)]))
+
+
+# The checks ask for more pivots than items, and round Gram matrices to indefinite integers.
+@pytest.mark.filterwarnings("ignore:n_components is", "ignore:.* needs a definite")
+@pytest.mark.parametrize("estimator", CHECKED, ids=label)
+def test_passes_the_checks(estimator):
+    results = check_estimator(estimator, on_skip=None, on_fail=None)
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    if label(estimator) == "KernelKMeans-precomputed":  # this check ignores the pairwise tag
+        assert "square Gram matrix" in str(failed.pop("check_clustering"))
+    assert not failed
+    assert sum(r["status"] == "passed" for r in results) >= 40
+
+
+def test_every_estimator_is_checked():
+    public = [getattr(learn, name) for name in learn.__all__]
+    for cls in (cls for cls in public if issubclass(cls, ItemsEstimator)):
+        assert any(isinstance(estimator, cls) for estimator in CHECKED), cls
