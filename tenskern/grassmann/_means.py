@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,6 +20,8 @@ from tenskern.backend._values import check_finite, check_items, checking, nonzer
 from tenskern.grassmann._bases import admit_required, check_bases, polish
 from tenskern.grassmann._geodesics import follow, horizontal, log_factor
 from tenskern.grassmann._small import root, square_svd
+
+_MEMORY = 8  # steps that shape the next one
 
 
 class ConvergenceWarning(UserWarning):
@@ -88,6 +92,7 @@ def mean(
         return [_tracked(sets, centre) if call.tracked else centre, residual]
 
     cost = count * rank * (3 * side + 24 * rank) + singular_cost(side, count * rank, rank)
+    cost += 2 * _MEMORY * side * rank
     work = replace(call, dtype=call.work)
     centre, residual = map_batch(work, compute, [bases, weights], batch, [(side, rank), ()], cost)
     with ops.scope(call.device):
@@ -154,29 +159,44 @@ def _dot(a: Array, b: Array) -> Array:
 
 
 def _descend(sets: _Sets, limit: float, steps: int) -> tuple[Array, Array]:
-    """Gradient descent with Barzilai-Borwein steps: the means, and their tangents' norms.
+    """Limited-memory BFGS with backtracking: the means, and the norms of their mean tangents.
 
-    The Hessian is at most 1, so a step of 1 always descends: it follows any that did not.
+    Sets spread towards pi/2 have a nearly singular Hessian, where the usual unit steps crawl.
     """
     centre = sets.projection_mean()
     pull, cost = sets.pull(centre)
-    length, slack = 1 + 0 * cost, 64 * sets.rank * EPS[sets.call.work]
+    history: deque[tuple[Array, Array, Array]] = deque(maxlen=_MEMORY)
+    share = scale = 1 + 0 * cost
+    slack = 64 * sets.rank * EPS[sets.call.work]
     for _ in range(steps):
-        size = _dot(pull, pull)
-        moving = size > limit**2
+        moving = _dot(pull, pull) > limit**2
         if sets.call.may_wait and not bool(moving.any()):
             break
-        length = tl.clip(length * tl.sqrt(size), None, 0.5) / nonzero(tl.sqrt(size))
-        trial = follow(centre, length * pull)
+        step = horizontal(centre, _quasi_newton(pull, history, scale))
+        step = step * (share / tl.clip(2 * tl.sqrt(_dot(step, step)), 1.0))  # half a radian at most
+        trial = follow(centre, step)
         next_pull, next_cost = sets.pull(trial)
-        taken = moving & ((next_cost <= cost + slack) | (length <= 1))
-        change = pull - next_pull
-        curvature, spread = _dot(pull, change), _dot(change, change)
-        guess = tl.where(curvature > 0, length * curvature / nonzero(spread), 2 * length)
-        length = tl.where(taken, tl.clip(guess, 1.0, 1e4), 1.0)
+        taken, change = moving & (next_cost <= cost + slack), pull - next_pull
+        curvature = _dot(step, change)
+        convex = moving & (curvature > 1e-6 * _dot(step, step))
+        history.append((step, change, convex / nonzero(curvature * convex)))
+        scale = tl.where(convex, tl.clip(curvature / nonzero(_dot(change, change)), 1.0), scale)
+        share = tl.where(taken, tl.clip(4 * share, None, 1.0), share / 4)
         centre, pull = tl.where(taken, trial, centre), tl.where(taken, next_pull, pull)
         cost = tl.where(taken, next_cost, cost)
     return centre, tl.sqrt(_dot(pull, pull)).reshape(-1)
+
+
+def _quasi_newton(pull: Array, history: Sequence[tuple[Array, ...]], scale: Array) -> Array:
+    """The two-loop recursion over (step, change in the pull, 1 / curvature or 0)."""
+    amounts = []
+    for step, change, weight in reversed(history):
+        amounts.append(weight * _dot(step, pull))
+        pull = pull - amounts[-1] * change
+    direction = scale * pull
+    for (step, change, weight), amount in zip(history, reversed(amounts), strict=True):
+        direction = direction + (amount - weight * _dot(change, direction)) * step
+    return direction
 
 
 def _tracked(sets: _Sets, centre: Array) -> Array:

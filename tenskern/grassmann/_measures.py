@@ -78,32 +78,33 @@ class _Measure:
 
     def __call__(self, rows: slice, columns: slice) -> Array:
         left, right = self.sides.left[rows], self.sides.given[-1][columns]
+        mirrored = self.sides.on_diagonal(rows, columns)
         if self.exact and not self.call.may_wait:  # finding the doubtful pairs would be a wait
             every = ops.constant(np.arange(len(left) * len(right)), left)
-            values, doubt = self._again(left, right, every).reshape(len(left), len(right)), None
+            values = self._again(left, right, every // len(right), every % len(right))
+            values, doubt = values.reshape(len(left), len(right)), None
         else:
             values, doubt = self.fast(rows, columns)
-        if self.sides.on_diagonal(rows, columns):
+        if mirrored:
             apart = ops.off_diagonal(values)
             values, doubt = tl.where(apart, values, 0.0), None if doubt is None else doubt & apart
         if doubt is None or not bool(doubt.any()):
             return values
-        (index,) = ops.xp.where(doubt.reshape(-1))
-        flat = tl.where(doubt, 0.0, values).reshape(-1)
-        flat[index] = self._again(left, right, index)
-        return flat.reshape(values.shape)
+        i, j = ops.xp.where(ops.xp.triu(doubt | doubt.T) if mirrored else doubt)
+        values, exact = tl.where(doubt, 0.0, values), self._again(left, right, i, j)
+        values[i, j] = exact
+        if mirrored:
+            values[j, i] = exact
+        return values
 
-    def _again(self, left: Array, right: Array, index: Array) -> Array:
+    def _again(self, left: Array, right: Array, i: Array, j: Array) -> Array:
+        """The exact values of ``left[i]`` against ``right[j]``."""
         cost, load = paired_cost(left, right), self.call.load
         most = budget(self.call, cost).numbers // (2 * cost)
         if not self.call.gpu:  # a few doubtful pairs should not outweigh the tile's own bases
-            most = min(most, max(2**16 // cost, (len(left) + len(right)) // 4))
-        pieces = [
-            self.paired(
-                load(left[index[part] // len(right)]), load(right[index[part] % len(right)])
-            )
-            for part in even_slices(len(index), most)
-        ]
+            most = min(most, max(2**16 // cost, (len(left) + len(right)) // 4, len(i) // 16))
+        parts = even_slices(len(i), most)
+        pieces = [self.paired(load(left[i[part]]), load(right[j[part]])) for part in parts]
         return tl.concatenate(pieces, axis=0)
 
 

@@ -137,8 +137,9 @@ class Stacks:
     def _all_rows(self, name: str, bases: Array, shape: tuple[int, int], cost: int) -> Array:
         call = self.sides.call
         work, shapes = replace(call, dtype=call.work), [shape, ()] if self.fused else [shape]
+        # The cost is overstated so that a CPU's chunks stay in its nearer caches.
         with np.errstate(over="ignore", invalid="ignore"):
-            rows, *errors = map_batch(work, self._rows, [bases], (len(bases),), shapes, 2 * cost)
+            rows, *errors = map_batch(work, self._rows, [bases], (len(bases),), shapes, 4 * cost)
         if self.fused:
             with ops.scope(call.device):
                 check_strays(call, name, bases, *errors)
