@@ -16,7 +16,7 @@ from tenskern.cli._output import atomic_file
 from tenskern.cli._timing import describe_backend
 from tenskern.datasets import Recordings, read_sequences
 from tenskern.datasets._json import parse_json
-from tenskern.datasets._recordings import FORMATS, skeleton_files
+from tenskern.datasets._recordings import FORMATS, skeleton_files, takes_of
 from tenskern.skeleton import Layout, preprocess, split_bodies
 from tenskern.skeleton._layout import words_of
 from tenskern.skeleton._raw import occupied
@@ -103,12 +103,12 @@ def _run(options: argparse.Namespace) -> None:
     dynamic = options.descriptor.startswith("dck")
     if options.joints is not None and not dynamic:
         raise ValueError(f"--joints is for dck and dck+; {options.descriptor} takes every joint")
-    _protect_inputs(options.files, options.output)
+    files = _inputs(options.files, options.layout, options.output)
     reading = {name: getattr(options, name) for name in ("key", "axes", "min_confidence")}
 
     with atomic_file(options.output) as stream:
         layout = _layout(options.layout)
-        found = read_sequences(options.files, layout=layout, progress=progress, **reading)
+        found = read_sequences(files, layout=layout, progress=progress, **reading)
         steps = _steps(options, found.layout, dynamic)
         layout = found.layout or _star(found.sequences[0].shape[-2])
         if dynamic:
@@ -176,9 +176,16 @@ def _value(text: str) -> Any:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def _protect_inputs(paths: list[Path], output: Path) -> None:
-    if output.exists() and any(output.samefile(x) for path in paths for x in skeleton_files(path)):
+def _inputs(paths: list[Path], layout: str | None, output: Path) -> list[Path]:
+    """The files to describe, without a layout that lies among them. None may be the output."""
+    files = [file for path in paths for file in skeleton_files(path)]
+    if output.exists() and any(output.samefile(x) for f in files for x in (f, *takes_of(f))):
         raise ValueError(f"{output} is one of the files to describe; write to another")
+    if layout is None or not Path(layout).is_file():
+        return files
+    if output.exists() and output.samefile(layout):
+        raise ValueError(f"{output} is the layout's file; write to another")
+    return [file for file in files if not file.samefile(layout)]
 
 
 def _layout(name: str | None) -> Layout | None:

@@ -1,5 +1,6 @@
 """Sequences in NumPy's ``.npy`` and ``.npz`` files. Nothing is unpickled."""
 
+import tokenize
 import warnings
 import zipfile
 import zlib
@@ -15,6 +16,11 @@ from tenskern.skeleton import Layout
 AXES = ("sequences", "bodies", "frames", "joints", "coordinates")
 _MOST_BODIES = 4  # a longer first axis is taken for sequences without a word
 _MAGIC = (b"\x93NUMPY", b"PK")
+# What NumPy's parser of headers and zipfile raise, between them, for damaged bytes.
+_DAMAGE = (
+    EOFError, MemoryError, OSError, RuntimeError, SyntaxError, TypeError, ValueError,
+    tokenize.TokenError, zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
 
 
 def checked_axes(axes: str | Sequence[str] | None) -> list[str] | None:
@@ -105,7 +111,7 @@ def _load(file: Path, key: str | None) -> tuple[dict[str, Any], Any]:
 def _reading(file: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         if "allow_pickle" in str(error):
             raise ValueError(
                 f"{file} holds pickled objects, which are never read; save sequences of different "

@@ -3,6 +3,9 @@
 import itertools
 import re
 import warnings
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ from tenskern.datasets._arrays import unflattened
 from tenskern.datasets._bodies import frame_span
 from tenskern.datasets._sheet import Sheet
 from tenskern.skeleton import Layout
-from tenskern.skeleton._layout import words_of
+from tenskern.skeleton._layout import misplaced, words_of
 
 _AXES = ("x", "y", "z")
 _AXIS_LAST = re.compile(r"(?:(.+) |(.*\d)|)([xyz])")
@@ -21,13 +24,19 @@ _UNIT = re.compile(r"\s*[(\[]\s*(m|cm|mm|px|pixels?|s|ms)\s*[)\]]\s*$", re.IGNOR
 _FRAME = ("frame", "frames", "frame index", "frame id", "frame number")
 _JOINT = ("joint", "joint name", "joint id", "joint index", "keypoint", "landmark")
 _BODY = ("body", "body id", "person", "person id")
+_CLIP = re.compile(r"(video|clip|sequence|take|trial|recording)( id| name)?")
+_CONFIDENCE = ("c", "conf", "confidence", "score", "visibility")
 _BOOKKEEPING = (*_FRAME, "", "index", "time", "timestamp", "label")
 
 
-def read_csv(file: Path, layout: Layout | None) -> Any:
-    """(frames, joints, coordinates), after an axis of bodies if a column names them."""
-    sheet = Sheet(file)
+def read_csv(file: Path, layout: Layout | None, orders: dict[tuple[str, ...], Path]) -> Any:
+    """(frames, joints, coordinates), after an axis of bodies if a column names them.
+
+    `orders` keeps the joints of the files read so far, so that all come in one order.
+    """
+    sheet, arrange = Sheet(file), partial(_agreed, file, layout, orders)
     names = max(_headers(sheet), key=_joints_named, default=["unnamed"] * sheet.width)
+    _refuse_several_clips(sheet, names)
     columns: dict[str, dict[str, int]] = {}
     for column, name in enumerate(names):
         joint, axis = _parted(name)
@@ -43,17 +52,40 @@ def read_csv(file: Path, layout: Layout | None) -> Any:
         for joint, axis in itertools.product(columns, axes):
             if axis not in columns[joint]:
                 raise ValueError(f"{file} has no column for the {axis} of {joint or 'the joints'}")
-        joints = [""] if list(columns) == [""] else _ordered(file, list(columns), layout)
+        joints = [""] if list(columns) == [""] else arrange(list(columns))
         poses = sheet.numbers([columns[joint][axis] for joint in joints for axis in axes])
         poses = poses.reshape(len(poses), len(joints), len(axes))
+        _mark_lost(sheet, names, joints, poses)
     poses[np.isnan(poses).any(axis=2)] = np.nan
     if list(columns) == [""]:
         if frame is None or joint_column is None:
             raise ValueError(f"{file} has a joint a row, so it needs the columns frame and joint")
-        return _gathered(sheet, poses, frame, joint_column, body, layout)
+        return _gathered(sheet, poses, frame, joint_column, body, arrange)
     if frame is None and body is not None and len(set(sheet.texts(body))) > 1:
         raise ValueError(f"{file} has several bodies, so it needs a column named frame")
-    return poses if frame is None else _gathered(sheet, poses, frame, None, body, layout)
+    return poses if frame is None else _gathered(sheet, poses, frame, None, body, arrange)
+
+
+def _refuse_several_clips(sheet: Sheet, names: list[str]) -> None:
+    """A column that is new on every row only counts the rows."""
+    for column in (i for i, name in enumerate(names) if _CLIP.fullmatch(name)):
+        clips = list(itertools.accumulate(sheet.texts(column), _newer))
+        if 1 < len(set(clips)) < len(clips):
+            row = next(i for i, clip in enumerate(clips) if clip != clips[0])
+            raise ValueError(
+                f"{sheet.file}, line {sheet.lines[row]}: {names[column]} {clips[row]!r} follows "
+                f"{clips[0]!r}, but a file holds one sequence; save each in a file of its own"
+            )
+
+
+def _mark_lost(sheet: Sheet, names: list[str], joints: list[str], poses: Any) -> None:
+    """Trackers write a lost joint as zeros with a confidence of zero."""
+    for i in np.flatnonzero((poses == 0).all(axis=2).any(axis=0)):
+        forms = (f"{joints[i]} {{}}", f"{joints[i]}{{}}", f"{{}} {joints[i]}", f"{{}}{joints[i]}")
+        column = _find(names, tuple(form.format(word) for form in forms for word in _CONFIDENCE))
+        if column is not None:
+            zero = np.array([bool(re.fullmatch(r"0([.,]0*)?", x)) for x in sheet.texts(column)])
+            poses[zero & ~poses[:, i].any(axis=1), i] = np.nan
 
 
 def _headers(sheet: Sheet) -> list[list[str]]:
@@ -70,7 +102,16 @@ def _headers(sheet: Sheet) -> list[list[str]]:
         [f"{name} {row[:i].count(name)}" if name in _AXES else name for i, name in enumerate(row)]
         for row in rows
     ]
-    return [*reversed(rows), *grouped, *counted]
+    return [*reversed(rows), *grouped, *counted, *map(_unglued, rows)]
+
+
+def _unglued(row: list[str]) -> list[str]:
+    """The names with hipx as "hip x", where hipy stands too: thorax is no coordinate."""
+    stems = {name[:-1] for name in row if name.endswith("x") and f"{name[:-1]}y" in row}
+    return [
+        f"{name[:-1].strip()} {name[-1]}" if name[:-1] in stems and name[-1:] in _AXES else name
+        for name in row
+    ]
 
 
 def _newer(old: str, new: str) -> str:
@@ -98,6 +139,23 @@ def _find(names: list[str], spellings: tuple[str, ...]) -> int | None:
     return next((i for i, name in enumerate(names) if name in spellings), None)
 
 
+def _agreed(
+    file: Path, layout: Layout | None, orders: dict[tuple[str, ...], Path], joints: list[str]
+) -> list[str]:
+    """The joints as `_ordered` puts them, or as an earlier file with the same names had them."""
+    joints = _ordered(file, joints, layout)
+    for order, earlier in orders.items():
+        if set(order) == set(joints):
+            return list(order)
+        if len(order) == len(joints) and (name := misplaced(joints, order)):
+            raise ValueError(
+                f"{file} and {earlier} name different joints, and have {name!r} in different "
+                "places; give both the same names"
+            )
+    orders[tuple(joints)] = file
+    return joints
+
+
 def _ordered(file: Path, joints: list[str], layout: Layout | None) -> list[str]:
     """The joints in the layout's order if it names them, else by their numbers or as they come."""
     known = {frozenset(joint.split()): joint for joint in joints}
@@ -109,10 +167,7 @@ def _ordered(file: Path, joints: list[str], layout: Layout | None) -> list[str]:
         joints = sorted(joints, key=lambda joint: int(re.sub(r"\D", "", joint)))
     if layout is None:
         return joints
-    given = [frozenset(joint.split()) for joint in joints]
-    if len(given) != len(wanted) or any(
-        name in wanted and name != other for name, other in zip(given, wanted, strict=True)
-    ):
+    if len(joints) != len(wanted) or misplaced(joints, layout.names):
         absent = next((n for n in layout.names if frozenset(words_of(n)) not in known), None)
         raise ValueError(
             f"{file} has {len(joints)} joints, which are not the layout's {len(wanted)} in order, "
@@ -122,13 +177,21 @@ def _ordered(file: Path, joints: list[str], layout: Layout | None) -> list[str]:
 
 
 def _gathered(
-    sheet: Sheet, rows: Any, frame: int, joint: int | None, body: int | None, layout: Layout | None
+    sheet: Sheet,
+    rows: Any,
+    frame: int,
+    joint: int | None,
+    body: int | None,
+    arrange: Callable[[list[str]], list[str]],
 ) -> Any:
     """Each row put where its frame, joint and body say; NaN where no row does."""
     frames = sheet.whole_numbers(frame)
     joints = [""] * len(rows) if joint is None else [_plain(x) for x in sheet.texts(joint)]
     bodies = [""] * len(rows) if body is None else sheet.texts(body)
-    order = [""] if joint is None else _ordered(sheet.file, list(dict.fromkeys(joints)), layout)
+    owners = list(zip(bodies, frames, strict=True))
+    [(fullest, _)] = Counter(owners).most_common(1)  # the first frame may lack a joint's row
+    listed = [name for name, owner in zip(joints, owners, strict=True) if owner == fullest]
+    order = [""] if joint is None else arrange(list(dict.fromkeys(listed + joints)))
     joint_at = {name: i for i, name in enumerate(order)}
     if others := sorted(set(joints) - set(order)):
         warnings.warn(f"{sheet.file}: left out {others}, which the layout lacks", stacklevel=2)

@@ -66,6 +66,8 @@ def load_ntu(
     progress
         Show a progress bar.
     """
+    if actions is not None and not isinstance(actions, Iterable):
+        raise TypeError(f"actions must be a list of labels such as range(1, 61), got {actions!r}")
     wanted = None if actions is None else {whole("each of actions", x) for x in actions}
     found: dict[str, Path] = {}
     for file in files_below(Path(path)):

@@ -116,4 +116,9 @@ def _training(data: ActionDataset, protocol: str) -> list[Any]:
         return [np.array([int(name[5:8]) in (2, 3) for name in data.names])]
     if protocol.endswith("cross-setup"):
         return [np.array([int(name[1:4]) % 2 == 0 for name in data.names])]
+    if subjects.dtype.kind not in "iuf":
+        raise ValueError(
+            f"the protocol 'odd-even' needs numbered subjects, got {subjects[:1].tolist()}; number "
+            "them, or use 'leave-one-subject-out'"
+        )
     return [subjects % 2 == 1]

@@ -1,11 +1,14 @@
 """Unlabelled sequences from files of any readable format."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tenskern.backend._options import number
 from tenskern.datasets._actions import ActionDataset
@@ -19,6 +22,7 @@ from tenskern.datasets._msr import MSR_FILE, read_msr
 from tenskern.datasets._ntu import read_ntu
 from tenskern.datasets._utkinect import LABEL_FILE, TAKE_FILE, load_utkinect, read_take
 from tenskern.skeleton import KINECT_V1, MSR_ACTION3D, NTU_RGBD, OPENPOSE18, OPENPOSE25, Layout
+from tenskern.skeleton._layout import misplaced
 from tenskern.skeleton._raw import check_layout, occupied
 
 FORMATS = (
@@ -27,6 +31,7 @@ FORMATS = (
 )
 _TABLES = (".csv", ".tsv")
 _ARRAYS = (".npy", ".npz")
+_PIXELS, _SUREST = 50.0, 1.5  # OpenPose's confidences can pass 1
 
 Location = str | os.PathLike[str]
 Content = tuple[dict[str, Any], Layout | None]
@@ -99,11 +104,16 @@ def read_sequences(
     if layout is not None:
         check_layout(layout)
     order, floor = checked_axes(axes), number("min_confidence", min_confidence, least=0)
-    given = [Path(x) for x in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+    given: list[Any] = list(paths) if several else [paths]  # type: ignore[arg-type]
+    for path in given:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"paths must be names of files or folders, got {type(path).__name__}")
     if not given:
         raise ValueError("paths is empty; pass at least one file or folder")
-    files = list(dict.fromkeys(file for path in given for file in skeleton_files(path)))
-    jobs = _jobs(files, partial(_read, layout=layout, key=key, axes=order, floor=floor), floor)
+    files = list(dict.fromkeys(file for path in given for file in skeleton_files(Path(path))))
+    read = partial(_read, layout=layout, key=key, axes=order, floor=floor, orders={})
+    jobs = _jobs(files, read, floor)
 
     found: dict[str, Any] = {}
     layouts: dict[Layout, Path] = {}
@@ -116,6 +126,13 @@ def read_sequences(
         raise ValueError(f"{one} and {other} have different skeletons; read them separately")
     layout = layout or next(iter(layouts), None)
     _check_shapes(found, layout)
+    for own, file in layouts.items():
+        if layout and (name := misplaced(own.names, layout.names)):
+            raise ValueError(
+                f"{file} has {name} as joint {own.names.index(name)}, and the given layout has it "
+                "elsewhere; leave the layout out, since this format has its own"
+            )
+    _warn_of_confidences(found)
     return Recordings(list(found.values()), list(found), layout)
 
 
@@ -126,6 +143,12 @@ def skeleton_files(path: Path) -> list[Path]:
     if files := [file for file in files_below(path) if _is_readable(file)]:
         return files
     raise ValueError(f"{path} holds no skeleton files: {FORMATS}")
+
+
+def takes_of(file: Path) -> list[Path]:
+    """The files that are read on behalf of this one, if it is UTKinect's list of labels."""
+    below = files_below(file.parent) if file.name.lower() == LABEL_FILE.lower() else []
+    return [take for take in below if TAKE_FILE.fullmatch(take.name.lower())]
 
 
 def _is_readable(file: Path) -> bool:
@@ -159,7 +182,13 @@ def _jobs(
 
 
 def _read(
-    file: Path, *, layout: Layout | None, key: str | None, axes: list[str] | None, floor: float
+    file: Path,
+    *,
+    layout: Layout | None,
+    key: str | None,
+    axes: list[str] | None,
+    floor: float,
+    orders: dict[tuple[str, ...], Path],
 ) -> Content:
     name = file.name.lower()
     if name.endswith(_ARRAYS):
@@ -177,7 +206,7 @@ def _read(
     if name == FLORENCE_FILE.lower():
         return _members(file, load_florence3d(file))
     if name.endswith((*_TABLES, ".txt")):
-        return _single(file, read_csv(file, layout), None)
+        return _single(file, read_csv(file, layout, orders), None)
     raise ValueError(f"{file} is not named as a skeleton file: {FORMATS}")
 
 
@@ -197,6 +226,21 @@ def _single(file: Path, sequence: Any, layout: Layout | None) -> Content:
 
 def _members(file: Path, data: ActionDataset) -> Content:
     return {f"{file}:{n}": x for n, x in zip(data.names, data.sequences, strict=True)}, data.layout
+
+
+def _warn_of_confidences(found: dict[str, Any]) -> None:
+    """Pose estimators save (x, y, confidence), which has the shape of 3-D data."""
+    for name, sequence in found.items():
+        third = np.nan_to_num(sequence[..., 2:])
+        if not (third.any() and third.min() >= 0 and third.max() <= _SUREST):
+            return
+        if np.nanmax(np.abs(sequence)) > _PIXELS:
+            warnings.warn(
+                f"{name} is read as 3-D, but looks like x and y in pixels and a confidence; if so, "
+                "save only x and y, with NaN for missing joints",
+                stacklevel=3,
+            )
+            return
 
 
 def _check_shapes(found: dict[str, Any], layout: Layout | None) -> None:

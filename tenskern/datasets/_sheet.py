@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.datasets._table import is_number, read_text
+from tenskern.datasets._table import counts_columns, is_number, read_text
 
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none"})
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -25,17 +25,19 @@ class Sheet:
         lines = [
             (number, text)
             for number, text in enumerate(read_text(file).splitlines(), 1)
-            if text.strip(' \t,;"')
+            if text.strip(' \t,;|"')
         ]
-        tail = "".join([text for _, text in lines if not _is_comment(text)][-2:])
-        self._separator = next((mark for mark in ";\t," if mark in tail), " ")
+        tail = [(number, text) for number, text in lines if not _is_comment(text)][-2:]
+        marks = "".join(text for _, text in tail)
+        self._separator = next((mark for mark in ";\t,|" if mark in marks), " ")
+        last = self._cells(*tail[-1]) if tail else []
         found: list[tuple[bool, list[str]]] = []
         self.lines: list[int] = []
         self._rows: list[list[str]] = []
         for number, text in lines:
             comment = _is_comment(text)
             cells = self._cells(number, text.lstrip("# ") if comment else text)
-            if not self._rows and (comment or _is_heading(cells, decimals="." in tail)):
+            if not self._rows and (comment or _is_heading(cells, last, found)):
                 found.append((comment, cells))
             elif not comment:
                 self.lines.append(number)
@@ -123,12 +125,20 @@ def _filled(cells: list[str]) -> int:
     return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell), 0)
 
 
-def _is_heading(cells: list[str], *, decimals: bool) -> bool:
-    """Mostly words, or the 0, 1, 2, ... that pandas writes above unnamed columns of `decimals`."""
+def _is_heading(cells: list[str], last: list[str], above: list[tuple[bool, list[str]]]) -> bool:
+    """Mostly words, or pandas's 0, 1, 2, ... over a table whose `last` row does not count too.
+
+    A row of the table's width with a number in it is data, however many words it has, unless it
+    is a short note such as "fps, 30" that comes before the columns' names.
+    """
     given = [cell for cell in cells if cell.lower() not in _MISSING]
-    words = sum(not is_number(re.sub(r"[\s.,]", "", cell)) for cell in given)
-    counts = len(given) > 3 and given == [str(i) for i in range(len(given))]
-    return (counts and (decimals or not cells[0])) or (words > 0 and 2 * words >= len(given))
+    if counts_columns(given):
+        return not (cells[0] and last[0].isdecimal() and counts_columns(last, int(last[0])))
+    words = sum(not is_number(re.sub(r"[\s.,\N{MINUS SIGN}]", "", cell)) for cell in given)
+    wide = any(len(row) == len(last) < 2 * _filled(row) for _, row in [*above, (False, cells)])
+    if wide and len(cells) == len(last) and words < len(given):
+        return False
+    return words > 0 and 2 * words >= len(given)
 
 
 def _value(cell: str) -> float:

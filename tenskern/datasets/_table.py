@@ -17,15 +17,14 @@ def read_text(path: Path) -> str:
     try:
         return data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{path} is not UTF-8 text (byte {error.start}); save it as such"
-        ) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: not UTF-8 text; save it as such") from None
 
 
 def read_table(path: Path, columns: int) -> tuple[Any, list[int]]:
     """The (rows, `columns`) finite numbers in a file, and each row's line number.
 
-    Fields may be quoted, and parted by white space, commas or semicolons. Blank lines, lines
+    Fields may be quoted, and parted by white space, commas, semicolons or bars. Blank lines, lines
     that start with # and a header above the first row are passed over.
     """
     rows = read_rows(path)
@@ -44,7 +43,7 @@ def read_table(path: Path, columns: int) -> tuple[Any, list[int]]:
 
 def read_rows(path: Path) -> list[tuple[int, str]]:
     """The number and text of each line of data, from the first that is not a header."""
-    lines = enumerate(read_text(path).replace('"', "").splitlines(), 1)
+    lines = enumerate(read_text(path).replace('"', "").replace("|", " ").splitlines(), 1)
     rows = [(n, text) for n, line in lines if (text := line.strip(" \t,;")) and text[0] != "#"]
     first = next((i for i, (_, text) in enumerate(rows) if not _is_header(text)), None)
     if first is None:
@@ -69,9 +68,14 @@ def miscount(found: int, columns: int) -> str:
 def _is_header(text: str) -> bool:
     """Words lead a header. A row with one damaged field still ends in numbers."""
     fields = text.replace(",", " ").replace(";", " ").split()
-    return not fields or (
-        not is_number(fields[0]) and sum(map(is_number, fields)) * 2 < len(fields)
-    )
+    if not fields or counts_columns(fields):
+        return True
+    return not is_number(fields[0]) and sum(map(is_number, fields)) * 2 < len(fields)
+
+
+def counts_columns(fields: list[str], start: int = 0) -> bool:
+    """Whether they are the 0, 1, 2, ... that pandas writes above unnamed columns."""
+    return len(fields) > 3 and all(field == str(i) for i, field in enumerate(fields, start))
 
 
 def is_number(field: str) -> bool:

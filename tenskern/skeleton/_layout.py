@@ -1,7 +1,7 @@
 """Which joints a skeleton has, and how they are joined."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tenskern.backend._options import positive, whole
@@ -42,6 +42,8 @@ class Layout:
             raise ValueError(f"names must list each joint once, got {self.names!r}")
         object.__setattr__(self, "names", names)
         object.__setattr__(self, "centre", self._joint("centre", self.centre))
+        if not isinstance(self.bones, Iterable):
+            raise TypeError(f"bones must be a list of (parent, child) pairs, got {self.bones!r}")
         bones = []
         for i, bone in enumerate(self.bones):
             if not hasattr(bone, "__len__") or len(bone) != 2:
@@ -97,6 +99,15 @@ class Layout:
         if whole(name, index, least=0) >= len(self.names):
             raise ValueError(f"{name} names joint {index}, but they end at {len(self.names) - 1}")
         return int(index)
+
+
+def misplaced(names: Sequence[str], others: Sequence[str]) -> str | None:
+    """The first of `names` that `others` has too, in any spelling, but at another place."""
+    known = [frozenset(words_of(name)) for name in others]
+    for name, other in zip(names, known, strict=False):
+        if other != (words := frozenset(words_of(name))) and words in known:
+            return name
+    return None
 
 
 def words_of(name: str) -> tuple[str, ...]:

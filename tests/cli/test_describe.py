@@ -159,3 +159,19 @@ def test_an_interrupted_write_leaves_nothing(tmp_path, clips, monkeypatch):
 def test_bad_outputs(tmp_path, clips, capsys, out, message):
     assert describe(tmp_path / out, clips[0]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_layout_file_is_neither_described_nor_replaced(tmp_path, clips, capsys):
+    text = json.dumps({"names": FLORENCE3D.names, "bones": FLORENCE3D.bones, "centre": 2})
+    (layout := clips[0] / "layout.json").write_text(text)
+    assert describe(tmp_path / "out.npz", clips[0], "--layout", layout) == 0
+    assert len(read_back(tmp_path / "out.npz")[1]) == 2
+    assert describe(layout, clips[0] / "a.npy", "--layout", layout) == 1
+    assert "is the layout's file" in capsys.readouterr().err
+    assert layout.read_text() == text
+
+
+def test_a_take_that_the_labels_bring_in_is_not_replaced(tmp_path, rng, capsys):
+    files.write_utkinect(tmp_path, rng, ["s01_e01"])
+    assert describe(tmp_path / "joints_s01_e01.txt", tmp_path / "actionLabel.txt") == 1
+    assert "one of the files to describe" in capsys.readouterr().err
