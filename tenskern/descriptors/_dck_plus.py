@@ -15,13 +15,15 @@ from tenskern.descriptors._sequences import admit_sequences
 from tenskern.descriptors._windows import host_features, spread, window_starts
 from tenskern.epn._normalization import Normalization
 
+WINDOW_LENGTH = 8
+
 
 def dck_plus(
     sequences: Any,
     *,
     joints: Sequence[int] | None = None,
     gamma: float = 0.85,
-    window_length: int = 8,
+    window_length: int = WINDOW_LENGTH,
     stride: int = 1,
     n_pivots: int = 5,
     bandwidth: float = 0.3,

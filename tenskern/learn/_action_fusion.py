@@ -1,0 +1,99 @@
+"""Late fusion of descriptors, by weighted concatenation."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.pipeline import FeatureUnion, Pipeline, make_union
+from sklearn.preprocessing import normalize
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from tenskern.backend._options import number
+
+_FLOATS = [np.float64, np.float32]
+
+
+class DescriptorScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Give rows unit norm, then centre them and scale them to unit mean square norm.
+
+    Descriptors of all kinds then suit one SVM constant (C = 100), and weigh alike when joined.
+
+    Attributes
+    ----------
+    mean_ : (size,)
+    scale_ : float
+
+    Examples
+    --------
+    >>> DescriptorScaler().fit_transform([[3, 0], [-5, 0]])
+    array([[ 1.,  0.],
+           [-1.,  0.]])
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Measure the mean and the spread of (n, size) descriptors."""
+        rows = normalize(validate_data(self, X, dtype=_FLOATS))
+        self.mean_ = rows.mean(axis=0)
+        rows -= self.mean_
+        spread = float(np.linalg.norm(rows)) / math.sqrt(len(rows))
+        self.scale_ = spread if spread > 8 * np.finfo(rows.dtype).eps else 1.0
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The scaled (n, size) descriptors."""
+        check_is_fitted(self)
+        rows = normalize(validate_data(self, X, dtype=_FLOATS, reset=False))
+        rows -= self.mean_
+        rows /= self.scale_
+        return rows
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def make_fusion(*descriptors: Any, weights: Sequence[float] | None = None) -> FeatureUnion:
+    """Join descriptors end to end, each through a `DescriptorScaler` and times sqrt(its weight).
+
+    The dot product of two results is then the weighted mean of the descriptors' own.
+
+    Parameters
+    ----------
+    descriptors
+        Transformers such as `SCK` and `DCK`, which all get the same `X`.
+    weights
+        One for each, equal by default. They are divided by their sum.
+
+    Returns
+    -------
+    A ``FeatureUnion``, whose parameters are named like ``sck__describe__gamma``.
+
+    Examples
+    --------
+    >>> from tenskern.datasets import make_actions
+    >>> from tenskern.learn._descriptors import DCK, SCK
+    >>> data = make_actions(n_subjects=1, n_repeats=1)
+    >>> both = make_fusion(SCK(data.layout, n_time_pivots=7), DCK(data.layout), weights=[2, 1])
+    >>> both.fit_transform(data.sequences).shape
+    (8, 57400)
+    """
+    given = [1.0] * len(descriptors) if weights is None else weights
+    if not descriptors or np.shape(given) != (len(descriptors),):
+        raise ValueError(
+            f"got {len(descriptors)} descriptors and weights={weights!r}; pass one descriptor or "
+            "more, and one weight for each"
+        )
+    shares = [number("each of weights", weight, least=0) for weight in given]
+    if not any(shares):
+        raise ValueError(f"weights are all zero: {weights!r}; make one positive")
+    named = make_union(*descriptors).transformer_list
+    return FeatureUnion(
+        [(name, Pipeline([("describe", x), ("scale", DescriptorScaler())])) for name, x in named],
+        transformer_weights={
+            name: math.sqrt(share / sum(shares))
+            for (name, _), share in zip(named, shares, strict=True)
+        },
+    )
