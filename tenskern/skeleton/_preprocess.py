@@ -119,7 +119,7 @@ def estimate_bone_lengths(sequences: Any, layout: Layout) -> Layout:
     """`layout` with reference bone lengths measured on these sequences, in their unit.
 
     A bone's length is the median over the sequences of its median over the frames that show both
-    its ends. Left and right bones share their mean, so that mirroring commutes with `preprocess`.
+    its ends. Left and right bones share their mean, so that a mirrored copy gets the same bones.
     A bone that is never seen, or has no length, gets a billionth of the longest.
 
     Parameters
