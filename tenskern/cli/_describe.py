@@ -18,7 +18,7 @@ from tenskern.datasets import Recordings, read_sequences
 from tenskern.datasets._json import parse_json
 from tenskern.datasets._recordings import FORMATS, skeleton_files, takes_of
 from tenskern.skeleton import Layout, preprocess, split_bodies
-from tenskern.skeleton._layout import words_of
+from tenskern.skeleton._limbs import limb_joints
 from tenskern.skeleton._raw import occupied
 
 FORMAT_VERSION = 1
@@ -226,15 +226,7 @@ def _steps(options: argparse.Namespace, layout: Layout | None, dynamic: bool) ->
 def _joints(choice: str | None, layout: Layout) -> list[int]:
     everyone = list(range(len(layout.names)))
     if choice is None:
-        parts = [
-            tuple(w for w in words_of(name) if w not in ("left", "right")) for name in layout.names
-        ]
-        ends = (
-            "hand" if ("hand",) in parts else "wrist",
-            "foot" if ("foot",) in parts else "ankle",
-        )
-        limbs = [i for i in everyone if parts[i] in [(x,) for x in ("elbow", "knee", *ends)]]
-        return limbs if len(limbs) >= 4 else everyone
+        return limb_joints(layout)
     if choice == "all":
         return everyone
     index = {str(i): i for i in everyone} | {name: i for i, name in enumerate(layout.names)}
