@@ -11,14 +11,12 @@ from tenskern.backend._options import choice
 from tenskern.grassmann._angles import cusp, paired_cost, sines_and_cosines
 from tenskern.grassmann._bases import admit_required, check_pair, map_broadcast
 from tenskern.grassmann._measures import (
-    Chords,
     OfAngles,
-    Spectra,
-    Tiles,
+    arcs,
     assemble,
     log_volume,
     squared_chord,
-    volumes,
+    tiles_of,
 )
 from tenskern.grassmann._small import root
 from tenskern.grassmann._stacks import admit_sides
@@ -32,10 +30,6 @@ class _Metric:
     finish: Callable[[Array, float], Array] = root
 
 
-def _arcs(sines: Array, cosines: Array) -> Array:
-    return tl.sum(ops.xp.arctan2(sines, cosines) ** 2, axis=1)
-
-
 def _half_chords(sines: Array, cosines: Array) -> Array:
     return tl.sum(2 * sines**2 / (1 + cosines), axis=1)
 
@@ -45,11 +39,11 @@ def _fubini_study(volume: Array, floor: float) -> Array:
 
 
 _METRICS = {
-    "geodesic": _Metric(_arcs),
+    "geodesic": _Metric(arcs),
     "projection": _Metric(None),
     "binet-cauchy": _Metric(log_volume, lambda x, floor: root(-ops.expm1(-x), floor)),
     "plucker": _Metric(log_volume, lambda x, floor: root(-2 * ops.expm1(-0.5 * x), floor)),
-    "asimov": _Metric(lambda sines, cosines: _arcs(sines[:, -1:], cosines[:, -1:])),
+    "asimov": _Metric(lambda sines, cosines: arcs(sines[:, -1:], cosines[:, -1:])),
     "fubini-study": _Metric(log_volume, _fubini_study),
     "martin": _Metric(log_volume),
     "procrustes": _Metric(_half_chords),
@@ -130,13 +124,7 @@ def pairwise_distances(
     """
     chosen = _METRICS[choice("metric", metric, _METRICS)]
     sides = admit_sides(X, Y, spectral=chosen.measure is not None)
-    source: Tiles
-    if chosen.measure is None:
-        source = Chords(sides, exact=True)
-    elif chosen.measure is log_volume:
-        source = volumes(sides, exact=True)
-    else:
-        source = Spectra(sides, chosen.measure)
+    source = tiles_of(sides, chosen.measure)
 
     def tile(rows: slice, columns: slice) -> Array:
         return chosen.finish(source(rows, columns), cusp(sides.call))

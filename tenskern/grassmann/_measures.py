@@ -22,6 +22,7 @@ from tenskern.backend._values import nonzero
 from tenskern.grassmann._angles import decompose, paired_cost, sines_and_cosines
 from tenskern.grassmann._bases import polish
 from tenskern.grassmann._overlap import Overlap
+from tenskern.grassmann._planes import LARGEST_SIDE, N_NODES, as_planes, squared_arcs
 from tenskern.grassmann._small import log_determinants, root, squared_singular_values
 from tenskern.grassmann._stacks import Sides, Stacks
 
@@ -133,10 +134,10 @@ class Chords(_Measure):
 class Spectra(_Measure):
     """Any function of the sines and cosines of the principal angles that is never negative."""
 
-    def __init__(self, sides: Sides, function: OfAngles) -> None:
+    def __init__(self, sides: Sides, function: OfAngles, *, extra_cost: int = 0) -> None:
         super().__init__(sides, exact=True)
         self.function, self.stacks = function, Stacks(sides, "polished")
-        self.cost = 4 * math.prod(sides.ranks) + 8 * min(sides.ranks)
+        self.cost = 4 * math.prod(sides.ranks) + 8 * min(sides.ranks) + extra_cost
         self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
@@ -157,6 +158,18 @@ class Spectra(_Measure):
             doubt = (least > 1 - self.near) | (least < (self.near * most) ** 2)
             values = tl.where(doubt, -1.0, values)
         return values.reshape(n, m)
+
+
+class _Arcs(Spectra):
+    """``sum t^2`` by `squared_arcs`."""
+
+    def __init__(self, sides: Sides) -> None:
+        super().__init__(sides, arcs, extra_cost=2 * N_NODES)
+
+    def _marked(self, product: Array) -> Array:
+        n, p, m, q = product.shape
+        values = squared_arcs(as_planes(product)).reshape(n, m)
+        return tl.where(values < self.near * min(p, q), -1.0, values) if self.exact else values
 
 
 class Determinants:
@@ -188,6 +201,24 @@ def volumes(sides: Sides, *, exact: bool) -> Tiles:
     """Tiles of ``-sum log cos^2``, whatever the ranks."""
     p, q = sides.ranks
     return _Volumes(sides, exact) if p == q else Spectra(sides, log_volume)
+
+
+def tiles_of(sides: Sides, measure: OfAngles | None) -> Tiles:
+    """The fastest exact tiles of a measure of the angles; None is ``sum sin^2``."""
+    call = sides.call
+    if measure is None:
+        return Chords(sides, exact=True)
+    if measure is log_volume:
+        return volumes(sides, exact=True)
+    small = min(sides.ranks) > 1 and max(sides.ranks) <= LARGEST_SIDE
+    if measure is arcs and small and call.work == "float64" and not call.tracked:
+        return _Arcs(sides)
+    return Spectra(sides, measure)
+
+
+def arcs(sines: Array, cosines: Array) -> Array:
+    """``sum t^2``."""
+    return tl.sum(ops.xp.arctan2(sines, cosines) ** 2, axis=1)
 
 
 def log_volume(sines: Array, cosines: Array) -> Array:

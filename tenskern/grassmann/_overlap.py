@@ -11,6 +11,8 @@ from tenskern.grassmann._stacks import Sides, Stacks
 _ENTRY = 48
 # What forming one entry of a projector and packing it costs, likewise.
 _PACKING = 100
+# A cost that keeps tiles of projectors within a core's cache, where mirroring them is cheap.
+_SMALL_TILES = 15
 
 
 class Overlap:
@@ -30,7 +32,8 @@ class Overlap:
         self.packed = cheaper and 64 * side**2 <= sides.room
         self.stacks = Stacks(sides, "projector" if self.packed else "columns")
         self.cost = p * q + q
-        self.pair_cost = 1 if self.packed else self.stacks.pair_cost(self.cost)
+        packed_cost = 1 if sides.call.gpu else _SMALL_TILES
+        self.pair_cost = packed_cost if self.packed else self.stacks.pair_cost(self.cost)
         self.item_cost = self.stacks.item_cost
 
     def __call__(self, rows: slice, columns: slice) -> Array:

@@ -10,13 +10,10 @@ import tensorly as tl
 from tenskern.algebra._eigen import gram
 from tenskern.algebra._singular import principal_axes
 from tenskern.backend._call import EPS, Call
-from tenskern.backend._fused import sum_of_products
 from tenskern.backend._numpy import SOLVER_BATCH
 from tenskern.backend._ops import Array, constant_table, identity, ops
 from tenskern.backend._values import nonzero, peak
-
-# Up to this side, determinants are faster all at once than one by one.
-_REFLECTED = 12
+from tenskern.grassmann._planes import LARGEST_SIDE, as_planes, log_abs_determinant
 
 
 def root(x: Array, floor: float = 0.0) -> Array:
@@ -84,31 +81,11 @@ def _polar_backward(gradient: Array, left: Array, values: Array, right: Array) -
 def log_determinants(product: Array) -> Array:
     """``log |det|`` of the blocks of (n, p, m, p): minus infinity, with gradient 0, if singular."""
     n, side, m, _ = product.shape
-    blocks = ops.detach(product)
-    if side <= _REFLECTED:
-        planes = ops.contiguous(tl.transpose(blocks, (1, 3, 0, 2)))
-        value = _reflect(planes.reshape(side, side, n * m)).reshape(n, m)
+    if side <= LARGEST_SIDE:
+        value = log_abs_determinant(as_planes(product)).reshape(n, m)
     else:
-        value = ops.xp.linalg.slogdet(blocks.swapaxes(1, 2))[1]
+        value = ops.xp.linalg.slogdet(ops.detach(product).swapaxes(1, 2))[1]
     return ops.custom_gradient(value, [product], _log_determinants_backward, product, value)
-
-
-def _reflect(planes: Array) -> Array:
-    """``log |det|`` of (p, p, count) by Householder reflections, which need no pivots.
-
-    With the batch as the last axis, each step is a few long entrywise passes: several times
-    faster than a solver that visits the matrices one by one.
-    """
-    norms = []
-    while len(planes) > 1:
-        row, rest = planes[0], planes[1:]
-        dots = sum_of_products(planes, row)
-        norms.append(tl.sqrt(dots[0]))
-        signed = ops.copysign(norms[-1], row[0])
-        amounts = (dots[1:] + rest[:, 0] * signed) / nonzero(dots[0] + row[0] * signed)
-        planes = rest[:, 1:] - amounts[:, None] * row[1:]
-    with np.errstate(divide="ignore"):
-        return tl.sum(tl.log(tl.stack([*norms, tl.abs(planes[0, 0])], axis=0)), axis=0)
 
 
 def _log_determinants_backward(gradient: Array, product: Array, value: Array) -> list[Array]:

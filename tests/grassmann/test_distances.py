@@ -175,3 +175,22 @@ def test_bad_options(rng):
         pairwise_distances(X[0])
     with pytest.raises(TypeError, match="Y must be an array, got None"):
         distance(X, None)
+
+
+@pytest.mark.parametrize(("rank", "surplus"), [(2, 0), (2, 5), (5, 0), (12, 0), (13, 0)])
+def test_pairwise_geodesics_hold_their_digits_at_any_mixture_of_angles(be, rng, rank, surplus):
+    shorts = 10 ** rng.uniform(-17, 0.19, size=(30, rank))
+    shorts[0], shorts[1], shorts[2, 1:] = 0, np.pi / 2 - 0.02, np.pi / 2
+    pairs = [at_angles(np.pi / 2 - short, rng, surplus=surplus) for short in shorts]
+    X, Y = (be.array(side) for side in zip(*pairs, strict=True))
+    actual = be.numpy(pairwise_distances(X, Y)).diagonal()
+    assert_allclose(actual, np.linalg.norm(np.pi / 2 - shorts, axis=1), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("cosine", [0, 1e-160, 1e-140])
+def test_cosines_that_underflow(be, rng, cosine):
+    axes = np.eye(24)
+    X, Y = axes[:, :12], axes[:, 12:] + cosine * axes[:, :12] @ orthonormal(rng, 12, 12)
+    assert_allclose(all_three(be, X, Y, "geodesic"), np.sqrt(12) * np.pi / 2, rtol=1e-14)
+    Y[:, 1:] = axes[:, 1:12] @ orthonormal(rng, 11, 11)
+    assert_allclose(all_three(be, X, Y, "geodesic"), np.pi / 2, rtol=1e-13)
