@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenskern.backend import to_backend, to_numpy
-from tenskern.cli._svm import sck_gram, svm_accuracy
+from tenskern.cli._svm import descriptor_gram, svm_accuracy
 from tenskern.cli._timing import describe_backend, timed
 from tenskern.datasets import make_actions
 from tenskern.grassmann import subspace
@@ -48,7 +48,7 @@ def _digits(device: str | None) -> None:
         scores = {rank: _validated(gram, labels, train) for rank, (gram, _) in runs.items()}
         rank = max(scores, key=scores.__getitem__)
         gram, seconds = runs[rank]
-        _report(f"{name} kernel, rank {rank}", svm_accuracy(gram, labels, train, test), seconds)
+        _report(f"{name} kernel, rank {rank}", svm_accuracy([gram], labels, train, test), seconds)
 
 
 def _skeletons(device: str | None) -> None:
@@ -56,8 +56,8 @@ def _skeletons(device: str | None) -> None:
     train, test = np.flatnonzero(data.subjects % 2), np.flatnonzero(data.subjects % 2 == 0)
     print(f"Generated data: {len(data)} skeleton sequences of {len(data.classes)} actions")
     print(f"{len(train)} train; {len(test)} of other generated subjects test")
-    gram, seconds = timed(sck_gram, data, device)
-    _report("SCK", svm_accuracy(gram, data.labels, train, test), seconds)
+    gram, seconds = timed(descriptor_gram, data, "sck", device)
+    _report("SCK", svm_accuracy([gram], data.labels, train, test), seconds)
 
 
 def _digit_sets() -> tuple[Any, Any, Any, Any]:
@@ -86,7 +86,7 @@ def _on_host(kernel: Callable[[int], Any], rank: int) -> Any:
 def _validated(gram: Any, labels: Any, train: Any) -> float:
     """Three-fold accuracy within the training sets."""
     folds = [train[start::3] for start in range(3)]
-    return sum(svm_accuracy(gram, labels, np.setdiff1d(train, fold), fold) for fold in folds) / 3
+    return sum(svm_accuracy([gram], labels, np.setdiff1d(train, fold), fold) for fold in folds) / 3
 
 
 def _report(name: str, accuracy: float, seconds: float) -> None:

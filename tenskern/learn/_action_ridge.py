@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-WEIGHTS = (3, 1, 1)
-_MIXES = [(8, 1, 1), (2, 3, 1), (2, 1, 3), (1, 6, 0)]
+WEIGHTS = (2, 1, 1)
+_MIXES = [(6, 1, 1), (2, 4, 1), (2, 1, 3), (1, 8, 1)]
 _WIDTH = 0.25
 _DURATION_WEIGHT = 0.03
 _LOG_SHARPNESS = (-2.0, 4.0)

@@ -176,7 +176,7 @@ class SCKPlus(_Pooled):
     def _modalities(self, X: Any) -> tuple[Any, dict[str, Any]]:
         """The prepared joints, or None, and the streams of scores in the order of their names."""
         items = listed(X)
-        first = items[0] if isinstance(items, list | tuple) and items else None
+        first: Any = items[0] if isinstance(items, list | tuple) and items else None
         if isinstance(first, Mapping):
             for i, item in enumerate(items):
                 if not (isinstance(item, Mapping) and item and item.keys() == first.keys()):
