@@ -1,7 +1,8 @@
 """scikit-learn estimators. They compute on any backend, and hold and return NumPy arrays.
 
-`X` is whatever the kernel takes: (n, d, p) bases, (n, *shape) tensors, `ModeSubspaces`, or a
-list. These parameters mean the same in every estimator:
+`ActionClassifier` and the descriptors take skeleton sequences. For the others `X` is whatever the
+kernel takes: (n, d, p) bases, (n, *shape) tensors, `ModeSubspaces`, or a list. These parameters
+mean the same wherever they appear:
 
 kernel
     A callable ``k(X, Y)`` that returns a Gram matrix; an embedding of `grassmann_kernel`
@@ -20,6 +21,8 @@ backend, device
     start on NumPy. The solvers run on the host.
 """
 
+from tenskern.learn._action import ActionClassifier
+from tenskern.learn._descriptors import DCK, SCK, DCKPlus, DescriptorScaler, SCKPlus, make_fusion
 from tenskern.learn._features import KernelPCA, Nystroem
 from tenskern.learn._ggda import GGDA
 from tenskern.learn._kmeans import IntrinsicKMeans, KernelKMeans
@@ -32,7 +35,12 @@ from tenskern.learn._subspaces import ImageSetSubspaces, TangentSpace, TensorSub
 from tenskern.learn._svm import KernelSVC
 
 __all__ = [
+    "DCK",
     "GGDA",
+    "SCK",
+    "ActionClassifier",
+    "DCKPlus",
+    "DescriptorScaler",
     "ImageSetSubspaces",
     "IntrinsicKMeans",
     "KernelKMeans",
@@ -44,7 +52,9 @@ __all__ = [
     "NearestMean",
     "NeighborsClassifier",
     "Nystroem",
+    "SCKPlus",
     "SparseCodingClassifier",
     "TangentSpace",
     "TensorSubspaces",
+    "make_fusion",
 ]

@@ -33,7 +33,8 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
     n_neighbors
         In each graph; fewer where a class has too few.
     beta
-        The weight of keeping a class together, against that of pushing classes apart.
+        The weight of keeping a class together, against that of pushing classes apart. Well
+        below `n_neighbors`, the leading solutions split the classes.
     ridge
         r, as a fraction of the mean eigenvalue of ``K K`` for the centred K.
 
@@ -63,7 +64,7 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
         *,
         kernel_params: dict[str, Any] | None = None,
         n_neighbors: int = 5,
-        beta: float = 1.0,
+        beta: float = 100.0,
         ridge: float = 1e-2,
         backend: str | None = None,
         device: str | None = None,

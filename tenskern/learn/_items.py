@@ -36,6 +36,8 @@ class ItemsEstimator(BackendEstimator):
 
     def _validate(self, X: Any, *, reset: bool) -> Any:
         """`X` on the host: one array, `ModeSubspaces`, or a list of items that do not stack."""
+        if isinstance(X, np.ma.MaskedArray):
+            raise TypeError("X is a masked array, whose mask would be lost; call .filled()")
         table = isinstance(X, np.ndarray) and X.ndim == 2  # even of objects, unlike a ragged list
         items = X if table else stacked("X", to_host(X))
         axes = None if isinstance(items, list | ModeSubspaces) else len(_shape(items))

@@ -14,7 +14,7 @@ from tenskern.backend._call import Call
 from tenskern.backend._ops import Array, using_backend
 from tenskern.backend._options import choice
 from tenskern.backend._values import check_finite, checking
-from tenskern.grassmann import mode_subspaces
+from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.kernels._dusk import cp_factors, dusk_kernel, median_width
 from tenskern.kernels._family import EMBEDDINGS
 from tenskern.kernels._grassmann import grassmann_kernel
@@ -30,6 +30,7 @@ from tenskern.kernels._repair import (
 )
 from tenskern.kernels._tensor import product_kernel, sum_kernel, sum_product_kernel
 from tenskern.learn._base import Place, to_host
+from tenskern.learn._geometry import checked_bases
 from tenskern.learn._items import ItemsEstimator, in_batches
 
 _ON_MODES = {"sum-product": sum_product_kernel, "sum": sum_kernel, "product": product_kernel}
@@ -100,8 +101,15 @@ class KernelEstimator(ItemsEstimator):
             return items
         kernel = self.kernel if callable(self.kernel) else _NAMED[self.kernel]
         self.kernel_ = partial(kernel, **self.kernel_params) if self.kernel_params else kernel
-        items = self._prepared(items, place) if prepare else items
         function, options = _parts(self.kernel_)
+        if function is grassmann_kernel:
+            if isinstance(items, ModeSubspaces) or getattr(items, "ndim", 0) > 3:
+                raise ValueError(
+                    f"X holds tensors, but the kernel {describe(self.kernel_)} takes (n, d, p) "
+                    'bases; pass kernel="sum-product", with a rank in kernel_params'
+                )
+            items = checked_bases(items)
+        items = self._prepared(items, place) if prepare else items
         width = options.get("bandwidth")
         if isinstance(width, str) and width == "median" and function in _OWN:
             if function is dusk_kernel:
@@ -186,7 +194,10 @@ class KernelEstimator(ItemsEstimator):
         """`function` of the kernel between `X` and the kept items, a batch of rows at a time."""
         check_is_fitted(self)
         with self._placement(X) as place:
-            return self._map_items(self._validate(X, reset=False), place, function)
+            items = self._validate(X, reset=False)
+            if _parts(self.kernel_)[0] is grassmann_kernel:
+                items = checked_bases(items, self.X_fit_)
+            return self._map_items(items, place, function)
 
     def _map_items(self, items: Any, place: Place, function: Callable[[Array], Array]) -> Array:
         kept = place(self.X_fit_)
@@ -194,7 +205,7 @@ class KernelEstimator(ItemsEstimator):
         def compute(batch: Any) -> Array:
             if not self._precomputed:
                 rows = _checked(self.kernel_(place(batch), kept), len(batch), self._width)
-            elif not isinstance(batch, np.ndarray):
+            elif getattr(batch, "ndim", 0) != 2:
                 raise ValueError('with kernel="precomputed", X must be the matrix k(X, X_train)')
             else:
                 rows = batch if self._columns is None else batch[:, self._columns]

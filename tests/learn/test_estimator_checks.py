@@ -103,6 +103,6 @@ def test_passes_the_checks(estimator):
 
 
 def test_every_estimator_is_checked():
-    public = [getattr(learn, name) for name in learn.__all__]
+    public = [getattr(learn, name) for name in learn.__all__ if name[0].isupper()]
     for cls in (cls for cls in public if issubclass(cls, ItemsEstimator)):
         assert any(isinstance(estimator, cls) for estimator in CHECKED), cls

@@ -232,6 +232,17 @@ def test_one_item_no_item_and_nan(estimator):
             apply(fitted, items)
 
 
+def test_items_of_the_wrong_kind():
+    with pytest.raises(ValueError, match='X holds tensors.*kernel="sum-product"'):
+        learn.KernelSVC().fit(*clustered_tensors(6))
+    with pytest.raises(ValueError, match=r"dimension \[5\], but .* fitted on \[8\]"):
+        learn.KernelSVC().fit(X, Y).predict(clustered_bases(2, side=5)[0])
+    with pytest.raises(ValueError, match=r"must be the matrix k\(X, X_train\)"):
+        learn.GGDA("precomputed").fit(grassmann_kernel(X), Y).predict(X)
+    with pytest.raises(TypeError, match="masked array"):
+        learn.KernelSVC().fit(np.ma.masked_less(X, 0), Y)
+
+
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
