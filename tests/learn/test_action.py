@@ -1,0 +1,236 @@
+import pickle
+from enum import Enum
+
+import numpy as np
+import pytest
+import tensorly as tl
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.transform import Rotation
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GroupKFold, cross_val_score
+
+from tenskern.cli._evaluate import BENCHMARKS, classifier_accuracies
+from tenskern.datasets import make_actions, protocol_splits
+from tenskern.learn._action import ActionClassifier
+from tenskern.learn._action_ridge import _held_out
+from tenskern.learn._action_views import Bodies, Camera, describe, mirrors
+from tenskern.skeleton import Layout, mirror
+from tests.support.oracles import relative
+
+# The upper body alone keeps these tests quick.
+UPPER = Layout(
+    ["neck", "left_shoulder", "right_shoulder", "left_wrist", "right_wrist", "pelvis"],
+    [(5, 0), (0, 1), (0, 2), (1, 3), (2, 4)],
+    5,
+)
+ACTIONS = ("raise arm", "punch", "raise both arms", "bow")
+
+
+def people(seed, count):
+    data = make_actions(n_subjects=count, n_repeats=1, frames=(12, 80), noise=0.01, seed=seed)
+    names = np.array([data.classes[label] for label in data.labels])
+    kept = np.flatnonzero(np.isin(names, ACTIONS))
+    return (
+        [data.sequences[i][:, [2, 0, 1, 9, 10, 6]] for i in kept],
+        names[kept],
+        data.subjects[kept],
+    )
+
+
+@pytest.fixture(scope="module")
+def train():
+    return people(0, 4)
+
+
+@pytest.fixture(scope="module")
+def test():
+    return people(1, 2)[:2]
+
+
+@pytest.fixture(scope="module")
+def model(train):
+    return ActionClassifier(UPPER).fit(*train)
+
+
+def test_labels_scores_and_probabilities_agree(model, test):
+    X, y = test
+    scores, chances = model.decision_function(X), model.predict_proba(X)
+    assert model.classes_.tolist() == sorted(ACTIONS)
+    assert_array_equal(model.predict(X), y)
+    assert_array_equal(model.classes_[scores.argmax(axis=1)], y)
+    assert_array_equal(model.classes_[chances.argmax(axis=1)], y)
+    assert_allclose(chances.sum(axis=1), 1)
+    assert 0.6 < chances.max(axis=1).mean() < 0.999
+    assert model.validation_accuracy_ == 1
+    assert model.score(X, ["bow"] * len(y), sample_weight=y == "bow") == 1
+
+
+def test_runs_on_every_backend(be, train, test, model):
+    expected = ActionClassifier(UPPER, backend="numpy").fit(*train).decision_function(test[0])
+    fitted = ActionClassifier(UPPER).fit(be.arrays(train[0]), *train[1:])
+    assert_allclose(fitted.decision_function(be.arrays(test[0])), expected, atol=1e-4)
+    tl.set_backend("numpy")
+    restored = pickle.loads(pickle.dumps(fitted)).set_params(backend=be.name, device=be.device)
+    assert_allclose(restored.decision_function(test[0]), expected, atol=1e-4)
+    tl.set_backend(be.name)
+
+
+def test_a_prediction_depends_on_neither_company_unit_place_nor_empty_frames(model, test):
+    x = test[0][0]
+    expected = model.decision_function(test[0])[0]
+    absent = np.full_like(x, np.nan)
+    variants = [x, 1000 * x + 50, np.concatenate([0 * x[:3], x, absent]), np.stack([absent, x])]
+    assert_allclose(model.decision_function(variants), [expected] * 4, atol=1e-4)
+
+
+@pytest.mark.parametrize("degrees", [120, 180])
+def test_a_camera_may_stand_elsewhere(model, test, degrees):
+    turn = Rotation.from_euler("y", degrees, degrees=True).as_matrix()
+    assert model.score([x @ turn for x in test[0]], test[1]) == 1
+
+
+def test_scattered_viewpoints_are_all_undone(train, test, rng):
+    def turned(X):
+        return [x @ Rotation.from_euler("y", rng.uniform(0, 6.3)).as_matrix() for x in X]
+
+    fitted = ActionClassifier(UPPER).fit(turned(train[0]), *train[1:])
+    first, second = (fitted.decision_function(turned(test[0])) for _ in range(2))
+    assert_allclose(first, second, atol=1e-4)
+
+
+def test_z_may_be_up(train, test, model):
+    upright = ActionClassifier(UPPER, vertical=2).fit(
+        [x[..., [0, 2, 1]] for x in train[0]], *train[1:]
+    )
+    actual = upright.decision_function([x[..., [0, 2, 1]] for x in test[0]])
+    assert_allclose(actual, model.decision_function(test[0]), atol=1e-4)
+
+
+def test_damaged_sequences_get_finite_scores(model, test, rng):
+    x, y = test[0][:2]
+    holes = np.where(rng.random((*x.shape[:2], 1)) < 0.1, np.nan, x)
+    crowd = np.stack([x, np.repeat(y[:1], len(x), axis=0)])
+    assert model.predict([holes, crowd]).tolist() == [test[1][0]] * 2
+    odd = [x[:1], x[:2], np.ones_like(x), 1e300 * x, x.astype("float16"), (99 * x).astype(int)]
+    assert np.isfinite(model.predict_proba(odd)).all()
+
+
+def test_learns_pixels_and_layouts_without_sides(train, test):
+    plain = Layout(list("abcdef"), UPPER.bones, UPPER.centre)
+    for layout in (UPPER, plain):
+        fitted = ActionClassifier(layout).fit([-200 * x[..., :2] for x in train[0]], train[1])
+        assert fitted.score([-90 * x[..., :2] for x in test[0]], test[1]) >= 0.875
+    assert fitted.settings_["mirror"] == 0
+
+
+def test_either_hand_will_do_unless_the_labels_tell_them_apart(train, test):
+    X, y, groups = train
+    everyone = [*X[:8], *mirror(X[8:], UPPER)]
+    assert (
+        ActionClassifier(UPPER).fit(everyone, y, groups).score(mirror(test[0], UPPER), test[1]) == 1
+    )
+
+    def sided(X, y):
+        right = [x for x, label in zip(X, y, strict=True) if label == "punch"]
+        return right + mirror(right, UPPER), ["right"] * len(right) + ["left"] * len(right)
+
+    fitted = ActionClassifier(UPPER).fit(*sided(X, y))
+    assert fitted.score(*sided(*test)) == 1
+    assert (fitted.decision_function(sided(*test)[0]) > 0).tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize("coordinates", [2, 3])
+def test_mirroring_permutes_the_descriptors(train, coordinates):
+    X, camera = [x[..., :coordinates] for x in train[0][:2]], Camera(UPPER, 2)
+    views, images = (
+        describe(Bodies.of(x, UPPER), camera, lambda x: x) for x in (X, mirror(X, UPPER))
+    )
+    for view, image, (index, sign) in zip(views, images, mirrors(UPPER, coordinates), strict=True):
+        assert relative(sign * view[:, index], image) < 1e-4 < relative(view, image)
+
+
+def test_held_out_scores_are_those_of_refitting(rng):
+    rows, targets = rng.normal(size=(9, 20)), rng.normal(size=(9, 2))
+    gram, folds = rows @ rows.T, [np.array([0, 4]), np.array([1, 2, 3]), np.arange(5, 9)]
+    for fold in folds:
+        rest = np.setdiff1d(np.arange(9), fold)
+        expected = gram[np.ix_(fold, rest)] @ np.linalg.solve(
+            gram[np.ix_(rest, rest)], targets[rest]
+        )
+        assert_allclose(_held_out(gram, targets, folds)[fold], expected)
+
+
+def test_validation_leaves_out_whole_groups(train, rng):
+    X, y = train[0] * 2, np.tile(rng.permutation(train[1]), 2)  # only a twin can tell the label
+    assert ActionClassifier(UPPER).fit(X, y).validation_accuracy_ == 1
+    assert ActionClassifier(UPPER).fit(X, y, np.tile(train[2], 2)).validation_accuracy_ < 0.6
+    assert np.isnan(ActionClassifier(UPPER).fit(X[:2], ["a", "b"]).validation_accuracy_)
+
+
+def test_sequences_beyond_the_landmarks_still_train(train, test):
+    X, y, groups = train
+    few = ActionClassifier(UPPER, max_landmarks=8).fit(X, y, groups)
+    assert few.score(*test) == 1
+    assert len(pickle.dumps(few)) < 0.75 * len(pickle.dumps(ActionClassifier(UPPER).fit(X, y)))
+    twins = ActionClassifier(UPPER, max_landmarks=2).fit([X[0], X[1]] * 2, [0, 1, 0, 1])
+    assert_allclose(twins.decision_function(X[:2]), [-1, 1], atol=7e-4)
+
+
+Mood = Enum("Mood", "A B C D")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [7, -1, 3, 0],
+        [0.5, 1.5, 2, 3],
+        [(0, 1), (1, 0), (1, 1), (0, 0)],
+        [None, "1", 1, ()],
+        [*Mood],
+    ],
+)
+def test_labels_of_any_type_come_back(train, names):
+    X, y = train[0][:4], list(names)
+    fitted = ActionClassifier(UPPER).fit(X, y, groups=[("one",)] * 4)
+    assert fitted.predict(X).tolist() == y
+    assert fitted.score(X, y) == 1
+
+
+def test_works_inside_scikit_learn(train):
+    X, y, groups = train
+    options = {"groups": groups, "params": {"groups": groups}, "cv": GroupKFold(2)}
+    assert cross_val_score(clone(ActionClassifier(UPPER)), X, y, **options).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"X": []}, "X is empty"),
+        ({"X": [np.ones((3, 6, 3)), np.ones((3, 5, 3))]}, r"sequences\[1\] has shape"),
+        ({"X": [np.ones((3, 6, 3)), np.ones((3, 6, 2))]}, r"sequences\[1\] has 2 coordinates"),
+        ({"X": [np.ones((3, 6, 3)), np.zeros((3, 6, 3))]}, r"sequences\[1\] has no frame"),
+        ({"y": [1, 1]}, "two or more"),
+        ({"y": [1]}, "y has 1 values, but X has 2"),
+        ({"y": np.eye(2)}, r"y has shape \(2, 2\)"),
+        ({"y": [1, np.nan]}, r"y\[1\] is nan"),
+        ({"y": [[1], [2]]}, "hashable"),
+        ({"y": None}, "y must be a list"),
+        ({"groups": [1, 2, 3]}, "groups has 3 values"),
+    ],
+)
+def test_names_what_is_wrong(change, message):
+    model = ActionClassifier(UPPER)
+    with pytest.raises((TypeError, ValueError), match=message):
+        model.fit(**{"X": np.ones((2, 3, 6, 3)), "y": [0, 1]} | change)
+    with pytest.raises(NotFittedError):
+        model.predict(np.ones((1, 3, 6, 3)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "least"), [("florence3d", 0.94), ("utkinect", 0.965), ("msr-action3d", 0.92)]
+)
+def test_accuracy_on_the_benchmarks(real_data, name, least):
+    data = BENCHMARKS[name].load(real_data(name.replace("-", "_")), progress=False)
+    assert np.mean(classifier_accuracies(data, protocol_splits(data))) >= least
