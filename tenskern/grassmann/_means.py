@@ -41,8 +41,8 @@ def mean(
     The "projection" mean is the leading eigenspace of ``sum_i w_i X_i X_i'``. The "geodesic"
     (Karcher) mean descends from there until ``|sum_i w_i log(M, X_i)|`` is within `tolerance`,
     and gives a `ConvergenceWarning` if it is not. It is unique for subspaces within pi/4 of one
-    centre, and else a local minimum. Its gradient is that of the exact minimum, for any
-    function of the subspace rather than its basis.
+    centre, and else the stationary point that descent reaches. Its gradient is that of the exact
+    minimum, for any function of the subspace rather than its basis.
 
     Parameters
     ----------

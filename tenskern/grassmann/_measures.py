@@ -22,7 +22,7 @@ from tenskern.backend._values import nonzero
 from tenskern.grassmann._angles import decompose, paired_cost, sines_and_cosines
 from tenskern.grassmann._bases import polish
 from tenskern.grassmann._overlap import Overlap
-from tenskern.grassmann._planes import LARGEST_SIDE, N_NODES, as_planes, squared_arcs
+from tenskern.grassmann._planes import LARGEST_SIDE, NODES_AT_ONCE, as_planes, squared_arcs
 from tenskern.grassmann._small import log_determinants, root, squared_singular_values
 from tenskern.grassmann._stacks import Sides, Stacks
 
@@ -164,7 +164,7 @@ class _Arcs(Spectra):
     """``sum t^2`` by `squared_arcs`."""
 
     def __init__(self, sides: Sides) -> None:
-        super().__init__(sides, arcs, extra_cost=2 * N_NODES)
+        super().__init__(sides, arcs, extra_cost=2 * NODES_AT_ONCE)
 
     def _marked(self, product: Array) -> Array:
         n, p, m, q = product.shape

@@ -16,6 +16,7 @@ from tenskern.backend._ops import Array, constant_table, ops
 
 # Up to this side, planes are faster than the libraries' solvers.
 LARGEST_SIDE = 12
+NODES_AT_ONCE = 16  # of the integral in `squared_arcs`
 
 
 def as_planes(product: Array) -> Array:
@@ -43,9 +44,10 @@ def squared_arcs(planes: Array) -> Array:
     the singular values, that needs only ``prod (1 + t c^2)``, a polynomial in t. A bidiagonal
     form gives its coefficients as sums of squares, so cosines near 0 lose nothing.
     """
-    rank = len(planes)
-    values = _polynomial(planes).T @ _monomials(planes, rank)
-    return tl.log(values) @ _weights(planes) + rank * _BALANCE
+    rank, coefficients = len(planes), _polynomial(planes)
+    groups = (ops.split(x, NODES_AT_ONCE) for x in (_weights(planes), _monomials(planes, rank)))
+    integral = sum(w @ tl.log(terms @ coefficients) for w, terms in zip(*groups, strict=True))
+    return integral + rank * _BALANCE
 
 
 def _reflection(planes: Array) -> tuple[Array, Array, Array]:
@@ -92,7 +94,6 @@ def _rule() -> tuple[Any, Any]:
 
 
 _NODES, _STEPS = _rule()
-N_NODES = len(_NODES)
 # Each factor is divided by this much, which keeps their product within float64's range.
 _SCALES = np.minimum(1e4 * _NODES, 1.0)
 _BALANCE = -float(np.log(_SCALES) @ _STEPS)
@@ -102,7 +103,7 @@ _BALANCE = -float(np.log(_SCALES) @ _STEPS)
 def _monomials(rank: int) -> Any:
     powers = np.arange(rank + 1)[:, None]
     sech, tanh = np.cosh(_NODES) ** -2 / _SCALES, np.tanh(_NODES) ** 2 / _SCALES
-    return sech**powers * tanh ** (rank - powers)
+    return (sech**powers * tanh ** (rank - powers)).T.copy()
 
 
 @constant_table

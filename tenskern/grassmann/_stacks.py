@@ -118,7 +118,7 @@ class Stacks:
         """
         call, product = self.sides.call, self.product(rows, columns)
         n, p, m, q = product.shape
-        pairs = min(_STRIP // (p * q), min(4 * _STRIP, budget(call, cost).numbers // 2) // cost)
+        pairs = min(_STRIP // (p * q), min(4 * _STRIP, budget(call, cost).numbers // 4) // cost)
         if call.gpu or call.tracked or n * m <= pairs:
             return function(product)
         tile, start = ops.empty((n, m), call.work, call.device), 0

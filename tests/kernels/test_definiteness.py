@@ -69,9 +69,7 @@ def test_the_log_kernel_is_no_more_than_conditional():
 
 
 def test_a_gaussian_of_the_geodesic_distance_is_indefinite():
-    assert lowest(np.exp(-(pairwise_distances(FOUR_LINES) ** 2))) < -1e-3 or (
-        lowest(np.exp(-(pairwise_distances(lines(*range(0, 180, 15))) ** 2))) < -1e-3
-    )
+    assert lowest(np.exp(-(pairwise_distances(lines(*range(0, 180, 15))) ** 2))) < -1e-3
 
 
 @pytest.mark.parametrize("embedding", EMBEDDINGS[:2])
