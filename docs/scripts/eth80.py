@@ -4,7 +4,7 @@
 
 The file holds `images`, (80 objects, 41 views, height, width), and `labels`. A folder laid out
 as class/object/images will do too. Each of ten splits trains on five objects a class and tests
-on the rest. Every choice is made by cross-validation within the split's training objects.
+on the rest. Rank and kernel are chosen by leaving out one training object at a time.
 """
 
 import argparse
@@ -13,10 +13,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from joblib import Memory, Parallel, delayed
 from sklearn.base import clone
 from sklearn.metrics import normalized_mutual_info_score
-from sklearn.model_selection import StratifiedKFold
 from tqdm import tqdm
 
 from tenskern import learn
@@ -26,14 +24,13 @@ from tenskern.kernels import grassmann_kernel, median_bandwidth
 EMBEDDINGS = ("projection", "binet-cauchy", "plucker", "geometric-mean")
 KINDS = ("linear", "polynomial", "rbf", "laplace", "binomial", "log")
 KERNELS = list(product(EMBEDDINGS, KINDS))
-RANKS = (2, 3, 5, 7, 10)
-# Each learner's candidates. Ties go to the earlier kernel, rank and candidate.
+RANKS = (20, 15, 10, 7, 5, 3, 2)  # like the kernels, in order of preference
 LEARNERS = {
-    "SVM": [learn.KernelSVC("precomputed", C=C) for C in (100, 10, 1)],
-    "GGDA": [learn.GGDA("precomputed", ridge=ridge) for ridge in (0.01, 1)],
-    "sparse coding": [learn.SparseCodingClassifier("precomputed", alpha=0.1, repair="clip")],
-    "LSH": [learn.KernelLSH("precomputed", 256, repair="clip", random_state=0)],
-    "k-means": [learn.KernelKMeans(kernel="precomputed", random_state=0)],
+    "SVM": learn.KernelSVC("precomputed", C=100),
+    "GGDA": learn.GGDA("precomputed"),
+    "sparse coding": learn.SparseCodingClassifier("precomputed", alpha=0.1, repair="clip"),
+    "LSH": learn.KernelLSH("precomputed", 256, repair="clip", random_state=0),
+    "k-means": learn.KernelKMeans(kernel="precomputed", random_state=0),
 }
 
 
@@ -45,7 +42,7 @@ def load(path):
         return data["images"], data["labels"]
 
 
-def splits(labels, count=10, seed=0):
+def splits(labels, count, seed):
     """Half of each class for training, and half for testing."""
     rng, classes = np.random.default_rng(seed), np.unique(labels)
     for _ in range(count):
@@ -54,12 +51,29 @@ def splits(labels, count=10, seed=0):
         yield train, np.setdiff1d(np.arange(len(labels)), train)
 
 
-def gram_matrix(bases, train, embedding, kind):
-    """All pairs, at the training objects' median bandwidth and scaled to their unit variance."""
-    width = median_bandwidth(bases[train], embedding=embedding)
-    gram = grassmann_kernel(bases, embedding=embedding, kind=kind, bandwidth=width)
-    seen = gram[np.ix_(train, train)]
-    return gram / (seen.diagonal().mean() - seen.mean())
+def mistakes(gram, labels, ridge=0.01):
+    """How many items kernel ridge regression mislabels when each is left out in turn."""
+    classes = np.unique(labels)
+    targets = labels[:, None] == classes
+    system = np.pad(gram + ridge * np.eye(len(gram)), (0, 1), constant_values=1)  # an intercept
+    system[-1, -1] = 0
+    inverse = np.linalg.inv(system)[:-1, :-1]
+    predictions = targets - inverse @ targets / inverse.diagonal()[:, None]
+    return np.sum(classes[predictions.argmax(axis=1)] != labels)
+
+
+def preferred(counts):
+    """The first candidate within one mistake of the best: among 40 objects, one is noise."""
+    return np.argmax(counts <= counts.min() + 1)
+
+
+def gram_matrices(bases, train):
+    """For each kernel, all pairs: at the training median bandwidth and unit training variance."""
+    widths = {name: median_bandwidth(bases[train], embedding=name) for name in EMBEDDINGS}
+    for name, kind in KERNELS:
+        gram = grassmann_kernel(bases, embedding=name, kind=kind, bandwidth=widths[name])
+        seen = gram[np.ix_(train, train)]
+        yield gram / (seen.diagonal().mean() - seen.mean())
 
 
 def score(learner, gram, labels, train, test):
@@ -75,53 +89,49 @@ def score(learner, gram, labels, train, test):
     return np.mean(fitted.predict(rows) == labels[test])
 
 
-def validate(learner, gram, labels):
-    """The cross-validated score. It is given the training objects alone."""
-    if isinstance(learner, learn.KernelKMeans):
-        return score(learner, gram, labels, None, np.arange(len(labels)))
-    folds = StratifiedKFold(5, shuffle=True, random_state=0).split(gram, labels)
-    return round(np.mean([score(learner, gram, labels, *fold) for fold in folds]), 9)
+def evaluate(bases, labels, train, test, names):
+    """For one split, the (kernels + 1, learners) test scores, and the choice behind the last row.
 
-
-def evaluate(candidates, kernel, bases, labels, train, test):
-    """For one kernel and split: the best rank and candidate's validation and test scores."""
-    grams = [gram_matrix(each, train, *kernel) for each in bases]
-    choices = list(product(grams, candidates))
+    Each kernel has its own best rank, and the last row the best kernel and rank.
+    """
+    grams = np.stack([list(gram_matrices(each, train)) for each in bases], axis=1)
+    counts = np.array(
+        [[mistakes(x[np.ix_(train, train)], labels[train]) for x in row] for row in grams]
+    )
+    choices = [(kernel, preferred(row)) for kernel, row in enumerate(counts)]
+    choices.append(divmod(preferred(counts), len(bases)))
     with warnings.catch_warnings():  # the indefinite kernels are here on purpose
         warnings.filterwarnings("ignore", ".* needs a definite")
-        scores = [validate(c, gram[np.ix_(train, train)], labels[train]) for gram, c in choices]
-        gram, learner = choices[np.argmax(scores)]
-        return max(scores), score(learner, gram, labels, train, test)
+        scores = [
+            [score(LEARNERS[n], grams[c], labels, train, test) for n in names] for c in choices
+        ]
+    return np.array(scores), choices[-1]
 
 
-def run(sets, labels, name, *, seed=0, jobs=1, cache=None):
-    """One learner's (kernels, splits) test scores, and those with the kernel chosen too."""
+def run(sets, labels, names, count=10, seed=0):
+    """`evaluate`'s scores for every split."""
     bases = [learn.ImageSetSubspaces(rank).fit_transform(sets) for rank in RANKS]
-    task = delayed(Memory(cache, verbose=0).cache(evaluate))
-    cases = tqdm(list(product(KERNELS, splits(labels, seed=seed))), desc=name, disable=None)
-    results = Parallel(jobs)(task(LEARNERS[name], k, bases, labels, *split) for k, split in cases)
-    inner, outer = np.reshape(results, (len(KERNELS), -1, 2)).transpose(2, 0, 1)
-    return outer, np.take_along_axis(outer, inner.argmax(axis=0)[None], axis=0)[0]
+    cases = tqdm(splits(labels, count, seed), total=count, unit="split", disable=None)
+    return np.array([evaluate(bases, labels, *split, names)[0] for split in cases])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("path", type=Path, help="an .npz file, or a folder of image sets")
     parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=list(LEARNERS))
+    parser.add_argument("--splits", type=int, default=10, help="how many")
     parser.add_argument("--seed", type=int, default=0, help="of the splits")
-    parser.add_argument("--jobs", type=int, default=1, help="processes")
-    parser.add_argument("--cache", help="a folder that lets an interrupted run resume")
-    options = vars(parser.parse_args())
-    path, names = options.pop("path"), options.pop("learners")
-    if not path.exists():
-        parser.error(f"{path} does not exist")
-    results = [run(*load(path), name, **options) for name in names]
-    print("| embedding | kind |", " | ".join(names), "|")
-    print("|---|---|" + "--:|" * len(names))
-    for i, kernel in enumerate(KERNELS):
-        cells = [f"{100 * each[i].mean():.1f}" for each, _ in results]
-        print("|", " | ".join([*kernel, *cells]), "|")
-    cells = [f"**{100 * chosen.mean():.2f}** ± {100 * chosen.std():.1f}" for _, chosen in results]
+    options = parser.parse_args()
+    if not options.path.exists():
+        parser.error(f"{options.path} does not exist")
+    if options.splits < 1:
+        parser.error("--splits must be at least 1")
+    scores = 100 * run(*load(options.path), options.learners, options.splits, options.seed)
+    print("| embedding | kind |", " | ".join(options.learners), "|")
+    print("|---|---|" + "--:|" * len(options.learners))
+    for kernel, row in zip(KERNELS, scores[:, :-1].mean(axis=0), strict=True):
+        print("|", " | ".join([*kernel, *(f"{value:.1f}" for value in row)]), "|")
+    cells = [f"**{column.mean():.2f}** ± {column.std():.1f}" for column in scores[:, -1].T]
     print("| chosen in training | |", " | ".join(cells), "|")
 
 
