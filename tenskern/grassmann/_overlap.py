@@ -3,8 +3,8 @@
 import numpy as np
 
 from tenskern.algebra import _simplex
-from tenskern.backend._fused import sum_of_products
-from tenskern.backend._ops import Array, constant_table
+from tenskern.backend._fused import sum_of_products, symmetrized
+from tenskern.backend._ops import Array, constant_table, ops
 from tenskern.grassmann._stacks import Sides, Stacks
 
 # What writing, squaring and summing one entry of a product costs, in multiply-adds.
@@ -13,6 +13,8 @@ _ENTRY = 48
 _PACKING = 100
 # A cost that keeps tiles of projectors within a core's cache, where mirroring them is cheap.
 _SMALL_TILES = 15
+# Up to this many pairs, one product of projectors is faster than tiles of them.
+_AT_ONCE = 2**21
 
 
 class Overlap:
@@ -38,8 +40,19 @@ class Overlap:
 
     def __call__(self, rows: slice, columns: slice) -> Array:
         if self.packed:
-            return self.stacks.product(rows, columns)[:, 0, :, 0]
+            product = self.stacks.product(rows, columns)
+            return product.reshape(product.shape[0], product.shape[2])
         return self.stacks.reduce(rows, columns, _block_norms, self.cost)
+
+    def at_once(self) -> Array:
+        """The whole matrix in the call's dtype, or None where tiles serve better."""
+        sides = self.stacks.sides
+        n, m = len(sides.left), len(sides.given[-1])
+        if not (self.packed and self.stacks.ready and n * m <= min(_AT_ONCE, sides.room // 3)):
+            return None
+        with ops.scope(sides.call.device):
+            matrix = self(slice(0, n), slice(0, m))
+            return sides.call.finish(symmetrized(matrix) if sides.right is None else matrix)
 
 
 def _block_norms(product: Array) -> Array:

@@ -4,6 +4,7 @@ from typing import Any
 
 from tenskern.backend._ops import Array
 from tenskern.grassmann._measures import assemble
+from tenskern.grassmann._overlap import Overlap
 from tenskern.grassmann._stacks import admit_sides
 from tenskern.kernels._family import Member
 from tenskern.kernels._median import settled
@@ -82,6 +83,9 @@ def grassmann_kernel(
         sides = sides.checked()
         member = settled(sides.call, member, sides.given[-1:])
     source = member.source(sides)
+    plain = kind == "linear" and not progress
+    if plain and isinstance(source, Overlap) and (matrix := source.at_once()) is not None:
+        return matrix
 
     def tile(rows: slice, columns: slice) -> Array:
         return member.of(sides.call, source(rows, columns))
