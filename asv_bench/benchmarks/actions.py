@@ -121,7 +121,7 @@ class Classifier:
     number, repeat, rounds, warmup_time = 1, (1, 3, 10.0), 1, 0
 
     def setup(self):
-        from tenskern.learn._action import ActionClassifier
+        from tenskern.learn import ActionClassifier
 
         self.data = make_actions(n_subjects=5)
         self.model = ActionClassifier(self.data.layout)

@@ -135,7 +135,7 @@ def classifier_accuracies(
     data: ActionDataset, splits: list[Any], device: str | None = None, progress: bool = False
 ) -> list[float]:
     """`ActionClassifier`'s accuracy on each split, fitted afresh on its training subjects."""
-    from tenskern.learn._action import ActionClassifier
+    from tenskern.learn import ActionClassifier
 
     model = ActionClassifier(data.layout, progress=progress and len(splits) == 1, device=device)
     accuracies = []

@@ -15,7 +15,7 @@ from tenskern.descriptors._sequences import admit_sequences
 from tenskern.descriptors._windows import host_features, spread, window_starts
 from tenskern.epn._normalization import Normalization
 
-WINDOW_LENGTH = 8
+WINDOW_LENGTH = 4
 
 
 def dck_plus(
@@ -77,6 +77,7 @@ pivot_range, time_pivot_range, function, entry_gamma, progress
     collection = admit_sequences(sequences)
     chosen, modes = chosen_joints(joints, collection), (time.count, time.count, start.count)
     side, width = collection.rest[1] * space.count, time.count**2 * start.count
+    numbers = budget(collection.call, 1).numbers
 
     def per_frame(frames: int) -> int:
         return 2 * min(window, frames) * (width + 4 * side * len(chosen))
@@ -86,9 +87,8 @@ pivot_range, time_pivot_range, function, entry_gamma, progress
         sizes = np.minimum(lengths, window)
         lag, within = _within_windows(sizes, time, lags, tracks)
         tracks, gaps = tracks.swapaxes(1, 2), ops.constant(1 / abs(lag), tracks)
-        most = budget(collection.call, per_frame(frames)).numbers // (count * per_frame(frames))
         total: Array = 0.0
-        for rows in even_slices(frames, most):
+        for rows in even_slices(frames, numbers // (count * per_frame(frames))):
             frame = np.arange(rows.start, rows.stop)[:, None]
             starts = _start_features(frame, lengths, sizes, stride, start)
             table = (within @ ops.constant(starts, tracks)).reshape(count, -1, width)

@@ -74,7 +74,7 @@ def make_fusion(*descriptors: Any, weights: Sequence[float] | None = None) -> Fe
     Examples
     --------
     >>> from tenskern.datasets import make_actions
-    >>> from tenskern.learn._descriptors import DCK, SCK
+    >>> from tenskern.learn import DCK, SCK
     >>> data = make_actions(n_subjects=1, n_repeats=1)
     >>> both = make_fusion(SCK(data.layout, n_time_pivots=7), DCK(data.layout), weights=[2, 1])
     >>> both.fit_transform(data.sequences).shape

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 from tenskern.backend._schedule import TooLargeError
 from tenskern.cli import _svm, main
 from tenskern.datasets import load_florence3d, make_actions, protocol_splits
-from tenskern.learn._descriptors import DCK, SCK, make_fusion
+from tenskern.learn import DCK, SCK, make_fusion
 from tests.support.skeleton_files import ntu_text, rows_text, write_utkinect
 
 TO_FLORENCE = [19, 2, 3, 0, 7, 9, 1, 8, 10, 4, 13, 15, 5, 14, 16]

@@ -46,7 +46,8 @@ def test_dck_is_the_literal_sum(be, rng, options, check_values):
     "options",
     [
         {},
-        {"window_length": 4, "stride": 3},
+        {"window_length": 8},
+        {"stride": 3},
         {"window_length": 2, "gamma": 1},
         {"window_length": 5, "past_only": True, "lag_bandwidth": 0.5, "gamma": 0.7},
     ],

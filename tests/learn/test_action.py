@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 
 from tenskern.cli._evaluate import BENCHMARKS, classifier_accuracies
 from tenskern.datasets import make_actions, protocol_splits
-from tenskern.learn._action import ActionClassifier
+from tenskern.learn import ActionClassifier
 from tenskern.learn._action_ridge import _held_out
 from tenskern.learn._action_views import Bodies, Camera, describe, mirrors
 from tenskern.skeleton import Layout, mirror

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tenskern.datasets import make_actions
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
-from tenskern.learn._descriptors import DCK, SCK, DCKPlus, DescriptorScaler, SCKPlus, make_fusion
+from tenskern.learn import DCK, SCK, DCKPlus, DescriptorScaler, SCKPlus, make_fusion
 from tenskern.skeleton import COCO17, FLORENCE3D, NTU_RGBD, Layout, preprocess
 from tenskern.skeleton._limbs import limb_joints
 from tests.support.oracles import relative

@@ -80,7 +80,7 @@ def dck(sequence, gamma=0.85, function="power", **options):
     return over_joint_pairs(sequence, lambda a, b: pair_tensor(a, b, **options), gamma, function)
 
 
-def dck_plus(sequence, window_length=8, stride=1, gamma=0.85, **options):
+def dck_plus(sequence, window_length=4, stride=1, gamma=0.85, **options):
     length = min(window_length, len(sequence))
     starts = range(0, len(sequence) - length + 1, stride)
 
