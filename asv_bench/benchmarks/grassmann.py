@@ -12,7 +12,6 @@ SHAPES = [(731, 1024, 3), (500, 2304, 6), (1000, 20, 8)]
 MATRICES = {
     "projection": kernels.grassmann_kernel,
     "binet-cauchy": partial(kernels.grassmann_kernel, embedding="binet-cauchy"),
-    "laplace": partial(kernels.grassmann_kernel, kind="laplace"),
     "geodesic": grassmann.pairwise_distances,
 }
 
@@ -48,8 +47,9 @@ PLAIN = {
 class Matrix(common.Operator):
     """All pairs of 731 bases of 1,024 x 3."""
 
-    params = [common.TARGETS, common.DTYPES, list(MATRICES)]
+    params = [common.TARGETS, ["float64"], list(MATRICES)]
     param_names = ["target", "dtype", "matrix"]
+    track_working_memory = None  # LargeGram tracks it
 
     def prepare(self, matrix):
         return partial(MATRICES[matrix], self.array(bases(*SHAPES[0])))
@@ -60,6 +60,7 @@ class Paired(common.Operator):
 
     params = [common.TARGETS, ["float64"], ["principal_angles", "log"]]
     param_names = ["target", "dtype", "function"]
+    track_working_memory = None
 
     def prepare(self, function):
         return partial(getattr(grassmann, function), *self.array(bases(2, 4000, 100, 5)))
@@ -69,6 +70,7 @@ class KarcherMean(common.Operator):
     """8 sets of 50 bases of 200 x 5, about a radian from their centres."""
 
     params = [common.TARGETS, ["float64"]]
+    track_working_memory = None
 
     def prepare(self):
         scattered = np.eye(200, 5) + 0.04 * inputs.normal(8, 50, 200, 5)
@@ -79,6 +81,7 @@ class LargeGram(common.Operator):
     """The projection kernel of 20,000 bases of 20 x 8: 3.2 GB of output."""
 
     params = [["numpy-cpu", "pytorch-cuda", "cupy-cuda"], ["float64"]]
+    time_call = None
 
     def prepare(self):
         return partial(kernels.grassmann_kernel, self.array(bases(20_000, 20, 8)))
