@@ -55,15 +55,14 @@ class Matrix(common.Operator):
         return partial(MATRICES[matrix], self.array(bases(*SHAPES[0])))
 
 
-class Paired(common.Operator):
+class PrincipalAngles(common.Operator):
     """4,000 pairs of bases of 100 x 5."""
 
-    params = [common.TARGETS, ["float64"], ["principal_angles", "log"]]
-    param_names = ["target", "dtype", "function"]
+    params = [common.TARGETS, ["float64"]]
     track_working_memory = None
 
-    def prepare(self, function):
-        return partial(getattr(grassmann, function), *self.array(bases(2, 4000, 100, 5)))
+    def prepare(self):
+        return partial(grassmann.principal_angles, *self.array(bases(2, 4000, 100, 5)))
 
 
 class KarcherMean(common.Operator):
