@@ -121,12 +121,16 @@ def main():
     parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=list(LEARNERS))
     parser.add_argument("--splits", type=int, default=10, help="how many")
     parser.add_argument("--seed", type=int, default=0, help="of the splits")
+    parser.add_argument("--edges", action="store_true", help="use gradient magnitudes, not pixels")
     options = parser.parse_args()
     if not options.path.exists():
         parser.error(f"{options.path} does not exist")
     if options.splits < 1:
         parser.error("--splits must be at least 1")
-    scores = 100 * run(*load(options.path), options.learners, options.splits, options.seed)
+    sets, labels = load(options.path)
+    if options.edges:
+        sets = [np.hypot(*np.gradient(images.astype(float), axis=(1, 2))) for images in sets]
+    scores = 100 * run(sets, labels, options.learners, options.splits, options.seed)
     print("| embedding | kind |", " | ".join(options.learners), "|")
     print("|---|---|" + "--:|" * len(options.learners))
     for kernel, row in zip(KERNELS, scores[:, :-1].mean(axis=0), strict=True):
