@@ -89,16 +89,33 @@ def run_tasks(work: Callable[[Task], None], tasks: Sequence[Task], threads: int)
             work(task)
         return
 
-    def run(task: Task) -> None:
+    queue, lock, stop = enumerate(tasks), threading.Lock(), threading.Event()
+    failures: dict[int, Exception] = {}
+
+    def drain() -> None:
         tl.set_backend("numpy", local_threadsafe=True)
         _in_worker.set(True)
-        work(task)
+        while not stop.is_set():
+            with lock:
+                entry = next(queue, None)
+            if entry is None:
+                return
+            try:
+                work(entry[1])
+            except Exception as error:
+                failures[entry[0]] = error
+                stop.set()
 
     # Where memory allows fewer tasks at once than there are threads, BLAS gets the rest.
-    with _blas_limit.held(max(1, thread_count() // threads)):
-        pool = ThreadPoolExecutor(threads, thread_name_prefix="tenskern")
+    workers = min(threads, len(tasks))
+    with (
+        _blas_limit.held(max(1, thread_count() // workers)),
+        ThreadPoolExecutor(workers, thread_name_prefix="tenskern") as pool,
+    ):
         try:
-            for future in [pool.submit(copy_context().run, run, task) for task in tasks]:
+            for future in [pool.submit(copy_context().run, drain) for _ in range(workers)]:
                 future.result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            stop.set()  # on an interrupt, leave once the running tasks have ended
+    if failures:
+        raise failures[min(failures)]

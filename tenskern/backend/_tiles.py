@@ -47,6 +47,7 @@ def map_tiles(
         for i in range(len(row_parts))
         for j in range(i if symmetric else 0, len(column_parts))
     ]
+    pairs.sort(key=lambda pair: pair[0] == pair[1])  # the cheap diagonal last evens out the threads
 
     def compute(i: int, j: int) -> Array:
         block = tile(row_parts[i], column_parts[j])
