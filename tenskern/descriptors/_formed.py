@@ -9,7 +9,7 @@ import tensorly as tl
 from tenskern.algebra import _simplex
 from tenskern.algebra._eigen import ONE_SHIFT, graded_eigenvectors, gram, track_eigenvectors
 from tenskern.algebra._modes import unfolding
-from tenskern.algebra._products import transform, transform_simplex
+from tenskern.algebra._products import _by_pairs, transform, transform_simplex
 from tenskern.backend._call import EPS, Call
 from tenskern.backend._ops import Array, constant_table, ops
 from tenskern.backend._values import nonzero, peak
@@ -21,7 +21,7 @@ from tenskern.epn._tepn import normalize_tensors
 # One eigendecomposition of a Gram matrix scrambles singular values under sqrt(eps), which the
 # power raises to eps^(gamma / 2) at worst: from this exponent on, under 1e-6 in float64.
 _MILD = 0.8
-_CACHED_NUMBERS = 2**17
+_CACHED_NUMBERS = 2**18
 
 
 def normalize_dense(call: Call, rule: Normalization, x: Array) -> Array:
@@ -88,12 +88,25 @@ def _axes(simplex: Array, side: int, order: int) -> Array:
 
 
 def _turned(simplex: Array, matrix: Array, order: int) -> Array:
-    """`transform_simplex`; on a CPU, of as many tensors at a time as a core's cache holds."""
-    size = max(1, _CACHED_NUMBERS // matrix.shape[1] ** order)
-    if len(simplex) <= size or ops.is_gpu(ops.device(simplex)):
+    """`transform_simplex`; on a CPU with less waste, and of as many tensors as a cache holds."""
+    side = matrix.shape[1]
+    if ops.is_gpu(ops.device(simplex)) or order != 3 or side < 2:
         return transform_simplex(simplex, matrix, order)
-    pieces = zip(ops.split(simplex, size), ops.split(matrix, size), strict=True)
-    return tl.concatenate([transform_simplex(*piece, order) for piece in pieces], axis=0)
+    size, half = max(1, _CACHED_NUMBERS // side**order), side // 2
+    by_pairs, pairs = _by_pairs(simplex, side), _simplex.simplex_positions(simplex, side, 2)
+    wanted, take, results = _in_halves(simplex, side), ops.take, []
+    arrays = simplex, matrix, ops.contiguous(matrix.swapaxes(1, 2))
+    for some, left, right in zip(*(ops.split(x, size) for x in arrays), strict=True):
+        count = len(some)
+        x = take(some, by_pairs, 1).reshape(count, -1, side) @ right  # (j <= k), a
+        x = take(x, pairs, 1).reshape(count, side, -1)  # j, (k, a)
+        # Only a >= b >= c is wanted, so each half of b skips half of a or of c.
+        low = (left[:, :half] @ x).reshape(count, half, side, side)  # b, k, a
+        high = (left[:, half:] @ x).reshape(count, -1, side, side)[..., half:]
+        low, high = left[:, None, :half] @ low, left[:, None] @ high  # b, c, a
+        both = tl.concatenate([low.reshape(count, -1), high.reshape(count, -1)], axis=1)
+        results.append(take(both, wanted, 1))
+    return tl.concatenate(results, axis=0)
 
 
 @constant_table
@@ -104,3 +117,12 @@ def _distinct_columns(side: int, order: int) -> Any:
     rest = _simplex.tuples(side, order - 1)
     first = np.repeat(np.arange(side), rest.shape[1])
     return _simplex.positions(side, np.vstack([first, np.tile(rest, side)]))
+
+
+@constant_table
+def _in_halves(side: int) -> Any:
+    """Where the simplex's entries stand in `_turned`'s two halves, laid end to end."""
+    (c, b, a), half = _simplex.tuples(side, 3), side // 2
+    low = (b * half + c) * side + a
+    high = half * half * side + ((b - half) * side + c) * (side - half) + a - half
+    return np.where(b < half, low, high)

@@ -52,6 +52,11 @@ def sck_plus(
     `tenskern.epn.pool` of those vectors, joint after joint. The windows are never listed, so
     the cost is linear in the number of frames.
 
+    With the default windows, place and start are interchangeable in a sequence of exactly 29
+    frames. A joint that never moves, such as the centre, then has tied singular values, where
+    `tenskern.epn.tepn` is not unique: rounding moves its block by some 5%. Unequal b2 and b3
+    remove the tie.
+
     Parameters
     ----------
     sequences

@@ -167,3 +167,9 @@ def test_gradcheck(pt, rng, working_memory):
 
     with config_context(working_memory=working_memory):
         assert gradcheck(describe, inputs, fast_mode=True)
+
+
+def test_unequal_time_weights_untie_a_still_joint_of_29_frames(be):
+    still, weights = np.zeros((29, 1, 3)), (0.15, 0.2, 0.15)
+    expected = pack(tepn(window_moment(joint_features(still)[0], weights=weights), 0.36))
+    assert relative(be.numpy(sck_plus(be.arrays([still]), time_weight=weights))[0], expected) < 5e-4
