@@ -2,9 +2,10 @@
 
 from tenskern.kernels._dusk import dusk_kernel
 from tenskern.kernels._grassmann import grassmann_kernel
-from tenskern.kernels._nystrom import nystrom_features, soft_kmeans
+from tenskern.kernels._nystrom import nystrom_features
 from tenskern.kernels._properties import definiteness, median_bandwidth
 from tenskern.kernels._repair import check_gram, repair_gram
+from tenskern.kernels._soft_kmeans import soft_kmeans
 from tenskern.kernels._tensor import product_kernel, sum_kernel, sum_product_kernel
 
 __all__ = [

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import tensorly as tl
 
 from tenskern.algebra._shapes import check_ranks
@@ -26,7 +27,7 @@ def mode_bases(
         raise ValueError("uncertainty_y was given without Y; X's own goes in uncertainty")
     if Y is not None and (uncertainty is None) != (uncertainty_y is None):
         raise ValueError("with Y, give both uncertainty (for X) and uncertainty_y, or neither")
-    data = {name: listed(x) for name, x in (("X", X), ("Y", Y)) if name == "X" or x is not None}
+    data = {"X": gathered("X", X)} | ({} if Y is None else {"Y": gathered("Y", Y)})
     weights = {"uncertainty": uncertainty, "uncertainty_y": uncertainty_y}
     named = [(name, x.bases if isinstance(x, ModeSubspaces) else x) for name, x in data.items()]
     call = survey([*named, *weights.items()], spectral=True)
@@ -65,6 +66,34 @@ def mode_bases(
     return result, sides
 
 
+def gathered(name: str, x: Any) -> Any:
+    """`listed`, with the single tensors' `ModeSubspaces` that splitters hand on as one stack."""
+    x = listed(x)
+    if not isinstance(x, list | tuple) or not x or not isinstance(x[0], ModeSubspaces):
+        return x
+    shapes = []
+    for i, item in enumerate(x):
+        if not isinstance(item, ModeSubspaces):
+            raise TypeError(
+                f"{name}[0] is ModeSubspaces but {name}[{i}] is {type(item).__name__}; "
+                "pass all the items in one form"
+            )
+        shapes.append([tuple(np.shape(basis)) for basis in item.bases])
+        if shapes[i] != shapes[0] or any(len(shape) != 2 for shape in shapes[i]):
+            raise ValueError(
+                f"{name}[{i}] has bases of shapes {shapes[i]}, but a list must hold the subspaces "
+                f"of single tensors, with the same (d, rank) throughout; {name}[0] has {shapes[0]}"
+            )
+    modes = zip(*(item.bases for item in x), strict=True)
+    return ModeSubspaces(tuple(_stack(name, bases) for bases in modes))
+
+
+def _stack(name: str, bases: Sequence[Array]) -> Array:
+    if all(isinstance(basis, np.ndarray) for basis in bases):
+        return np.stack(bases)  # still host data, which takes the dtype and device of the call
+    return as_array(name, bases, survey([(name, bases)]))
+
+
 def _tensors(call: Call, name: str, x: Any) -> Collection:
     tensors = Collection(name, x, call)
     if not tensors.rest:
@@ -80,7 +109,8 @@ def _given(call: Call, name: str, subspaces: ModeSubspaces) -> list[Array]:
     if not bases or any(basis.ndim != 3 or len(basis) != len(bases[0]) for basis in bases):
         raise ValueError(
             f"{name}.bases has shapes {[tuple(basis.shape) for basis in bases]}, but kernels need "
-            "(n, d, rank) for each mode; call mode_subspaces(x, rank, order=x.ndim - 1)"
+            "(n, d, rank) for each mode; call mode_subspaces(x, rank, order=x.ndim - 1), or "
+            f"pass a single tensor's as [{name}]"
         )
     for mode, basis in enumerate(bases):
         check_bases(call, f"{name}.bases[{mode}]", basis, zero_columns=True)

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 
 from tenskern.backend._call import Call, admit, as_array
-from tenskern.backend._collection import listed
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice
 from tenskern.backend._values import check_finite, checking
 from tenskern.grassmann._subspace import ModeSubspaces
 from tenskern.kernels._grassmann import grassmann_kernel
+from tenskern.kernels._mode_bases import gathered
 from tenskern.kernels._repair import admit_gram, inverse_root, slack
 from tenskern.kernels._soft_kmeans import check_count, is_count, soft_kmeans
-
-__all__ = ["CURE", "describe", "nystrom_features", "own_gram", "soft_kmeans", "subset"]
 
 CURE = (
     'use a definite kernel (the "projection" and "binet-cauchy" embeddings are, in every kind '
@@ -78,7 +76,7 @@ def nystrom_features(
         choice("repair", repair, ("clip", "flip"))
     if not callable(kernel):
         raise TypeError(f"kernel must be a callable k(X, Y), got {kernel!r}")
-    X = listed(X)
+    X, pivots = gathered("X", X), gathered("pivots", pivots)
     if is_count(pivots) and selection == "soft-kmeans":
         pivots = soft_kmeans(X, pivots, seed=seed)[0]
     elif is_count(pivots):
@@ -86,7 +84,7 @@ def nystrom_features(
         pivots = subset(X, np.random.default_rng(seed).choice(len(X), count, replace=False))
 
     outer, (rows,) = admit(rows=kernel(X, pivots))
-    among = own_gram(kernel, _placed(listed(pivots), outer))
+    among = own_gram(kernel, _placed(pivots, outer))
     call, among, batch, count = admit_gram("kernel(pivots, pivots)", among)
     call = replace(call, device=outer.device, work=max(call.work, outer.work))
     if batch or tuple(rows.shape) != (len(X), count):

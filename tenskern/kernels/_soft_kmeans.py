@@ -10,13 +10,15 @@ import tensorly as tl
 
 from tenskern.algebra._eigen import gram
 from tenskern.backend._call import EPS, LARGEST, Call, as_array, survey
-from tenskern.backend._collection import Collection, listed
+from tenskern.backend._collection import Collection
 from tenskern.backend._ops import Array, identity, ops
 from tenskern.backend._options import choice, positive, whole
 from tenskern.backend._schedule import budget, ensure_fits, even_slices
 from tenskern.backend._values import nonzero, peak, tolerance
 from tenskern.grassmann._bases import check_bases
 from tenskern.grassmann._subspace import ModeSubspaces
+from tenskern.kernels._cp import is_cp
+from tenskern.kernels._mode_bases import gathered
 
 # How strongly a pivot holds on to its own subspace, so that a step never loses rank.
 _INERTIA = 0.01
@@ -69,7 +71,10 @@ def soft_kmeans(
     n_iter = whole("n_iter", n_iter, least=0)
     choice("space", space, ("auto", "euclidean", "grassmann"))
     heat = None if temperature is None else positive("temperature", temperature)
-    data = {"X": listed(X)} | ({} if is_count(pivots) else {"pivots": listed(pivots)})
+    X = gathered("X", X)
+    if is_cp(X):
+        raise TypeError("X holds CP decompositions, which have no mean; pass the tensors instead")
+    data = {"X": X} | ({} if is_count(pivots) else {"pivots": gathered("pivots", pivots)})
     call = survey((name, getattr(x, "bases", x)) for name, x in data.items())
     with ops.scope(call.device):
         items, *given = (_modes(call, name, x) for name, x in data.items())

@@ -1,6 +1,5 @@
 """Explicit features of a kernel: Nyström's, and its principal components."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +9,10 @@ from sklearn.utils import check_random_state
 
 from tenskern.backend._ops import Array
 from tenskern.backend._options import choice, whole
-from tenskern.kernels._nystrom import soft_kmeans, subset
+from tenskern.kernels._nystrom import subset
+from tenskern.kernels._soft_kmeans import soft_kmeans
 from tenskern.learn._base import Place, to_host
-from tenskern.learn._items import stacked
+from tenskern.learn._items import stacked, warn
 from tenskern.learn._kernel import KernelEstimator, whitener
 
 
@@ -102,6 +102,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
                 source, chosen = items, self.component_indices_
             else:
                 source, chosen = self._prepared(self.components_, place), None
+                if self.component_indices_ is None and not isinstance(self.pivots, str):
+                    self._check_given(items, source, place)
             self._keep(source, chosen)
             self.normalization_ = whitener(self._vetted(self._gram(source, place, chosen)))
             self._n_features_out, self.mean_ = self._width, np.zeros(self._width)
@@ -124,7 +126,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             else:
                 given = None
         else:
-            given = stacked("pivots", to_host(self.pivots))
+            pivots = list(self.pivots) if isinstance(self.pivots, range) else self.pivots
+            given = stacked("pivots", to_host(pivots))
         if isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind in "iu":
             if not (len(given) and given.min() >= 0 and given.max() < len(items)):
                 raise ValueError(f"the indices in pivots must be from 0 to {len(items) - 1}")
@@ -135,11 +138,20 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             raise TypeError(f"pivots must hold items, got {given!r}; a count is n_components")
         return given, None
 
+    def _check_given(self, items: Any, pivots: Any, place: Place) -> None:
+        """Refuse the caller's pivots now and by name, rather than at the first `transform`."""
+        try:
+            self.kernel_(place(items[:1]), place(pivots))
+        except ValueError as error:
+            raise ValueError(
+                "pivots must be whole-number indices, or items like those of X; the kernel, "
+                f"given X and Y=pivots, says: {error}"
+            ) from error
+
     def _count(self, items: int) -> int:
         count = whole("n_components", self.n_components)
         if count > items:
-            message = f"n_components is {count}, but X has {items} items; using {items} pivots"
-            warnings.warn(message, UserWarning, stacklevel=5)
+            warn(f"n_components is {count}, but X has {items} items; using {items} pivots")
         return min(count, items)
 
 
@@ -149,7 +161,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     Parameters
     ----------
     kernel, kernel_params, repair, backend, device
-        See `tenskern.learn`. The kernel must be conditionally definite at least.
+        See `tenskern.learn`. The kernel must be conditionally definite at least; one that is
+        not is clipped after the warning, since a variance cannot be negative.
     n_components
         None keeps all whose variance is not zero.
     random_state

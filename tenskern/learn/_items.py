@@ -1,7 +1,9 @@
 """The estimators' door: scikit-learn's validation, widened to bases, tensors and ragged lists."""
 
+import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,13 @@ from tenskern.backend._call import survey
 from tenskern.backend._ops import Array, using_backend
 from tenskern.backend._schedule import working_numbers
 from tenskern.backend._values import check_finite
+from tenskern.datasets._image_sets import ImageSets
 from tenskern.grassmann import ModeSubspaces
+from tenskern.kernels._mode_bases import gathered
 from tenskern.learn._base import BackendEstimator, to_host
 
 _FLOATS = (np.float64, np.float32)
+_BETWEEN = ("tenskern", "sklearn", "joblib")
 
 
 class ItemsEstimator(BackendEstimator):
@@ -38,6 +43,8 @@ class ItemsEstimator(BackendEstimator):
         """`X` on the host: one array, `ModeSubspaces`, or a list of items that do not stack."""
         if isinstance(X, np.ma.MaskedArray):
             raise TypeError("X is a masked array, whose mask would be lost; call .filled()")
+        if isinstance(X, ImageSets):
+            raise TypeError("X is a whole ImageSets; pass its .sets as X, and its .labels as y")
         table = isinstance(X, np.ndarray) and X.ndim == 2  # even of objects, unlike a ragged list
         items = X if table else stacked("X", to_host(X))
         axes = None if isinstance(items, list | ModeSubspaces) else len(_shape(items))
@@ -76,13 +83,28 @@ class ItemsEstimator(BackendEstimator):
             )
         y = column_or_1d(to_host(y), warn=True)
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        with warnings.catch_warnings():  # a gallery of one set for each class is usual here
-            warnings.filterwarnings("ignore", "The number of unique classes")
+        with gallery_allowed():
             check_classification_targets(y)
         if len(y) != count:
             raise ValueError(f"X holds {count} items but y {len(y)} labels; give one for each")
         self.classes_, codes = np.unique(y, return_inverse=True)
         return codes
+
+
+@contextmanager
+def gallery_allowed() -> Iterator[None]:
+    """Keep scikit-learn from doubting labels with one item for each class, as is usual here."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield
+
+
+def warn(message: str) -> None:
+    """Warn at the caller's line, however many of this library's and scikit-learn's lie between."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def in_batches(function: Callable[[Any], Array], items: Any, cost: int) -> Array:
@@ -107,13 +129,14 @@ def _shape(x: Any) -> tuple[int, ...]:
 
 def stacked(name: str, x: Any) -> Any:
     """A list as one array or `ModeSubspaces` where it can be. Splitters hand on lists."""
+    with using_backend("numpy"):
+        x = gathered(name, x)
+    if isinstance(x, ModeSubspaces) and np.ndim(x.bases[0]) < 3:
+        raise ValueError(f"{name} holds the subspaces of a single tensor; pass it as [{name}]")
     if isinstance(x, ModeSubspaces | list) and not len(x):
         raise ValueError(f"{name} is empty; pass at least one item")
     if not isinstance(x, list):
         return x
-    if all(isinstance(item, ModeSubspaces) for item in x):
-        modes = zip(*(item.bases for item in x), strict=True)
-        return ModeSubspaces(tuple(np.stack(bases) for bases in modes))
     if not all(isinstance(item, np.ndarray | np.number | list | int | float) for item in x):
         return x
     try:

@@ -1,6 +1,5 @@
 """What the kernel machines share: their kernel, its Gram matrices, and the check of those."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -31,7 +30,7 @@ from tenskern.kernels._repair import (
 from tenskern.kernels._tensor import product_kernel, sum_kernel, sum_product_kernel
 from tenskern.learn._base import Place, to_host
 from tenskern.learn._geometry import checked_bases
-from tenskern.learn._items import ItemsEstimator, in_batches
+from tenskern.learn._items import ItemsEstimator, in_batches, warn
 
 _ON_MODES = {"sum-product": sum_product_kernel, "sum": sum_kernel, "product": product_kernel}
 _NAMED: dict[str, Any] = {
@@ -109,6 +108,11 @@ class KernelEstimator(ItemsEstimator):
                     'bases; pass kernel="sum-product", with a rank in kernel_params'
                 )
             items = checked_bases(items)
+        if function is dusk_kernel and isinstance(items, ModeSubspaces):
+            raise ValueError(
+                'X holds ModeSubspaces, but "dusk" takes the tensors themselves; pass those, or '
+                'kernel="sum-product"'
+            )
         items = self._prepared(items, place) if prepare else items
         width = options.get("bandwidth")
         if isinstance(width, str) and width == "median" and function in _OWN:
@@ -187,8 +191,7 @@ class KernelEstimator(ItemsEstimator):
     def _warn(self, flaw: str) -> None:
         name = "precomputed kernel" if self._precomputed else f"kernel {describe(self.kernel_)}"
         needs = "definite" if self._needs == "definite" else "definite or conditionally definite"
-        message = f"{type(self).__name__} needs a {needs} kernel, but the {name} {flaw}; {CURE}"
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warn(f"{type(self).__name__} needs a {needs} kernel, but the {name} {flaw}; {CURE}")
 
     def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
         """`function` of the kernel between `X` and the kept items, a batch of rows at a time."""

@@ -63,7 +63,9 @@ class _Coder(KernelEstimator):
             start = lars_path_gram(pull, self._products, return_path=False, **path)[2]
         descent = {"alphas": np.array([1 / size]), "tol": 1e-8, "max_iter": 10000}
         known = {"precompute": self._products, "Xy": pull, "check_input": False}
-        return lasso_path(self._design, target, coef_init=start, **known, **descent)[1][:, 0]
+        code = lasso_path(self._design, target, coef_init=start, **known, **descent)[1][:, 0]
+        # An atom that left the path keeps a crumb of rounding, which is not part of the support.
+        return np.where(np.abs(code) > size * np.finfo(float).eps * np.abs(code).max(), code, 0.0)
 
 
 def _distinct(gram: Array) -> Array:

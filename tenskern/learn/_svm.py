@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.svm import SVC
 
 from tenskern.backend._ops import Array
-from tenskern.learn._items import in_batches
+from tenskern.learn._items import gallery_allowed, in_batches
 from tenskern.learn._kernel import KernelEstimator
 
 
@@ -59,7 +59,8 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
             codes = self._encode(y, len(items))
             gram = self._fit_gram(items, place)
         solver = SVC(kernel="precomputed", C=self.C, class_weight=self.class_weight, tol=self.tol)
-        self.solver_ = solver.fit(gram, self.classes_[codes])
+        with gallery_allowed():
+            self.solver_ = solver.fit(gram, self.classes_[codes])
         self.support_ = solver.support_
         if self._correction is None and self._own_kernel():
             self._keep(self.X_fit_, np.sort(self.support_))

@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from tenskern import config_context, learn
+from tenskern.datasets._image_sets import ImageSets
 from tenskern.grassmann import mode_subspaces
 from tenskern.kernels import (
     dusk_kernel,
@@ -199,6 +200,23 @@ def test_an_indefinite_kernel_is_named_with_its_cure(estimator, kernel, named):
     changed(estimator, kernel=kernel, repair="clip").fit(items, labels)  # warnings are errors
 
 
+@each(NEED_DEFINITE)
+def test_the_warning_points_at_the_callers_line(estimator):
+    with pytest.warns(UserWarning, match="is indefinite") as caught:
+        make_pipeline(changed(estimator, kernel="plucker")).fit(X, Y)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@each([estimator for estimator in MACHINES if is_classifier(estimator)])
+def test_a_gallery_of_one_item_for_each_class_draws_no_warning(estimator):
+    gallery, names = clustered_bases(24, classes=24)[0], [f"s{i}" for i in range(24)]
+    assert clone(estimator).fit(gallery, names).predict(gallery).tolist() == names
+
+
+def test_a_range_indexes_pivots():
+    assert_array_equal(learn.Nystroem(pivots=range(1, 4)).fit(X).components_, X[1:4])
+
+
 @pytest.mark.parametrize(("repair", "last"), [("clip", 0), ("flip", 2**0.5 - 1)])
 def test_new_rows_are_repaired_like_the_gram_matrix(repair, last):
     features = learn.Nystroem("plucker", 4, repair=repair).fit(LINES).transform(LINES)
@@ -239,6 +257,13 @@ def test_items_of_the_wrong_kind():
         learn.KernelSVC().fit(X, Y).predict(clustered_bases(2, side=5)[0])
     with pytest.raises(ValueError, match=r"must be the matrix k\(X, X_train\)"):
         learn.GGDA("precomputed").fit(grassmann_kernel(X), Y).predict(X)
+    subspaces = mode_subspaces(clustered_tensors(15)[0], 2, order=3)
+    with pytest.raises(ValueError, match=r"single tensor; pass it as \[X\]"):
+        learn.KernelSVC("sum").fit(subspaces, Y).predict(subspaces[0])
+    with pytest.raises(ValueError, match='"dusk" takes the tensors themselves'):
+        learn.KernelSVC("dusk", kernel_params={"rank": 2}).fit(subspaces, Y)
+    with pytest.raises(TypeError, match=r"pass its \.sets"):
+        learn.ImageSetSubspaces().fit(ImageSets(list(X), Y, []))
     with pytest.raises(TypeError, match="masked array"):
         learn.KernelSVC().fit(np.ma.masked_less(X, 0), Y)
 
@@ -262,6 +287,9 @@ def test_items_of_the_wrong_kind():
         (learn.KernelLSH(subset_size=15), "below 15 anchors"),
         (learn.Nystroem(pivots=[0, 15]), "from 0 to 14"),
         (learn.Nystroem(pivots=3), "a count is n_components"),
+        (learn.Nystroem(pivots=Y == 0), "pivots must be whole-number indices, or items"),
+        (learn.Nystroem(pivots=2 * X[:3]), r"Y=pivots, says: Y\[0\] .* orthonormal"),
+        (learn.Nystroem(pivots=LINES), "or items like those of X"),
         (learn.MultilinearPCA(3), "too large for mode 1"),
     ],
 )

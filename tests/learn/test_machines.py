@@ -67,6 +67,12 @@ def test_sparse_codes_meet_the_conditions_of_the_minimum(atoms, alpha):
     assert np.abs(slope).max() < 1 + 1e-5
 
 
+def test_sparse_codes_hold_no_crumbs_of_rounding():
+    bases = clustered_bases(60, noise=0.8)[0]
+    codes = learn.KernelSparseCoder().fit(bases[:40]).transform(bases[40:])
+    assert np.abs(codes[codes != 0]).min() > 1e-10
+
+
 def test_the_strongest_atom_decides_and_else_the_most_similar():
     codes = learn.KernelSparseCoder(alpha=0.1).fit(TRAIN).transform(TEST)
     for alpha, atoms in ((0.1, codes.argmax(1)), (100, (G @ F.T).argmax(1))):
