@@ -53,25 +53,25 @@ def plain_dck(sequence):
 
 
 class Descriptors(common.Operator):
-    """Sequences of MSR-Action3D's size: 557 on a GPU, and 56 on a CPU."""
+    """Sequences of MSR-Action3D's size: 557 on a GPU, and 20 on a CPU."""
 
     params = [common.TARGETS, ["float64"], ["sck_plus", "dck", "dck_plus"]]
     param_names = ["target", "dtype", "descriptor"]
 
     def prepare(self, name):
-        sequences = [self.array(x) for x in inputs.msr_sized(557 if self.device == "cuda" else 56)]
+        sequences = [self.array(x) for x in inputs.msr_sized(557 if self.device == "cuda" else 20)]
         return lambda: CALLS[name](sequences)
 
 
 class AgainstPlain(common.Comparison):
-    """The library describes 279 sequences; the plain time is scaled up from a sample of them."""
+    """The library describes 140 sequences; the plain time is scaled up from a sample of them."""
 
     params = [["sck_plus", "dck"]]
     param_names = ["descriptor"]
 
     def prepare(self, name):
-        sequences = inputs.msr_sized()[::2]
-        self.sample = sequences[:: 56 if name == "sck_plus" else 14]
+        sequences = inputs.msr_sized()[::4]
+        self.sample = sequences[:: 70 if name == "sck_plus" else 14]
         self.factor = sum(map(len, sequences)) / sum(map(len, self.sample))
         self.fast, one = CALLS[name], plain_sck_plus if name == "sck_plus" else plain_dck
         return lambda: np.array([one(x) for x in self.sample]), lambda: self.fast(sequences)
