@@ -112,3 +112,6 @@ def dck_kernel(
         item_cost=(2 * len(chosen) * left.rest[1] + 8) * max(longest),
         progress=progress,
     )
+
+
+dck_kernel.definiteness = "definite"  # type: ignore[attr-defined]

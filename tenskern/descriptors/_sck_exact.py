@@ -85,3 +85,6 @@ def sck_kernel(
         item_cost=3 * max(longest) * joints * coordinates,
         progress=progress,
     )
+
+
+sck_kernel.definiteness = "definite"  # type: ignore[attr-defined]

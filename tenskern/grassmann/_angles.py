@@ -1,5 +1,6 @@
 """Principal angles between paired subspaces."""
 
+import math
 from typing import Any
 
 import tensorly as tl
@@ -48,9 +49,10 @@ def paired_cost(left: Array, right: Array) -> int:
     return 8 * left.shape[-2] * rank + 16 * rank**2
 
 
-def cusp(call: Call) -> float:
-    """The angle below which two subspaces differ by the rounding of their bases alone."""
-    return 16 * call.eps if call.dtype == call.work == "float64" else 4 * call.eps
+def cusp(call: Call, count: int = 1) -> float:
+    """The norm of `count` angles below which two subspaces differ by rounding alone."""
+    spread = math.sqrt(count)
+    return call.eps * (16 * spread if call.dtype == call.work else max(4, spread))
 
 
 def decompose(left: Array, right: Array) -> tuple[Array, Array]:

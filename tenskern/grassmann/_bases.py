@@ -59,6 +59,10 @@ def check_pair(call: Call, X: Array, Y: Array) -> None:
     """Refuse anything but bases of subspaces of one space."""
     check_bases(call, "X", X)
     check_bases(call, "Y", Y)
+    check_one_space(X, Y)
+
+
+def check_one_space(X: Array, Y: Array) -> None:
     if X.shape[-2] != Y.shape[-2]:
         raise ValueError(
             f"X has shape {tuple(X.shape)} and Y {tuple(Y.shape)}; their subspaces must lie in "

@@ -85,11 +85,12 @@ def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
     chosen = _METRICS[choice("metric", metric, _METRICS)]
     call, (X, Y) = admit_required(X=X, Y=Y)
     check_pair(call, X, Y)
+    floor = cusp(call, min(X.shape[-1], Y.shape[-1]))
 
     def compute(left: Array, right: Array) -> Array:
         if chosen.measure is None:
-            return chosen.finish(squared_chord(left, right), cusp(call))
-        return chosen.finish(chosen.measure(*sines_and_cosines(call, left, right)), cusp(call))
+            return chosen.finish(squared_chord(left, right), floor)
+        return chosen.finish(chosen.measure(*sines_and_cosines(call, left, right)), floor)
 
     return map_broadcast(call, compute, {"X": X, "Y": Y}, (), paired_cost(X, Y))
 
@@ -124,9 +125,9 @@ def pairwise_distances(
     """
     chosen = _METRICS[choice("metric", metric, _METRICS)]
     sides = admit_sides(X, Y, spectral=chosen.measure is not None)
-    source = tiles_of(sides, chosen.measure)
+    source, floor = tiles_of(sides, chosen.measure), cusp(sides.call, min(sides.ranks))
 
     def tile(rows: slice, columns: slice) -> Array:
-        return chosen.finish(source(rows, columns), cusp(sides.call))
+        return chosen.finish(source(rows, columns), floor)
 
     return assemble(sides, tile, [source], progress)

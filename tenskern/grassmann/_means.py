@@ -134,7 +134,10 @@ class _Sets:
         self.rows = polish(bases).swapaxes(2, 3).reshape(self.size, -1, self.side)
 
     def projection_mean(self) -> Array:
-        rows = self.rows.reshape(self.size, self.count, -1) * root(self.shares)[:, :, None]
+        shares = self.shares
+        if ops.tracks(shares):  # the mean has a slope at a weight of 0, where the root has none
+            shares = tl.where(shares > 0, shares, shares + EPS[self.call.work] ** 1.5)
+        rows = self.rows.reshape(self.size, self.count, -1) * root(shares)[:, :, None]
         columns = rows.reshape(self.rows.shape).swapaxes(1, 2)
         return fix_signs(singular_basis(self.call, columns, self.rank)[0])
 

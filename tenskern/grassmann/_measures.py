@@ -110,20 +110,19 @@ class _Measure:
 
 
 class Chords(_Measure):
-    """``sum sin^2``. For `weighted` columns of any lengths, ``|A A' - B B'|_F^2 / 2``."""
+    """``sum sin^2``. For `weighted` bases, of one rank, ``|A A' - B B'|_F^2 / 2``."""
 
     def __init__(self, sides: Sides, *, exact: bool, weighted: bool = False) -> None:
         super().__init__(sides, exact)
-        self.overlap, self.weighted = Overlap(sides), weighted
+        self.overlap, self.weighted = Overlap(sides, polished=not weighted), weighted
         self.pair_cost, self.item_cost = self.overlap.pair_cost + 3, self.overlap.item_cost
         # |A A' - B B'|^2 / 2 = |A'A|^2 / 2 + |B'B|^2 / 2 - |A'B|^2
-        self.halves = [_half_norms(sides.call, x) for x in sides.given]
-        if surplus := abs(sides.ranks[0] - sides.ranks[1]):
-            with ops.scope(sides.call.device):
-                self.halves[0] = self.halves[0] - surplus / 2
+        self.halves = [_half_norms(sides.call, x) for x in sides.given if weighted]
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
-        most = self.halves[0][rows, None] + self.halves[-1][None, columns]
+        most: Array = min(self.sides.ranks)
+        if self.weighted:
+            most = self.halves[0][rows, None] + self.halves[-1][None, columns]
         values = tl.clip(most - self.overlap(rows, columns), 0.0)
         return values, values < self.near * most if self.exact else None
 
@@ -136,7 +135,7 @@ class Spectra(_Measure):
 
     def __init__(self, sides: Sides, function: OfAngles, *, extra_cost: int = 0) -> None:
         super().__init__(sides, exact=True)
-        self.function, self.stacks = function, Stacks(sides, "polished")
+        self.function, self.stacks = function, Stacks(sides, polished=True)
         self.cost = 4 * math.prod(sides.ranks) + 8 * min(sides.ranks) + extra_cost
         self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
 
@@ -175,8 +174,8 @@ class _Arcs(Spectra):
 class Determinants:
     """Tiles of ``-log det(A'B)^2`` for bases of one rank, just as they come out."""
 
-    def __init__(self, sides: Sides, form: str = "columns") -> None:
-        self.stacks, self.cost = Stacks(sides, form), 4 * sides.ranks[0] ** 2 + 4
+    def __init__(self, sides: Sides, *, polished: bool = False) -> None:
+        self.stacks, self.cost = Stacks(sides, polished=polished), 4 * sides.ranks[0] ** 2 + 4
         self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
 
     def __call__(self, rows: slice, columns: slice) -> Array:
@@ -186,7 +185,7 @@ class Determinants:
 class _Volumes(_Measure):
     def __init__(self, sides: Sides, exact: bool) -> None:
         super().__init__(sides, exact)
-        self.determinants = Determinants(sides, "polished")
+        self.determinants = Determinants(sides, polished=True)
         self.pair_cost, self.item_cost = self.determinants.pair_cost, self.determinants.item_cost
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:

@@ -25,14 +25,14 @@ class Overlap:
     those of `map_tiles`.
     """
 
-    def __init__(self, sides: Sides) -> None:
+    def __init__(self, sides: Sides, *, polished: bool = False) -> None:
         side, (p, q) = sides.left.shape[1], sides.ranks
         items = sum(map(len, sides.given))
         pairs = len(sides.left) * (items / 2 if sides.right is None else len(sides.right))
         forming = items * side**2 * (_PACKING + max(p, q))
         cheaper = pairs * _simplex.simplex_size(side, 2) + forming < pairs * p * q * (side + _ENTRY)
         self.packed = cheaper and 64 * side**2 <= sides.room
-        self.stacks = Stacks(sides, "projector" if self.packed else "columns")
+        self.stacks = Stacks(sides, packed=self.packed, polished=polished)
         self.cost = p * q + q
         packed_cost = 1 if sides.call.gpu else _SMALL_TILES
         self.pair_cost = packed_cost if self.packed else self.stacks.pair_cost(self.cost)

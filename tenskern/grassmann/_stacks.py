@@ -15,8 +15,10 @@ from tenskern.backend._values import checking
 from tenskern.grassmann._bases import (
     admit_required,
     check_bases,
+    check_one_space,
     check_shape,
     check_strays,
+    polish,
     polisher,
     stray,
 )
@@ -65,24 +67,26 @@ def admit_sides(X: Any, Y: Any, *, spectral: bool = False) -> Sides:
     sides = Sides(call, X, Y, unchecked=True)
     for name, bases in zip("XY", sides.given, strict=False):
         check_shape(name, bases)
-        if bases.ndim != 3 or bases.shape[1] != X.shape[1]:
+        if bases.ndim != 3:
             raise ValueError(
                 f"{name} has shape {tuple(bases.shape)}; kernels and pairwise distances take "
-                "stacks (n, d, p) of bases with one d, so pass a single basis as basis[None]"
+                "stacks (n, d, p) of bases, so pass a single basis as basis[None]"
             )
+    check_one_space(X, sides.given[-1])
     return sides
 
 
 class Stacks:
-    """Each basis as rows: its "columns", its "polished" columns, or its packed "projector".
+    """Each basis as rows: its columns or its `packed` projector, and `polished` first if asked.
 
     The rows are made once if they fit, and else tile by tile, at `item_cost` numbers a basis.
     """
 
-    def __init__(self, sides: Sides, form: str) -> None:
-        self.sides, self.form, self.sources = sides, form, sides.given
+    def __init__(self, sides: Sides, *, packed: bool = False, polished: bool = False) -> None:
+        self.sides, self.sources = sides, sides.given
+        self.packed, self.polished = packed, polished
         side = sides.left.shape[1]
-        if form == "projector":
+        if packed:
             shapes = [(1, _simplex.simplex_size(side, 2))] * 2
             cost = shapes[0][1] + 2 * side**2
         else:
@@ -91,7 +95,7 @@ class Stacks:
         named = list(zip("XY", sides.given, shapes, strict=False))
         self.ready = sum(len(x) * shape[0] * shape[1] for _, x, shape in named) <= sides.room
         self.item_cost = 0 if self.ready else cost
-        self.fused = self.ready and sides.unchecked and checking() and form != "projector"
+        self.fused = self.ready and sides.unchecked and checking() and not packed
         if not self.fused:
             sides.checked()
         if self.ready:
@@ -147,13 +151,13 @@ class Stacks:
 
     def _rows(self, bases: Array) -> list[Array]:
         """A chunk's rows and, if its check is fused with this pass, its `stray`."""
-        if self.form == "projector":
-            return [packed_projectors(bases)[:, None]]
+        if self.packed:
+            return [packed_projectors(polish(bases) if self.polished else bases)[:, None]]
         rows = ops.contiguous(bases.swapaxes(1, 2))
-        if self.form == "columns" and not self.fused:
+        if not (self.polished or self.fused):
             return [rows]
         products = rows @ bases
-        if self.form == "polished":
+        if self.polished:
             rows = polisher(products) @ rows
         return [rows, stray(products)] if self.fused else [rows]
 

@@ -1,6 +1,7 @@
 """The family of Grassmann kernels: six kinds on four embeddings, a tile at a time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,8 @@ from tenskern.grassmann._stacks import Sides
 
 EMBEDDINGS = ("projection", "binet-cauchy", "plucker", "geometric-mean")
 KINDS = ("linear", "polynomial", "rbf", "laplace", "binomial", "log")
+# Below these bandwidths the rounding of cosines would show, so near pairs are measured again.
+_NARROW = {"float64": 0.01, "float32": 0.05}
 
 
 @dataclass(frozen=True)
@@ -56,22 +59,35 @@ class Member:
             return "indefinite"
         return "conditional" if self.kind == "log" else "definite"
 
-    def of(self, call: Call, x: Array) -> Array:
+    def check_range(self, call: Call, ranks: Sequence[int]) -> None:
+        """Refuse a polynomial whose product over factors of these ranks would overflow."""
+        if self.kind != "polynomial":
+            return
+        peaks = [self.offset + (rank if self.embedding == "projection" else 1) for rank in ranks]
+        digits = self.degree * sum(map(math.log10, peaks))
+        if digits > math.log10(LARGEST[call.dtype]):
+            raise ValueError(
+                f"degree {self.degree} with offset {self.offset:g} gives values up to "
+                f"1e{digits:.0f}, beyond {call.dtype}; lower them, or pass kind='rbf'"
+            )
+
+    def of(self, call: Call, x: Array, rank: int) -> Array:
         """The kernel's values, from the squared distances if it is radial, and else from s."""
         if not self.radial:
             return x if self.kind == "linear" else (self.offset + x) ** self.degree
         assert self.bandwidth is not None
-        gain = min(1 / self.bandwidth / self.bandwidth, LARGEST[call.work] ** 0.25)
+        gain = min(1 / self.bandwidth / self.bandwidth, LARGEST[call.work] ** 0.4)
         if self.kind == "rbf":
             return tl.exp(-gain * x)
         if self.kind == "laplace":
-            return tl.exp(-math.sqrt(gain) * root(x, cusp(call)))
+            return tl.exp(-math.sqrt(gain) * root(x, cusp(call, rank)))
         logarithm = ops.log1p(gain * x)
         return 0.0 - logarithm if self.kind == "log" else tl.exp(-self.degree * logarithm)
 
     def source(self, sides: Sides, *, weighted: bool = False) -> Tiles:
         """Tiles of what `of` takes. `weighted` bases have columns of any lengths, even 0."""
-        narrow = sides.call.may_wait and (self.bandwidth is None or self.bandwidth < 0.01)
+        least = _NARROW[sides.call.work]
+        narrow = sides.call.may_wait and (self.bandwidth is None or self.bandwidth < least)
         exact = self.kind == "laplace" or (self.radial and narrow)
         if self.embedding != "projection":
             return _Powers(sides, self, exact, weighted)

@@ -55,7 +55,7 @@ def grassmann_kernel(
         As above. `definiteness` tells what a choice guarantees.
     bandwidth
         A number, or "median" for the `median_bandwidth` of `Y` (of `X` without one), so that
-        ``k(train)`` and ``k(test, train)`` are one kernel.
+        ``k(train)`` and ``k(test, train)`` are one kernel. Gradients take it as a constant.
     degree
         Whole for "polynomial" (by default 2), positive for "binomial" (by default 1).
     offset
@@ -79,6 +79,8 @@ def grassmann_kernel(
     """
     member = Member.checked(embedding, kind, bandwidth, degree, offset)
     sides = admit_sides(X, Y)
+    rank = min(sides.ranks)
+    member.check_range(sides.call, [rank])
     if member.bandwidth is None:
         sides = sides.checked()
         member = settled(sides.call, member, sides.given[-1:])
@@ -88,6 +90,6 @@ def grassmann_kernel(
         return matrix
 
     def tile(rows: slice, columns: slice) -> Array:
-        return member.of(sides.call, source(rows, columns))
+        return member.of(sides.call, source(rows, columns), rank)
 
     return assemble(sides, tile, [source], progress)

@@ -28,7 +28,8 @@ def median_distance(
         return 1.0
     sample = np.sort(np.random.default_rng(0).permutation(count)[:_SAMPLE])
     plain = replace(call, dtype=call.work, tracked=False)
-    radial, floor = replace(member, kind="laplace"), (4 * cusp(call)) ** 2
+    radial = replace(member, kind="laplace")
+    floor = (4 * cusp(call, max(bases.shape[2] for bases in modes))) ** 2
     squares = []
     for bases in modes:
         with ops.scope(call.device):

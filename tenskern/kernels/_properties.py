@@ -51,11 +51,9 @@ def definiteness(kernel: Callable[..., Any] | None = None, **options: Any) -> st
     if not _in_family(kernel):
         return "unknown"
     options, member = _bound(kernel, options)
-    if member.definiteness != "conditional" or kernel in (grassmann_kernel, sum_kernel):
-        return member.definiteness
+    mu = number("mu", options.get("mu", 0 if kernel is product_kernel else 1), least=0, most=1)
     # Sums keep conditional definiteness, and products do not.
-    only_sum = number("mu", options.get("mu", 0.0), least=0, most=1) == 1
-    return "conditional" if only_sum else "indefinite"
+    return "indefinite" if member.definiteness == "conditional" and mu < 1 else member.definiteness
 
 
 def median_bandwidth(X: Any, kernel: Callable[..., Any] | None = None, **options: Any) -> float:

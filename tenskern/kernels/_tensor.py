@@ -70,6 +70,8 @@ def sum_product_kernel(
     member = Member.checked(embedding, kind, bandwidth, degree, offset)
     mu = number("mu", mu, least=0, most=1)
     call, sides = mode_bases(X, Y, rank, uncertainty, uncertainty_y, deficient, progress)
+    ranks = [bases.shape[2] for bases in sides[0]]
+    member.check_range(call, ranks if mu < 1 else [max(ranks)])
     member = settled(call, member, sides[-1], weighted=True)
     modes = [
         Sides(call, left, None if Y is None else right, shares=len(sides[0]))
@@ -79,8 +81,8 @@ def sum_product_kernel(
 
     def tile(rows: slice, columns: slice) -> Array:
         total, product = 0.0, 1 - mu
-        for source in sources:
-            factor = member.of(call, source(rows, columns))
+        for source, own in zip(sources, ranks, strict=True):
+            factor = member.of(call, source(rows, columns), own)
             total, product = total + factor, product * factor
         return mu * total + product
 

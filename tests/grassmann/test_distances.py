@@ -194,3 +194,8 @@ def test_cosines_that_underflow(be, rng, cosine):
     assert_allclose(all_three(be, X, Y, "geodesic"), np.sqrt(12) * np.pi / 2, rtol=1e-14)
     Y[:, 1:] = axes[:, 1:12] @ orthonormal(rng, 11, 11)
     assert_allclose(all_three(be, X, Y, "geodesic"), np.pi / 2, rtol=1e-13)
+
+
+def test_pairwise_distances_name_both_shapes_when_the_spaces_differ():
+    with pytest.raises(ValueError, match=r"\(1, 4, 2\) and Y \(1, 5, 2\).* one space"):
+        pairwise_distances([np.eye(4, 2)], [np.eye(5, 2)])

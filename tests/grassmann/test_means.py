@@ -126,3 +126,16 @@ def test_bad_options(rng, options, complaint):
 def test_a_mean_needs_a_set(rng, shape):
     with pytest.raises(ValueError, match=r"a mean needs \(..., n, d, p\) with n >= 1"):
         mean(orthonormal(rng, *shape))
+
+
+@pytest.mark.parametrize("metric", ["geodesic", "projection"])
+def test_a_weight_of_zero_has_its_one_sided_gradient(pt, rng, metric):
+    X, probe = pt.arrays([cluster(rng, 3, 7, 3, 0.4), rng.normal(size=(7, 7))])
+
+    def score(weights):
+        return (projector(mean(X, weights=weights, metric=metric, tolerance=1e-13)) * probe).sum()
+
+    weights = pt.leaf([1, 2, 0])
+    score(weights).backward()
+    slope = (score(pt.array([1, 2, 1e-6])) - score(pt.array([1, 2, 0]))) / 1e-6
+    assert_allclose(pt.numpy(weights.grad)[2], float(slope), rtol=1e-4)

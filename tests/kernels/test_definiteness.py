@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag, hadamard
 
+from tenskern.descriptors import dck_kernel, sck_kernel
 from tenskern.grassmann import ModeSubspaces, pairwise_distances
 from tenskern.kernels import (
     definiteness,
@@ -117,3 +118,21 @@ def test_mistakes_are_not_answered():
         definiteness(kind="gaussian")
     with pytest.raises(TypeError, match="kernel must be a function"):
         definiteness("rbf")
+
+
+@pytest.mark.parametrize(
+    "exact",
+    [sck_kernel, partial(sck_kernel, order=2), dck_kernel, partial(dck_kernel, past_only=True)],
+)
+def test_the_exact_sequence_kernels_are_definite(rng, exact):
+    # One still pose at many lengths leaves only the terms in time, DCK's erf among them.
+    still = [np.zeros((frames, 2, 3)) for frames in range(2, 8)]
+    moving = [0.2 * rng.normal(size=(frames, 2, 3)) for frames in rng.integers(2, 6, 20)]
+    values = np.linalg.eigvalsh(exact(still + moving))
+    assert definiteness(exact) == "definite"
+    assert values[0] > -1e-13 * values[-1]
+
+
+def test_mu_is_checked_whatever_the_factor():
+    with pytest.raises(ValueError, match="mu must be from 0 to 1"):
+        definiteness(sum_product_kernel, mu=3)
