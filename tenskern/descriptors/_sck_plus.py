@@ -54,7 +54,7 @@ def sck_plus(
 
     With the default windows, place and start are interchangeable in a sequence of exactly 29
     frames. A joint that never moves, such as the centre, then has tied singular values, where
-    `tenskern.epn.tepn` is not unique: rounding moves its block by some 5%. Unequal b2 and b3
+    `tenskern.epn.tepn` is not unique: rounding can move that block by 14%. Unequal b2 and b3
     remove the tie.
 
     Parameters

@@ -1,5 +1,6 @@
 """From raw skeleton sequences to labels."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -40,7 +41,8 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
     layout
         The joints. Names with "left" and "right" enable mirroring, and turning to the front.
     vertical
-        The axis that points up or down in 3-D: 1 for y, 2 for z.
+        The axis that points up or down in 3-D: 1 for y, 2 for z. `fit` warns if the bodies'
+        left-to-right lines lie along it.
     max_landmarks
         The most training sequences to keep, which bounds memory. Of a larger training set so many
         are drawn, evenly from the classes, and the others only fit their coefficients.
@@ -104,7 +106,8 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         if not folds.any():  # one subject
             folds = np.arange(len(labels))
         if len(classes) < 2:
-            raise ValueError(f"y has the one class {classes[0]!r}; a classifier needs two or more")
+            (only,) = classes.tolist()
+            raise ValueError(f"y has the one class {only!r}; a classifier needs two or more")
         most = whole("max_landmarks", self.max_landmarks, least=len(classes))
         drawn, targets = (
             spread_over_classes(labels, self.random_state),
@@ -119,6 +122,13 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
             landmarks = Landmarks(
                 [sequences[i] for i in kept], self.layout, self.vertical, place, advance
             )
+            if landmarks.camera.sideways:
+                warnings.warn(
+                    f"the bodies' left-to-right lines lie near axis {self.vertical}, which "
+                    f"vertical={self.vertical} calls up; unless they lie on their sides, pass "
+                    f"vertical={3 - self.vertical}, or reorder the coordinates so that y is up",
+                    stacklevel=2,
+                )
             distances = landmarks.own_distances(place)
             some = np.searchsorted(kept, np.sort(drawn[: min(most, _MOST_TUNED)]))
             start = Model(WEIGHTS, 0.5 if len(distances.views) > 1 else 0.0)

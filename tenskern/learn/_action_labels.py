@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern.backend._call import library_of
 from tenskern.learn._base import to_host
 
 
@@ -20,7 +21,7 @@ def encoded(name: str, values: Any, count: int) -> tuple[Any, Any]:
     if len(values) != count or getattr(values, "ndim", 1) != 1:
         found = f"shape {values.shape}" if hasattr(values, "shape") else f"{len(values)} values"
         raise ValueError(f"{name} has {found}, but X has {count} sequences; give one for each")
-    items = list(values)
+    items = [_by_value(item) for item in values]
     try:
         distinct = list(dict.fromkeys(items))
     except TypeError as error:
@@ -33,11 +34,21 @@ def encoded(name: str, values: Any, count: int) -> tuple[Any, Any]:
     index = {item: i for i, item in enumerate(distinct)}
     plain = [item.item() if isinstance(item, np.generic) else item for item in distinct]
     kinds = set(map(type, plain))
-    if kinds <= {int, float} or kinds in ({str}, {bytes}, {bool}):
+    alike = kinds <= {int, float} or kinds in ({str}, {bytes}, {bool})
+    if alike and np.array(distinct).tolist() == plain:  # NumPy may round a huge integer
         classes = np.array(distinct)
     else:
         classes = np.fromiter(distinct, dtype=object, count=len(distinct))
     return classes, np.array([index[item] for item in items])
+
+
+def _by_value(item: Any) -> Any:
+    """`item` with plain values for 0-d arrays: a tensor's hash is its identity, not its value."""
+    if type(item) is tuple:
+        return tuple(map(_by_value, item))
+    if library_of(item) is None or isinstance(item, np.generic):
+        return item
+    return to_host(item)[()]
 
 
 def spread_over_classes(labels: Any, seed: Any) -> Any:

@@ -22,6 +22,7 @@ _SPACE = Pivots(3, 0.8, *COORDINATES)
 _CLOCKS = Pivots(3, 0.5, *TIME), Pivots(4, 0.5, *TIME), Pivots(6, 0.3, *TIME)
 _FRONTAL = np.radians(90)  # headings well within this of the usual one count as part of the action
 _SCATTERED = np.radians(25)  # a median turn from the usual heading that means several viewpoints
+_SIDEWAYS = 0.3  # the vertical's mean share of a squared left-to-right line; about 0.01 if upright
 
 
 @dataclass(frozen=True)
@@ -55,27 +56,32 @@ class Camera:
     depth: int
     usual: float = 0.0
     scattered: bool = False
+    sideways: bool = False  # whether the axis taken for the vertical is probably another
 
     @classmethod
     def fitted(cls, bodies: Bodies, layout: Layout, vertical: int) -> "Camera":
-        headings = cls(layout, 3 - vertical).headings(bodies.poses[bodies.main])
+        camera, poses = cls(layout, 3 - vertical), bodies.poses[bodies.main]
+        headings = camera.headings(poses)
         usual = np.angle(np.exp(1j * headings).sum())
         scattered = np.median(abs(_wrapped(headings - usual))) > _SCATTERED
-        return cls(layout, 3 - vertical, float(usual), bool(scattered))
+        sideways = np.mean(_unit(camera._across(poses))[:, vertical] ** 2) > _SIDEWAYS
+        return cls(layout, camera.depth, float(usual), bool(scattered), bool(sideways))
 
     def headings(self, poses: Any) -> Any:
         """The angle from x of each body's mean left-to-right line; 0 if there is none."""
+        across = self._across(poses)
+        return np.arctan2(across[:, self.depth], across[:, 0])
+
+    def _across(self, poses: Any) -> Any:
         layout = self.layout
         if layout.hips is None or poses.shape[3] < 3:
-            return np.zeros(len(poses))
+            return np.zeros((len(poses), 3))
         named = [
             i for i, name in enumerate(layout.names) if {"left", "shoulder"} <= {*words_of(name)}
         ]
         lefts = sorted({layout.hips[0], *named})
-        across = (poses[:, :, np.take(layout.mirrored, lefts)] - poses[:, :, lefts]).sum(
-            axis=(1, 2)
-        )
-        return np.arctan2(across[:, self.depth], across[:, 0])
+        rights = np.take(layout.mirrored, lefts)
+        return (poses[:, :, rights] - poses[:, :, lefts]).sum(axis=(1, 2))
 
     def facing(self, poses: Any) -> tuple[Any, Any]:
         """The bodies turned to face the front: all but small turns undone, and all undone."""

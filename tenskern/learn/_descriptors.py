@@ -26,7 +26,7 @@ from tenskern.skeleton._raw import check_layout, occupied
 
 __all__ = ["DCK", "SCK", "DCKPlus", "DescriptorScaler", "SCKPlus", "make_fusion"]
 
-_NOT_PASSED_ON = ("layout", "align", "n_components", "backend", "device")
+_NOT_PASSED_ON = ("layout", "align", "vertical", "n_components", "backend", "device")
 
 
 @dataclass(eq=False, repr=False)
@@ -34,6 +34,7 @@ class _Descriptor(TransformerMixin, BackendEstimator):  # type: ignore[misc]
     layout: Layout | None = None
     _: KW_ONLY
     align: str | None = None
+    vertical: int = 1
     n_pivots: int = 5
     pivot_range: tuple[float, float] = COORDINATES
     time_pivot_range: tuple[float, float] = TIME
@@ -62,8 +63,8 @@ class _Descriptor(TransformerMixin, BackendEstimator):  # type: ignore[misc]
             return sequences
         check_layout(self.layout)
         scale = None if self.layout.bone_lengths else "skeleton"
-        host = to_host(sequences)
-        return preprocess(host, self.layout, align=self.align, scale=scale, **self._steps)
+        steps = {"align": self.align, "vertical": self.vertical, "scale": scale, **self._steps}
+        return preprocess(to_host(sequences), self.layout, **steps)
 
     def _options(self) -> dict[str, Any]:
         return {k: x for k, x in self.get_params(deep=False).items() if k not in _NOT_PASSED_ON}
@@ -95,7 +96,7 @@ class SCK(_Pooled):
         With a layout, `X` holds raw sequences, which `tenskern.skeleton.preprocess` centres and
         gives the layout's reference bones or, if it has none, scales by the skeleton's size.
         Without one, `X` is described as it is.
-    align
+    align, vertical
         As for `preprocess`.
 
     Examples
@@ -122,7 +123,7 @@ class SCKPlus(_Pooled):
 
     Parameters
     ----------
-    layout, align
+    layout, align, vertical
         As for `SCK`. Frames that show no body lose their scores too.
     n_components
         Reduce each stream of scores, once rectified, to so many principal components. They are
@@ -159,6 +160,11 @@ class SCKPlus(_Pooled):
                 raise ValueError("n_components reduces scores, but X has none; leave it out")
             for key, stream in streams.items():
                 frames = self._frames(key, stream)
+                if count > min(frames.shape):
+                    raise ValueError(
+                        f"n_components={count} is too many for {len(frames)} frames of "
+                        f"{frames.shape[1]} scores in {key!r}; pass at most {min(frames.shape)}"
+                    )
                 self.reducers_[key] = PCA(count, svd_solver="covariance_eigh").fit(frames)
         return self
 
@@ -256,7 +262,7 @@ class DCK(_Paired):
 
     Parameters
     ----------
-    layout, align
+    layout, align, vertical
         As for `SCK`, but the sequences keep their place and their bones; if the layout has
         reference bone lengths they keep their unit too, which should be metres.
     joints

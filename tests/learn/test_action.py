@@ -107,6 +107,13 @@ def test_z_may_be_up(train, test, model):
     assert_allclose(actual, model.decision_function(test[0]), atol=1e-4)
 
 
+def test_a_wrong_vertical_gets_a_warning(train):
+    X = [x[..., [2, 0, 1]] for x in train[0][:4]]  # z up, facing along x
+    with pytest.warns(UserWarning, match="pass vertical=2"):
+        ActionClassifier(UPPER).fit(X, range(4))
+    ActionClassifier(UPPER, vertical=2).fit(X, range(4))
+
+
 def test_damaged_sequences_get_finite_scores(model, test, rng):
     x, y = test[0][:2]
     holes = np.where(rng.random((*x.shape[:2], 1)) < 0.1, np.nan, x)
@@ -188,12 +195,21 @@ Mood = Enum("Mood", "A B C D")
         [(0, 1), (1, 0), (1, 1), (0, 0)],
         [None, "1", 1, ()],
         [*Mood],
+        [2**63 + 1, 2**63 + 2, -1, 0],
     ],
 )
 def test_labels_of_any_type_come_back(train, names):
     X, y = train[0][:4], list(names)
     fitted = ActionClassifier(UPPER).fit(X, y, groups=[("one",)] * 4)
     assert fitted.predict(X).tolist() == y
+    assert fitted.score(X, y) == 1
+
+
+def test_labels_and_groups_may_be_lists_of_scalar_tensors(be, train):
+    X, y = train[0][:4], list(be.arrays([np.array([0.0, 1, 0, 1])])[0])
+    fitted = ActionClassifier(UPPER).fit(X, y, groups=[("subject", label) for label in y])
+    assert fitted.classes_.tolist() == [0, 1]
+    assert np.isnan(fitted.validation_accuracy_)  # each class is in one group
     assert fitted.score(X, y) == 1
 
 
@@ -210,7 +226,7 @@ def test_works_inside_scikit_learn(train):
         ({"X": [np.ones((3, 6, 3)), np.ones((3, 5, 3))]}, r"sequences\[1\] has shape"),
         ({"X": [np.ones((3, 6, 3)), np.ones((3, 6, 2))]}, r"sequences\[1\] has 2 coordinates"),
         ({"X": [np.ones((3, 6, 3)), np.zeros((3, 6, 3))]}, r"sequences\[1\] has no frame"),
-        ({"y": [1, 1]}, "two or more"),
+        ({"y": ["a", "a"]}, "one class 'a'; a classifier needs two or more"),
         ({"y": [1]}, "y has 1 values, but X has 2"),
         ({"y": np.eye(2)}, r"y has shape \(2, 2\)"),
         ({"y": [1, np.nan]}, r"y\[1\] is nan"),

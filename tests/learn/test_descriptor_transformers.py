@@ -63,6 +63,20 @@ def test_a_layout_without_bone_lengths_takes_any_unit(rng, transformer):
     assert relative(model.transform([512 * x]), model.transform([x])) < 1e-9
 
 
+def test_alignment_turns_about_the_given_vertical(data):
+    raw, swap = data.sequences[:2], [0, 2, 1]
+    posed = [x[..., swap] for x in preprocess(raw, data.layout, align="frame")]
+    model = SCK(data.layout, align="frame", vertical=2, gamma=1, **SMALL)
+    assert (
+        relative(model.transform([x[..., swap] for x in raw]), sck(posed, gamma=1, **SMALL)) < 1e-8
+    )
+
+
+def test_more_components_than_scores_are_refused(rng):
+    with pytest.raises(ValueError, match="4 scores in 'rgb'; pass at most 4"):
+        SCKPlus(n_components=9).fit([{"rgb": rng.random((20, 4))}])
+
+
 def test_limb_joints():
     assert limb_joints(FLORENCE3D) == [4, 5, 7, 8, 10, 11, 13, 14]
     assert limb_joints(NTU_RGBD) == [5, 7, 9, 11, 13, 15, 17, 19]
