@@ -14,7 +14,7 @@ import tensorly as tl
 from tenskern.backend._call import Call
 from tenskern.backend._config import get_config
 from tenskern.backend._ops import Array, ops
-from tenskern.backend._threads import run_tasks, thread_count
+from tenskern.backend._threads import run_tasks, sharers, thread_count
 
 Shape: TypeAlias = tuple[int, ...]
 Part: TypeAlias = Any  # a slice of the batch, or a NumPy array of its indices
@@ -39,9 +39,9 @@ class Budget:
 
 
 def working_numbers(call: Call) -> int:
-    """The working memory, counted in numbers of the working dtype."""
+    """This thread's working memory, counted in numbers of the working dtype."""
     default = int(ops.memory(call.device) // 8) if call.gpu else _WORKING_MEMORY
-    return (get_config().working_memory or default) // _BYTES[call.work]
+    return (get_config().working_memory or default) // _BYTES[call.work] // sharers()
 
 
 def budget(call: Call, cost: int) -> Budget:

@@ -17,7 +17,8 @@ from tenskern.backend._config import get_config
 
 Task = TypeVar("Task")
 
-_in_worker = ContextVar("tenskern_in_worker", default=False)
+# The size of the pool that this thread works in; 0 outside one.
+_workers = ContextVar("tenskern_workers", default=0)
 
 
 @cache
@@ -65,9 +66,14 @@ _blas_limit = _BlasLimit()
 
 def thread_count() -> int:
     """How many tasks may run at once. Threads would lose PyTorch's no_grad and autocast state."""
-    if tl.get_backend() != "numpy" or _in_worker.get():
+    if tl.get_backend() != "numpy" or _workers.get():
         return 1
     return get_config().threads or _blas_limit.allowance()
+
+
+def sharers() -> int:
+    """How many threads, this one included, share the working memory."""
+    return _workers.get() or 1
 
 
 @cache
@@ -84,7 +90,7 @@ def run_tasks(work: Callable[[Task], None], tasks: Sequence[Task], threads: int)
     """Call `work` on every task. The earliest task's failure is raised, and the rest dropped."""
     if len(tasks) > 1:
         _keep_heap_warm()
-    if len(tasks) < 2 or tl.get_backend() != "numpy" or _in_worker.get():
+    if len(tasks) < 2 or tl.get_backend() != "numpy" or _workers.get():
         for task in tasks:
             work(task)
         return
@@ -94,7 +100,7 @@ def run_tasks(work: Callable[[Task], None], tasks: Sequence[Task], threads: int)
 
     def drain() -> None:
         tl.set_backend("numpy", local_threadsafe=True)
-        _in_worker.set(True)
+        _workers.set(workers)
         while not stop.is_set():
             with lock:
                 entry = next(queue, None)

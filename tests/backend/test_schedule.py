@@ -115,6 +115,7 @@ def test_refuses_what_cannot_fit_before_it_starts(be):
         ((300, 14, 14, 14), lambda x: tepn(x, 0.5)),
         ((30, 40, 10, 3), sck),
         ((1, 3000, 12, 3), sck),
+        ((4, 100, 40, 3), sck),
         ((900, 8, 10, 12), lambda x: sum_product_kernel(x, rank=2)),
         ((900, 8, 10, 12), lambda x: sum_product_kernel(list(x), rank=2)),
     ],
