@@ -27,7 +27,6 @@ CORRUPT = frozenset({
 })
 # fmt: on
 SEQUENCES = 557  # without the corrupt ones
-TRAINING_SUBJECTS = (1, 3, 5, 7, 9)
 
 MSR_FILE = re.compile(r"(a(\d\d)_s(\d\d)_e\d\d)_skeleton(3d)?\.txt")
 _FARTHEST = 50.0  # metres; the sensor sees about 5

@@ -56,10 +56,8 @@ def normalize_simplices(pooling: Pooling, simplex: Array, side: int, *, bounded:
             eps, dense = EPS[ops.dtype(simplex)], _simplex.expand(simplex, side, order)
             floor = 8 * eps * peak(simplex, 1)
             dense = normalize_slices(rule, dense, max(8, side) * eps, scale, 1, floor)
-            cut = pooling.method == "sepn-cut"
-            simplex = _simplex.cut(dense if cut else _simplex.average(dense))
-    simplex = rule.rescaled(simplex, scale)
-    return _simplex.weigh(simplex, side, order) if pooling.weighted else simplex
+            simplex = pooling.simplex_of_slices(dense)
+    return pooling.packed(simplex, side, scale)
 
 
 def _through_core(rule: Normalization, simplex: Array, side: int, scale: Array) -> Array:

@@ -140,8 +140,16 @@ class Pooling:
             simplex = self._through_core(columns, weights, scale, positive, may_wait)
         else:
             simplex = self._through_slices(columns, weights, scale)
-        simplex = rule.rescaled(simplex, scale, order)
-        return _simplex.weigh(simplex, side, order) if self.weighted else simplex
+        return self.packed(simplex, side, scale, order)
+
+    def packed(self, simplex: Array, side: int, scale: Array, degree: int = 1) -> Array:
+        """Normalised simplices as results: at the input's scale, and weighted if asked."""
+        simplex = self.rule.rescaled(simplex, scale, degree)
+        return _simplex.weigh(simplex, side, self.rule.order) if self.weighted else simplex
+
+    def simplex_of_slices(self, slices: Array) -> Array:
+        """The simplex of sEPN's result, symmetrised first unless the method is the plain cut."""
+        return _simplex.cut(slices if self.method == "sepn-cut" else _simplex.average(slices))
 
     def _through_core(
         self, columns: Array, weights: Any, scale: Array, positive: bool, may_wait: bool
@@ -170,7 +178,7 @@ class Pooling:
         slack = max(8, (min(count, 512) + count // 512) / 2)
         floor = slack * eps * ops.max(_uncancelled(columns, weights, order), 1)
         result = normalize_slices(self.rule, dense, max(slack, side) * eps, scale, order, floor)
-        return _simplex.cut(result if self.method == "sepn-cut" else _simplex.average(result))
+        return self.simplex_of_slices(result)
 
 
 def _moment_axes(columns: Array, weights: Any, order: int, positive: bool, may_wait: bool) -> Array:
