@@ -1,0 +1,14 @@
+"""Leaves out the modules and tests whose optional dependency is not installed."""
+
+from importlib.util import find_spec
+
+_NEEDS = {
+    "torch": ["tenskern/backend/_torch.py", "tenskern/nn", "tests/nn"],
+    "cupy": ["tenskern/backend/_cupy.py"],
+    "numba": ["tenskern/backend/_compiled/_*", "tests/backend/compiled"],
+    "matplotlib": ["tenskern/plot", "tests/plot"],
+}
+
+collect_ignore_glob = [
+    path for module, paths in _NEEDS.items() if find_spec(module) is None for path in paths
+]
