@@ -27,7 +27,7 @@ class NystromFeatures(Operator):
 
     def prepare(self):
         X = self.array(clustered_bases(5000, 64, 4)[0])
-        return lambda: kernels.nystrom_features(X, X[:200])
+        return lambda: kernels.nystroem_features(X, X[:200])
 
 
 class SoftKMeans(Operator):

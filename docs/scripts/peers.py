@@ -75,7 +75,7 @@ def comparisons():
     centre = GrassmannOperations.karcher_mean(
         items, "GradientDescent", distances.GeodesicDistance(), tolerance=1e-13
     )
-    ours = grassmann.mean(X, tolerance=1e-13)
+    ours = grassmann.mean(X, tol=1e-13)
     yield "UQpy's Karcher mean", ours @ ours.T, centre.data @ centre.data.T
     yield "pymanopt's distance", grassmann.pairwise_distances(X)[upper], pymanopt_distances(X)
     yield "pymanopt's log", tangents, [manifold.log(X[0], Y) for Y in X[1:]]

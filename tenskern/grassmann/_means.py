@@ -33,13 +33,13 @@ def mean(
     *,
     weights: Any = None,
     metric: str = "geodesic",
-    tolerance: float | None = None,
-    max_iterations: int = 500,
+    tol: float | None = None,
+    max_iter: int = 500,
 ) -> Array:
     """The subspace M with the least ``sum_i w_i distance(M, X_i, metric=metric)^2``.
 
     The "projection" mean is the leading eigenspace of ``sum_i w_i X_i X_i'``. The "geodesic"
-    (Karcher) mean descends from there until ``|sum_i w_i log(M, X_i)|`` is within `tolerance`,
+    (Karcher) mean descends from there until ``|sum_i w_i log(M, X_i)|`` is within `tol`,
     and gives a `ConvergenceWarning` if it is not. It is unique for subspaces within pi/4 of one
     centre, and else the stationary point that descent reaches. Its gradient is that of the exact
     minimum, for any function of the subspace rather than its basis.
@@ -52,9 +52,9 @@ def mean(
         Not negative. They are scaled to sum to 1.
     metric
         "geodesic" or "projection".
-    tolerance
+    tol
         In radians. By default 1e-10 for float64, and the rounding of narrower input.
-    max_iterations
+    max_iter
         The most steps to take. A GPU with value checks off takes them all, and cannot warn.
 
     Returns
@@ -68,10 +68,10 @@ def mean(
            [0.447]])
     """
     karcher = choice("metric", metric, ("geodesic", "projection")) == "geodesic"
-    steps = whole("max_iterations", max_iterations)
+    steps = whole("max_iter", max_iter)
     call, (bases, weights) = admit_required(("weights",), bases=bases, weights=weights)
     default = max(1e-10, min(call.eps, 1e-6), 64 * EPS[call.work])
-    limit = default if tolerance is None else positive("tolerance", tolerance)
+    limit = default if tol is None else positive("tol", tol)
     check_bases(call, "bases", bases)
     if bases.ndim < 3 or not bases.shape[-3]:
         raise ValueError(
@@ -100,7 +100,7 @@ def mean(
             warnings.warn(
                 f"{late} of {math.prod(batch)} Karcher means did not converge in {steps} steps: "
                 f"the mean tangent has norm {float(residual.max()):.1e}, above the tolerance "
-                f'{limit:.1e}; raise max_iterations, or pass metric="projection"',
+                f'{limit:.1e}; raise max_iter, or pass metric="projection"',
                 ConvergenceWarning,
                 stacklevel=2,
             )

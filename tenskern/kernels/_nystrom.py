@@ -24,7 +24,7 @@ CURE = (
 )
 
 
-def nystrom_features(
+def nystroem_features(
     X: Any,
     pivots: Any,
     *,
@@ -66,7 +66,7 @@ def nystrom_features(
     Examples
     --------
     >>> lines = [[[1], [0]], [[0.6], [0.8]]]
-    >>> features = nystrom_features(lines, lines)
+    >>> features = nystroem_features(lines, lines)
     >>> (features @ features.T).round(6)
     array([[1.  , 0.36],
            [0.36, 1.  ]])

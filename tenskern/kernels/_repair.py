@@ -26,7 +26,7 @@ class GramReport:
         "definite" (positive semi-definite), "conditional" (so once centred) or "indefinite".
     smallest, largest
         The extreme eigenvalues.
-    smallest_centered
+    smallest_centred
         The smallest eigenvalue once the items are centred in feature space.
     negative_share
         The negative eigenvalues' share of the sum of all their magnitudes.
@@ -37,7 +37,7 @@ class GramReport:
     definiteness: str
     smallest: float
     largest: float
-    smallest_centered: float
+    smallest_centred: float
     negative_share: float
     rank: int
 
@@ -82,7 +82,7 @@ def check_gram(gram: Any) -> GramReport:
         definiteness=verdict,
         smallest=float(plain[0]) * unit,
         largest=float(plain[-1]) * unit,
-        smallest_centered=float(centred[0]) * unit,
+        smallest_centred=float(centred[0]) * unit,
         negative_share=float(np.abs(plain[plain < -rounding]).sum() / nonzero(np.abs(plain).sum())),
         rank=int((np.abs(plain) > rounding).sum()),
     )

@@ -43,7 +43,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
     vertical
         The axis that points up or down in 3-D: 1 for y, 2 for z. `fit` warns if the bodies'
         left-to-right lines lie along it.
-    max_landmarks
+    max_pivots
         The most training sequences to keep, which bounds memory. Of a larger training set so many
         are drawn, evenly from the classes, and the others only fit their coefficients.
     random_state
@@ -75,7 +75,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         layout: Layout,
         *,
         vertical: int = 1,
-        max_landmarks: int = 4096,
+        max_pivots: int = 4096,
         random_state: Any = 0,
         progress: bool = False,
         backend: str | None = None,
@@ -83,7 +83,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
     ) -> None:
         self.layout = layout
         self.vertical = vertical
-        self.max_landmarks = max_landmarks
+        self.max_pivots = max_pivots
         self.random_state = random_state
         self.progress = progress
         self.backend = backend
@@ -108,7 +108,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         if len(classes) < 2:
             (only,) = classes.tolist()
             raise ValueError(f"y has the one class {only!r}; a classifier needs two or more")
-        most = whole("max_landmarks", self.max_landmarks, least=len(classes))
+        most = whole("max_pivots", self.max_pivots, least=len(classes))
         drawn, targets = (
             spread_over_classes(labels, self.random_state),
             np.eye(len(classes))[labels],

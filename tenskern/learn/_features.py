@@ -30,7 +30,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
     pivots
         "random" training items, the centres of "soft-kmeans", or the pivots themselves: items
         like those of `X`, or the indices of training items.
-    center
+    centre
         Subtract the training set's mean feature.
     temperature
         As for `tenskern.kernels.soft_kmeans`.
@@ -64,7 +64,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
         *,
         kernel_params: dict[str, Any] | None = None,
         pivots: Any = "random",
-        center: bool = False,
+        centre: bool = False,
         temperature: float | None = None,
         repair: str | None = None,
         random_state: Any = None,
@@ -72,7 +72,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
         device: str | None = None,
     ) -> None:
         self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
-        self.n_components, self.pivots, self.center = n_components, pivots, center
+        self.n_components, self.pivots, self.centre = n_components, pivots, centre
         self.temperature, self.random_state = temperature, random_state
         self.backend, self.device = backend, device
 
@@ -107,7 +107,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             self._keep(source, chosen)
             self.normalization_ = whitener(self._vetted(self._gram(source, place, chosen)))
             self._n_features_out, self.mean_ = self._width, np.zeros(self._width)
-            if not self.center:
+            if not self.centre:
                 return None
             features = self._map_items(items, place, self._features)
         self.mean_ = features.mean(axis=0, dtype=float)

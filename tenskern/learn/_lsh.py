@@ -17,9 +17,9 @@ from tenskern.learn._kernel import KernelEstimator, whitener
 class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
     """Hash keys whose Hamming distance follows the angle in feature space (Kulis and Grauman).
 
-    K is the centred Gram matrix of some anchors, and e marks a random few of them. One bit is
-    whether ``(K^(-1/2) e) . k(x) > 0``, with k(x) centred alike. Only the anchors and the
-    training items' packed keys are kept, so a query costs one kernel value for each anchor.
+    K is the centred Gram matrix of some pivots, and e marks a random few of them. One bit is
+    whether ``(K^(-1/2) e) . k(x) > 0``, with k(x) centred alike. Only the pivots and the
+    training items' packed keys are kept, so a query costs one kernel value for each pivot.
 
     Parameters
     ----------
@@ -27,16 +27,16 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         See `tenskern.learn`. The kernel must be conditionally definite at least.
     n_bits
         The length of a key.
-    n_anchors
+    n_pivots
         At most this many training items, drawn at random.
     subset_size
-        How many anchors e marks; by default a quarter of them, and at most 30.
+        How many pivots e marks; by default a quarter of them, and at most 30.
     random_state
 
     Attributes
     ----------
-    anchor_indices_
-    hyperplanes_ : (anchors, bits)
+    pivot_indices_
+    hyperplanes_ : (pivots, bits)
 
     Examples
     --------
@@ -54,7 +54,7 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         n_bits: int = 128,
         *,
         kernel_params: dict[str, Any] | None = None,
-        n_anchors: int = 300,
+        n_pivots: int = 300,
         subset_size: int | None = None,
         repair: str | None = None,
         random_state: Any = None,
@@ -62,7 +62,7 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         device: str | None = None,
     ) -> None:
         self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
-        self.n_bits, self.n_anchors, self.subset_size = n_bits, n_anchors, subset_size
+        self.n_bits, self.n_pivots, self.subset_size = n_bits, n_pivots, subset_size
         self.random_state, self.backend, self.device = random_state, backend, device
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -75,9 +75,9 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         bits, random = whole("n_bits", self.n_bits), check_random_state(self.random_state)
         with self._placement(X) as place:
             items = self._bind(self._validate(X, reset=True), place)
-            count = min(whole("n_anchors", self.n_anchors, least=2), len(items))
+            count = min(whole("n_pivots", self.n_pivots, least=2), len(items))
             marked = self._subset_size(count)
-            self.anchor_indices_ = chosen = np.sort(random.permutation(len(items))[:count])
+            self.pivot_indices_ = chosen = np.sort(random.permutation(len(items))[:count])
             self._keep(items, chosen)
             gram = self._vetted(self._gram(items, place, chosen))
             # Taking out its mean changes no e.k, and keeps rounding in K's null space out.
@@ -123,13 +123,13 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def _bits(self, rows: Array) -> Array:
         return (rows @ self.hyperplanes_ > self._offsets).astype(np.uint8)
 
-    def _subset_size(self, anchors: int) -> int:
-        if anchors < 2:
+    def _subset_size(self, pivots: int) -> int:
+        if pivots < 2:
             raise ValueError("KernelLSH needs at least 2 items, got n_samples=1")
         if self.subset_size is None:
-            return min(30, max(1, anchors // 4))
-        if whole("subset_size", self.subset_size) >= anchors:
-            raise ValueError(f"subset_size is {self.subset_size}; keep it below {anchors} anchors")
+            return min(30, max(1, pivots // 4))
+        if whole("subset_size", self.subset_size) >= pivots:
+            raise ValueError(f"subset_size is {self.subset_size}; keep it below {pivots} pivots")
         return int(self.subset_size)
 
 

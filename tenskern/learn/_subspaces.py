@@ -43,7 +43,7 @@ class ImageSetSubspaces(_Stateless):
     ----------
     rank
         The dimension of the subspaces; every set needs that many independent images.
-    center
+    centre
         Subtract each set's mean image first.
     normalize
         Scale each image to unit length before that, so that bright ones do not weigh more.
@@ -62,12 +62,12 @@ class ImageSetSubspaces(_Stateless):
         self,
         rank: int = 3,
         *,
-        center: bool = False,
+        centre: bool = False,
         normalize: bool = False,
         backend: str | None = None,
         device: str | None = None,
     ) -> None:
-        self.rank, self.center, self.normalize = rank, center, normalize
+        self.rank, self.centre, self.normalize = rank, centre, normalize
         self.backend, self.device = backend, device
 
     def transform(self, X: Any) -> Array:
@@ -96,10 +96,10 @@ class ImageSetSubspaces(_Stateless):
         pixels, shortest = math.prod(sets.rest), int(sets.lengths.argmin())
         if rank > pixels:
             raise ValueError(f"rank {rank} is too large for images of {pixels} pixels; lower it")
-        if sets.lengths[shortest] < rank + bool(self.center):
+        if sets.lengths[shortest] < rank + bool(self.centre):
             raise ValueError(
                 f"X[{shortest}] has {sets.lengths[shortest]} images, but rank {rank} needs "
-                f"{rank + bool(self.center)}; lower rank, or drop the set"
+                f"{rank + bool(self.centre)}; lower rank, or drop the set"
             )
         return pixels
 
@@ -112,7 +112,7 @@ class ImageSetSubspaces(_Stateless):
         if self.normalize:
             images = images / nonzero(np.abs(images).max(axis=2, keepdims=True))
             images /= nonzero(np.linalg.norm(images, axis=2, keepdims=True))
-        if self.center:
+        if self.centre:
             images = images - images[:, :1]  # exact for equal images, which then span nothing
             images -= np.mean(images, axis=1, keepdims=True, where=real)
         return images if real.all() else images * real

@@ -80,10 +80,10 @@ def test_batches_and_weights_broadcast(be, rng, metric, memory):
 
 def test_running_out_of_steps_is_reported(be, rng):
     bases = be.array(orthonormal(rng, 10, 12, 3))
-    with pytest.warns(ConvergenceWarning, match="1 of 1 .* in 2 steps.*raise max_iterations"):
-        centre = be.numpy(mean(bases, max_iterations=2))
+    with pytest.warns(ConvergenceWarning, match="1 of 1 .* in 2 steps.*raise max_iter"):
+        centre = be.numpy(mean(bases, max_iter=2))
     assert_allclose(centre.T @ centre, np.eye(3), atol=1e-14)
-    mean(bases, max_iterations=2, tolerance=1.0)
+    mean(bases, max_iter=2, tol=1.0)
 
 
 def test_a_gpu_need_not_wait(emulated, rng):
@@ -91,7 +91,7 @@ def test_a_gpu_need_not_wait(emulated, rng):
     on_device = emulated.array(bases)
     emulated_cupy.counts.clear()
     with config_context(check_values=False):
-        centre = mean(on_device, max_iterations=20)
+        centre = mean(on_device, max_iter=20)
     assert emulated_cupy.counts["waits"] == 0
     assert np.linalg.norm(mean_tangent(emulated.numpy(centre), bases, np.ones(6))) < 2e-10
 
@@ -100,7 +100,7 @@ def test_a_gpu_need_not_wait(emulated, rng):
 @pytest.mark.parametrize(("count", "spread"), [(1, 0.0), (2, 1.0), (3, 0.0), (6, 1.5)])
 def test_gradient(pt, rng, metric, count, spread):
     def centre(bases, weights):
-        return projector(mean(bases, weights=weights, metric=metric, tolerance=1e-13))
+        return projector(mean(bases, weights=weights, metric=metric, tol=1e-13))
 
     assert_gradient(pt, centre, cluster(rng, count, 7, 3, spread), rng.uniform(1, 2, count))
 
@@ -113,8 +113,8 @@ def test_gradient(pt, rng, metric, count, spread):
         ({"weights": [[1, 1, 1], [0, 0, 0]]}, r"weights\[1\] must be at least 0, and not all 0"),
         ({"weights": [1, np.nan, 1]}, r"weights\[1\] is nan"),
         ({"metric": "asimov"}, "metric must be one of 'geodesic', 'projection'"),
-        ({"tolerance": 0}, "tolerance must be positive"),
-        ({"max_iterations": 0}, "max_iterations must be at least 1"),
+        ({"tol": 0}, "tol must be positive"),
+        ({"max_iter": 0}, "max_iter must be at least 1"),
     ],
 )
 def test_bad_options(rng, options, complaint):
@@ -133,7 +133,7 @@ def test_a_weight_of_zero_has_its_one_sided_gradient(pt, rng, metric):
     X, probe = pt.arrays([cluster(rng, 3, 7, 3, 0.4), rng.normal(size=(7, 7))])
 
     def score(weights):
-        return (projector(mean(X, weights=weights, metric=metric, tolerance=1e-13)) * probe).sum()
+        return (projector(mean(X, weights=weights, metric=metric, tol=1e-13)) * probe).sum()
 
     weights = pt.leaf([1, 2, 0])
     score(weights).backward()

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from tenskern import config_context
 from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces, mode_subspaces, subspace
-from tenskern.kernels import nystrom_features, soft_kmeans, sum_product_kernel
+from tenskern.kernels import nystroem_features, soft_kmeans, sum_product_kernel
 from tests.support import emulated_cupy
 
 
@@ -33,7 +33,7 @@ def plucker(X, Y):
 def test_products_are_the_nystrom_approximation(be, rng, dtype, bound, chosen):
     X = bases(rng, 6, 5, 2)
     K = overlaps(X, X)
-    Z = be.numpy(nystrom_features(be.array(X, dtype), X[chosen].astype(dtype)), dtype)
+    Z = be.numpy(nystroem_features(be.array(X, dtype), X[chosen].astype(dtype)), dtype)
     expected = K[:, chosen] @ np.linalg.pinv(K[np.ix_(chosen, chosen)], 1e-10) @ K[chosen]
     assert_allclose(Z @ Z.T, expected, atol=bound)
 
@@ -42,14 +42,14 @@ def test_products_are_the_nystrom_approximation(be, rng, dtype, bound, chosen):
 def test_found_pivots_span_repeated_items(be, rng, selection):
     X = bases(rng, 4, 7, 2)[[0, 1, 2, 3, 0, 1]]
     count = 6 if selection == "random" else 4
-    Z = be.numpy(nystrom_features(be.array(X), count, selection=selection))
+    Z = be.numpy(nystroem_features(be.array(X), count, selection=selection))
     assert_allclose(Z @ Z.T, overlaps(X, X), atol=1e-10)
 
 
 def test_tensors_mode_subspaces_and_a_mean(be, rng):
     X, kernel = be.array(rng.normal(size=(5, 4, 5, 3))), partial(sum_product_kernel, rank=2)
-    Z = be.numpy(nystrom_features(X, 3, kernel=kernel))
-    centred = nystrom_features(mode_subspaces(X, 2, order=3), 3, kernel=kernel, mean=Z.mean(0))
+    Z = be.numpy(nystroem_features(X, 3, kernel=kernel))
+    centred = nystroem_features(mode_subspaces(X, 2, order=3), 3, kernel=kernel, mean=Z.mean(0))
     assert_allclose(be.numpy(centred), Z - Z.mean(0), atol=1e-12)
 
 
@@ -57,9 +57,9 @@ def test_an_indefinite_kernel_is_refused_or_repaired():
     angles = np.radians([0, 45, 90, 135])
     lines = np.stack([np.cos(angles), np.sin(angles)], 1)[:, :, None]
     with pytest.raises(ValueError, match='kernel plucker is not definite.*repair="clip"'):
-        nystrom_features(lines, lines, kernel=plucker)
+        nystroem_features(lines, lines, kernel=plucker)
     for repair, last in (("clip", 0), ("flip", 2**0.5 - 1)):
-        Z = nystrom_features(lines, lines, kernel=plucker, repair=repair)
+        Z = nystroem_features(lines, lines, kernel=plucker, repair=repair)
         assert_allclose(np.linalg.eigvalsh(Z @ Z.T), [last, 1, 1, 1 + 2**0.5], atol=1e-12)
 
 
@@ -67,7 +67,7 @@ def test_gradient_where_the_pivots_eigenvalues_repeat(pt, rng):
     import torch
 
     def features(x, pivots):
-        return nystrom_features(subspace(x, 1), subspace(pivots, 1))
+        return nystroem_features(subspace(x, 1), subspace(pivots, 1))
 
     inputs = [pt.leaf(rng.normal(size=(2, 3, 1))), pt.leaf(np.eye(3)[:, :, None])]
     assert torch.autograd.gradcheck(features, inputs)
@@ -124,7 +124,7 @@ def test_soft_kmeans_gradient(pt, rng, space):
 
     assert torch.autograd.gradcheck(pivots, [pt.leaf(rng.normal(size=(5, 3, 2)))], fast_mode=True)
     same = pt.leaf(np.ones((4, 1, 1)) * np.eye(3)[:, :2])
-    nystrom_features(same, soft_kmeans(same, 3, space=space)[0]).sum().backward()
+    nystroem_features(same, soft_kmeans(same, 3, space=space)[0]).sum().backward()
     assert torch.isfinite(same.grad).all()
 
 
@@ -132,7 +132,7 @@ def test_a_gpu_never_waits_once_checks_are_off(emulated, rng):
     X = emulated.array(bases(rng, 9, 5, 2))
     with config_context(check_values=False):
         emulated_cupy.counts.clear()
-        Z = nystrom_features(X, soft_kmeans(X, 3, space="grassmann")[0])
+        Z = nystroem_features(X, soft_kmeans(X, 3, space="grassmann")[0])
         assert emulated_cupy.counts["waits"] == 0
     assert np.isfinite(to_numpy(Z)).all()
 
@@ -140,12 +140,12 @@ def test_a_gpu_never_waits_once_checks_are_off(emulated, rng):
 @pytest.mark.parametrize(
     ("function", "pivots", "options", "message"),
     [
-        (nystrom_features, 7, {}, "pivots is 7, but X holds 6"),
-        (nystrom_features, 0.5, {}, "pivots must be a whole number"),
-        (nystrom_features, 2, {"mean": [0.0]}, "mean has shape"),
-        (nystrom_features, 2, {"kernel": "rbf"}, "must be a callable"),
-        (nystrom_features, 2, {"kernel": lambda X, Y: np.eye(2)}, r"must be \(6, 2\)"),
-        (nystrom_features, np.ones((2, 5, 2)), {}, "subspace"),
+        (nystroem_features, 7, {}, "pivots is 7, but X holds 6"),
+        (nystroem_features, 0.5, {}, "pivots must be a whole number"),
+        (nystroem_features, 2, {"mean": [0.0]}, "mean has shape"),
+        (nystroem_features, 2, {"kernel": "rbf"}, "must be a callable"),
+        (nystroem_features, 2, {"kernel": lambda X, Y: np.eye(2)}, r"must be \(6, 2\)"),
+        (nystroem_features, np.ones((2, 5, 2)), {}, "subspace"),
         (soft_kmeans, np.ones((2, 5, 2)), {}, "subspace"),
         (soft_kmeans, np.ones((2, 4, 2)), {}, "but pivots of shape"),
         (soft_kmeans, 2, {"temperature": 0}, "temperature must be positive"),

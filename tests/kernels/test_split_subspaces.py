@@ -7,7 +7,7 @@ from tensorly.cp_tensor import CPTensor
 
 from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
-from tenskern.kernels import median_bandwidth, nystrom_features, soft_kmeans, sum_kernel
+from tenskern.kernels import median_bandwidth, nystroem_features, soft_kmeans, sum_kernel
 
 TENSORS = np.random.default_rng(0).normal(size=(8, 4, 5, 3))
 
@@ -29,8 +29,8 @@ def test_the_halves_of_a_split_give_a_block_of_the_gram_matrix(be):
     "function",
     [
         lambda x: sum_kernel(x) * median_bandwidth(x, sum_kernel),
-        lambda x: nystrom_features(x, x[:3], kernel=sum_kernel),
-        lambda x: nystrom_features(x, 3, kernel=sum_kernel, selection="soft-kmeans"),
+        lambda x: nystroem_features(x, x[:3], kernel=sum_kernel),
+        lambda x: nystroem_features(x, 3, kernel=sum_kernel, selection="soft-kmeans"),
         lambda x: soft_kmeans(x, x[:3])[0].bases[1],
     ],
     ids=["median", "given-pivots", "found-pivots", "soft-kmeans"],

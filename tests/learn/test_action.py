@@ -177,10 +177,10 @@ def test_validation_leaves_out_whole_groups(train, rng):
 
 def test_sequences_beyond_the_landmarks_still_train(train, test):
     X, y, groups = train
-    few = ActionClassifier(UPPER, max_landmarks=8).fit(X, y, groups)
+    few = ActionClassifier(UPPER, max_pivots=8).fit(X, y, groups)
     assert few.score(*test) == 1
     assert len(pickle.dumps(few)) < 0.75 * len(pickle.dumps(ActionClassifier(UPPER).fit(X, y)))
-    twins = ActionClassifier(UPPER, max_landmarks=2).fit([X[0], X[1]] * 2, [0, 1, 0, 1])
+    twins = ActionClassifier(UPPER, max_pivots=2).fit([X[0], X[1]] * 2, [0, 1, 0, 1])
     assert_allclose(twins.decision_function(X[:2]), [-1, 1], atol=7e-4)
 
 

@@ -61,7 +61,7 @@ def gaussian(X, Y):
 
 
 MACHINES = [
-    (learn.Nystroem, {"n_components": 5, "center": True}),
+    (learn.Nystroem, {"n_components": 5, "centre": True}),
     (learn.KernelPCA, {"n_components": 2}),
     (learn.KernelSVC, {}),
     (learn.GGDA, {}),

@@ -25,7 +25,7 @@ from tenskern.kernels import (
 from tests.support.clusters import LINES, clustered_bases, clustered_tensors
 
 MACHINES = [
-    learn.Nystroem(n_components=4, center=True, random_state=0),
+    learn.Nystroem(n_components=4, centre=True, random_state=0),
     learn.KernelPCA(n_components=2),
     learn.KernelSVC(),
     learn.GGDA(),
@@ -284,7 +284,7 @@ def test_items_of_the_wrong_kind():
         (learn.NeighborsClassifier(metric="cosine"), "metric must be one of"),
         (learn.NeighborsClassifier(16), "n_neighbors is 16"),
         (learn.KernelKMeans(16), "n_clusters is 16"),
-        (learn.KernelLSH(subset_size=15), "below 15 anchors"),
+        (learn.KernelLSH(subset_size=15), "below 15 pivots"),
         (learn.Nystroem(pivots=[0, 15]), "from 0 to 14"),
         (learn.Nystroem(pivots=3), "a count is n_components"),
         (learn.Nystroem(pivots=Y == 0), "pivots must be whole-number indices, or items"),

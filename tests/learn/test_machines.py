@@ -90,7 +90,7 @@ def test_hamming_distance_follows_the_angle_in_feature_space():
 
 @pytest.mark.parametrize("bits", [5, 64, 700])
 def test_the_query_returns_the_nearest_keys(bits):
-    index = learn.KernelLSH(n_bits=bits, n_anchors=20, random_state=0)
+    index = learn.KernelLSH(n_bits=bits, n_pivots=20, random_state=0)
     stored = index.fit_transform(TRAIN)
     far = (index.transform(TEST)[:, None] != stored).sum(2)
     distances, indices = index.kneighbors(TEST, 30)

@@ -12,17 +12,17 @@ from tests.support.clusters import clustered_bases, clustered_tensors, embedded,
 BASES = clustered_bases(20, noise=0.6)[0]
 
 
-@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("centre", [False, True])
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize("memory", [None, 10000])
-def test_image_sets_of_unequal_size(rng, center, normalize, memory):
+def test_image_sets_of_unequal_size(rng, centre, normalize, memory):
     sets = [rng.integers(0, 256, (count, 4, 3), dtype="uint8") for count in (4, 20, 7, 4)]
     with config_context(working_memory=memory):
-        bases = learn.ImageSetSubspaces(3, center=center, normalize=normalize).transform(sets)
+        bases = learn.ImageSetSubspaces(3, centre=centre, normalize=normalize).transform(sets)
     for images, basis in zip(sets, bases, strict=True):
         x = images.reshape(len(images), -1).astype(float)
         x = x / np.linalg.norm(x, axis=1, keepdims=True) if normalize else x
-        expected = np.linalg.svd((x - center * x.mean(0)).T)[0][:, :3]
+        expected = np.linalg.svd((x - centre * x.mean(0)).T)[0][:, :3]
         assert_allclose(projectors(basis), projectors(expected), atol=1e-10)
 
 
@@ -30,9 +30,9 @@ def test_image_sets_of_unequal_size(rng, center, normalize, memory):
     ("odd", "options", "message"),
     [
         (np.ones((2, 6)), {}, r"X\[1\] has 2 images, but rank 3"),
-        (np.eye(6)[:3], {"center": True}, r"X\[1\] has 3 images, but rank 3 needs 4"),
+        (np.eye(6)[:3], {"centre": True}, r"X\[1\] has 3 images, but rank 3 needs 4"),
         (np.ones((5, 6)), {}, r"X\[1\] spans only 1 dim"),
-        (np.full((7, 6), 0.1), {"center": True}, r"X\[1\] spans only 0 dim"),
+        (np.full((7, 6), 0.1), {"centre": True}, r"X\[1\] spans only 0 dim"),
         (np.ones((5, 7)), {}, r"X\[1\] has shape \(5, 7\)"),
         (np.full((5, 6), np.nan), {}, r"X\[1\]\[0, 0\] is nan"),
     ],
@@ -75,11 +75,11 @@ def test_tangent_vectors_are_centred_measure_angles_and_lead_back():
 
 
 @pytest.mark.parametrize("pivots", [[1, 4, 7], BASES[[1, 4, 7]]], ids=["indices", "items"])
-@pytest.mark.parametrize("center", [False, True])
-def test_nystroem_projects_on_the_span_of_given_pivots(pivots, center):
-    fitted, features = learn.Nystroem(pivots=pivots, center=center), embedded(BASES)
+@pytest.mark.parametrize("centre", [False, True])
+def test_nystroem_projects_on_the_span_of_given_pivots(pivots, centre):
+    fitted, features = learn.Nystroem(pivots=pivots, centre=centre), embedded(BASES)
     actual = np.vstack([fitted.fit_transform(BASES[:12]), fitted.transform(BASES[12:])])
-    expected = (features - center * features[:12].mean(0)) @ np.linalg.qr(features[[1, 4, 7]].T)[0]
+    expected = (features - centre * features[:12].mean(0)) @ np.linalg.qr(features[[1, 4, 7]].T)[0]
     assert_allclose(actual @ actual.T, expected @ expected.T, atol=1e-12)
 
 
