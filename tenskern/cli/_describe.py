@@ -34,6 +34,7 @@ _LAYOUTS = {
     "kinect-v1": skeleton.KINECT_V1,
     "florence3d": skeleton.FLORENCE3D,
     "ntu": skeleton.NTU_RGBD,
+    "ui-prmd": skeleton.UI_PRMD,
     "coco17": skeleton.COCO17,
     "openpose18": skeleton.OPENPOSE18,
     "openpose25": skeleton.OPENPOSE25,

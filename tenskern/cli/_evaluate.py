@@ -16,6 +16,7 @@ from tenskern.datasets import (
     load_florence3d,
     load_msr_action3d,
     load_ntu,
+    load_ui_prmd,
     load_utkinect,
     protocol_names,
     protocol_splits,
@@ -39,6 +40,7 @@ BENCHMARKS = {
     ),
     "utkinect": Benchmark("UTKinect", load_utkinect, "frame", 199),
     "msr-action3d": Benchmark("MSR-Action3D", load_msr_action3d, None, SEQUENCES),
+    "ui-prmd": Benchmark("UI-PRMD", lambda path, progress: load_ui_prmd(path), None, 1000),
     "ntu": Benchmark("NTU RGB+D", load_ntu, "sequence", None),
 }
 # Each release's sequences, less a margin for the few hundred that show nobody.

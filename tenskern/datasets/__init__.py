@@ -9,6 +9,7 @@ from tenskern.datasets._msr import load_msr_action3d
 from tenskern.datasets._ntu import load_ntu, read_ntu
 from tenskern.datasets._protocols import protocol_names, protocol_splits
 from tenskern.datasets._recordings import Recordings, read_sequences
+from tenskern.datasets._ui_prmd import load_ui_prmd
 from tenskern.datasets._utkinect import load_utkinect
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "load_kinetics",
     "load_msr_action3d",
     "load_ntu",
+    "load_ui_prmd",
     "load_utkinect",
     "make_actions",
     "protocol_names",

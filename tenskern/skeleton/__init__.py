@@ -9,6 +9,7 @@ from tenskern.skeleton._layouts import (
     NTU_RGBD,
     OPENPOSE18,
     OPENPOSE25,
+    UI_PRMD,
 )
 from tenskern.skeleton._preprocess import estimate_bone_lengths, preprocess
 from tenskern.skeleton._raw import split_bodies
@@ -22,6 +23,7 @@ __all__ = [
     "NTU_RGBD",
     "OPENPOSE18",
     "OPENPOSE25",
+    "UI_PRMD",
     "Layout",
     "estimate_bone_lengths",
     "mirror",

@@ -81,6 +81,19 @@ NTU_RGBD = Layout(
     centre=0,
 )
 
+UI_PRMD = Layout(
+    names=[
+        "waist", "spine", "chest", "neck", "head", "head_tip",
+        *_sides("collar", "shoulder", "elbow", "wrist"), *_sides("hip", "knee", "ankle", "foot"),
+    ],
+    bones=[
+        (0, 1), (1, 2), (2, 3), (3, 4), (4, 5), (2, 6), (6, 7), (7, 8), (8, 9), (2, 10), (10, 11),
+        (11, 12), (12, 13), (0, 14), (14, 15), (15, 16), (16, 17), (0, 18), (18, 19), (19, 20),
+        (20, 21),
+    ],
+    centre=0,
+)
+
 # The nose is COCO's only joint on the midline, so only a tree rooted there is its own mirror image.
 COCO17 = Layout(
     names=["nose", *_pairs("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")],
