@@ -27,20 +27,25 @@ class Config:
     precision
         "double" solves spectral problems in float64 whatever the input. "single" solves those
         of float32 and half input in float32, for devices with slow or no float64.
+    compiled
+        Whether CPU work uses the compiled kernels, where Numba is installed. Off, it takes the
+        portable route, as a GPU does; the results differ only by rounding.
     """
 
     working_memory: int | None = None
     check_values: bool = True
     threads: int | None = None
     precision: str = "double"
+    compiled: bool = True
 
     def __post_init__(self) -> None:
         if self.working_memory is not None:
             whole("working_memory (in bytes)", self.working_memory)
         if self.threads is not None:
             whole("threads", self.threads)
-        if not isinstance(self.check_values, bool):
-            raise TypeError(f"check_values must be True or False, got {self.check_values!r}")
+        for name in ("check_values", "compiled"):
+            if not isinstance(getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, got {getattr(self, name)!r}")
         choice("precision", self.precision, ("double", "single"))
 
 

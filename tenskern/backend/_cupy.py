@@ -51,6 +51,9 @@ class Primitives(_numpy.Primitives):
         with self.scope(device):
             return cupy.asarray(np.asarray(x, dtype=x.dtype.newbyteorder("=")))
 
+    def host_view(self, x: Array) -> Array | None:
+        return None
+
     def to_numpy(self, x: Array) -> Array:
         return cupy.asnumpy(x)
 

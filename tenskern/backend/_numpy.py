@@ -63,6 +63,14 @@ class Primitives:
     def to_numpy(self, x: Array) -> Array:
         return np.asarray(x)
 
+    def host_view(self, x: Array) -> Array | None:
+        """`x` as a NumPy array in the same memory; None if it is elsewhere or needs a gradient."""
+        return x
+
+    def own_threads(self) -> int | None:
+        """The CPU threads of a library that runs its own; None where the scheduler's apply."""
+        return None
+
     def astype(self, x: Array, dtype: str) -> Array:
         return x.astype(dtype, copy=False)
 

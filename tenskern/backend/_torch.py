@@ -68,6 +68,21 @@ class Primitives(_numpy.Primitives):
     def to_numpy(self, x: Array) -> Array:
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
 
+    def host_view(self, x: Array) -> Array | None:
+        if type(x) is not torch.Tensor or x.device.type != "cpu" or self.tracks(x):
+            return None
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+            return None
+        if _forward_ad.unpack_dual(x).tangent is not None:
+            return None
+        try:
+            return x.numpy(force=True)
+        except RuntimeError:  # inside torch.func's transforms, tensors have no storage
+            return None
+
+    def own_threads(self) -> int | None:
+        return torch.get_num_threads()
+
     def astype(self, x: Array, dtype: str) -> Array:
         return x.to(getattr(torch, dtype))
 

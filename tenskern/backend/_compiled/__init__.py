@@ -1,0 +1,71 @@
+"""Numba kernels behind the primitives that array operations cannot make fast on a CPU.
+
+This module imports without Numba; the others here need it. Numba's cache watches only a kernel's
+own file, so after editing a file that kernels import, delete this folder's ``__pycache__``.
+"""
+
+import warnings
+from collections.abc import Callable
+from functools import cache, wraps
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, TypeVar, cast
+
+from tenskern.backend._config import get_config
+from tenskern.backend._ops import ops
+
+Primitive = TypeVar("Primitive", bound=Callable[..., Any])
+
+
+def accelerated(module: str) -> Callable[[Primitive], Primitive]:
+    """Route a portable primitive to the function of the same name in this package's `module`.
+
+    That happens when every array argument is float64, lies in host memory and needs no gradient.
+    The twin gets them as NumPy arrays, and returns an array, a tuple of arrays, or
+    NotImplemented for a case that it leaves to the portable route. Arguments are positional.
+    """
+
+    def decorate(portable: Callable[..., Any]) -> Any:
+        @wraps(portable)
+        def primitive(*arguments: Any) -> Any:
+            views = _host_arguments(arguments)
+            if views is not None:
+                result = getattr(import_module(f"{__name__}.{module}"), portable.__name__)(*views)
+                if isinstance(result, tuple):
+                    return tuple(ops.from_numpy(x, "cpu") for x in result)
+                if result is not NotImplemented:
+                    return ops.from_numpy(result, "cpu")
+            return portable(*arguments)
+
+        return primitive
+
+    return cast(Callable[[Primitive], Primitive], decorate)
+
+
+def runs_compiled(*arrays: Any) -> bool:
+    """Whether `accelerated` primitives hand these arrays to their kernels."""
+    return _host_arguments(arrays) is not None
+
+
+def _host_arguments(arguments: tuple[Any, ...]) -> list[Any] | None:
+    if not get_config().compiled:
+        return None
+    views = []
+    for x in arguments:
+        if ops.owns(x):
+            x = ops.host_view(x) if ops.dtype(x) == "float64" else None
+            if x is None:
+                return None
+        views.append(x)
+    return views if _numba_works() else None
+
+
+@cache
+def _numba_works() -> bool:
+    if find_spec("numba") is None:
+        return False
+    try:
+        return not import_module("numba").config.DISABLE_JIT
+    except (ImportError, OSError) as error:  # such as a NumPy that is too new for it
+        warnings.warn(f"Numba fails to import, so tenskern runs without it: {error}", stacklevel=2)
+        return False

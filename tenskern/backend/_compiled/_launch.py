@@ -1,0 +1,84 @@
+# mypy: ignore-errors
+"""Compiling kernels, running them on a batch, and moving items into lanes and out again."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+
+from tenskern.backend._compiled._lanes import LANES, address, scalars
+from tenskern.backend._ops import ops
+from tenskern.backend._schedule import even_slices
+from tenskern.backend._threads import thread_count
+
+# Starting a thread pays from about this many multiply-adds.
+_THREAD_WORK = 2_000_000
+
+# A function that only kernels call.
+step = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def kernel(function):
+    """Compile on first use, cached on disk where a folder can be written."""
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return numba.njit(function, cache=True, **options)
+    except RuntimeError:
+        return numba.njit(function, **options)
+
+
+def launch(function, inputs, outputs, *shared, scratch=0, work=0):
+    """Call ``function(*inputs, *outputs, *shared, memory)`` on slices of a batch; list its results.
+
+    Inputs and outputs lead with the batch, and arrive as C-ordered (items, entries) matrices.
+    `memory` holds `scratch` zeroed lanes values, for `pointer`. `work` counts one item's
+    multiply-adds; large batches are spread over the threads that the scheduler left idle.
+    """
+    count = len(outputs[0])
+    if not count:
+        return []
+    arrays = [_read_only(x).reshape(count, -1) for x in inputs]
+    arrays += [x.reshape(count, -1) for x in outputs]
+
+    def run(groups):
+        memory = np.zeros((scratch + 1) * LANES)
+        memory = memory[-(memory.ctypes.data // 8) % LANES :]
+        part = slice(groups.start * LANES, groups.stop * LANES)
+        return function(*(x[part] for x in arrays), *shared, memory)
+
+    groups, threads = -(-count // LANES), count * work // _THREAD_WORK
+    if threads > 1:
+        threads = min(threads, ops.own_threads() or thread_count())
+    first, *others = even_slices(groups, -(-groups // max(threads, 1)))
+    if not others:
+        return [run(first)]
+    with ThreadPoolExecutor(len(others), thread_name_prefix="tenskern") as pool:
+        results = pool.map(run, others)
+        return [run(first), *results]
+
+
+def _read_only(x):
+    """One array type for every input, so that each kernel is compiled once."""
+    x = np.require(x, np.float64, "CA").view()
+    x.flags.writeable = False
+    return x
+
+
+@step
+def interleave(items, first, run):
+    """Put the rows of `items` from `first` on into the lanes of `run`; the last row fills up."""
+    source, target, size = address(items), scalars(run), items.shape[1]
+    last = len(items) - 1
+    for entry in range(size):
+        for lane in range(LANES):
+            target[entry * LANES + lane] = source[min(first + lane, last) * size + entry]
+
+
+@step
+def deinterleave(run, items, first):
+    """The reverse of `interleave`."""
+    source, target, size = scalars(run), address(items), items.shape[1]
+    last = len(items) - 1
+    for entry in range(size):
+        for lane in range(LANES):
+            target[min(first + lane, last) * size + entry] = source[entry * LANES + lane]
