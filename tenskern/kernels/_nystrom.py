@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tenskern.backend._call import Call, admit, as_array
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice
+from tenskern.backend._ops import Array, identity, ops
+from tenskern.backend._options import choice, number
 from tenskern.backend._values import check_finite, checking
 from tenskern.grassmann._subspace import ModeSubspaces
 from tenskern.kernels._grassmann import grassmann_kernel
@@ -31,6 +31,7 @@ def nystroem_features(
     kernel: Callable[..., Any] = grassmann_kernel,
     selection: str = "random",
     repair: str | None = None,
+    ridge: float = 0.0,
     mean: Any = None,
     seed: Any = 0,
 ) -> Array:
@@ -53,6 +54,9 @@ def nystroem_features(
         How to find pivots: "random" items, or the centres of "soft-kmeans".
     repair
         "clip" or "flip", as for `repair_gram`. Without it an indefinite matrix is an error.
+    ridge
+        The share of its mean diagonal entry that is added to the diagonal of
+        ``k(pivots, pivots)``. It bounds the gradient where pivots nearly coincide.
     mean : (pivots,), optional
         The training set's mean feature, to subtract. The batch's own mean is never used, since
         an item's features would then depend on its company.
@@ -72,6 +76,7 @@ def nystroem_features(
            [0.36, 1.  ]])
     """
     choice("selection", selection, ("random", "soft-kmeans"))
+    ridge = number("ridge", ridge, least=0)
     if repair is not None:
         choice("repair", repair, ("clip", "flip"))
     if not callable(kernel):
@@ -93,7 +98,10 @@ def nystroem_features(
         )
     check_finite("kernel(X, pivots)", rows)
     with ops.scope(call.device):
-        root, lowest = inverse_root(call, call.load(among), repair or "clip")
+        among = call.load(among)
+        if ridge:
+            among = among + ridge * ops.diagonal(among).mean() * identity(among, count)
+        root, lowest = inverse_root(call, among, repair or "clip")
         if repair is None and checking() and float(ops.detach(lowest)) < -slack(call):
             raise ValueError(
                 f"the kernel {describe(kernel)} is not definite on these pivots, where an "

@@ -1,9 +1,13 @@
 """The sum, product and sum-product kernels on the mode subspaces of tensors."""
 
+from dataclasses import replace
 from typing import Any
 
-from tenskern.backend._ops import Array
+import numpy as np
+
+from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import number
+from tenskern.backend._values import checking
 from tenskern.grassmann._measures import assemble
 from tenskern.grassmann._stacks import Sides
 from tenskern.kernels._family import Member
@@ -17,7 +21,7 @@ def sum_product_kernel(
     *,
     rank: Any = None,
     bandwidth: float | str = 1.0,
-    mu: float = 0.5,
+    mu: Any = 0.5,
     embedding: str = "projection",
     kind: str = "rbf",
     degree: float | None = None,
@@ -44,7 +48,7 @@ def sum_product_kernel(
     bandwidth
         The paper's sigma, or "median" for the `median_bandwidth` of `Y` (of `X` without one).
     mu
-        The share of the sum, from 0 to 1.
+        The share of the sum, from 0 to 1. Gradients reach one that is an array of no axes.
     embedding, kind, degree, offset
         The factor kernel, as for `grassmann_kernel`. `definiteness` tells what it guarantees.
     uncertainty, uncertainty_y
@@ -68,10 +72,12 @@ def sum_product_kernel(
     array([2., 2., 2.])
     """
     member = Member.checked(embedding, kind, bandwidth, degree, offset)
-    mu = number("mu", mu, least=0, most=1)
+    mu = _share(mu)
     call, sides = mode_bases(X, Y, rank, uncertainty, uncertainty_y, deficient, progress)
-    ranks = [bases.shape[2] for bases in sides[0]]
-    member.check_range(call, ranks if mu < 1 else [max(ranks)])
+    ranks, fixed = [bases.shape[2] for bases in sides[0]], isinstance(mu, float)
+    member.check_range(call, [max(ranks)] if fixed and mu == 1 else ranks)
+    if not fixed:
+        call, mu = replace(call, tracked=call.tracked or ops.tracks(mu)), call.load(mu)
     member = settled(call, member, sides[-1], weighted=True)
     modes = [
         Sides(call, left, None if Y is None else right, shares=len(sides[0]))
@@ -87,6 +93,15 @@ def sum_product_kernel(
         return mu * total + product
 
     return assemble(modes[0], tile, sources, progress)
+
+
+def _share(mu: Any) -> Any:
+    """`mu` as a float or, if it is an array of the backend, as it is."""
+    if isinstance(mu, np.ndarray) or not ops.owns(mu) or mu.ndim:
+        return number("mu", mu, least=0, most=1)
+    if checking():
+        number("mu", float(ops.detach(mu)), least=0, most=1)
+    return mu
 
 
 def sum_kernel(

@@ -1,0 +1,18 @@
+"""PyTorch modules on the library's operators. They work whatever TensorLy's backend is."""
+
+from tenskern.backend._extras import needs_extra
+
+with needs_extra("torch", "tenskern.nn"):
+    from tenskern.nn._head import KernelHead
+    from tenskern.nn._nystroem import Nystroem
+    from tenskern.nn._subspaces import ModeSubspaceLayer, SigmaNet, SumProductKernel
+    from tenskern.nn._uktl import UKTL
+
+__all__ = [
+    "UKTL",
+    "KernelHead",
+    "ModeSubspaceLayer",
+    "Nystroem",
+    "SigmaNet",
+    "SumProductKernel",
+]

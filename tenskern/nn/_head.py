@@ -1,0 +1,145 @@
+"""The kernel head: subspaces, uncertainty, kernel and Nyström features, on any encoder."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from torch import Tensor, nn
+
+from tenskern.backend._options import choice
+from tenskern.grassmann import ModeSubspaces
+from tenskern.nn._nystroem import Nystroem
+from tenskern.nn._statistics import refitting
+from tenskern.nn._subspaces import (
+    PENALTIES,
+    ModeSubspaceLayer,
+    SigmaNet,
+    SumProductKernel,
+    basis_sizes,
+)
+
+Input: TypeAlias = Tensor | Sequence[Tensor] | ModeSubspaces
+
+
+class KernelHead(nn.Module):
+    """Turns an encoder's tensors into (batch, n_pivots) features for a linear classifier.
+
+    It chains `ModeSubspaceLayer`, `SigmaNet`, `SumProductKernel` and `Nystroem`. Several
+    modalities, given as a list of tensors, are fused in one kernel whose sum and product run over
+    the modes of them all. Every method also takes the result of `subspaces`, which saves finding
+    them twice. The features have a length of about 1 or less, so a classifier learns faster
+    behind a `torch.nn.LayerNorm`.
+
+    Parameters
+    ----------
+    shape
+        The shape of one tensor, without the batch axis; or a list of shapes, one a modality.
+    rank
+        One rank for all modes, or one for each. With several modalities: one for all, or a list
+        with such an entry for each modality.
+    n_pivots
+        The number of pivots, and of features.
+    bandwidth
+        As for `SumProductKernel`. By default the root of the mean rank, at which a mode's
+        kernel falls to about 1/e between orthogonal subspaces.
+    combine
+        "sum", "product" or "both".
+    uncertainty
+        Whether a `SigmaNet` weighs the subspaces (UKTL) or not (KTL).
+
+    Attributes
+    ----------
+    nystroem : Nystroem
+        It holds the pivots, and the kernel as ``nystroem.kernel``.
+
+    Examples
+    --------
+    >>> import torch
+    >>> head = KernelHead([(6, 10, 5), (8, 7)], rank=[(3, 3, 2), 4], n_pivots=8)
+    >>> skeletons, video = torch.randn(16, 6, 10, 5), torch.randn(16, 8, 7)
+    >>> head.refresh([(skeletons, video)])
+    >>> head([skeletons, video]).shape, len(head.uncertainty([skeletons, video]))
+    (torch.Size([16, 8]), 5)
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int] | Sequence[Sequence[int]],
+        rank: Any,
+        n_pivots: int = 180,
+        *,
+        bandwidth: float | None = None,
+        combine: str = "both",
+        uncertainty: bool = True,
+    ) -> None:
+        super().__init__()
+        if not isinstance(uncertainty, bool):
+            raise TypeError(f"uncertainty must be True or False, got {uncertainty!r}")
+        modalities = _modalities(shape, rank)
+        self.shapes = [tuple(side for side, _ in sizes) for sizes in modalities]
+        self.layers = nn.ModuleList(ModeSubspaceLayer([r for _, r in x]) for x in modalities)
+        sides, ranks = zip(*(size for sizes in modalities for size in sizes), strict=True)
+        kernel = SumProductKernel(
+            bandwidth=math.sqrt(sum(ranks) / len(ranks)) if bandwidth is None else bandwidth,
+            combine=combine,
+            uncertainty=SigmaNet(sides, ranks) if uncertainty else None,
+        )
+        self.nystroem = Nystroem(sides, ranks, n_pivots, kernel=kernel)
+
+    def forward(self, x: Input) -> Tensor:
+        return self.nystroem(self.subspaces(x))
+
+    def subspaces(self, x: Input) -> ModeSubspaces:
+        """The mode subspaces of a batch, one modality after the other."""
+        if isinstance(x, ModeSubspaces):
+            return x
+        tensors = list(x) if isinstance(x, list | tuple) else [x]
+        if not all(isinstance(each, Tensor) for each in tensors):
+            kinds = ", ".join(type(each).__name__ for each in tensors)
+            raise TypeError(f"x must be a torch tensor, or one for each modality; got {kinds}")
+        shapes = [tuple(each.shape) for each in tensors]
+        if [s[1:] for s in shapes] != self.shapes or len({s[0] for s in shapes}) > 1:
+            raise ValueError(
+                f"x has shape {' and '.join(map(str, shapes))}, but the head was built for one "
+                f"batch of {' and '.join(map(str, self.shapes))}; the batch axis comes first"
+            )
+        found = [layer(each) for layer, each in zip(self.layers, tensors, strict=True)]
+        return ModeSubspaces(tuple(basis for each in found for basis in each.bases))
+
+    def uncertainty(self, x: Input) -> tuple[Tensor, ...]:
+        """One (batch, rank) tensor a mode, from 0.25 to 2; the kernel trusts low values more."""
+        if self._sigma_net is None:
+            raise ValueError("this head has no uncertainty; build it with uncertainty=True")
+        return self._sigma_net(self.subspaces(x))
+
+    def penalty(self, x: Input, *, kind: str = "batch") -> Tensor:
+        """`SigmaNet.penalty` of a batch, to add to the loss; 0 without uncertainty."""
+        choice("kind", kind, PENALTIES)
+        if self._sigma_net is None:
+            return self.nystroem.rotation.new_zeros(())
+        return self._sigma_net.penalty(self.subspaces(x), kind=kind)
+
+    def refresh(self, batches: Iterable[Input]) -> None:
+        """`Nystroem.refresh`, on batches of the encoder's output."""
+        with refitting(self):
+            self.nystroem.refresh(map(self.subspaces, batches))
+
+    @property
+    def _sigma_net(self) -> SigmaNet | None:
+        return getattr(self.nystroem.kernel, "uncertainty", None)
+
+
+def _modalities(shape: Any, rank: Any) -> list[list[tuple[int, int]]]:
+    """For each modality, each mode's (size, rank)."""
+    shapes, ranks = [shape], [rank]
+    if isinstance(shape, Sequence) and shape and isinstance(shape[0], Sequence):
+        shapes, ranks = list(shape), rank if isinstance(rank, Sequence) else [rank] * len(shape)
+    if len(ranks) != len(shapes):
+        raise ValueError(
+            f"rank has {len(ranks)} entries, but shape lists {len(shapes)} modalities; "
+            "give one rank for all, or one entry for each modality"
+        )
+    modalities = [basis_sizes(*each) for each in zip(shapes, ranks, strict=True)]
+    if min(map(len, modalities)) < 2:
+        raise ValueError(f"shape is {shape}, but every tensor needs at least two modes")
+    return modalities

@@ -1,0 +1,172 @@
+"""Nyström features on pivots that follow the training data."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tenskern.backend import config_context
+from tenskern.backend._ops import ops, using_backend
+from tenskern.backend._options import number, whole
+from tenskern.grassmann import ModeSubspaces
+from tenskern.kernels import nystroem_features, soft_kmeans
+from tenskern.nn._collective import joined, share_buffers
+from tenskern.nn._statistics import Centring, closest_rotation, refitting, sample, widened
+from tenskern.nn._subspaces import SumProductKernel, basis_sizes, checked_bases
+
+_ITERATIONS = 5
+
+
+class PivotFeatures(nn.Module):
+    """Centred Nyström features of items that come as a list of parts, one buffer a part."""
+
+    n_seen: Tensor
+    rotation: Tensor
+
+    def __init__(self, pivots: Sequence[Tensor], kernel: Callable[..., Tensor], ridge: float):
+        super().__init__()
+        if not callable(kernel):
+            raise TypeError(f"kernel must be a callable k(X, Y), got {kernel!r}")
+        self.kernel, self.ridge = kernel, number("ridge", ridge, least=0)
+        self.n_pivots, self._names = len(pivots[0]), [f"pivots_{m}" for m in range(len(pivots))]
+        for name, part in zip(self._names, pivots, strict=True):
+            self.register_buffer(name, part)
+        self.register_buffer("n_seen", torch.tensor(0))  # the pivots that come from data
+        self.register_buffer("rotation", torch.eye(self.n_pivots))
+        self.centring = Centring(self.n_pivots)
+
+    def _items(self, parts: Sequence[Tensor]) -> Any:
+        """The parts in the form that the kernel and `soft_kmeans` take."""
+        raise NotImplementedError
+
+    def _stored(self) -> list[Tensor]:
+        return [self.get_buffer(name) for name in self._names]
+
+    def _centred(self, parts: Sequence[Tensor]) -> Tensor:
+        if self.training and int(self.n_seen) < self.n_pivots:
+            self._adopt(parts)
+        with trusted(self.rotation):
+            features = self._features(parts)
+            features = features @ self.rotation.to(features.dtype, copy=True)
+            return self.centring(features).to(self.rotation.dtype)
+
+    def _features(self, parts: Sequence[Tensor]) -> Tensor:
+        # Copies, since the buffers may change before the backward pass.
+        pivots = [widened(part).clone() for part in self._stored()]
+        items = self._items([x.to(z.dtype) for x, z in zip(parts, pivots, strict=True)])
+        return nystroem_features(items, self._items(pivots), kernel=self.kernel, ridge=self.ridge)
+
+    def _adopt(self, parts: Sequence[Tensor]) -> None:
+        """Let items take the places of the random pivots that are left."""
+        start = int(self.n_seen)
+        for stored, part in zip(self._stored(), parts, strict=True):
+            rows = joined(part)[: self.n_pivots - start]
+            stored[start : start + len(rows)] = rows
+        self.n_seen += len(rows)
+
+    def _cluster(self, parts: Sequence[Tensor]) -> Tensor:
+        """Replace the pivots by clusters of a sample, and return its features before and after."""
+        before = self._features(parts)
+        count = min(self.n_pivots, len(parts[0]))
+        found = soft_kmeans(self._items(parts), count, n_iter=_ITERATIONS, space=self._space)[0]
+        for stored, part in zip(self._stored(), getattr(found, "bases", [found]), strict=True):
+            stored[:count] = part
+        self.n_seen.fill_(self.n_pivots)
+        after, before = self._features(parts), before @ self.rotation.to(before.dtype)
+        rotation = closest_rotation(after - after.mean(0), before - before.mean(0))
+        self.rotation.copy_(rotation)
+        self.centring.fit(after @ rotation)
+        return after @ rotation
+
+    _space = "grassmann"
+
+
+class Nystroem(PivotFeatures):
+    """``k(X, Z) (k(Z, Z) + ridge)^(-1/2) R - mean``: features of `ModeSubspaces` on pivots Z.
+
+    It is `tenskern.kernels.nystroem_features`, and gives (batch, n_pivots). Gradients reach the
+    input and the kernel's parameters. The pivots are bases, kept as buffers: `refresh` finds
+    them by soft k-means, and until it is called the first training items serve. `mean` is a
+    running mean of the training features, so an item's features never depend on its batch. R is
+    a rotation, which changes no inner product; `refresh` sets it.
+
+    Under `torch.distributed`, `refresh` and training-mode calls pool the data of all processes,
+    so all must make them together.
+
+    Parameters
+    ----------
+    shape
+        The sizes of the tensors' modes.
+    rank
+        One rank for all modes, or one for each.
+    n_pivots
+        The paper's C, and the number of features.
+    kernel
+        A definite ``k(X, Y)`` on `ModeSubspaces`, module or function; by default a
+        `SumProductKernel`.
+    ridge
+        As for `nystroem_features`. It bounds the gradient where pivots nearly coincide.
+
+    Examples
+    --------
+    >>> from tenskern.nn import ModeSubspaceLayer
+    >>> subspaces = ModeSubspaceLayer(2)(torch.randn(20, 4, 6))
+    >>> layer = Nystroem((4, 6), 2, 5)
+    >>> layer.refresh([subspaces])
+    >>> layer(subspaces).shape
+    torch.Size([20, 5])
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        rank: int | Sequence[int],
+        n_pivots: int,
+        *,
+        kernel: Callable[..., Tensor] | None = None,
+        ridge: float = 1e-3,
+    ) -> None:
+        sizes, count = basis_sizes(shape, rank), whole("n_pivots", n_pivots)
+        pivots = [random_bases(count, *size) for size in sizes]
+        super().__init__(pivots, SumProductKernel() if kernel is None else kernel, ridge)
+        self.sizes = sizes
+
+    @property
+    def pivots(self) -> ModeSubspaces:
+        """The pivots' bases."""
+        return self._items(self._stored())
+
+    def forward(self, subspaces: ModeSubspaces) -> Tensor:
+        return self._centred(checked_bases(subspaces, self.sizes))
+
+    def refresh(self, batches: Iterable[ModeSubspaces]) -> None:
+        """Cluster the pivots anew, on a sample of at most 16 items a pivot, and reset the mean.
+
+        The new features are rotated to lie as near the old as they can, so that a classifier
+        keeps what it has learnt. With fewer items than pivots, the last pivots stay as they are.
+        """
+        with refitting(self):
+            parts = sample((checked_bases(x, self.sizes) for x in batches), self.n_pivots)
+            with trusted(self.rotation):
+                self._cluster(parts)
+            share_buffers(self)
+
+    def _items(self, parts: Sequence[Tensor]) -> ModeSubspaces:
+        return ModeSubspaces(tuple(parts))
+
+    def extra_repr(self) -> str:
+        return f"n_pivots={self.n_pivots}, ridge={self.ridge:g}"
+
+
+@contextmanager
+def trusted(like: Tensor) -> Iterator[None]:
+    """PyTorch's backend without autocast or value checks, for arrays that layers have made."""
+    with using_backend("pytorch"), ops.scope(like.device), config_context(check_values=False):
+        yield
+
+
+def random_bases(*shape: int) -> Tensor:
+    """Orthonormal (..., d, rank) bases, drawn from PyTorch's generator."""
+    return torch.linalg.qr(torch.randn(shape)).Q.contiguous()

@@ -1,0 +1,86 @@
+"""From raw skeleton sequences to normalised bodies of one length, on any device."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tenskern.backend._values import checking, nonzero
+
+
+def padded(x: Any, n_joints: int, n_coordinates: int, like: Tensor) -> Tensor:
+    """Any form of batch as (batch, bodies, frames, joints, coordinates), padded with zeros."""
+    tail = (n_joints, n_coordinates)
+    dtype = torch.promote_types(like.dtype, torch.float32)
+
+    def admitted(name: str, item: Any, lead: str) -> Tensor:
+        if isinstance(item, np.ndarray) and item.dtype.kind in "iuf":
+            item = torch.from_numpy(item.astype(np.float64)).to(dtype)
+        if not isinstance(item, Tensor) or item.is_complex():
+            raise TypeError(
+                f"{name} must be a tensor or array of real numbers, got {type(item).__name__}"
+            )
+        axes = 4 if lead else 3
+        if item.ndim not in (axes, axes + 1) or item.shape[-2:] != tail or 0 in item.shape:
+            raise ValueError(
+                f"{name} has shape {tuple(item.shape)}, but must be ({lead}frames, {n_joints}, "
+                f"{n_coordinates}) or ({lead}bodies, frames, {n_joints}, {n_coordinates}), with no "
+                "empty axis; check n_joints and n_coordinates, and pass one sequence as [x]"
+            )
+        item = item.to(like.device, dtype)
+        return item.unsqueeze(-4) if item.ndim == axes else item
+
+    if not isinstance(x, list | tuple):
+        batch = admitted("x", x, "batch, ")
+    elif not x:
+        raise ValueError("x holds no sequences; pass at least one")
+    else:
+        items = [admitted(f"x[{i}]", item, "") for i, item in enumerate(x)]
+        bodies, frames = (max(item.shape[axis] for item in items) for axis in (0, 1))
+        batch = items[0].new_zeros(len(items), bodies, frames, *tail)
+        for i, item in enumerate(items):
+            batch[i, : item.shape[0], : item.shape[1]] = item
+    if checking() and bool((bad := batch.isinf().flatten(1).any(1)).any()):
+        raise ValueError(f"x[{int(bad.nonzero()[0])}] holds infinity; mark missing joints with NaN")
+    return batch
+
+
+def normalised(batch: Tensor, n_frames: int, centre: int, timing: str) -> tuple[Tensor, Tensor]:
+    """The (n, n_frames, joints, coordinates) bodies of a batch, and which (batch, bodies) they are.
+
+    A frame that is all zeros or NaN is dropped, and so is a body without frames; a sequence
+    without any body counts as one body at rest in the origin. A missing joint sits on the centre,
+    and a missing centre at the mean of the other joints.
+    """
+    seen = ~batch.isnan().any(-1, keepdim=True)
+    batch = torch.where(seen, batch, 0.0)
+    occupied = (batch != 0).flatten(3).any(3)
+    present = occupied.any(2)
+    present[:, 0] |= ~present.any(1)
+    x, seen, occupied = batch[present], seen[present], occupied[present]
+
+    x = x / nonzero(x.detach().abs().amax((1, 2, 3), keepdim=True))  # differences cannot overflow
+    middle = x.sum(2, keepdim=True) / seen.sum(2, keepdim=True).clamp(min=1)
+    origin = torch.where(seen[:, :, centre, None], x[:, :, centre, None], middle)
+    x = _retimed((x - origin) * seen, occupied, n_frames, timing)
+    reach = x.abs().amax((1, 2), keepdim=True)
+    # An axis that holds only rounding, as the depth of a flat figure does, is not blown up.
+    return x / reach.clamp(min=1e-4), present
+
+
+def _retimed(x: Tensor, occupied: Tensor, n_frames: int, timing: str) -> Tensor:
+    """`n_frames` frames of each body, made of those that are `occupied`."""
+    order = occupied.logical_not().to(torch.uint8).argsort(dim=1, stable=True)
+    count = occupied.sum(1, keepdim=True).clamp(min=1)
+    bodies = torch.arange(len(x), device=x.device)[:, None]
+    steps, span = torch.arange(n_frames, device=x.device), max(n_frames - 1, 1)
+
+    def frames(indices: Tensor) -> Tensor:
+        return x[bodies, order.gather(1, indices)]
+
+    times = steps * (count - 1)  # in frames, times `span`: whole numbers round alike everywhere
+    if timing == "repeat":
+        return frames(torch.where(count < n_frames, steps % count, (times + span // 2) // span))
+    share = (times % span).to(x.dtype)[:, :, None, None] / span
+    return torch.lerp(frames(times // span), frames((times + span - 1) // span), share)

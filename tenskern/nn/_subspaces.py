@@ -1,0 +1,218 @@
+"""Mode subspaces, their uncertainty, and the kernel between them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tenskern.algebra._shapes import check_ranks
+from tenskern.backend._ops import ops, using_backend
+from tenskern.backend._options import choice, number, positive, whole
+from tenskern.grassmann import ModeSubspaces, mode_subspaces
+from tenskern.kernels import sum_product_kernel
+from tenskern.nn._statistics import widened
+
+COMBINATIONS = ("sum", "product", "both")
+PENALTIES = ("batch", "likelihood")
+
+
+class ModeSubspaceLayer(nn.Module):
+    """The leading left singular vectors of every unfolding of each tensor in a batch.
+
+    It is `tenskern.grassmann.mode_subspaces` with ``deficient="zero"``: columns beyond a
+    tensor's numerical rank are zero, and gradients are finite at repeated singular values. It
+    maps (batch, d_0, ..., d_r-1) to `ModeSubspaces` with one (batch, d_m, rank_m) array a mode,
+    in float32 or wider.
+
+    Parameters
+    ----------
+    rank
+        One rank for all modes, or one for each.
+
+    Examples
+    --------
+    >>> subspaces = ModeSubspaceLayer((2, 3))(torch.randn(10, 4, 6))
+    >>> [tuple(basis.shape) for basis in subspaces.bases]
+    [(10, 4, 2), (10, 6, 3)]
+    """
+
+    def __init__(self, rank: int | Sequence[int]) -> None:
+        super().__init__()
+        several = isinstance(rank, Sequence)
+        self.rank = tuple(whole("rank", r) for r in rank) if several else whole("rank", rank)
+
+    def forward(self, x: Tensor) -> ModeSubspaces:
+        if not isinstance(x, Tensor):
+            raise TypeError(f"x must be a torch tensor, got {type(x).__name__}")
+        if x.ndim < 3:
+            raise ValueError(
+                f"x has shape {tuple(x.shape)}, but must be (batch, *shape) with at least two "
+                "modes; pass a single matrix as x[None]"
+            )
+        with using_backend("pytorch"):
+            return mode_subspaces(widened(x), self.rank, order=x.ndim - 1, deficient="zero")
+
+    def extra_repr(self) -> str:
+        return f"rank={self.rank}"
+
+
+class SigmaNet(nn.Module):
+    """The multi-mode SigmaNet: an uncertainty for each direction of each mode subspace.
+
+    Each mode has a branch ``sigma = 0.25 + 1.75 sigmoid(FC(U U'))``. The FC is of low rank,
+    ``FC(U U')_k = gain_k |W_k' U|_F^2 + bias_k`` with W_k of shape (d, width), so no projector is
+    formed. It maps `ModeSubspaces` to one (batch, rank_m) tensor a mode, and starts near 1.
+
+    Parameters
+    ----------
+    shape
+        The sizes of the tensors' modes.
+    rank
+        One rank for all modes, or one for each.
+    width
+        The columns of each W_k.
+
+    Examples
+    --------
+    >>> subspaces = ModeSubspaceLayer(2)(torch.randn(10, 4, 6))
+    >>> [tuple(sigma.shape) for sigma in SigmaNet((4, 6), 2)(subspaces)]
+    [(10, 2), (10, 2)]
+    """
+
+    def __init__(self, shape: Sequence[int], rank: int | Sequence[int], *, width: int = 4) -> None:
+        super().__init__()
+        self.sizes = basis_sizes(shape, rank)
+        width = whole("width", width)
+        self.branches = nn.ModuleList(_Branch(side, r, width) for side, r in self.sizes)
+
+    def forward(self, subspaces: ModeSubspaces) -> tuple[Tensor, ...]:
+        bases = checked_bases(subspaces, self.sizes)
+        with using_backend("pytorch"), ops.scope(bases[0].device):
+            return tuple(branch(basis) for branch, basis in zip(self.branches, bases, strict=True))
+
+    def penalty(self, subspaces: ModeSubspaces, *, kind: str = "batch") -> Tensor:
+        """The loss's uncertainty term: a sum over modes and directions, averaged over the batch.
+
+        Parameters
+        ----------
+        subspaces
+            Those of a batch.
+        kind
+            "batch" is the paper's Eq. 22, ``log((sigma_i + 1) / (sum_j sigma_j + 1))`` with j
+            running over the batch, which raises sigma. "likelihood" is its Appendix B's
+            ``log sigma``, which lowers it.
+        """
+        choice("kind", kind, PENALTIES)
+        sigma = torch.cat(self(subspaces), 1)
+        terms = sigma.log() if kind == "likelihood" else sigma.log1p() - sigma.sum(0).log1p()
+        return terms.sum(1).mean()
+
+
+class _Branch(nn.Module):
+    def __init__(self, side: int, rank: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(rank, width, side) / math.sqrt(rank * width))
+        self.gain = nn.Parameter(torch.full((rank,), 0.1))
+        self.bias = nn.Parameter(torch.full((rank,), math.log(0.75) - 0.1))  # sigma = 1
+
+    def forward(self, bases: Tensor) -> Tensor:
+        bases = widened(bases)
+        images = bases.mT @ self.weight.to(bases.dtype).flatten(0, 1).T
+        energy = images.square().sum(1).unflatten(1, self.weight.shape[:2]).sum(2)
+        return 0.25 + 1.75 * torch.sigmoid(self.gain * energy + self.bias)
+
+
+class SumProductKernel(nn.Module):
+    """``mu sum_m k_m + (1 - mu) prod_m k_m`` between `ModeSubspaces`, with a learned mu.
+
+    It is `tenskern.kernels.sum_product_kernel`, and is called as ``kernel(X, Y=None)`` for the
+    (n, m) Gram matrix. The attribute `mu` is a sigmoid, and so stays between 0 and 1.
+
+    Parameters
+    ----------
+    bandwidth
+        The s of ``k_m = exp(-|U U' - V V'|_F^2 / (2 s^2))``.
+    mu
+        The share of the sum at the start.
+    combine
+        "both", or "sum" or "product" alone, which fixes mu at 1 or 0.
+    uncertainty
+        A `SigmaNet`. The columns of both sides' bases are divided by the root of its output.
+
+    Examples
+    --------
+    >>> subspaces = ModeSubspaceLayer(2)(torch.randn(3, 4, 5, 6))
+    >>> SumProductKernel()(subspaces).diagonal().round(decimals=4).tolist()
+    [2.0, 2.0, 2.0]
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: float = 1.0,
+        mu: float = 0.5,
+        combine: str = "both",
+        uncertainty: SigmaNet | None = None,
+    ) -> None:
+        super().__init__()
+        self.bandwidth = positive("bandwidth", bandwidth)
+        self.combine = choice("combine", combine, COMBINATIONS)
+        if not 0 < number("mu", mu) < 1:
+            raise ValueError(
+                f"mu must start strictly between 0 and 1, got {mu}; to fix it at 1 or 0, pass "
+                'combine="sum" or combine="product"'
+            )
+        if uncertainty is not None and not callable(uncertainty):
+            raise TypeError(f"uncertainty must be a SigmaNet or None, got {uncertainty!r}")
+        self.uncertainty = uncertainty
+        if combine == "both":
+            self.logit = nn.Parameter(torch.tensor(math.log(mu / (1 - mu))))
+
+    @property
+    def mu(self) -> Tensor | float:
+        """The share of the sum."""
+        return self.logit.sigmoid() if self.combine == "both" else float(self.combine == "sum")
+
+    def forward(self, X: ModeSubspaces, Y: ModeSubspaces | None = None) -> Tensor:
+        sigmas = [
+            None if side is None or self.uncertainty is None else self.uncertainty(side)
+            for side in (X, Y)
+        ]
+        with using_backend("pytorch"):
+            return sum_product_kernel(
+                X,
+                Y,
+                bandwidth=self.bandwidth,
+                mu=self.mu,
+                uncertainty=sigmas[0],
+                uncertainty_y=sigmas[1],
+            )
+
+    def extra_repr(self) -> str:
+        return f"bandwidth={self.bandwidth:g}, combine={self.combine!r}"
+
+
+def basis_sizes(shape: Any, rank: Any) -> list[tuple[int, int]]:
+    """Each mode's (size, rank), checked."""
+    if not isinstance(shape, Sequence) or not shape:
+        raise TypeError(f"shape must list the sizes of the tensors' modes, got {shape!r}")
+    sides = tuple(whole("each size in shape", side) for side in shape)
+    return list(zip(sides, check_ranks(rank, sides), strict=True))
+
+
+def checked_bases(subspaces: Any, sizes: list[tuple[int, int]]) -> Sequence[Tensor]:
+    """The bases of a batch of `ModeSubspaces`, if they are of these sizes."""
+    if not isinstance(subspaces, ModeSubspaces):
+        raise TypeError(
+            f"the input must be ModeSubspaces, got {type(subspaces).__name__}; "
+            "put a ModeSubspaceLayer first"
+        )
+    shapes = [tuple(basis.shape) for basis in subspaces.bases]
+    if [shape[1:] for shape in shapes] != sizes:
+        raise ValueError(
+            f"the subspaces have bases of shapes {shapes}, but the layer was built for a batch "
+            f"of {sizes}; give it the shape and rank of its input"
+        )
+    return subspaces.bases

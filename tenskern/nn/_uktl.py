@@ -1,0 +1,209 @@
+"""Uncertainty-driven kernel tensor learning, from skeletons to logits."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from tenskern.algebra._shapes import check_ranks
+from tenskern.backend._options import choice, number, positive, whole
+from tenskern.nn._baselines import KernelPCAHead, MeanHead, TensorPCAHead
+from tenskern.nn._encoder import Encoder
+from tenskern.nn._head import KernelHead
+from tenskern.nn._skeletons import normalised, padded
+from tenskern.nn._statistics import refitting, widened
+from tenskern.nn._subspaces import COMBINATIONS, PENALTIES
+
+VARIANTS = ("backbone", "kernel-pca", "tensor-pca", "ktl", "uktl")
+
+
+class Scored(NamedTuple):
+    """What `UKTL` returns for a labelled batch."""
+
+    loss: Tensor
+    logits: Tensor
+
+
+class UKTL(nn.Module):
+    """Uncertainty-driven kernel tensor learning: skeleton sequences to class logits.
+
+    ``model(x)`` gives (batch, n_classes) logits, and ``model(x, labels)`` the pair
+    ``(loss, logits)``.
+    """
+
+    def __init__(
+        self,
+        n_joints: int,
+        n_classes: int,
+        *,
+        n_coordinates: int = 3,
+        centre: int = 0,
+        n_frames: int = 200,
+        timing: str = "repeat",
+        block_length: int = 30,
+        stride: int = 10,
+        hidden: int = 256,
+        channels: int = 16,
+        n_layers: int = 2,
+        n_heads: int = 4,
+        n_triplets: int | None = None,
+        dropout: float = 0.1,
+        variant: str = "uktl",
+        rank: int | Sequence[int] = 8,
+        n_pivots: int = 180,
+        bandwidth: float | None = None,
+        combine: str = "both",
+        penalty: str = "batch",
+        penalty_weight: float = 0.01,
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self._config: dict[str, Any] = {
+            "n_joints": whole("n_joints", n_joints, least=3),
+            "n_classes": whole("n_classes", n_classes),
+            "n_coordinates": whole("n_coordinates", n_coordinates),
+            "centre": whole("centre", centre, least=0),
+            "n_frames": whole("n_frames", n_frames),
+            "timing": choice("timing", timing, ("repeat", "stretch")),
+            "block_length": whole("block_length", block_length),
+            "stride": whole("stride", stride),
+            "hidden": whole("hidden", hidden),
+            "channels": whole("channels", channels),
+            "n_layers": whole("n_layers", n_layers),
+            "n_heads": whole("n_heads", n_heads),
+            "n_triplets": None if n_triplets is None else whole("n_triplets", n_triplets),
+            "dropout": number("dropout", dropout, least=0, most=1),
+            "variant": choice("variant", variant, VARIANTS),
+            "rank": (
+                [whole("rank", r) for r in rank]
+                if isinstance(rank, Sequence)
+                else whole("rank", rank)
+            ),
+            "n_pivots": whole("n_pivots", n_pivots),
+            "bandwidth": None if bandwidth is None else positive("bandwidth", bandwidth),
+            "combine": choice("combine", combine, COMBINATIONS),
+            "penalty": choice("penalty", penalty, PENALTIES),
+            "penalty_weight": number("penalty_weight", penalty_weight, least=0),
+            "label_smoothing": number("label_smoothing", label_smoothing, least=0, most=1),
+        }
+        self.shape = _tensor_shape(self._config)
+        self.encoder = Encoder(
+            n_joints,
+            n_coordinates,
+            block_length=block_length,
+            stride=stride,
+            hidden=hidden,
+            channels=channels,
+            n_layers=n_layers,
+            n_heads=n_heads,
+            n_triplets=self.shape[1],
+            dropout=dropout,
+        )
+        self.head, size = _head(self.shape, self._config)
+        self.classifier = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, n_classes))
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Plain values, such that ``UKTL(**model.config)`` has the same architecture."""
+        return {name: x.copy() if isinstance(x, list) else x for name, x in self._config.items()}
+
+    def forward(self, x: Any, labels: Any = None) -> Any:
+        encoded = self.encode(x)
+        if labels is None:
+            return self.classifier(self.head(encoded))
+        config, penalty = self._config, 0.0
+        labels = _checked_labels(labels, encoded, config["n_classes"])
+        if isinstance(self.head, KernelHead):
+            encoded = self.head.subspaces(encoded)
+            penalty = self.head.penalty(encoded, kind=config["penalty"])
+        logits = self.classifier(self.head(encoded))
+        loss = nn.functional.cross_entropy(
+            widened(logits), labels, label_smoothing=config["label_smoothing"]
+        )
+        return Scored(loss + config["penalty_weight"] * penalty, logits)
+
+    def encode(self, x: Any) -> Tensor:
+        """The (batch, channels, triplets, blocks) tensors, averaged over each sequence's bodies."""
+        config, like = self._config, self.encoder.joints
+        batch = padded(x, config["n_joints"], config["n_coordinates"], like)
+        bodies, present = normalised(batch, config["n_frames"], config["centre"], config["timing"])
+        tensors = self.encoder(bodies.to(like.dtype))
+        if len(tensors) == len(batch):
+            return tensors
+        totals = tensors.new_zeros(len(batch), *self.shape)
+        totals = totals.index_add(0, present.nonzero()[:, 0], tensors)
+        return totals / present.sum(1)[:, None, None, None]
+
+    def uncertainty(self, x: Any) -> tuple[Tensor, ...]:
+        """The (batch, rank) uncertainties of the channel, triplet and block modes.
+
+        They lie between 0.25 and 2, and the kernel trusts directions with low values more.
+        """
+        if self._config["variant"] != "uktl":
+            raise ValueError(
+                f"variant {self._config['variant']!r} learns no uncertainty; use variant='uktl'"
+            )
+        return self.head.uncertainty(self.encode(x))
+
+    def refresh(self, batches: Iterable[Any]) -> None:
+        """Cluster the pivots anew, and refit any PCA, on an iterable of input batches.
+
+        Call it before training and every few epochs; under `torch.distributed`, in every process.
+        """
+        with refitting(self):
+            self.head.refresh(map(self.encode, batches))
+
+
+def _tensor_shape(config: dict[str, Any]) -> tuple[int, int, int]:
+    """(channels, triplets, blocks), if the options agree."""
+    joints, frames = config["n_joints"], config["n_frames"]
+    every = math.comb(joints, 3)
+    for name, most, what in (
+        ("centre", joints - 1, "the last joint's index"),
+        ("block_length", frames, "n_frames"),
+        ("n_triplets", every, f"the triplets of {joints} joints"),
+    ):
+        if (config[name] or 0) > most:
+            raise ValueError(f"{name} is {config[name]}, but must be at most {most}, {what}")
+    if config["channels"] % config["n_heads"]:
+        raise ValueError(
+            f"channels is {config['channels']}, but must be a multiple of n_heads, "
+            f"{config['n_heads']}"
+        )
+    blocks = (frames - config["block_length"]) // config["stride"] + 1
+    return config["channels"], config["n_triplets"] or every, blocks
+
+
+def _head(shape: tuple[int, int, int], config: dict[str, Any]) -> tuple[Any, int]:
+    """The variant's head, and the number of its features."""
+    variant, rank, count = config["variant"], config["rank"], config["n_pivots"]
+    ranks = check_ranks([min(rank, side) for side in shape] if type(rank) is int else rank, shape)
+    if variant in ("ktl", "uktl"):
+        options = {name: config[name] for name in ("bandwidth", "combine")}
+        return KernelHead(shape, ranks, count, uncertainty=variant == "uktl", **options), count
+    head: MeanHead | KernelPCAHead | TensorPCAHead
+    if variant == "backbone":
+        head = MeanHead(shape)
+    else:
+        head = (
+            KernelPCAHead(shape, count) if variant == "kernel-pca" else TensorPCAHead(shape, ranks)
+        )
+    return head, head.size
+
+
+def _checked_labels(labels: Any, batch: Tensor, n_classes: int) -> Tensor:
+    labels = torch.as_tensor(labels, device=batch.device)
+    if labels.is_floating_point() or labels.shape != batch.shape[:1]:
+        raise ValueError(
+            f"labels is {labels.dtype} of shape {tuple(labels.shape)}, but must hold one whole "
+            f"number for each of the {len(batch)} sequences"
+        )
+    least, most = int(labels.min()), int(labels.max())
+    if least < 0 or most >= n_classes:
+        raise ValueError(
+            f"labels run from {least} to {most}, but must count the classes from 0 to "
+            f"{n_classes - 1}"
+        )
+    return labels.long()
