@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 import tenskern
+from tenskern.backend._extras import MissingExtraError
 from tenskern.backend._ops import BACKENDS, ops, primitives, using_backend
 from tenskern.cli import _demo, _describe, _evaluate
 
@@ -13,7 +14,16 @@ _EXTRAS = {"pytorch": '".[torch]"', "cupy": '".[cupy-cuda12]" (or cupy-cuda13, t
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command with these arguments, by default the program's, and return its status."""
+    """Run the command with these arguments, by default the program's, and return its status.
+
+    The status is 0, or 1 after an error, which is printed in one line, or 130 after an interrupt.
+    Arguments that do not parse, ``--help`` and ``--version`` raise ``SystemExit``.
+
+    Examples
+    --------
+    >>> main(["evaluate", "utkinect", "no-such-folder"])
+    1
+    """
     options = _parser().parse_args(arguments)
     backend = "pytorch" if options.backend == "torch" else options.backend
     try:
@@ -29,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             ops.find_device(options.device)
             options.run(options)
-    except (OSError, ValueError) as error:
+    except (MissingExtraError, OSError, ValueError) as error:
         print(f"tenskern: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

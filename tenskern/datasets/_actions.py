@@ -25,6 +25,13 @@ class ActionDataset:
         The action that each label stands for.
     source
         Which data set this is, such as "utkinect". It decides the protocols that apply.
+
+    Examples
+    --------
+    >>> from tenskern.datasets import make_actions
+    >>> data = make_actions(n_subjects=1, n_repeats=1, frames=(30, 30))
+    >>> len(data), data.sequences[1].shape, data.classes[data.labels[1]]
+    (8, (30, 20, 3), 'wave')
     """
 
     sequences: list[Any]

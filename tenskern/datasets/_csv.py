@@ -15,7 +15,7 @@ from tenskern.datasets._arrays import unflattened
 from tenskern.datasets._bodies import frame_span
 from tenskern.datasets._sheet import Sheet
 from tenskern.skeleton import Layout
-from tenskern.skeleton._layout import misplaced, words_of
+from tenskern.skeleton._names import joint_keys, misplaced, words_of
 
 _AXES = ("x", "y", "z")
 _AXIS_LAST = re.compile(r"(?:(.+) |(.*\d)|)([xyz])")
@@ -158,8 +158,8 @@ def _agreed(
 
 def _ordered(file: Path, joints: list[str], layout: Layout | None) -> list[str]:
     """The joints in the layout's order if it names them, else by their numbers or as they come."""
-    known = {frozenset(joint.split()): joint for joint in joints}
-    wanted = [frozenset(words_of(name)) for name in layout.names] if layout else []
+    known = dict(zip(joint_keys(joints), joints, strict=True))
+    wanted = joint_keys(layout.names) if layout else []
     if wanted and len(known) == len(joints) and all(name in known for name in wanted):
         return [known[name] for name in wanted]
     numbered = [re.fullmatch(r"(\D*)(\d+)", joint) for joint in joints]
@@ -168,7 +168,8 @@ def _ordered(file: Path, joints: list[str], layout: Layout | None) -> list[str]:
     if layout is None:
         return joints
     if len(joints) != len(wanted) or misplaced(joints, layout.names):
-        absent = next((n for n in layout.names if frozenset(words_of(n)) not in known), None)
+        named = zip(layout.names, wanted, strict=True)
+        absent = next((name for name, key in named if key not in known), None)
         raise ValueError(
             f"{file} has {len(joints)} joints, which are not the layout's {len(wanted)} in order, "
             f"and none is named {absent!r}; use the layout's names, or another layout"

@@ -27,6 +27,21 @@ def load_florence3d(path: str | os.PathLike[str]) -> ActionDataset:
     ----------
     path
         The file, or a folder in or below which it lies.
+
+    Returns
+    -------
+    Sequences of (frames, 15, 3), with the layout `FLORENCE3D`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> rows = [[1, 3, 9, *range(1000, 1045)]] * 4  # video, actor, class, millimetres
+    >>> with TemporaryDirectory() as folder:
+    ...     np.savetxt(Path(folder, "Florence_dataset_WorldCoordinates.txt"), rows)
+    ...     data = load_florence3d(folder)
+    >>> data.sequences[0].shape, data.subjects, data.classes[data.labels[0]]
+    ((4, 15, 3), array([3]), 'bow')
     """
     file = Path(path) if Path(path).is_file() else _find(Path(path))
     joints = len(FLORENCE3D.names)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern.backend._extras import needs_extra
 from tenskern.backend._options import whole
 from tenskern.backend._schedule import progress_bar
 
@@ -30,6 +31,11 @@ class ImageSets:
         For each set, the name of the top folder that it lies in.
     names
         Each set's folder, relative to the root.
+
+    Examples
+    --------
+    >>> ImageSets([np.ones((5, 8, 6)), np.ones((4, 8, 6))], ["cow", "cup"], ["cow/1", "cup/1"])
+    ImageSets(2 sets, 2 classes, 9 images of shape (8, 6))
     """
 
     sets: list[Any]
@@ -53,7 +59,7 @@ def load_image_sets(
     color: bool = False,
     progress: bool = False,
 ) -> ImageSets:
-    """Read every folder of images under `path` as one set. It needs Pillow.
+    """Read every folder of images under `path` as one set. It needs the ``images`` extra.
 
     The layout is ``path/class/set/images``, or ``path/set/images``, where each set is a class
     of its own. Folders and images are taken in natural order (2 before 10), and every frame of
@@ -74,8 +80,15 @@ def load_image_sets(
 
     Examples
     --------
-    >>> load_image_sets("orl_faces", size=(28, 23))  # doctest: +SKIP
-    ImageSets(40 sets, 40 classes, 400 images of shape (28, 23))
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> from PIL import Image
+    >>> with TemporaryDirectory() as root:
+    ...     for name in ("cow/1/a.png", "cow/1/b.png", "cup/1/a.png"):
+    ...         Path(root, name).parent.mkdir(parents=True, exist_ok=True)
+    ...         Image.new("L", (64, 48)).save(Path(root, name))
+    ...     load_image_sets(root, size=(6, 8))
+    ImageSets(2 sets, 2 classes, 3 images of shape (6, 8))
     """
     if size is not None:
         if np.shape(size) != (2,):
@@ -151,10 +164,8 @@ def _natural(path: Path) -> tuple[list[Any], str]:
 
 
 def _read(file: Path, size: tuple[int, int] | None, color: bool) -> list[Any]:
-    try:
+    with needs_extra("images", "load_image_sets"):
         from PIL import Image, ImageOps, ImageSequence
-    except ImportError as error:
-        raise ImportError("load_image_sets needs Pillow; run: pip install pillow") from error
     try:
         with Image.open(file) as image:
             # A camera's MPO file ends in .jpg, and its further frames are previews.

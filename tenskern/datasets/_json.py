@@ -36,6 +36,18 @@ def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
     (bodies, frames, joints, 2)
         As in the files: pixels, with y down. NaN marks missing joints, people and files. The
         layout is `OPENPOSE25` or `OPENPOSE18`.
+
+    Examples
+    --------
+    >>> import json
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> frame = json.dumps({"people": [{"pose_keypoints_2d": [320, 240, 0.9] * 25}]})
+    >>> with TemporaryDirectory() as folder:
+    ...     for i in range(3):
+    ...         _ = Path(folder, f"wave_{i:012}_keypoints.json").write_text(frame)
+    ...     read_openpose(folder).shape
+    (1, 3, 25, 2)
     """
     floor = number("min_confidence", min_confidence, least=0)
     if Path(path).is_file():
@@ -70,6 +82,18 @@ def read_kinetics(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
     (bodies, frames, 18, 2)
         Fractions of the image's width and height, with y down; NaN where missing. The layout is
         `OPENPOSE18`.
+
+    Examples
+    --------
+    >>> import json
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> frame = {"frame_index": 1, "skeleton": [{"pose": [0.5] * 36, "score": [0.9] * 18}]}
+    >>> clip = json.dumps({"data": [frame], "label": "juggling", "label_index": 7})
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "clip.json").write_text(clip)
+    ...     read_kinetics(Path(folder, "clip.json")).shape
+    (1, 1, 18, 2)
     """
     floor = number("min_confidence", min_confidence, least=0)
     return _kinetics_bodies(Path(path), parse_json(Path(path)), floor)
@@ -92,6 +116,22 @@ def load_kinetics(
         Joints whose score is not above this are missing.
     progress
         Show a progress bar.
+
+    Returns
+    -------
+    Sequences of (bodies, frames, 18, 2), with the layout `OPENPOSE18`.
+
+    Examples
+    --------
+    >>> import json
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> frame = {"frame_index": 1, "skeleton": [{"pose": [0.5] * 36, "score": [0.9] * 18}]}
+    >>> clip = json.dumps({"data": [frame], "label": "juggling", "label_index": 7})
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "clip.json").write_text(clip)
+    ...     load_kinetics(folder).classes
+    {7: 'juggling'}
     """
     floor = number("min_confidence", min_confidence, least=0)
     found: dict[str, Path] = {}

@@ -52,6 +52,20 @@ def load_msr_action3d(
         Also read the ten sequences that published work leaves out: 567 rather than 557.
     progress
         Show a progress bar.
+
+    Returns
+    -------
+    Sequences of (frames, 20, 3), with the layout `MSR_ACTION3D`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:  # a joint a row: x, y, z and a confidence
+    ...     np.savetxt(Path(folder, "a03_s01_e01_skeleton3D.txt"), np.ones((40, 4)))
+    ...     data = load_msr_action3d(folder)
+    >>> data.sequences[0].shape, data.classes[data.labels[0]]
+    ((2, 20, 3), 'hammer')
     """
     files = {name: file for name, file in _find(Path(path)) if keep_corrupt or name not in CORRUPT}
     if not files:

@@ -34,6 +34,18 @@ def read_ntu(path: str | os.PathLike[str]) -> Any:
     (bodies, frames, 25, 3)
         In metres, with y up. NaN marks an absent body, and a joint that the file gives as NaN or
         as exactly zero, which is the camera's own place.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> joints = ["0.1 0.2 3.0" + " 0" * 9] * 25
+    >>> frame = ["1", "7" + " 0" * 9, "25", *joints]  # one body, whose id is 7
+    >>> with TemporaryDirectory() as folder:
+    ...     file = Path(folder, "S001C002P003R001A050.skeleton")
+    ...     np.savetxt(file, ["2", *frame, *frame], fmt="%s")
+    ...     read_ntu(file).shape
+    (1, 2, 25, 3)
     """
     file = Path(path)
     if file.is_dir():
@@ -65,6 +77,23 @@ def load_ntu(
         Read only these labels, such as ``range(1, 61)``.
     progress
         Show a progress bar.
+
+    Returns
+    -------
+    Sequences of (bodies, frames, 25, 3), with the layout `NTU_RGBD`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> joints = ["0.1 0.2 3.0" + " 0" * 9] * 25
+    >>> frame = ["1", "7" + " 0" * 9, "25", *joints]  # one body, whose id is 7
+    >>> with TemporaryDirectory() as folder:
+    ...     file = Path(folder, "S001C002P003R001A050.skeleton")
+    ...     np.savetxt(file, ["2", *frame, *frame], fmt="%s")
+    ...     data = load_ntu(folder)
+    >>> data.labels, data.subjects
+    (array([50]), array([3]))
     """
     if actions is not None and not isinstance(actions, Iterable):
         raise TypeError(f"actions must be a list of labels such as range(1, 61), got {actions!r}")

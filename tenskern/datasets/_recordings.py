@@ -22,7 +22,7 @@ from tenskern.datasets._msr import MSR_FILE, read_msr
 from tenskern.datasets._ntu import read_ntu
 from tenskern.datasets._utkinect import LABEL_FILE, TAKE_FILE, load_utkinect, read_take
 from tenskern.skeleton import KINECT_V1, MSR_ACTION3D, NTU_RGBD, OPENPOSE18, OPENPOSE25, Layout
-from tenskern.skeleton._layout import misplaced
+from tenskern.skeleton._names import misplaced
 from tenskern.skeleton._raw import check_layout, occupied
 
 FORMATS = (
@@ -49,6 +49,11 @@ class Recordings:
         Each one's file, followed by ``:key`` or ``[index]`` where a file holds several.
     layout
         The one given, or else the format's own. None for plain arrays and tables.
+
+    Examples
+    --------
+    >>> Recordings([np.ones((9, 17, 2))], ["wave.npy"], None)
+    Recordings(1 sequences, 17 joints, 2-D)
     """
 
     sequences: list[Any]
@@ -100,6 +105,15 @@ def read_sequences(
         In JSON files, joints whose confidence is not above this are missing.
     progress
         Show a progress bar.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     np.savez(Path(folder, "takes.npz"), np.ones((9, 17, 2)), np.ones((7, 17, 2)))
+    ...     [x.shape for x in read_sequences(folder).sequences]
+    [(9, 17, 2), (7, 17, 2)]
     """
     if layout is not None:
         check_layout(layout)

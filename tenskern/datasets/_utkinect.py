@@ -51,6 +51,22 @@ def load_utkinect(
         Apply Vemulapalli's corrections of seven spans, on which published figures rest.
     progress
         Show a progress bar.
+
+    Returns
+    -------
+    Sequences of (frames, 20, 3), with the layout `KINECT_V1`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> actions = "walk sitDown standUp pickUp carry throw push pull waveHands clapHands".split()
+    >>> spans = [f"{action}: {3 * i} {3 * i + 2}" for i, action in enumerate(actions)]
+    >>> with TemporaryDirectory() as folder:
+    ...     np.savetxt(Path(folder, "actionLabel.txt"), ["s01_e01", *spans], fmt="%s")
+    ...     np.savetxt(Path(folder, "joints_s01_e01.txt"), np.c_[:30, np.ones((30, 60))])
+    ...     load_utkinect(folder)
+    ActionDataset(10 sequences, 10 actions, 1 subjects, 20 joints)
     """
     found: dict[str, Path] = {}
     for file in files_below(Path(path)):

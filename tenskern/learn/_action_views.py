@@ -12,7 +12,7 @@ from tenskern.descriptors._windows import host_features
 from tenskern.epn import pool
 from tenskern.learn._base import Place, to_host
 from tenskern.skeleton import Layout, preprocess, resample, split_bodies
-from tenskern.skeleton._layout import words_of
+from tenskern.skeleton._names import words_of
 from tenskern.skeleton._tree import Tree
 
 VIEWS = ("bones", "paths", "coordination")

@@ -1,12 +1,10 @@
 """Which joints a skeleton has, and how they are joined."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tenskern.backend._options import positive, whole
-
-_OTHER_SIDE = {"left": "right", "right": "left"}
+from tenskern.skeleton._names import OTHER_SIDE, joint_words
 
 
 @dataclass(frozen=True)
@@ -17,7 +15,7 @@ class Layout:
     ----------
     names
         One for each joint, in the order of a sequence's joint axis. ``left_*`` and ``right_*``
-        names pair up, as do other spellings with these words, such as ``HandLeft``.
+        names pair up, as do other spellings, such as ``HandLeft``, ``LHand`` and ``hand_l``.
     bones
         (parent, child) joint indices, in any order. They must join all joints, without loops.
     centre
@@ -29,6 +27,8 @@ class Layout:
     --------
     >>> Layout(["hip", "knee", "foot"], [(1, 2), (0, 1)], 0).walk()
     [(0, 1, 1), (1, 2, 0)]
+    >>> Layout(["MidHip", "RHip", "LHip"], [(0, 1), (0, 2)], 0).mirrored
+    (0, 2, 1)
     """
 
     names: Sequence[str]
@@ -65,10 +65,10 @@ class Layout:
     @property
     def mirrored(self) -> tuple[int, ...]:
         """For each joint, its partner on the other side, or itself if it has none."""
-        words = [words_of(name) for name in self.names]
+        words = joint_words(self.names)
         partners = list(range(len(words)))
         for joint, name in enumerate(words):
-            other = tuple(_OTHER_SIDE.get(word, word) for word in name)
+            other = tuple(OTHER_SIDE.get(word, word) for word in name)
             if words.count(name) == words.count(other) == 1:
                 partners[joint] = words.index(other)
         return tuple(partners)
@@ -79,7 +79,7 @@ class Layout:
 
         They are the hips or, failing those, the pair nearest to the centre. None if no joints pair.
         """
-        partners, words = self.mirrored, [words_of(name) for name in self.names]
+        partners, words = self.mirrored, joint_words(self.names)
         outwards = [self.centre, *(far for _, far, _ in self.walk())]
         lefts = [joint for joint in outwards if partners[joint] != joint and "left" in words[joint]]
         left = min(lefts, key=lambda joint: "hip" not in words[joint], default=None)
@@ -99,17 +99,3 @@ class Layout:
         if whole(name, index, least=0) >= len(self.names):
             raise ValueError(f"{name} names joint {index}, but they end at {len(self.names) - 1}")
         return int(index)
-
-
-def misplaced(names: Sequence[str], others: Sequence[str]) -> str | None:
-    """The first of `names` that `others` has too, in any spelling, but at another place."""
-    known = [frozenset(words_of(name)) for name in others]
-    for name, other in zip(names, known, strict=False):
-        if other != (words := frozenset(words_of(name))) and words in known:
-            return name
-    return None
-
-
-def words_of(name: str) -> tuple[str, ...]:
-    """("left", "hand") for left_hand, LeftHand and "Left hand"."""
-    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))

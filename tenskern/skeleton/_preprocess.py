@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._options import choice, whole
+from tenskern.backend._options import choice
 from tenskern.skeleton._gaps import bridged, filled
 from tenskern.skeleton._layout import Layout
 from tenskern.skeleton._raw import admitted, main_track
 from tenskern.skeleton._tree import Tree, binary_unit
+from tenskern.skeleton._turns import depth_axis, turned
 
 _PERIODS = ("frame", "sequence")
 _SCALES = ("skeleton", "extent")
@@ -75,8 +76,7 @@ def preprocess(
     ):
         if value is not None:
             choice(option, value, words)
-    if whole("vertical", vertical) > 2:
-        raise ValueError(f"vertical must be 1 (y) or 2 (z), got {vertical}")
+    depth = depth_axis(vertical)
     hips = layout.hips if align else None
     if align and hips is None:
         raise ValueError(
@@ -100,7 +100,7 @@ def preprocess(
                 path = path * (tree.reach(reference) / size if size else unit)
             unit = 1.0
         if hips is not None and poses.shape[2] == 3:
-            shape, path = _aligned(shape, path, hips, 3 - vertical, each=align == "frame")
+            shape, path = _aligned(shape, path, hips, depth, each=align == "frame")
         elif centre is None and reference is None:
             shape, path = poses, 0.0  # exactly as they came
         poses = shape + path
@@ -128,6 +128,10 @@ def estimate_bone_lengths(sequences: Any, layout: Layout) -> Layout:
         As for `preprocess`; use training data only.
     layout
         Their joints.
+
+    Returns
+    -------
+    A new `Layout`, whose `bone_lengths` has one entry for each bone.
 
     Examples
     --------
@@ -172,13 +176,6 @@ def _aligned(
     mean = np.arctan2(np.sin(headings).sum(), np.cos(headings).sum())
     middle = path.mean(axis=0)
     return (
-        _turned(shape, headings[:, None] if each else mean, depth),
-        _turned(path - middle, mean, depth) + middle,
+        turned(shape, headings[:, None] if each else mean, depth),
+        turned(path - middle, mean, depth) + middle,
     )
-
-
-def _turned(points: Any, angle: Any, depth: int) -> Any:
-    x, z, cos, sin = points[..., 0], points[..., depth], np.cos(angle), np.sin(angle)
-    turned = points.copy()
-    turned[..., 0], turned[..., depth] = cos * x + sin * z, cos * z - sin * x
-    return turned

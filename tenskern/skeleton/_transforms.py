@@ -21,6 +21,10 @@ def mirror(sequences: Any, layout: Layout) -> list[Any]:
     layout
         Their joints.
 
+    Returns
+    -------
+    A list of arrays of the same shapes.
+
     Examples
     --------
     >>> arms = Layout(["neck", "left_hand", "right_hand"], [(0, 1), (0, 2)], 0)
@@ -47,6 +51,10 @@ def resample(sequences: Any, n_frames: int) -> list[Any]:
         A list of (frames, joints, coordinates), with or without bodies.
     n_frames
         The length of each result; ``numpy.stack`` makes a batch of them.
+
+    Returns
+    -------
+    A list of (n_frames, joints, coordinates), after any axis of bodies.
 
     Examples
     --------

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorly as tl
 
-from tenskern.cli import main
+from tenskern.backend._extras import needs_extra
+from tenskern.cli import _demo, main
 from tenskern.datasets import make_actions
 
 
@@ -61,3 +62,13 @@ def test_errors_are_one_line(arguments, message):
     assert done.returncode == 1
     assert message in done.stderr
     assert len(done.stderr.splitlines()) == 1
+
+
+def test_a_missing_extra_is_one_line(monkeypatch, capsys):
+    def run(options):
+        with needs_extra("plot", "this command"):
+            import no_such_package  # noqa: F401
+
+    monkeypatch.setattr(_demo, "_run", run)
+    assert main(["demo"]) == 1
+    assert re.fullmatch(r"tenskern: error: .*pip install .*\[plot\].*\n", capsys.readouterr().err)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -95,3 +97,10 @@ def test_orl_faces(real_data):
     assert np.shape(data.sets) == (40, 10, 112, 92)
     raw = np.frombuffer((root / "s2/10.pgm").read_bytes()[-112 * 92 :], "uint8")
     assert_array_equal(data.sets[1][9].ravel(), raw / 255)
+
+
+def test_missing_pillow_gives_the_install_command(tmp_path, monkeypatch):
+    save(tmp_path, "a/1.png")
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    with pytest.raises(ImportError, match=r"load_image_sets needs PIL.*pip install .*\[images\]"):
+        load_image_sets(tmp_path)

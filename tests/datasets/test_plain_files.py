@@ -175,3 +175,9 @@ def test_files_that_do_not_go_together(tmp_path):
     (tmp_path / "b.skeleton").write_text(ntu_text([[(1, np.ones((25, 3)))]]))
     with pytest.raises(ValueError, match="world has 2 joints, but the layout has 25"):
         read_sequences(tmp_path, key="world")
+
+
+def test_abbreviated_sides_are_put_in_the_layouts_order(tmp_path):
+    hips = Layout(["left_hip", "right_hip"], [(0, 1)], 0)
+    header = [f"{joint}_{axis}" for joint in ("RHip", "LHip") for axis in "xyz"]
+    assert_array_equal(table(tmp_path, rows_text([header, *FLAT]), hips), X[:, ::-1])

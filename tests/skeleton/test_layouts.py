@@ -5,6 +5,7 @@ import pytest
 
 from tenskern import skeleton
 from tenskern.skeleton import Layout
+from tenskern.skeleton._limbs import limb_joints
 
 SIZES = {
     "MSR_ACTION3D": (20, "hip_centre", (4, 5)),
@@ -39,7 +40,20 @@ def test_published_bones(real_data, name, layout):
 
 
 @pytest.mark.parametrize(
-    "names", [("left_hand", "right_hand"), ("HandLeft", "HandRight"), ("Left 1", "RIGHT 1")]
+    "names",
+    [
+        ("left_hand", "right_hand"),
+        ("Left 1", "RIGHT 1"),
+        *(
+            (form.format(left), form.format(right))
+            for form in ("{}Hip", "Hip{}", "{}_hip", "hip.{}", "rig:{}UpLeg")
+            for left, right in [("Left", "Right"), ("L", "R")]
+        ),
+        ("lhip", "rhip"),
+        ("LHIP", "RHIP"),
+        ("leftshoulder", "rightshoulder"),
+        ("shoulderl", "shoulderr"),
+    ],
 )
 def test_sides_pair_up_in_any_spelling(names):
     layout = Layout(["bright", *names, "left_out"], [(0, 1), (0, 2), (0, 3)], 0)
@@ -47,7 +61,16 @@ def test_sides_pair_up_in_any_spelling(names):
     assert layout.hips == (1, 2)
 
 
-def test_no_sides():
-    layout = Layout(["a", "b", "c"], [(0, 1), (1, 2)], 1)
+@pytest.mark.parametrize("names", ["a l r", "lowerback root heel", "head LHip RKnee"])
+def test_no_sides(names):
+    layout = Layout(names.split(), [(0, 1), (1, 2)], 1)
     assert layout.mirrored == (0, 1, 2)
     assert layout.hips is None
+
+
+def test_abbreviated_sides_change_nothing():
+    full = skeleton.OPENPOSE25
+    short = [name.title().replace("Left_", "L").replace("Right_", "R") for name in full.names]
+    layout = Layout(short, full.bones, full.centre)
+    assert (layout.mirrored, layout.hips) == (full.mirrored, full.hips)
+    assert limb_joints(layout) == [3, 4, 6, 7, 10, 11, 13, 14]
