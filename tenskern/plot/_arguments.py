@@ -1,0 +1,63 @@
+"""What the plots take in common: arrays of any backend, Axes, labels and names."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from tenskern.backend import to_numpy
+from tenskern.backend._call import library_of
+from tenskern.backend._collection import listed
+
+
+def on_host(x: Any) -> Any:
+    """`x` with NumPy arrays for those of the other backends, also within lists."""
+    if isinstance(x := listed(x), list | tuple):
+        return [on_host(item) for item in x]
+    return x if library_of(x) in (None, "numpy") else to_numpy(x)
+
+
+def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+    """`ax`, or the Axes of a new figure. Call it last, so that an error leaves no empty figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.subplots(figsize=size, layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one Matplotlib Axes, or None for a new figure; got {ax!r}")
+    return ax
+
+
+def by_class(labels: Any, classes: Any, count: int) -> list[tuple[str, Any]]:
+    """Each class's name and the indices of its items, in the labels' order if they have one."""
+    if hasattr(labels := on_host(labels), "tolist"):
+        labels = labels.tolist()
+    if isinstance(labels, str) or not isinstance(labels, Sequence) or len(labels) != count:
+        got = f"{len(labels)}" if isinstance(labels, list) else repr(labels)
+        raise ValueError(f"labels must list one label for each of the {count} items, got {got}")
+    members: dict[Any, list[int]] = {}
+    for i, label in enumerate(labels):
+        label = label.tolist() if hasattr(label, "tolist") else label
+        members.setdefault(tuple(label) if isinstance(label, list) else label, []).append(i)
+    try:
+        order = sorted(members)
+    except TypeError:
+        order = list(members)
+    if classes is None:
+        classes = {label: label for label in order}
+    elif not isinstance(classes, Mapping):
+        classes = dict(enumerate(classes))
+    for label in order:
+        if label not in classes:
+            raise ValueError(f"classes has no name for the label {label!r}; give each label one")
+    return [(str(classes[label]), np.array(members[label])) for label in order]
+
+
+def mode_names(names: Sequence[str] | None, count: int) -> list[str]:
+    """One name for each of `count` modes."""
+    if names is None:
+        return [f"mode {mode}" for mode in range(count)]
+    if isinstance(names, str) or len(names) != count:
+        raise ValueError(f"names must list one name for each of the {count} modes, got {names!r}")
+    return [str(name) for name in names]

@@ -1,0 +1,153 @@
+"""Pictures of a Gram matrix."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.linalg import eigh
+
+from tenskern.backend._ops import using_backend
+from tenskern.backend._values import nonzero
+from tenskern.kernels._repair import admit_gram, centered
+from tenskern.plot._arguments import axes, by_class, on_host
+
+_MOST_ROWS = 2000  # more than a figure has pixels
+_MOST_NAMES = 30
+_MARKERS = "os^Dv<>PX*"
+
+
+def gram_matrix(
+    gram: Any, labels: Any = None, *, classes: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Draw ``gram[order][:, order]``, where the order puts each class's items together.
+
+    A good kernel shows bright blocks on the diagonal. The colours span the 1st to the 99th
+    percentile of the entries off the diagonal, which would otherwise drown them. Of over 2,000
+    items, that many are drawn, evenly spaced in this order.
+
+    Parameters
+    ----------
+    gram : (n, n)
+        Symmetric: a kernel's or a distance's values between all pairs.
+    labels : (n,), optional
+        Without them the items keep their order.
+    classes
+        The name of each label, as a dict or a list that the labels index.
+    ax
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.metrics.pairwise import rbf_kernel
+    >>> iris = load_iris()
+    >>> ax = gram_matrix(rbf_kernel(iris.data), iris.target, classes=iris.target_names)
+    """
+    matrix = _admitted(gram)
+    count = len(matrix)
+    groups = [] if labels is None else by_class(labels, classes, count)
+    order = np.concatenate([members for _, members in groups]) if groups else np.arange(count)
+    order = order[np.linspace(0, count - 1, min(count, _MOST_ROWS)).round().astype(int)]
+    shown = matrix[np.ix_(order, order)].astype(np.float64)
+    low, high = np.percentile(shown[np.triu_indices(len(order), int(count > 1))], [1, 99])
+    if low == high:
+        low, high = shown.min(), shown.max()
+
+    ax = axes(ax, (6.8, 5.6))
+    span = (-0.5, count - 0.5)
+    image = ax.imshow(shown, vmin=low, vmax=high, extent=(*span, *span[::-1]))
+    ends = {(True, True): "both", (True, False): "min", (False, True): "max"}
+    clipped = ends.get((bool(shown.min() < low), bool(shown.max() > high)), "neither")
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), extend=clipped)
+    if not groups:
+        ax.set(xlabel="item", ylabel="item")
+        ax.locator_params(integer=True)
+        return ax
+    edges = np.cumsum([0, *(len(members) for _, members in groups)]) - 0.5
+    step = math.ceil(len(groups) / _MOST_NAMES)
+    if step <= 2:
+        for draw in (ax.hlines, ax.vlines):
+            draw(edges[1:-1], *span, color="white", linewidth=0.6 / step)
+    middles, names = ((edges[:-1] + edges[1:]) / 2)[::step], [name for name, _ in groups][::step]
+    slanted: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    crowded = len(names) * max(map(len, names)) > 36
+    ax.set_xticks(middles, names, **(slanted if crowded else {}))
+    ax.set_yticks(middles, names)
+    ax.tick_params(length=0, labelsize="small")
+    return ax
+
+
+def kernel_embedding(
+    gram: Any, labels: Any = None, *, classes: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Scatter the items by their first two kernel principal components.
+
+    With the centred ``gram = U diag(l) U'``, item i lies at ``sqrt(l_k) U[i, k]`` for the two
+    largest l. Both axes have one scale, so distances on the page are those of the kernel's
+    feature space, seen flat. The negative eigenvalues of an indefinite kernel are left out.
+
+    Parameters
+    ----------
+    gram : (n, n)
+        Symmetric. For distances D, pass ``-D**2 / 2``.
+    labels : (n,), optional
+        They choose the colours. Up to 30 classes get a legend.
+    classes, ax
+        As for `gram_matrix`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.metrics.pairwise import rbf_kernel
+    >>> iris = load_iris()
+    >>> ax = kernel_embedding(rbf_kernel(iris.data), iris.target, classes=iris.target_names)
+    """
+    matrix = _admitted(gram).astype(np.float64)
+    count = len(matrix)
+    if count < 2:
+        raise ValueError("gram has shape (1, 1); an embedding needs two items or more")
+    groups = [("", np.arange(count))] if labels is None else by_class(labels, classes, count)
+    scale = nonzero(np.abs(matrix).max())
+    with using_backend("numpy"):
+        matrix = centered(matrix / scale)
+    values, vectors = eigh(matrix, subset_by_index=(count - 2, count - 1))
+    values, vectors = values[::-1].clip(0), vectors[:, ::-1]
+    signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), [0, 1]])
+    points = vectors * signs * np.sqrt(values) * np.sqrt(scale)
+
+    ax = axes(ax, (6.8, 4.8))
+    area = float(np.clip(6000 / count, 4, 30))
+    for i, (name, members) in enumerate(groups):
+        look: Any = {"color": f"C{i % 10}", "marker": _MARKERS[i // 10 % len(_MARKERS)]}
+        ax.scatter(*points[members].T, s=area, alpha=0.8, linewidths=0, label=name, **look)
+    for k, name_axis in enumerate((ax.set_xlabel, ax.set_ylabel)):
+        share = f" ({values[k] / matrix.trace():.0%} of the trace)" if matrix.trace() > 0 else ""
+        name_axis(f"component {k + 1}{share}")
+    ax.set_aspect("equal", adjustable="datalim")
+    if labels is not None and len(groups) <= _MOST_NAMES:
+        ax.legend(
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            ncols=math.ceil(len(groups) / 20),
+            markerscale=math.sqrt(30 / area),
+            fontsize="small",
+            frameon=False,
+        )
+    return ax
+
+
+def _admitted(gram: Any) -> Any:
+    with using_backend("numpy"):
+        _, matrix, batch, _ = admit_gram("gram", on_host(gram))
+    if batch:
+        raise ValueError(f"gram has shape {matrix.shape}; draw one (n, n) matrix at a time")
+    return matrix

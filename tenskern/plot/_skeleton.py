@@ -1,0 +1,202 @@
+"""Pictures of a skeleton sequence."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.animation import FuncAnimation
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
+
+from tenskern.backend._call import admit
+from tenskern.backend._ops import using_backend
+from tenskern.backend._options import number, positive, whole
+from tenskern.backend._values import check_finite
+from tenskern.plot._arguments import axes, on_host
+from tenskern.skeleton import Layout
+from tenskern.skeleton._names import joint_words
+from tenskern.skeleton._raw import check_layout, occupied
+
+_COLOURS = {"left": "tab:blue", "right": "tab:orange"}
+_MIDLINE = "0.3"
+
+
+def skeleton_strip(
+    sequence: Any,
+    layout: Layout,
+    *,
+    n_frames: int = 8,
+    azimuth: float = 30.0,
+    vertical: int = 1,
+    downward: bool | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw evenly spaced frames of a sequence side by side, above their numbers.
+
+    The left side is blue and the right orange, and bodies after the first are pale. Empty frames
+    are passed over, and a missing joint takes its bones with it. Each frame is centred in its
+    place, so that the strip shows heights but not sideways travel.
+
+    Parameters
+    ----------
+    sequence : (frames, joints, coordinates) or (bodies, frames, joints, coordinates)
+        Raw or preprocessed, in 2-D or 3-D, in any unit.
+    layout
+        Its joints.
+    n_frames
+        How many frames to draw, at most.
+    azimuth
+        In 3-D, the degrees to turn about the vertical: across the page runs
+        ``x cos(azimuth) + depth sin(azimuth)``.
+    vertical
+        The vertical axis of 3-D data: 1 for y, 2 for z.
+    downward
+        Whether that axis points down. By default it does in 2-D, as in an image, and not in 3-D.
+    ax
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from tenskern.datasets import make_actions
+    >>> data = make_actions(n_subjects=1, n_repeats=1, noise=0.005)
+    >>> ax = skeleton_strip(data.sequences[0], data.layout)
+    """
+    points = _projected(sequence, layout, azimuth, vertical, downward)
+    seen = np.flatnonzero(~np.isnan(points).all(axis=(1, 2, 3)))
+    count = min(whole("n_frames", n_frames), len(seen))
+    frames = seen[np.linspace(0, len(seen) - 1, count).round().astype(int)]
+    points = points[frames]
+    lefts, rights = (end(points[..., 0], axis=(1, 2)) for end in (np.nanmin, np.nanmax))
+    bottom, top = np.nanmin(points[..., 1]), np.nanmax(points[..., 1])
+    pitch = (rights - lefts).max() + 0.08 * (top - bottom) or 1
+    places = pitch * np.arange(count)
+    points[..., 0] += (places - (lefts + rights) / 2)[:, None, None]
+
+    margin = 0.05 * max(top - bottom, pitch)
+    shape = (top - bottom + 2 * margin) / (count * pitch)
+    ax = axes(ax, (min(9, 0.6 + 3 / shape), 0.9 + min(9 * shape, 3)))
+    _Drawing(ax, layout).show(points)
+    ax.set(xlim=(-pitch / 2, places[-1] + pitch / 2), ylim=(bottom - margin, top + margin))
+    ax.set_xticks(places, [str(frame) for frame in frames])
+    ax.set_xlabel("frame")
+    if points.shape[1] > 1:  # to show which bodies share a frame
+        for place in places[1:]:
+            ax.axvline(place - pitch / 2, color="0.85", linewidth=0.8)
+    return ax
+
+
+def skeleton_animation(
+    sequence: Any,
+    layout: Layout,
+    *,
+    fps: float = 30.0,
+    azimuth: float = 30.0,
+    vertical: int = 1,
+    downward: bool | None = None,
+    ax: Axes | None = None,
+) -> FuncAnimation:
+    """Play a sequence, frame by frame, before a camera that stands still.
+
+    It returns the animation, since Matplotlib stops one that nothing refers to. Keep it while
+    ``pyplot.show()`` runs, write it with ``.save("clip.gif")``, or show ``.to_jshtml()`` in a
+    notebook. Until it plays, the Axes hold the first frame that has a body.
+
+    Parameters
+    ----------
+    sequence, layout, azimuth, vertical, downward, ax
+        As for `skeleton_strip`.
+    fps
+        Frames a second.
+
+    Returns
+    -------
+    FuncAnimation
+
+    Examples
+    --------
+    >>> from tenskern.datasets import make_actions
+    >>> data = make_actions(n_subjects=1, n_repeats=1, frames=(4, 4))
+    >>> animation = skeleton_animation(data.sequences[0], data.layout, fps=10)
+    >>> page = animation.to_jshtml()
+    """
+    points = _projected(sequence, layout, azimuth, vertical, downward)
+    interval = 1000 / positive("fps", fps)
+    low, high = (end(points, axis=(0, 1, 2)) for end in (np.nanmin, np.nanmax))
+    margin = 0.08 * (high - low).max() or 1
+    low, high = low - margin, high + margin
+
+    width, height = high - low
+    ax = axes(ax, (float(np.clip(3.4 * width / height, 2, 7)), 3.8))
+    drawing = _Drawing(ax, layout)
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xticks=[])
+
+    def show(frame: int) -> list[Artist]:
+        ax.set_xlabel(f"frame {frame}")
+        return drawing.show(points[frame : frame + 1])
+
+    first = int(np.isnan(points).all(axis=(1, 2, 3)).argmin())
+    show(first)
+    figure: Any = ax.figure.figure
+    return FuncAnimation(figure, show, len(points), lambda: show(first), interval=interval)
+
+
+class _Drawing:
+    """Bones and joints on some Axes."""
+
+    def __init__(self, ax: Axes, layout: Layout) -> None:
+        steps = layout.walk()
+        self.ends = np.array([step[:2] for step in steps], int).reshape(-1, 2)
+        sides = [set(words) & set(_COLOURS) for words in joint_words(layout.names)]
+        self.colours = to_rgba_array([_COLOURS[min(x)] if x else _MIDLINE for x in sides])
+        self.bones = LineCollection([], linewidths=2, capstyle="round")
+        ax.add_collection(self.bones, autolim=False)
+        self.joints = ax.scatter([], [], s=12, linewidths=0, zorder=3)
+        ax.set(aspect="equal", yticks=[])
+        ax.spines[["left", "right", "top"]].set_visible(False)
+
+    def show(self, points: Any) -> list[Artist]:
+        """Put (frames, bodies, joints, 2) points in place of those shown before."""
+        colours = np.tile(self.colours, (*points.shape[:2], 1, 1))
+        colours[:, 1:, :, 3] = 0.4
+        segments, seen = points[:, :, self.ends], ~np.isnan(points[..., 0])
+        joined = seen[:, :, self.ends].all(axis=3)
+        self.bones.set(segments=segments[joined], color=colours[:, :, self.ends[:, 1]][joined])
+        self.joints.set(offsets=points[seen], facecolor=colours[seen])
+        return [self.bones, self.joints]
+
+
+def _projected(
+    sequence: Any, layout: Layout, azimuth: float, vertical: int, downward: bool | None
+) -> Any:
+    """(frames, bodies, joints, 2) places on the page, NaN where there is nothing to draw."""
+    check_layout(layout)
+    turn = np.radians(number("azimuth", azimuth))
+    if whole("vertical", vertical) > 2:
+        raise ValueError(f"vertical must be 1 (y) or 2 (z), got {vertical}")
+    with using_backend("numpy"):
+        _, (poses,) = admit(sequence=on_host(sequence))
+        check_finite("sequence", np.where(np.isnan(poses), 0, poses))
+    joints = len(layout.names)
+    if poses.ndim not in (3, 4) or poses.shape[-2:] not in ((joints, 2), (joints, 3)):
+        raise ValueError(
+            f"sequence has shape {poses.shape}, but this layout needs (frames, {joints}, 2 or 3), "
+            "after any axis of bodies; pass one sequence"
+        )
+    poses = poses.astype(np.float64)[(None,) * (4 - poses.ndim)]
+    shown = occupied(poses)
+    if not shown.any():
+        raise ValueError("sequence has no frame with a body in it, so there is nothing to draw")
+    poses[~shown] = np.nan
+    poses = poses[shown.any(axis=1)]
+    poses[np.isnan(poses).any(axis=-1)] = np.nan
+    flat = poses.shape[-1] == 2
+    across, up = poses[..., 0], poses[..., 1 if flat else vertical]
+    if not flat:
+        across = across * np.cos(turn) + poses[..., 3 - vertical] * np.sin(turn)
+    sign = -1 if (flat if downward is None else downward) else 1
+    return np.stack([across, sign * up], axis=-1).swapaxes(0, 1)
