@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenskern.backend import to_backend, to_numpy
+from tenskern.cli._figures import Figures, add_figures_option
 from tenskern.cli._svm import descriptor_gram, svm_accuracy
 from tenskern.cli._timing import describe_backend, timed
 from tenskern.datasets import make_actions
@@ -23,16 +24,19 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     summary = "classify image sets of digits and generated skeleton sequences"
     parser = commands.add_parser("demo", parents=[common], help=summary, description=summary)
     parser.set_defaults(run=_run)
+    add_figures_option(parser, "both Gram matrices, their embeddings and the skeletons")
 
 
 def _run(options: argparse.Namespace) -> None:
+    figures = Figures(options.figures)
     print(f"tenskern demo: {describe_backend(options.device)}\n")
-    _digits(options.device)
+    _digits(options.device, figures)
     print()
-    _skeletons(options.device)
+    _skeletons(options.device, figures)
+    figures.report()
 
 
-def _digits(device: str | None) -> None:
+def _digits(device: str | None, figures: Figures) -> None:
     sets, labels, train, test = _digit_sets()
     print(f"Real data: scikit-learn's handwritten digits, in sets of {_SET_SIZE} images")
     print(f"{len(train)} sets train and choose the rank; {len(test)} sets of other images test")
@@ -48,16 +52,20 @@ def _digits(device: str | None) -> None:
         scores = {rank: _validated(gram, labels, train) for rank, (gram, _) in runs.items()}
         rank = max(scores, key=scores.__getitem__)
         gram, seconds = runs[rank]
-        _report(f"{name} kernel, rank {rank}", svm_accuracy([gram], labels, train, test), seconds)
+        title = f"{name} kernel, rank {rank}"
+        _report(title, svm_accuracy([gram], labels, train, test), seconds)
+    figures.kernel("digits", f"Sets of digits, {title}", [gram], labels)
 
 
-def _skeletons(device: str | None) -> None:
+def _skeletons(device: str | None, figures: Figures) -> None:
     data = make_actions()
     train, test = np.flatnonzero(data.subjects % 2), np.flatnonzero(data.subjects % 2 == 0)
     print(f"Generated data: {len(data)} skeleton sequences of {len(data.classes)} actions")
     print(f"{len(train)} train; {len(test)} of other generated subjects test")
     gram, seconds = timed(descriptor_gram, data, "sck", device)
     _report("SCK", svm_accuracy([gram], data.labels, train, test), seconds)
+    figures.kernel("actions", "Generated actions, SCK", [gram], data.labels, data.classes)
+    figures.skeletons("actions", data)
 
 
 def _digit_sets() -> tuple[Any, Any, Any, Any]:

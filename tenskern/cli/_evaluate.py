@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tenskern.backend._schedule import progress_bar
+from tenskern.cli._figures import Figures, add_figures_option
 from tenskern.cli._svm import DESCRIPTORS, descriptor_gram, svm_accuracy
 from tenskern.cli._timing import describe_backend, timed
 from tenskern.datasets import (
@@ -71,6 +72,11 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
         help="; ".join(f"{name}: {', '.join(_protocols(name))}" for name in BENCHMARKS)
         + " (default: the first)",
     )
+    add_figures_option(
+        parser,
+        "a sequence of each action, with the SVM's Gram matrix and its embedding or "
+        "ActionClassifier's confusion matrix",
+    )
     parser.add_argument("--no-progress", action="store_true", help="hide the progress bars")
 
 
@@ -97,6 +103,7 @@ def _run(options: argparse.Namespace) -> None:
         )
     if options.classifier == "action" and options.descriptor:
         raise ValueError("--classifier action has descriptors of its own; leave --descriptor out")
+    figures = Figures(options.figures)
     subset = {"actions": range(1, 61)} if protocol.startswith("ntu60") else {}
     data, reading = timed(benchmark.load, options.path, progress=progress, **subset)
     splits = protocol_splits(data, protocol)
@@ -111,7 +118,8 @@ def _run(options: argparse.Namespace) -> None:
         )
 
     if options.classifier == "action":
-        accuracies, seconds = timed(classifier_accuracies, data, splits, options.device, progress)
+        guesses, seconds = timed(_classifier_guesses, data, splits, options.device, progress)
+        accuracies = _accuracies(data, splits, guesses)
         method, times = "ActionClassifier", f"{seconds:.1f} s fitting and predicting"
     else:
         names = list(dict.fromkeys(options.descriptor or ["sck"]))
@@ -132,18 +140,38 @@ def _run(options: argparse.Namespace) -> None:
     spread = f"mean of {len(splits)} splits, standard deviation {np.std(accuracies):.2%}"
     print(f"accuracy: {np.mean(accuracies):.2%} ({right if len(splits) == 1 else spread})")
 
+    title = f"{benchmark.title}, {method}"
+    if options.classifier == "action":
+        truth = np.concatenate([data.labels[test] for _, test in splits])
+        figures.confusion(options.dataset, title, truth, np.concatenate(guesses), data.classes)
+    else:
+        figures.kernel(options.dataset, title, grams, data.labels, data.classes)
+    figures.skeletons(options.dataset, data)
+    figures.report()
+
 
 def classifier_accuracies(
     data: ActionDataset, splits: list[Any], device: str | None = None, progress: bool = False
 ) -> list[float]:
     """`ActionClassifier`'s accuracy on each split, fitted afresh on its training subjects."""
+    return _accuracies(data, splits, _classifier_guesses(data, splits, device, progress))
+
+
+def _accuracies(data: ActionDataset, splits: list[Any], guesses: list[Any]) -> list[float]:
+    pairs = zip(splits, guesses, strict=True)
+    return [float(np.mean(guess == data.labels[test])) for (_, test), guess in pairs]
+
+
+def _classifier_guesses(
+    data: ActionDataset, splits: list[Any], device: str | None, progress: bool
+) -> list[Any]:
     from tenskern.learn import ActionClassifier
 
     model = ActionClassifier(data.layout, progress=progress and len(splits) == 1, device=device)
-    accuracies = []
+    guesses = []
     with progress_bar(progress and len(splits) > 1, len(splits), "split") as advance:
         for train, test in splits:
             model.fit([data.sequences[i] for i in train], data.labels[train], data.subjects[train])
-            accuracies.append(model.score([data.sequences[i] for i in test], data.labels[test]))
+            guesses.append(model.predict([data.sequences[i] for i in test]))
             advance(1)
-    return accuracies
+    return guesses
