@@ -1,0 +1,152 @@
+"""Higher-order pooling as a layer."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tenskern.backend._ops import using_backend
+from tenskern.backend._options import whole
+from tenskern.epn import pool
+from tenskern.epn._pool import Pooling
+
+
+class HigherOrderPooling(nn.Module):
+    """Pools a feature map or a token sequence into its packed, power-normalised moment.
+
+    The output is ``pack(tepn(mean of v^(order) over the positions, gamma))``, by
+    `tenskern.epn.pool`. It takes the place of global average pooling.
+
+    Parameters
+    ----------
+    in_features
+        The channels of the input.
+    gamma
+        The EPN exponent; 1 turns EPN off.
+    order
+        Of the moment: 2 pools d channels into d(d+1)/2 values, 3 into d(d+1)(d+2)/6.
+    n_components
+        If given, a learned linear map without bias, `reduction`, first brings the channels down
+        to this many. Without it the layer has no parameters.
+    channel_axis
+        Where the channels are; all other axes but the first are pooled. By default, input of three
+        axes is (batch, tokens, channels), and input of more is (batch, channels, height, ...).
+    normalize
+        Scale each output to unit length.
+    method, function, entry_gamma, weighted
+        As for `tenskern.epn.pool`.
+
+    Attributes
+    ----------
+    out_features
+        The length of one output.
+
+    Examples
+    --------
+    >>> layer = HigherOrderPooling(64, order=2, n_components=16)
+    >>> layer.out_features, layer(torch.randn(8, 64, 7, 7)).shape
+    (136, torch.Size([8, 136]))
+    >>> padding = torch.arange(20) >= torch.tensor([[20], [13]])
+    >>> layer(torch.randn(2, 20, 64), padding).shape
+    torch.Size([2, 136])
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        gamma: float = 0.5,
+        *,
+        order: int = 3,
+        n_components: int | None = None,
+        channel_axis: int | None = None,
+        normalize: bool = False,
+        method: str = "tepn",
+        function: str = "power",
+        entry_gamma: float = 1.0,
+        weighted: bool = True,
+    ) -> None:
+        super().__init__()
+        self.in_features = side = whole("in_features", in_features)
+        self.reduction: nn.Linear | None = None
+        if n_components is not None:
+            side = whole("n_components", n_components)
+            self.reduction = nn.Linear(self.in_features, side, bias=False)
+        if channel_axis is not None and whole("channel_axis", channel_axis, least=-64) == 0:
+            raise ValueError("channel_axis is 0, which is the batch's; pass 1, or -1 for the last")
+        self.channel_axis, self.normalize = channel_axis, normalize
+        self.options: dict[str, Any] = {
+            "gamma": gamma,
+            "order": order,
+            "method": method,
+            "function": function,
+            "entry_gamma": entry_gamma,
+            "weighted": weighted,
+        }
+        self.out_features = Pooling.checked(**self.options).size(side)
+
+    def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
+        """(batch, `out_features`) from feature maps or tokens.
+
+        `padding_mask` has x's shape without the channels, and is True at the positions to leave
+        out, as in `torch.nn.TransformerEncoder`. Their values, even NaN, have no effect and get no
+        gradient. A sample that is all padding gives zeros.
+        """
+        x, weights = self._channels_last(x), None
+        if padding_mask is not None:
+            padding = _checked_mask(padding_mask, x)
+            x = x.masked_fill(padding[..., None], 0)
+            weights = (~padding).flatten(1)
+            weights = weights | ~weights.any(1, keepdim=True)
+        x = x.flatten(1, -2)
+        if self.reduction is not None:
+            x = self.reduction(x)
+        with using_backend("pytorch"):
+            pooled = pool(
+                x, weights=weights if weights is None else weights.to(x.dtype), **self.options
+            )
+        return unit_rows(pooled) if self.normalize else pooled
+
+    def extra_repr(self) -> str:
+        return (
+            f"in_features={self.in_features}, out_features={self.out_features}, "
+            f"gamma={self.options['gamma']}, order={self.options['order']}"
+        )
+
+    def _channels_last(self, x: Tensor) -> Tensor:
+        if not isinstance(x, Tensor):
+            raise TypeError(f"x must be a torch.Tensor, got {type(x).__name__}")
+        axis = self.channel_axis or (-1 if x.ndim == 3 else 1)
+        if x.ndim < 3 or abs(axis) >= x.ndim:
+            raise ValueError(
+                f"x has shape {tuple(x.shape)}; it needs a batch axis, channels on axis {axis} "
+                "and at least one axis to pool over"
+            )
+        if x.shape[axis] != self.in_features:
+            raise ValueError(
+                f"x has shape {tuple(x.shape)}, with {x.shape[axis]} channels on axis {axis}, but "
+                f"in_features is {self.in_features}; pass channel_axis= if they lie elsewhere"
+            )
+        return x.movedim(axis, -1)
+
+
+def unit_rows(x: Tensor) -> Tensor:
+    """Each row over its length, at any scale. A row of zeros stays, with a finite gradient."""
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    peak = wide.detach().abs().amax(1, keepdim=True)
+    wide = wide / peak.masked_fill(peak == 0, 1)
+    return (wide / wide.norm(dim=1, keepdim=True).masked_fill(peak == 0, 1)).to(x.dtype)
+
+
+def _checked_mask(mask: Tensor, x: Tensor) -> Tensor:
+    if not isinstance(mask, Tensor) or mask.dtype != torch.bool:
+        raise TypeError(
+            "padding_mask must be a tensor of bools, True at the padding, got "
+            f"{getattr(mask, 'dtype', type(mask).__name__)}; for a mask that is 1 at the real "
+            "tokens, pass mask == 0"
+        )
+    if mask.shape != x.shape[:-1]:
+        raise ValueError(
+            f"padding_mask has shape {tuple(mask.shape)}, but x needs {tuple(x.shape[:-1])}: its "
+            "own shape without the channels"
+        )
+    return mask.to(x.device)
