@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import tenskern
 from tenskern.backend._extras import MissingExtraError
 from tenskern.backend._ops import BACKENDS, ops, primitives, using_backend
-from tenskern.cli import _demo, _describe, _evaluate
+from tenskern.cli import _demo, _describe, _evaluate, _predict, _train
 
 _EXTRAS = {"pytorch": '".[torch]"', "cupy": '".[cupy-cuda12]" (or cupy-cuda13, to match CUDA)'}
 
@@ -67,6 +67,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {tenskern.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (_demo, _describe, _evaluate):
+    for command in (_demo, _describe, _evaluate, _train, _predict):
         command.register(commands, common)
     return parser

@@ -1,0 +1,113 @@
+"""The classes of users' own recordings: from their folders, or from a table."""
+
+import csv
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import Any
+
+from tenskern.datasets._table import read_text
+
+_COLUMNS = (("name", "file"), ("label", "class"), ("subject",))
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_MEMBER = re.compile(r"(?<=\.npz):[^/]*$", re.IGNORECASE)
+
+
+def folder_labels(root: Path, names: list[str]) -> list[str]:
+    """For each recording, the folder directly below `root` that holds it."""
+    labels = []
+    for name in names:
+        parts = Path(name).relative_to(root).parts if root.is_dir() else ()
+        if not (parts and (root / parts[0]).is_dir()):
+            raise ValueError(
+                f"{name} lies in no class's folder; put the recordings in {root}/CLASS/, or list "
+                "their classes in --labels"
+            )
+        labels.append(parts[0])
+    if {label.lower() for label in labels} <= _SPLITS:
+        raise ValueError(
+            f"the folders in {root} are splits, not classes; pass the one to train on, and the "
+            "other as --test"
+        )
+    return labels
+
+
+def listed_labels(file: Path, names: list[str]) -> dict[str, tuple[str, Any]]:
+    """Each recording's label and its subject, which is None if the table has no such column."""
+    index: dict[str, list[str]] = {}
+    for name in names:
+        for key in _spellings(name):
+            index.setdefault(key, []).append(name)
+    found: dict[str, tuple[str, Any]] = {}
+    unmatched = []
+    for line, (key, label, *subject) in _rows(file):
+        matches = index.get(PurePath(key.replace("\\", "/")).as_posix(), [])
+        if len(matches) > 1:
+            raise ValueError(
+                f"{file}, line {line}: {key!r} could be {matches[0]} or {matches[1]}; give more of "
+                "its name"
+            )
+        entry = (label, subject[0] if subject else None)
+        if not matches:
+            unmatched.append(f"{key!r} on line {line}")
+        elif found.setdefault(matches[0], entry) != entry:
+            raise ValueError(f"{file}, line {line}: {key!r} is listed before, with other values")
+    if absent := [name for name in names if name not in found]:
+        hint = f", and {unmatched[0]} names none" if unmatched else ""
+        raise ValueError(
+            f"{file} has no row for {len(absent)} recordings such as {absent[0]}{hint}"
+        )
+    if unmatched:
+        warnings.warn(
+            f"{len(unmatched)} rows of {file} name no recording, such as {unmatched[0]}",
+            stacklevel=1,
+        )
+    if all(re.fullmatch(r"\d+(\.0*)?", subject or "") for _, subject in found.values()):
+        return {name: (label, int(x.partition(".")[0])) for name, (label, x) in found.items()}
+    return found
+
+
+def _spellings(name: str) -> set[str]:
+    """Every ending of its path, with or without the extension. A clip's folder stands for it."""
+    path = Path(name).absolute()
+    file = Path(_MEMBER.sub("", path.as_posix()))
+    forms = {path, file, file.with_suffix("") if file.is_file() else file.parent}
+    return {PurePath(*x.parts[i:]).as_posix() for x in forms for i in range(len(x.parts))}
+
+
+def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
+    """The line and the (name, label) or (name, label, subject) of each row below the headings."""
+    lines = read_text(file).splitlines()
+    start, separator, headings, columns = _headings(file, lines)
+    for number, text in enumerate(lines[start:], start + 1):
+        cells = _cells(text, separator)
+        if not any(cells) or cells[0].startswith("#"):
+            continue
+        if any(cells[len(headings) :]):
+            raise ValueError(
+                f"{file}, line {number}: expected {len(headings)} fields but found {len(cells)}; "
+                f"quote any that holds {separator!r}"
+            )
+        for column in columns:
+            if column >= len(cells) or not cells[column]:
+                raise ValueError(f"{file}, line {number}: the {headings[column]} is empty")
+        yield number, [cells[column] for column in columns]
+
+
+def _headings(file: Path, lines: list[str]) -> tuple[int, str, list[str], list[int]]:
+    for number, text in enumerate(lines, 1):
+        for separator in ",;\t|":
+            cells = [cell.lower() for cell in _cells(text.lstrip("# "), separator)]
+            places = [[cells.index(x) for x in words if x in cells] for words in _COLUMNS]
+            if places[0] and places[1]:
+                return number, separator, cells, [found[0] for found in places if found]
+    raise ValueError(f"{file} needs a row of headings: name, label and, if known, subject")
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    try:
+        (cells,) = csv.reader([text], delimiter=separator, skipinitialspace=True)
+    except csv.Error as error:
+        raise ValueError(f"cannot read the row {text[:40]!r}: {error}") from None
+    return [cell.strip() for cell in cells]

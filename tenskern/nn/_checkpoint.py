@@ -1,0 +1,76 @@
+"""Checkpoints: one file of tensors and plain values, for predicting and for resuming."""
+
+import pickle
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tenskern import __version__
+from tenskern.datasets._arrays import _DAMAGE
+from tenskern.backend._files import atomic_file
+
+FORMAT = "tenskern-uktl"
+FORMAT_VERSION = 1
+
+
+def write(path: Path, content: dict[str, Any]) -> None:
+    """Replace the file with a whole new one, or leave it as it was."""
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "tenskern": __version__}
+    with atomic_file(path) as stream:
+        try:
+            torch.save(header | _on_host(content), stream)
+        except RuntimeError as error:  # how PyTorch reports a full disk
+            raise OSError(f"cannot write {path}: {error.__context__ or error}") from None
+
+
+def read(path: Path) -> dict[str, Any]:
+    """The content, on the host. No code in the file can run."""
+    if not path.is_file():
+        kind = IsADirectoryError if path.is_dir() else FileNotFoundError
+        raise kind(f"{path} is not a file; pass a checkpoint that training wrote")
+    foreign = f"{path} is not a checkpoint of tenskern's"
+    with path.open("rb") as stream:  # one opening, since a run in progress replaces the file
+        if stream.read(2) != b"PK":
+            raise ValueError(f"{foreign}; pass one that training wrote")
+        try:
+            if part := zipfile.ZipFile(stream).testzip():  # torch.load ignores the checksums
+                raise ValueError(f"{part} fails its checksum")
+            stream.seek(0)
+            content = torch.load(stream, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            raise ValueError(f"{foreign}: it holds pickled objects, which are never read") from None
+        except _DAMAGE as error:
+            raise ValueError(f"{foreign}, or is damaged or cut short: {error}") from None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise ValueError(f"{foreign}; a bare state_dict goes to UKTL.load_state_dict")
+    if (version := content.get("format_version")) != FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, from tenskern {content.get('tenskern')}, and "
+            f"this release reads up to {FORMAT_VERSION}; upgrade tenskern"
+        )
+    return content
+
+
+def check_destination(path: Path, *, may_exist: bool) -> None:
+    """Fail now if a checkpoint cannot go there. Its folder is made if need be."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a file; give the checkpoint a file's name, such as run.pt")
+    if path.exists() and not may_exist:
+        raise FileExistsError(
+            f"{path} exists; choose another name, or ask to resume or to overwrite that run"
+        )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _on_host(x: Any) -> Any:
+    """So that a plain torch.load opens the file on a machine without the device."""
+    if isinstance(x, dict):
+        return {key: _on_host(value) for key, value in x.items()}
+    return x.cpu() if isinstance(x, torch.Tensor) else x

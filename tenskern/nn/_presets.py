@@ -1,0 +1,76 @@
+"""Named sets of training options."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tenskern.backend._options import choice
+from tenskern.nn._recipe import Recipe
+
+# The paper's Section 5.1. It names no augmentation, and holds out no subjects.
+_PAPER = Recipe(
+    model={
+        "n_frames": 200,
+        "timing": "repeat",
+        "block_length": 30,
+        "stride": 10,
+        "channels": 16,
+        "n_layers": 2,
+        "n_heads": 4,
+        "rank": 8,
+        "n_pivots": 180,
+    },
+    epochs=60,
+    batch_size=32,
+    optimizer="sgd",
+    learning_rate=0.1,
+    momentum=0.9,
+    weight_decay=1e-4,
+    schedule="steps",
+    milestones=(40, 50),
+    refresh_every=5,
+    refresh_size=2880,
+)
+
+_CPU = Recipe(
+    model={
+        "n_frames": 32,
+        "timing": "stretch",
+        "block_length": 8,
+        "stride": 4,
+        "hidden": 64,
+        "channels": 16,
+        "n_layers": 1,
+        "n_triplets": 128,
+        "rank": 4,
+        "n_pivots": 96,
+    },
+    epochs=40,
+    batch_size=16,
+    optimizer="adamw",
+    learning_rate=3e-3,
+    weight_decay=0.01,
+    schedule="cosine",
+    warmup_epochs=2,
+    max_grad_norm=5.0,
+    refresh_every=5,
+    refresh_size=512,
+    validation=0.2,
+    keep="best",
+    rotation=10.0,
+    shear=0.1,
+    crop=0.2,
+    noise=0.005,
+)
+
+PRESETS = {
+    "cpu": _CPU,
+    "paper": _PAPER,
+    "paper-kinetics": _PAPER.changed(
+        {"model": {"n_layers": 4, "n_heads": 8}, "epochs": 80, "milestones": (50, 60)}
+    ),
+}
+
+
+def recipe_for(preset: str, options: Mapping[str, Any]) -> Recipe:
+    """A preset with some options changed."""
+    return PRESETS[choice("preset", preset, PRESETS)].changed(options)

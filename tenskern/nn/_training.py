@@ -1,0 +1,264 @@
+"""Training `UKTL` on raw sequences."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tenskern.backend._schedule import progress_bar
+from tenskern.nn import _checkpoint
+from tenskern.nn._presets import recipe_for
+from tenskern.nn._processes import own_device, rank
+from tenskern.nn._recipe import Recipe
+from tenskern.nn._run import VALIDATION, WEIGHTS, Run, generator, seed_torch
+from tenskern.nn._samples import Preparation, held_out
+from tenskern.nn._trained import TrainedModel, describe, intact
+from tenskern.nn._uktl import UKTL
+from tenskern.skeleton import Layout, estimate_bone_lengths
+from tenskern.skeleton._raw import admitted, check_layout
+
+
+def train(
+    sequences: Any,
+    labels: Any,
+    layout: Layout,
+    *,
+    groups: Any = None,
+    validation_groups: Iterable[Any] | None = None,
+    class_names: Mapping[Any, str] | None = None,
+    preset: str = "cpu",
+    checkpoint: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str | torch.device | None = None,
+    progress: bool = False,
+    callback: Callable[[dict[str, float]], object] | None = None,
+    **options: Any,
+) -> TrainedModel:
+    """Train `UKTL` on raw skeleton sequences.
+
+    The same call gives the same model, and leaves the global random generators alone. If
+    ``torch.distributed`` has been started, call it in every process with the same arguments: they
+    share each batch through `DistributedDataParallel`, and the first writes and reports. A loss or
+    gradient that is not finite raises `FloatingPointError`, and the last checkpoint stays.
+
+    Parameters
+    ----------
+    sequences
+        A list of (frames, joints, coordinates) or (bodies, frames, joints, coordinates) NumPy
+        arrays, in 2-D or 3-D and in any unit, with NaN for gaps. Keep test data out of it.
+    labels
+        A whole number or a string for each.
+    layout
+        Their joints.
+    groups
+        Each one's subject, so that validation holds out whole subjects.
+    validation_groups
+        The subjects to hold out, in place of a random share.
+    class_names
+        The name of each label, to store with the model.
+    preset
+        The options' defaults: "cpu", a small model; "paper", the NTU RGB+D configuration; or
+        "paper-kinetics".
+    checkpoint
+        A file to write after every epoch, for `load_model` and for resuming.
+    resume, overwrite
+        What to do if that file exists, which is otherwise an error. A resumed run needs the same
+        data and options, and ends as it would have without the break.
+    device
+        By default PyTorch's default device.
+    progress
+        Show a progress bar.
+    callback
+        Called with each epoch's entry of `TrainedModel.history`, once that epoch is saved.
+
+    Other Parameters
+    ----------------
+    model : dict
+        Options of `UKTL`, added to the preset's.
+    epochs, batch_size, seed : int
+        An epoch is cut into equal batches of at most `batch_size`, over all processes together.
+    optimizer : "sgd" or "adamw"
+    learning_rate, momentum, weight_decay, max_grad_norm : float
+        AdamW takes `momentum` as its first beta. Longer gradients are cut to `max_grad_norm`.
+    schedule, milestones, warmup_epochs
+        After a linear warm-up the rate falls along a "cosine" to 0, or in "steps" of ten times,
+        once each of the `milestones` epochs is done.
+    autocast : None, "bfloat16" or "float16"
+        Mixed precision in the training steps.
+    refresh_every, refresh_size : int
+        The pivots are clustered at the start and after every so many epochs (0: never again), on
+        at most so many training sequences.
+    validation, keep
+        The share of the groups to hold out, or else of each class; and whether to keep the epoch
+        that scores "best" on them, or the "last".
+    max_bodies, bones, align, vertical
+        How many bodies to use, and the options of `tenskern.skeleton.preprocess`. Bone lengths that
+        the layout lacks are measured on the training sequences.
+    mirror, rotation, shear, crop, stretch, noise : float
+        Augmentation: the chance of swapping sides; the most degrees to turn; the most shear; the
+        largest share of the frames to cut off; the largest relative change of duration; and the
+        standard deviation of jitter, as a share of the skeleton's longest chain of bones.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from tenskern.datasets import make_actions
+    >>> from tenskern.nn import load_model
+    >>> data = make_actions(n_subjects=2, n_repeats=1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = f"{folder}/run.pt"
+    ...     _ = train(data.sequences, data.labels, data.layout, epochs=1, checkpoint=file)
+    ...     load_model(file).predict_proba(data.sequences[:3]).shape
+    (3, 8)
+    """
+    check_layout(layout)
+    if layout.hips is None:  # no left and right, which a preset may count on
+        options = {"align": None, "mirror": 0.0} | options
+    recipe, place = recipe_for(preset, options), own_device(device)
+    path = None if checkpoint is None else Path(checkpoint)
+    if (earlier := earlier_run(path, resume, overwrite)) is not None:
+        _check_same(path, earlier, "options", asdict(recipe))
+    elif resume:
+        warnings.warn(f"there is no {path} to resume, so the run starts afresh", stacklevel=2)
+
+    raw = [x for _, x in admitted(sequences, layout)]
+    classes, targets = _classes(labels, len(raw))
+    held = _validation(targets, groups, validation_groups, recipe)
+    preparation = _preparation([raw[i] for i in np.flatnonzero(~held)], layout, recipe)
+    inputs = {
+        "sequences": _digest(raw),
+        "labels": _digest([classes, targets]),
+        "validation subjects": _digest([held]),
+        "layout": _digest([np.array(repr(layout))]),
+    }
+    if earlier is not None:
+        _check_same(path, earlier, "inputs", inputs)
+    names = [str((class_names or {}).get(label, label)) for label in classes.tolist()]
+
+    with _own_generators(place), torch.enable_grad():
+        seed_torch(generator(recipe, WEIGHTS), place)
+        model = _model(preparation, len(classes), recipe).to(place)
+        fixed = describe(model, preparation, classes, names)
+        fixed |= {"options": asdict(recipe), "inputs": inputs}
+        run = Run(model, recipe, preparation.layout, preparation(raw), targets, held)
+        if earlier is not None:
+            with intact(path):
+                run.restore(earlier)
+        left, first = recipe.epochs - len(run.history), rank() == 0
+        with progress_bar(progress and first and left > 0, left * run.steps, "batch") as advance:
+            for _ in range(left):
+                record = run.next_epoch(advance)
+                if first and path is not None:
+                    if record["epoch"] == 1:  # another run may have taken the name meanwhile
+                        _checkpoint.check_destination(path, may_exist=overwrite)
+                    _checkpoint.write(path, fixed | run.state())
+                if first and callback is not None:
+                    callback(dict(record))
+    return TrainedModel(fixed | run.state(), place)
+
+
+def earlier_run(path: Path | None, resume: bool, overwrite: bool) -> dict[str, Any] | None:
+    """The checkpoint to resume, if any. It needs no data, so it can fail before they are read."""
+    if resume and overwrite:
+        raise ValueError("resume and overwrite contradict each other; choose one")
+    if path is None:
+        if resume:
+            raise ValueError("resume=True needs checkpoint=, the file of the run")
+        return None
+    _checkpoint.check_destination(path, may_exist=resume or overwrite)
+    if not (resume and path.exists()):
+        return None
+    content = _checkpoint.read(path)
+    if "latest" not in content:
+        raise ValueError(f"{path} holds a model for prediction alone; resume the run's own file")
+    return content
+
+
+def _check_same(path: Path | None, earlier: dict[str, Any], key: str, now: dict[str, Any]) -> None:
+    with intact(path):
+        before = earlier[key]
+        if key == "options":
+            before, now = _flat(before), _flat(now)
+        changed = [name for name in before | now if before.get(name) != now.get(name)]
+    if changed:
+        told = [f"{name}={before.get(name)!r}, not {now.get(name)!r}" for name in changed]
+        reason = "; ".join(told) if key == "options" else f"other {' and '.join(changed)}"
+        raise ValueError(
+            f"{path} was trained with {reason}; resume it as it began, or start a new run"
+        )
+
+
+def _flat(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in (options | options["model"]).items() if name != "model"}
+
+
+def _classes(labels: Any, count: int) -> tuple[Any, Any]:
+    from tenskern.learn._action_labels import encoded  # scikit-learn is slow to import
+
+    classes, targets = encoded("labels", labels, count)
+    if len(classes) < 2:
+        raise ValueError(f"labels has the classes {classes.tolist()}; training needs two or more")
+    if classes.dtype.kind not in "biufU":
+        raise TypeError(f"labels must be all numbers or all strings, got {classes.tolist()[:5]}")
+    return classes, targets
+
+
+def _validation(targets: Any, groups: Any, chosen: Iterable[Any] | None, recipe: Recipe) -> Any:
+    """Which sequences are held out."""
+    from tenskern.learn._action_labels import encoded
+
+    subjects, members = ([], None) if groups is None else encoded("groups", groups, len(targets))
+    if chosen is None:
+        members = members if len(subjects) > 1 else None
+        return held_out(targets, members, recipe.validation, generator(recipe, VALIDATION))
+    known, held = np.asarray(subjects).tolist(), np.zeros(len(targets), dtype=bool)
+    for subject in chosen:
+        if subject not in known:
+            raise ValueError(
+                f"cannot validate on the subject {subject!r}: the training groups are {known}"
+            )
+        held |= members == known.index(subject)
+    if set(targets[~held]) != set(targets):
+        raise ValueError("the validation subjects hold all sequences of a class; choose others")
+    return held
+
+
+def _preparation(training: list[Any], layout: Layout, recipe: Recipe) -> Preparation:
+    if recipe.bones and layout.bone_lengths is None:
+        layout = estimate_bone_lengths(training, layout)
+    steps = {name: getattr(recipe, name) for name in ("bones", "align", "vertical")}
+    steps |= {"centre": "frame", "scale": "skeleton"}
+    return Preparation(layout, training[0].shape[-1], recipe.max_bodies, steps)
+
+
+def _model(preparation: Preparation, n_classes: int, recipe: Recipe) -> UKTL:
+    layout = preparation.layout
+    options = {"n_coordinates": preparation.n_coordinates, "centre": layout.centre, **recipe.model}
+    return UKTL(len(layout.names), n_classes, **options)
+
+
+def _digest(arrays: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.shape}{array.dtype.str}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+@contextmanager
+def _own_generators(device: torch.device) -> Iterator[None]:
+    """Make the device current, and put the generators back afterwards."""
+    with ExitStack() as stack:
+        if device.type == "cpu":
+            stack.enter_context(torch.random.fork_rng(devices=[]))
+        else:
+            stack.enter_context(torch.accelerator.device_index(device.index))
+            stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
+        yield
