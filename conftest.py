@@ -2,13 +2,22 @@
 
 from importlib.util import find_spec
 
+import numpy as np
+import pytest
+
 _NEEDS = {
     "torch": ["tenskern/backend/_torch.py", "tenskern/nn", "tests/nn"],
     "cupy": ["tenskern/backend/_cupy.py"],
     "numba": ["tenskern/backend/_compiled/_*", "tests/backend/compiled"],
     "matplotlib": ["tenskern/plot", "tests/plot"],
+    "dask": ["tenskern/distributed/_graphs.py", "tests/distributed/test_dask.py"],
 }
 
 collect_ignore_glob = [
     path for module, paths in _NEEDS.items() if find_spec(module) is None for path in paths
 ]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _examples_know_numpy(doctest_namespace):
+    doctest_namespace["np"] = np

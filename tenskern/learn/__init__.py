@@ -22,17 +22,22 @@ backend, device
 """
 
 from tenskern.learn._action import ActionClassifier
-from tenskern.learn._descriptors import DCK, SCK, DCKPlus, DescriptorScaler, SCKPlus, make_fusion
-from tenskern.learn._features import KernelPCA, Nystroem
+from tenskern.learn._descriptors import DCK, SCK, DCKPlus
+from tenskern.learn._fusion import DescriptorScaler, make_fusion
 from tenskern.learn._ggda import GGDA
 from tenskern.learn._kmeans import IntrinsicKMeans, KernelKMeans
 from tenskern.learn._lsh import KernelLSH
 from tenskern.learn._means import NearestMean
 from tenskern.learn._multilinear import MultilinearPCA
 from tenskern.learn._neighbors import NeighborsClassifier
+from tenskern.learn._nystroem import Nystroem
+from tenskern.learn._pca import KernelPCA
+from tenskern.learn._ridge import OutOfCoreRidgeClassifier
+from tenskern.learn._sck_plus import SCKPlus
 from tenskern.learn._sparse import KernelSparseCoder, SparseCodingClassifier
-from tenskern.learn._subspaces import ImageSetSubspaces, TangentSpace, TensorSubspaces
+from tenskern.learn._subspaces import ImageSetSubspaces, TensorSubspaces
 from tenskern.learn._svm import KernelSVC
+from tenskern.learn._tangent import TangentSpace
 
 __all__ = [
     "DCK",
@@ -52,9 +57,15 @@ __all__ = [
     "NearestMean",
     "NeighborsClassifier",
     "Nystroem",
+    "OutOfCoreRidgeClassifier",
     "SCKPlus",
     "SparseCodingClassifier",
     "TangentSpace",
     "TensorSubspaces",
     "make_fusion",
 ]
+
+# A pickle names a class by its module, and only this one will never move.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -12,14 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 from tenskern.backend._options import whole
 from tenskern.backend._schedule import progress_bar
 from tenskern.learn._action_labels import encoded, spread_over_classes
-from tenskern.learn._action_landmarks import Landmarks
+from tenskern.learn._action_pivots import KeptSequences
 from tenskern.learn._action_ridge import WEIGHTS, Model, tuned
 from tenskern.learn._action_views import VIEWS
 from tenskern.learn._base import BackendEstimator, to_host
 from tenskern.skeleton import Layout
 from tenskern.skeleton._raw import admitted, check_layout, main_track
-
-__all__ = ["ActionClassifier"]
+from tenskern.skeleton._turns import depth_axis
 
 _MOST_TUNED = 1500
 
@@ -32,6 +31,10 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
     and at order 2, all bones together. Kernel ridge regression, with a Gaussian of these
     descriptors and of their mirror images, gives each class a score. `fit` tunes the mix, the
     mirror's weight, the ridge and the probabilities by leaving out one group at a time.
+
+    The kernel is ``k(x, y) = 1 + g(x, y) + mirror * g(x mirrored, y)``, where
+    ``g = exp(-(sum_v w_v d_v^2 + 0.03 t^2) / 4)``, d_v is the distance between the descriptors of
+    view v, and t that between the log lengths, each in units of the training set's spread.
 
     Sequences are (frames, joints, 2 or 3), or (bodies, frames, joints, 2 or 3) with the main
     actor first, of any lengths and in any unit. NaN marks a missing joint.
@@ -96,8 +99,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         which makes the probabilities too sure of themselves for new people.
         """
         check_layout(self.layout)
-        if whole("vertical", self.vertical) > 2:
-            raise ValueError(f"vertical must be 1 (y) or 2 (z), got {self.vertical}")
+        depth = depth_axis(self.vertical)
         sequences = _checked(X, self.layout)
         classes, labels = encoded("y", y, len(sequences))
         folds = (
@@ -119,17 +121,17 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
             self._placement(X) as place,
             progress_bar(self.progress, len(labels), "item") as advance,
         ):
-            landmarks = Landmarks(
+            pivots = KeptSequences.of(
                 [sequences[i] for i in kept], self.layout, self.vertical, place, advance
             )
-            if landmarks.camera.sideways:
+            if pivots.camera.sideways:
                 warnings.warn(
                     f"the bodies' left-to-right lines lie near axis {self.vertical}, which "
                     f"vertical={self.vertical} calls up; unless they lie on their sides, pass "
-                    f"vertical={3 - self.vertical}, or reorder the coordinates so that y is up",
+                    f"vertical={depth}, or reorder the coordinates so that y is up",
                     stacklevel=2,
                 )
-            distances = landmarks.own_distances(place)
+            distances = pivots.own_distances(place)
             some = np.searchsorted(kept, np.sort(drawn[: min(most, _MOST_TUNED)]))
             start = Model(WEIGHTS, 0.5 if len(distances.views) > 1 else 0.0)
             model, accuracy = tuned(
@@ -137,10 +139,10 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
             )
             gram = model.kernel(distances)
             del distances
-            rows = landmarks.kernel_rows([sequences[i] for i in others], model, place, advance)
+            rows = pivots.kernel_rows([sequences[i] for i in others], model, place, advance)
             coefficients = _solved(model, gram, targets[kept], rows, targets[others])
 
-        self._landmarks, self._model, self._coefficients = landmarks, model, coefficients
+        self._pivots, self._model, self._coefficients = pivots, model, coefficients
         self.classes_, self.validation_accuracy_ = classes, accuracy
         shares = {
             view: x / sum(model.weights) for view, x in zip(VIEWS, model.weights, strict=True)
@@ -149,7 +151,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Any:
-        """Each sequence's label."""
+        """The (n,) labels."""
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -174,13 +176,13 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Any:
         check_is_fitted(self)
-        landmarks = self._landmarks
-        sequences = _checked(X, landmarks.camera.layout, landmarks.coordinates)
+        pivots = self._pivots
+        sequences = _checked(X, pivots.camera.layout, pivots.coordinates)
         with (
             self._placement(X) as place,
             progress_bar(self.progress, len(sequences), "item") as bar,
         ):
-            blocks = landmarks.kernel_rows(sequences, self._model, place, bar)
+            blocks = pivots.kernel_rows(sequences, self._model, place, bar)
             return np.concatenate([rows @ self._coefficients for _, rows in blocks])
 
     def __sklearn_tags__(self) -> Any:
@@ -208,7 +210,7 @@ def _checked(X: Any, layout: Layout, coordinates: int | None = None) -> list[Any
 
 
 def _solved(model: Model, gram: Any, targets: Any, blocks: Iterator[Any], more: Any) -> Any:
-    """The landmarks' coefficients, fitted to their `targets` and to those of `more` sequences."""
+    """The pivots' coefficients, fitted to their `targets` and to those of `more` sequences."""
     regular, ridge = model.regularized(gram)
     if not len(more):
         return np.linalg.solve(regular, targets)

@@ -51,9 +51,11 @@ def _by_value(item: Any) -> Any:
     return to_host(item)[()]
 
 
-def spread_over_classes(labels: Any, seed: Any) -> Any:
+def spread_over_classes(labels: Any, random_state: Any) -> Any:
     """A random order of the items that takes one of each class in turn."""
-    order = np.random.default_rng(seed).permutation(len(labels))
+    legacy = isinstance(random_state, np.random.RandomState)
+    generator = random_state if legacy else np.random.default_rng(random_state)
+    order = generator.permutation(len(labels))
     order = order[np.argsort(labels[order], kind="stable")]
     turn = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
     return order[np.argsort(turn, kind="stable")]

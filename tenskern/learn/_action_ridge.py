@@ -8,6 +8,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
+from tenskern.learn._stored import record
+
 WEIGHTS = (2, 1, 1)
 _MIXES = [(6, 1, 1), (2, 4, 1), (2, 1, 3), (1, 8, 1)]
 _WIDTH = 0.25
@@ -27,6 +29,7 @@ class Distances:
         return Distances(self.views[:, :, rows, index], self.duration[rows, index])
 
 
+@record("action-model")
 @dataclass(frozen=True)
 class Model:
     """All that is tuned."""

@@ -1,6 +1,6 @@
 """What `ActionClassifier` sees of a raw sequence: three descriptors, and their mirror images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._windows import host_features
 from tenskern.epn import pool
 from tenskern.learn._base import Place, to_host
+from tenskern.learn._stored import record
 from tenskern.skeleton import Layout, preprocess, resample, split_bodies
-from tenskern.skeleton._names import words_of
+from tenskern.skeleton._names import joint_keys
 from tenskern.skeleton._tree import Tree
+from tenskern.skeleton._turns import depth_axis, turned
 
 VIEWS = ("bones", "paths", "coordination")
 
@@ -48,24 +50,36 @@ class Bodies:
         return np.unique(self.owners, return_index=True)[1]
 
 
+@record("action-camera")
 @dataclass(frozen=True)
 class Camera:
     """Which way the training bodies face: their `usual` heading, and whether that varies much."""
 
     layout: Layout
     depth: int
+    partners: tuple[int, ...]  # `layout.mirrored`, as the names were read when fitting
+    lefts: tuple[int, ...]  # the joints that, with their partners, give the heading
     usual: float = 0.0
     scattered: bool = False
     sideways: bool = False  # whether the axis taken for the vertical is probably another
 
     @classmethod
+    def of(cls, layout: Layout, vertical: int) -> "Camera":
+        """One that has seen no body yet."""
+        shoulders = [i for i, x in enumerate(joint_keys(layout.names)) if {"left", "shoulder"} <= x]
+        lefts = () if layout.hips is None else tuple(sorted({layout.hips[0], *shoulders}))
+        return cls(layout, depth_axis(vertical), layout.mirrored, lefts)
+
+    @classmethod
     def fitted(cls, bodies: Bodies, layout: Layout, vertical: int) -> "Camera":
-        camera, poses = cls(layout, 3 - vertical), bodies.poses[bodies.main]
+        camera, poses = cls.of(layout, vertical), bodies.poses[bodies.main]
         headings = camera.headings(poses)
         usual = np.angle(np.exp(1j * headings).sum())
         scattered = np.median(abs(_wrapped(headings - usual))) > _SCATTERED
         sideways = np.mean(_unit(camera._across(poses))[:, vertical] ** 2) > _SIDEWAYS
-        return cls(layout, camera.depth, float(usual), bool(scattered), bool(sideways))
+        return replace(
+            camera, usual=float(usual), scattered=bool(scattered), sideways=bool(sideways)
+        )
 
     def headings(self, poses: Any) -> Any:
         """The angle from x of each body's mean left-to-right line; 0 if there is none."""
@@ -73,31 +87,19 @@ class Camera:
         return np.arctan2(across[:, self.depth], across[:, 0])
 
     def _across(self, poses: Any) -> Any:
-        layout = self.layout
-        if layout.hips is None or poses.shape[3] < 3:
+        if not self.lefts or poses.shape[3] < 3:
             return np.zeros((len(poses), 3))
-        named = [
-            i for i, name in enumerate(layout.names) if {"left", "shoulder"} <= {*words_of(name)}
-        ]
-        lefts = sorted({layout.hips[0], *named})
-        rights = np.take(layout.mirrored, lefts)
+        lefts, rights = list(self.lefts), np.take(self.partners, self.lefts)
         return (poses[:, :, rights] - poses[:, :, lefts]).sum(axis=(1, 2))
 
     def facing(self, poses: Any) -> tuple[Any, Any]:
         """The bodies turned to face the front: all but small turns undone, and all undone."""
-        turns = _wrapped(self.headings(poses) - self.usual)
-        kept = 0 if self.scattered else turns * np.exp(-((turns / _FRONTAL) ** 4))
-        return self._turned(poses, self.usual + turns - kept), self._turned(
-            poses, self.usual + turns
-        )
-
-    def _turned(self, poses: Any, angles: Any) -> Any:
         if poses.shape[3] < 3:
-            return poses
-        flat = (poses[..., 0] + 1j * poses[..., self.depth]) * np.exp(-1j * angles)[:, None, None]
-        turned = poses.copy()
-        turned[..., 0], turned[..., self.depth] = flat.real, flat.imag
-        return turned
+            return poses, poses
+        turns = _wrapped(self.headings(poses) - self.usual)[:, None, None]
+        kept = 0 if self.scattered else turns * np.exp(-((turns / _FRONTAL) ** 4))
+        whole = self.usual + turns
+        return turned(poses, whole - kept, self.depth), turned(poses, whole, self.depth)
 
 
 def describe(bodies: Bodies, camera: Camera, place: Place) -> list[Any]:
@@ -134,9 +136,9 @@ def describe(bodies: Bodies, camera: Camera, place: Place) -> list[Any]:
     return [_unit(np.add.reduceat(x * shares[:, None], bodies.main)) for x in rows]
 
 
-def mirrors(layout: Layout, coordinates: int) -> list[tuple[Any, Any]]:
+def mirrors(mirrored: tuple[int, ...], coordinates: int) -> list[tuple[Any, Any]]:
     """For each view, (index, sign) such that ``sign * row[index]`` describes the mirror image."""
-    partners, flips = np.array(layout.mirrored), np.r_[-1, np.ones(coordinates - 1)]
+    partners, flips = np.array(mirrored), np.r_[-1, np.ones(coordinates - 1)]
     pivots = np.arange(2 * coordinates * _SPACE.count).reshape(2, coordinates, -1)
     pivots[:, 0] = pivots[:, 0, ::-1]
     swapped = (partners[:, None] * coordinates + np.arange(coordinates)).reshape(-1)

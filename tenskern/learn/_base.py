@@ -1,5 +1,7 @@
 """What every estimator shares: its ``backend=`` and ``device=``."""
 
+import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,20 +10,23 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import tensorly as tl
-from sklearn.base import BaseEstimator
 from tensorly.cp_tensor import CPTensor
 
 from tenskern.backend._call import library_of, survey
 from tenskern.backend._collection import listed
 from tenskern.backend._devices import to_numpy
-from tenskern.backend._ops import BACKENDS, Device, ops, using_backend
+from tenskern.backend._ops import BACKENDS, Device, ops, primitives, using_backend
 from tenskern.backend._options import choice
 from tenskern.grassmann import ModeSubspaces
+from tenskern.learn._stored import State, StoredEstimator
 
 Place: TypeAlias = Callable[[Any], Any]
 
+FLOATS = (np.float64, np.float32)
+_BETWEEN = ("tenskern", "sklearn", "joblib")
 
-class BackendEstimator(BaseEstimator):  # type: ignore[misc]
+
+class BackendEstimator(StoredEstimator):
     """An estimator whose ``__init__`` stores `backend` and `device`, both None by default.
 
     Its methods call the operators inside `_placement`, and keep only what `to_host` returns,
@@ -33,6 +38,19 @@ class BackendEstimator(BaseEstimator):  # type: ignore[misc]
 
     backend: str | None
     device: str | None
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        if isinstance(self.backend, str) and self.backend in BACKENDS:
+            try:
+                primitives(self.backend).find_device(self.device)
+            except (ImportError, ValueError) as error:
+                warn(
+                    f"this {type(self).__name__} was saved with backend={self.backend!r} and "
+                    f"device={self.device!r}, which are not available here ({error}); both are "
+                    "now None, so it computes on the active backend"
+                )
+                self.backend = self.device = None
 
     @contextmanager
     def _placement(self, X: Any = None) -> Iterator[Place]:
@@ -51,10 +69,21 @@ class BackendEstimator(BaseEstimator):  # type: ignore[misc]
                     f"X is a {BACKENDS[library]} array but the backend is {backend!r}; pass "
                     f'backend="{library}", or call tl.set_backend("{library}") first'
                 )
-            unset = self.device is None and own is not None
-            device = ops.device(own) if unset else ops.find_device(self.device)
+            try:
+                unset = self.device is None and own is not None
+                device = ops.device(own) if unset else ops.find_device(self.device)
+            except ValueError as error:
+                raise ValueError(f"{error}; or call set_params(device=None)") from None
             with ops.scope(device):
                 yield partial(_moved, device=device)
+
+
+def warn(message: str) -> None:
+    """Warn at the caller's line, however many of this library's and scikit-learn's lie between."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def to_host(x: Any) -> Any:

@@ -1,36 +1,28 @@
 """The skeleton descriptors as transformers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
-from sklearn.decomposition import PCA
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern.backend._call import survey
-from tenskern.backend._collection import Collection, listed
-from tenskern.backend._ops import using_backend
-from tenskern.backend._options import whole
-from tenskern.descriptors import dck, dck_plus, sck, sck_plus
+from tenskern.backend._collection import listed
+from tenskern.descriptors import dck, dck_plus, sck
 from tenskern.descriptors._dck_plus import WINDOW_LENGTH
-from tenskern.descriptors._modalities import JOINTS
 from tenskern.descriptors._pivots import COORDINATES, TIME
-from tenskern.descriptors._sck_plus import WINDOW_LENGTHS
-from tenskern.learn._action_fusion import DescriptorScaler, make_fusion
 from tenskern.learn._base import BackendEstimator, to_host
-from tenskern.skeleton import Layout, preprocess, split_bodies
+from tenskern.skeleton import Layout, preprocess
 from tenskern.skeleton._limbs import limb_joints
-from tenskern.skeleton._raw import check_layout, occupied
+from tenskern.skeleton._raw import check_layout
 
-__all__ = ["DCK", "SCK", "DCKPlus", "DescriptorScaler", "SCKPlus", "make_fusion"]
-
-_NOT_PASSED_ON = ("layout", "align", "vertical", "n_components", "backend", "device")
+_NOT_PASSED_ON = ("layout", "align", "vertical", "n_components", "progress", "backend", "device")
 
 
 @dataclass(eq=False, repr=False)
-class _Descriptor(TransformerMixin, BackendEstimator):  # type: ignore[misc]
+class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEstimator):  # type: ignore[misc]
     layout: Layout | None = None
     _: KW_ONLY
     align: str | None = None
@@ -48,13 +40,38 @@ class _Descriptor(TransformerMixin, BackendEstimator):  # type: ignore[misc]
     _steps: ClassVar[dict[str, Any]] = {}
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Nothing is learnt."""
+        """Check the options on the first item of `X`, and note the descriptors' size."""
+        self._learn(X)
+        items = listed(X)
+        first = items[:1] if isinstance(items, list | tuple) or np.ndim(items) else items
+        self._n_features_out = self._described(first, False).shape[1]
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, and the descriptors of the same items."""
+        self._learn(X)
+        rows = self._described(X, self.progress)
+        self._n_features_out = rows.shape[1]
+        return rows
 
     def transform(self, X: Any) -> Any:
         """The (n, size) descriptors of a list of sequences, or of one array of them."""
+        check_is_fitted(self)
+        return self._described(X, self.progress)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The (size,) names, such as "sck0". Their number depends on `X`, so this needs `fit`."""
+        if not hasattr(self, "_n_features_out"):
+            raise NotFittedError(f"{type(self).__name__} learns its size in fit; call that first")
+        return super().get_feature_names_out(input_features)
+
+    def _learn(self, X: Any) -> None:
+        """Most descriptors have nothing to learn."""
+
+    def _described(self, X: Any, progress: bool) -> Any:
         with self._placement(X) as place:
-            return to_host(type(self)._operator(place(self._prepared(X)), **self._options()))
+            sequences = place(self._prepared(X))
+            return to_host(type(self)._operator(sequences, progress=progress, **self._options()))
 
     def _prepared(self, sequences: Any) -> Any:
         if self.layout is None:
@@ -78,7 +95,7 @@ class _Descriptor(TransformerMixin, BackendEstimator):  # type: ignore[misc]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Pooled(_Descriptor):
+class Pooled(_Descriptor):
     gamma: float = 0.36
     bandwidth: float = 0.6
     order: int = 3
@@ -87,7 +104,7 @@ class _Pooled(_Descriptor):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SCK(_Pooled):
+class SCK(Pooled):
     """`tenskern.descriptors.sck` as a transformer, with the same options. It needs no fitting.
 
     Parameters
@@ -112,124 +129,6 @@ class SCK(_Pooled):
     time_weight: float = 0.5
 
     _operator = sck
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class SCKPlus(_Pooled):
-    """`tenskern.descriptors.sck_plus` as a transformer, with the same options.
-
-    An item of `X` is a sequence of joints, a (frames, classes) array of scores, or a dict of
-    modalities, such as ``{"joints": ..., "rgb": ..., "flow": ...}``.
-
-    Parameters
-    ----------
-    layout, align, vertical
-        As for `SCK`. Frames that show no body lose their scores too.
-    n_components
-        Reduce each stream of scores, once rectified, to so many principal components. They are
-        all that `fit` learns.
-
-    Attributes
-    ----------
-    reducers_
-        Each stream's fitted ``PCA``.
-
-    Examples
-    --------
-    >>> rng = np.random.default_rng(0)
-    >>> clips = [{"rgb": rng.random((n, 60)), "flow": rng.random((n, 60))} for n in (9, 7)]
-    >>> SCKPlus(n_components=4).fit_transform(clips).shape
-    (2, 1771)
-    """
-
-    window_lengths: Sequence[int] | int = WINDOW_LENGTHS
-    stride: int = 1
-    n_time_pivots: Sequence[int] | int = (5, 5, 3)
-    time_bandwidth: Sequence[float] | float = 0.5
-    time_weight: Sequence[float] | float = 0.5
-    modality_weights: Mapping[str, float] | None = None
-    rectify: bool = True
-    n_components: int | None = None
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the scores' principal components, if `n_components` is set."""
-        self.reducers_: dict[str, Any] = {}
-        if self.n_components is not None:
-            count = whole("n_components", self.n_components)
-            if not (streams := self._modalities(X)[1]):
-                raise ValueError("n_components reduces scores, but X has none; leave it out")
-            for key, stream in streams.items():
-                frames = self._frames(key, stream)
-                if count > min(frames.shape):
-                    raise ValueError(
-                        f"n_components={count} is too many for {len(frames)} frames of "
-                        f"{frames.shape[1]} scores in {key!r}; pass at most {min(frames.shape)}"
-                    )
-                self.reducers_[key] = PCA(count, svd_solver="covariance_eigh").fit(frames)
-        return self
-
-    def transform(self, X: Any) -> Any:
-        """The (n, size) descriptors."""
-        check_is_fitted(self)
-        options, (poses, streams) = self._options(), self._modalities(X)
-        first = next(iter(streams.values())) if poses is None else poses
-        with self._placement(first) as place:
-            if self.n_components is not None:
-                options["rectify"], streams = False, self._reduced(streams)
-            streams = {key: place(stream) for key, stream in streams.items()}
-            return to_host(sck_plus(place(poses), scores=streams, **options))
-
-    def _modalities(self, X: Any) -> tuple[Any, dict[str, Any]]:
-        """The prepared joints, or None, and the streams of scores in the order of their names."""
-        items = listed(X)
-        first: Any = items[0] if isinstance(items, list | tuple) and items else None
-        if isinstance(first, Mapping):
-            for i, item in enumerate(items):
-                if not (isinstance(item, Mapping) and item and item.keys() == first.keys()):
-                    raise ValueError(f"X[{i}] must be a dict of the modalities {sorted(first)}")
-            streams = {key: [item[key] for item in items] for key in sorted(first)}
-        elif self.layout is None and (np.ndim(first) == 2 or getattr(items, "ndim", 0) == 3):
-            streams = {"scores": items}
-        else:
-            streams = {JOINTS: items}
-        if (poses := streams.pop(JOINTS, None)) is None:
-            return None, streams
-        if self.layout is not None and streams:
-            tracks, owners = split_bodies(to_host(poses))
-            shown = [occupied(tracks[i]) for i in np.unique(owners, return_index=True)[1]]
-            streams = {key: _shown_frames(key, x, shown) for key, x in streams.items()}
-        return self._prepared(poses), streams
-
-    def _frames(self, key: str, stream: Any) -> Any:
-        """A stream's checked, rectified frames, end to end."""
-        name, stream = f"scores[{key!r}]", to_host(stream)
-        with using_backend("numpy"):
-            collection = Collection(name, stream, survey([(name, stream)]))
-            frames = collection.concatenated(slice(0, len(collection)))
-        return np.maximum(frames, 0) if self.rectify else frames
-
-    def _reduced(self, streams: dict[str, Any]) -> dict[str, Any]:
-        if streams.keys() != self.reducers_.keys():
-            raise ValueError(
-                f"X has the scores {list(streams)}, but fit saw {list(self.reducers_)}"
-            )
-        return {
-            key: np.split(
-                self.reducers_[key].transform(self._frames(key, stream)),
-                np.cumsum([len(item) for item in stream])[:-1],
-            )
-            for key, stream in streams.items()
-        }
-
-
-def _shown_frames(key: str, stream: Any, shown: list[Any]) -> list[Any]:
-    for i, (scores, mask) in enumerate(zip(stream, shown, strict=True)):
-        if len(scores) != len(mask):
-            raise ValueError(
-                f"X[{i}] has {len(scores)} frames of {key!r} but {len(mask)} of joints; resample "
-                "one to the other"
-            )
-    return [np.asarray(x)[mask] for x, mask in zip(to_host(stream), shown, strict=True)]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

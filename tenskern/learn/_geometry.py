@@ -15,6 +15,8 @@ from tenskern.grassmann._bases import check_bases
 from tenskern.kernels._nystrom import subset
 from tenskern.learn._base import to_host
 
+MEAN_METRICS = ("geodesic", "projection")
+
 
 def modes_of(items: Any) -> list[Array]:
     """One stack of bases for each mode."""
@@ -56,9 +58,12 @@ def distances(items: Any, others: Any, metric: str) -> Array:
     return np.sqrt(first**2 + sum(x**2 for x in rest)) if rest else first
 
 
-def mean_of(items: Any, members: Any, metric: str) -> list[Array]:
-    """For each mode, the mean of the placed items at the indices `members`, on the host."""
-    return [to_host(mean(bases, metric=metric)) for bases in modes_of(subset(items, members))]
+def mean_of(items: Any, members: Any, weights: Array, metric: str) -> list[Array]:
+    """For each mode, the weighted mean of the placed items at `members`, on the host."""
+    shares = weights[members] / weights[members].max()
+    shares = None if (shares == 1).all() else shares.tolist()  # Python's numbers promote nothing
+    modes = modes_of(subset(items, members))
+    return [to_host(mean(bases, weights=shares, metric=metric)) for bases in modes]
 
 
 def stack_means(items: Any, means: Sequence[list[Array]]) -> Any:

@@ -1,6 +1,5 @@
 """The estimators' door: scikit-learn's validation, widened to bases, tensors and ragged lists."""
 
-import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,16 +11,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from tenskern.backend._call import survey
+from tenskern.backend._collection import Collection
 from tenskern.backend._ops import Array, using_backend
 from tenskern.backend._schedule import working_numbers
 from tenskern.backend._values import check_finite
 from tenskern.datasets._image_sets import ImageSets
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels._mode_bases import gathered
-from tenskern.learn._base import BackendEstimator, to_host
-
-_FLOATS = (np.float64, np.float32)
-_BETWEEN = ("tenskern", "sklearn", "joblib")
+from tenskern.learn._base import FLOATS, BackendEstimator, to_host
 
 
 class ItemsEstimator(BackendEstimator):
@@ -65,9 +62,9 @@ class ItemsEstimator(BackendEstimator):
         if axes is None:
             return items
         if axes <= 2:
-            return validate_data(self, items, reset=reset, dtype=_FLOATS)
+            return validate_data(self, items, reset=reset, dtype=FLOATS)
         items = check_array(
-            items, dtype=(*_FLOATS, np.float16), allow_nd=True, ensure_all_finite=False
+            items, dtype=(*FLOATS, np.float16), allow_nd=True, ensure_all_finite=False
         )
         with using_backend("numpy"):
             check_finite("X", items)
@@ -90,6 +87,17 @@ class ItemsEstimator(BackendEstimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         return codes
 
+    def _encode_weighted(self, y: Any, sample_weight: Any, count: int) -> tuple[Array, ...]:
+        """The indices, codes and weights of the items that weigh; `classes_` has only theirs."""
+        codes, weights = self._encode(y, count), weights_of(sample_weight, count)
+        kept = np.flatnonzero(weights)
+        present, codes = np.unique(codes[kept], return_inverse=True)
+        self.classes_ = self.classes_[present]
+        if len(present) < 2:
+            weighed = "" if weights.all() else " with any sample_weight"
+            raise ValueError(f"y has only one class{weighed}; a classifier needs two or more")
+        return kept, codes, weights[kept]
+
 
 @contextmanager
 def gallery_allowed() -> Iterator[None]:
@@ -97,14 +105,6 @@ def gallery_allowed() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
         yield
-
-
-def warn(message: str) -> None:
-    """Warn at the caller's line, however many of this library's and scikit-learn's lie between."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def in_batches(function: Callable[[Any], Array], items: Any, cost: int) -> Array:
@@ -121,6 +121,23 @@ def at_most(name: str, value: int, count: int) -> int:
     if value > count:
         raise ValueError(f"{name} is {value}, but X has only n_samples={count}; lower {name}")
     return value
+
+
+def weights_of(sample_weight: Any, count: int) -> Array:
+    """`sample_weight` as `count` float64 weights; ones for None."""
+    if sample_weight is None:
+        return np.ones(count)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(count, sample_weight)
+    options = {"ensure_2d": False, "dtype": np.float64, "input_name": "sample_weight"}
+    weights = check_array(to_host(sample_weight), **options)
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X holds {count} items")
+    for i in np.flatnonzero(weights < 0)[:1]:
+        raise ValueError(f"sample_weight[{i}] is {weights[i]}; a weight cannot be negative")
+    if not weights.any():
+        raise ValueError("every sample_weight is zero; give some item a positive weight")
+    return weights
 
 
 def _shape(x: Any) -> tuple[int, ...]:
@@ -143,3 +160,21 @@ def stacked(name: str, x: Any) -> Any:
         return np.array(x)
     except ValueError:  # the items differ in shape
         return x
+
+
+def tensors_of(items: Any) -> Array:
+    """Validated items, if they are tensors of one shape."""
+    if isinstance(items, np.ndarray):
+        return items
+    if isinstance(items, list):
+        with using_backend("numpy"):
+            Collection("X", items, survey([("X", items)])).common_shape()  # names the odd one
+    raise TypeError(f"X must hold tensors of one shape, got {type(items).__name__}")
+
+
+def features_of(X: Any, count: int) -> Array:
+    """What `inverse_transform` was given, as (n, count)."""
+    features = check_array(to_host(X), dtype=FLOATS, allow_nd=True)
+    if features[0].size != count:
+        raise ValueError(f"X has shape {features.shape}, but transform gives {count} features")
+    return features.reshape(-1, count)

@@ -28,9 +28,9 @@ from tenskern.kernels._repair import (
     slack,
 )
 from tenskern.kernels._tensor import product_kernel, sum_kernel, sum_product_kernel
-from tenskern.learn._base import Place, to_host
+from tenskern.learn._base import Place, to_host, warn
 from tenskern.learn._geometry import checked_bases
-from tenskern.learn._items import ItemsEstimator, in_batches, warn
+from tenskern.learn._items import ItemsEstimator, in_batches
 
 _ON_MODES = {"sum-product": sum_product_kernel, "sum": sum_kernel, "product": product_kernel}
 _NAMED: dict[str, Any] = {
@@ -68,7 +68,7 @@ class KernelEstimator(ItemsEstimator):
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
     def _takes_rows(self) -> bool:
-        function = getattr(self.kernel, "func", self.kernel)
+        function = _parts(self.kernel)[0]
         return self._precomputed or (callable(function) and function not in _OWN)
 
     def _own_kernel(self) -> bool:
@@ -158,11 +158,14 @@ class KernelEstimator(ItemsEstimator):
         else:
             self.X_fit_ = subset(items, np.arange(len(items)) if chosen is None else chosen)
 
-    def _fit_gram(self, items: Any, place: Place, *, fallback: str | None = None) -> Array:
-        """The vetted Gram matrix of all the items, which are kept."""
+    def _fit_gram(
+        self, items: Any, place: Place, chosen: Any = None, *, fallback: str | None = None
+    ) -> Array:
+        """The vetted Gram matrix of the items, or of the `chosen` ones in order, which are kept."""
         items = self._bind(items, place)
-        self._keep(items)
-        return self._vetted(self._gram(items, place), fallback=fallback)
+        chosen = None if chosen is None or len(chosen) == len(items) else chosen
+        self._keep(items, chosen)
+        return self._vetted(self._gram(items, place, chosen), fallback=fallback)
 
     def _vetted(self, gram: Array, *, fallback: str | None = None) -> Array:
         """`gram`, repaired if that was asked for and is needed; otherwise a flaw is a warning.
@@ -227,7 +230,11 @@ def whitener(gram: Array) -> Array:
 
 
 def _parts(kernel: Any) -> tuple[Any, dict[str, Any]]:
-    return (kernel.func, kernel.keywords) if isinstance(kernel, partial) else (kernel, {})
+    """The function within any partials, and all its options."""
+    if not isinstance(kernel, partial):
+        return kernel, {}
+    function, options = _parts(kernel.func)
+    return function, options | kernel.keywords
 
 
 def _cp_factors(items: Any, options: dict[str, Any]) -> tuple[Call, list[list[Array]]]:

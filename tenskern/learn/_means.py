@@ -10,34 +10,44 @@ from sklearn.utils.validation import check_is_fitted
 
 from tenskern.backend._ops import Array
 from tenskern.backend._options import choice
-from tenskern.learn._geometry import checked_bases, distances, mean_of, stack_means
+from tenskern.kernels._nystrom import subset
+from tenskern.learn._geometry import MEAN_METRICS, checked_bases, distances, mean_of, stack_means
 from tenskern.learn._kernel import KernelEstimator
+from tenskern.learn._stored import record
 
 
+@record("feature-means")
 @dataclass(frozen=True, eq=False)
 class FeatureMeans:
-    """The means of groups of items in a kernel's feature space."""
+    """The weighted means of groups of items in a kernel's feature space."""
 
-    weights: Any  # sparse (groups, items)
-    norms: Array  # squared
+    groups: Array  # each item's
+    shares: Array  # each item's, of its group's mean
+    norms: Array  # the means', squared
 
     @classmethod
-    def of(cls, gram: Array, labels: Array, groups: int) -> tuple["FeatureMeans", Array]:
+    def of(cls, gram: Array, groups: Array, weights: Array) -> tuple["FeatureMeans", Array]:
         """The means, and the items' squared distances to them less their own k(x, x)."""
-        shares = (1 / np.bincount(labels, minlength=groups)[labels]).astype(gram.dtype)
-        everyone = np.arange(len(labels))
-        weights = sparse.csr_array((shares, (labels, everyone)), shape=(groups, len(labels)))
-        products = (weights @ gram).T
-        norms = np.bincount(labels, shares * products[everyone, labels], groups)
-        return cls(weights, norms), norms - 2 * products
+        shares = (weights / np.bincount(groups, weights)[groups]).astype(gram.dtype)
+        products = _averaged(gram, groups, shares)
+        norms = np.bincount(groups, shares * products[np.arange(len(groups)), groups])
+        return cls(groups, shares, norms), norms - 2 * products
 
     def nearest(self, rows: Array) -> Array:
         """The nearest mean to each item whose kernel values these are."""
-        return (self.norms - 2 * (self.weights @ rows.T).T).argmin(axis=1)
+        return (self.norms - 2 * _averaged(rows.T, self.groups, self.shares)).argmin(axis=1)
+
+
+def _averaged(columns: Array, groups: Array, shares: Array) -> Array:
+    """(m, groups) kernel values of the means, from the (items, m) of their items."""
+    return (sparse.csr_array((shares, (groups, np.arange(len(groups))))) @ columns).T
 
 
 class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
     """The class whose mean is nearest: on the manifold, or in a kernel's feature space.
+
+    A class's mean M has the least ``sum_i w_i distance(M, X_i)^2`` over its items. With a kernel
+    it is ``sum_i w_i phi(X_i) / sum_i w_i``.
 
     Parameters
     ----------
@@ -72,23 +82,24 @@ class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
         self.metric, self.backend, self.device = metric, backend, device
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Find the means."""
-        choice("metric", self.metric, ("geodesic", "projection"))
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the classes' means, under the (n,) weights if given."""
+        choice("metric", self.metric, MEAN_METRICS)
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
-            codes, count = self._encode(y, len(items)), len(self.classes_)
+            kept, codes, weights = self._encode_weighted(y, sample_weight, len(items))
             if self._uses_kernel():
-                gram = self._fit_gram(items, place)
-                self.means_, self._means = None, FeatureMeans.of(gram, codes, count)[0]
+                gram = self._fit_gram(items, place, kept)
+                self.means_, self._means = None, FeatureMeans.of(gram, codes, weights)[0]
             else:
-                placed = place(checked_bases(items))
-                groups = [np.flatnonzero(codes == code) for code in range(count)]
-                self.means_ = stack_means(items, [mean_of(placed, g, self.metric) for g in groups])
+                placed = place(subset(checked_bases(items), kept))
+                groups = [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
+                means = [mean_of(placed, group, weights, self.metric) for group in groups]
+                self.means_ = stack_means(items, means)
         return self
 
     def predict(self, X: Any) -> Array:
-        """The labels."""
+        """The (n,) labels."""
         check_is_fitted(self)
         if self.means_ is None:
             return self.classes_[self._map_rows(X, self._means.nearest)]

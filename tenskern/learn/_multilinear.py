@@ -14,8 +14,7 @@ from tenskern.backend._options import number, whole
 from tenskern.backend._values import nonzero
 from tenskern.grassmann import subspace
 from tenskern.learn._base import to_host
-from tenskern.learn._items import ItemsEstimator
-from tenskern.learn._subspaces import features_of, tensors_of
+from tenskern.learn._items import ItemsEstimator, features_of, tensors_of
 
 
 class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstimator):  # type: ignore[misc]

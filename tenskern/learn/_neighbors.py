@@ -102,14 +102,14 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
         return np.array(pairs["f0"]), np.array(pairs["f1"])
 
     def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the neighbours."""
+        """(n, classes): each class's share of the neighbours."""
         indices = self.kneighbors(X)[1]
         votes = np.zeros((len(indices), len(self.classes_)))
         np.add.at(votes, (np.arange(len(indices))[:, None], self._codes[indices]), 1)
         return votes / indices.shape[1]
 
     def predict(self, X: Any) -> Array:
-        """The labels."""
+        """The (n,) labels."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
 

@@ -134,7 +134,7 @@ class SparseCodingClassifier(ClassifierMixin, _Coder):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        """The labels."""
+        """The (n,) labels."""
 
         def strongest(rows: Array) -> Array:
             codes = self._encode_rows(rows)

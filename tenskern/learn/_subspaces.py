@@ -1,23 +1,20 @@
-"""Transformers from data to subspaces, and from subspaces to tangent vectors."""
+"""Transformers from data to subspaces."""
 
 import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import TransformerMixin
 
 from tenskern.backend._call import survey
 from tenskern.backend._collection import Collection
 from tenskern.backend._ops import Array, using_backend
-from tenskern.backend._options import choice, whole
+from tenskern.backend._options import whole
 from tenskern.backend._schedule import Part, working_numbers
 from tenskern.backend._values import nonzero
-from tenskern.grassmann import ModeSubspaces, exp, log, mode_subspaces, subspace
+from tenskern.grassmann import ModeSubspaces, mode_subspaces, subspace
 from tenskern.learn._base import to_host
-from tenskern.learn._geometry import checked_bases, like, mean_of, modes_of
-from tenskern.learn._items import ItemsEstimator
+from tenskern.learn._items import ItemsEstimator, tensors_of
 
 
 class _Stateless(TransformerMixin, ItemsEstimator):  # type: ignore[misc]
@@ -153,86 +150,3 @@ class TensorSubspaces(_Stateless):
                 raise ValueError(f"X has shape {x.shape}; pass a single matrix as X[None]")
             options = {"order": x.ndim - 1, "deficient": self.deficient}
             return to_host(mode_subspaces(place(x), self.rank, **options))
-
-
-class TangentSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstimator):  # type: ignore[misc]
-    """Subspaces as the flat vectors ``log(reference, X)``, for any Euclidean learner.
-
-    A vector's length is its subspace's geodesic distance from the reference, the training mean.
-    `X` is (n, d, p) bases, or `ModeSubspaces`, whose modes' vectors are set end to end.
-
-    Parameters
-    ----------
-    metric
-        Of the mean: "geodesic" (Karcher's) or "projection".
-    backend, device
-        Where to compute; by default on the active backend.
-
-    Attributes
-    ----------
-    reference_ : (d, p), or the `ModeSubspaces` of one tensor
-
-    Examples
-    --------
-    >>> lines = [[[1], [0]], [[0.6], [0.8]]]
-    >>> np.linalg.norm(TangentSpace().fit_transform(lines), axis=1).round(3)
-    array([0.464, 0.464])
-    """
-
-    def __init__(
-        self, *, metric: str = "geodesic", backend: str | None = None, device: str | None = None
-    ) -> None:
-        self.metric, self.backend, self.device = metric, backend, device
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the reference."""
-        choice("metric", self.metric, ("geodesic", "projection"))
-        with self._placement(X) as place:
-            items = checked_bases(self._validate(X, reset=True))
-            means = mean_of(place(items), np.arange(len(items)), self.metric)
-        self.reference_, self._n_features_out = like(items, means), sum(x.size for x in means)
-        return self
-
-    def transform(self, X: Any) -> Array:
-        """The (n, d p) tangent vectors."""
-        check_is_fitted(self)
-        references = modes_of(self.reference_)
-        fitted = ModeSubspaces([x[None] for x in references])
-        with self._placement(X) as place:
-            modes = modes_of(checked_bases(self._validate(X, reset=False), fitted))
-            tangents = [
-                to_host(log(place(reference), place(x))).reshape(len(x), -1)
-                for reference, x in zip(references, modes, strict=True)
-            ]
-        return np.concatenate(tangents, axis=1, dtype=modes[0].dtype)
-
-    def inverse_transform(self, X: Any) -> Any:
-        """The subspaces that tangent vectors lead to."""
-        check_is_fitted(self)
-        references = modes_of(self.reference_)
-        with self._placement(X) as place:
-            vectors = features_of(X, self._n_features_out)
-            pieces = np.split(vectors, np.cumsum([x.size for x in references[:-1]], dtype=int), 1)
-            modes = [
-                to_host(exp(place(reference), place(piece.reshape(-1, *reference.shape))))
-                for reference, piece in zip(references, pieces, strict=True)
-            ]
-        return like(self.reference_, modes)
-
-
-def tensors_of(items: Any) -> Array:
-    """Validated items, if they are tensors of one shape."""
-    if isinstance(items, np.ndarray):
-        return items
-    if isinstance(items, list):
-        with using_backend("numpy"):
-            Collection("X", items, survey([("X", items)])).common_shape()  # names the odd one
-    raise TypeError(f"X must hold tensors of one shape, got {type(items).__name__}")
-
-
-def features_of(X: Any, count: int) -> Array:
-    """What `inverse_transform` was given, as (n, count)."""
-    features = check_array(to_host(X), dtype=(np.float64, np.float32), allow_nd=True)
-    if features[0].size != count:
-        raise ValueError(f"X has shape {features.shape}, but transform gives {count} features")
-    return features.reshape(-1, count)

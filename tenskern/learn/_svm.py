@@ -1,5 +1,6 @@
 """The support vector machine."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,8 @@ from tenskern.learn._kernel import KernelEstimator
 class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
     """scikit-learn's `SVC` on subspaces or tensors.
 
-    With this library's kernels, it keeps and compares only the support vectors.
+    Each pair of classes has a duel, decided by the sign of ``sum_i a_i k(x, x_i) + b`` over their
+    support vectors. With this library's kernels, it keeps and compares only those.
 
     Parameters
     ----------
@@ -26,8 +28,12 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
     Attributes
     ----------
     classes_
-    support_
-        The indices of the support vectors.
+    support_ : (vectors,)
+        The indices of the support vectors, class by class.
+    n_support_ : (classes,)
+    dual_coef_ : (classes - 1, vectors)
+    intercept_ : (pairs,)
+        As for `sklearn.svm.SVC`.
 
     Examples
     --------
@@ -52,37 +58,63 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         self.C, self.class_weight, self.tol = C, class_weight, tol
         self.backend, self.device = backend, device
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Solve the machine, one class against one."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the machine. An item's weight, of the (n,) given, multiplies its `C`."""
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
-            codes = self._encode(y, len(items))
-            gram = self._fit_gram(items, place)
+            kept, codes, weights = self._encode_weighted(y, sample_weight, len(items))
+            gram = self._fit_gram(items, place, kept)
         solver = SVC(kernel="precomputed", C=self.C, class_weight=self.class_weight, tol=self.tol)
         with gallery_allowed():
-            self.solver_ = solver.fit(gram, self.classes_[codes])
-        self.support_ = solver.support_
+            solver.fit(gram, self.classes_[codes], sample_weight=weights)
+        self.support_, self.n_support_ = kept[solver.support_], solver.n_support_
+        self.dual_coef_, self.intercept_ = solver.dual_coef_, solver.intercept_
+        self._support_columns = solver.support_
         if self._correction is None and self._own_kernel():
-            self._keep(self.X_fit_, np.sort(self.support_))
+            self._keep(self.X_fit_, solver.support_)
+            self._support_columns = np.arange(self._width)
         return self
 
     def predict(self, X: Any) -> Array:
-        """The labels."""
-        return self._solve(X, "predict")
+        """The (n,) labels: the class that wins most duels; of tied ones, the first."""
+        winners = self._map_duels(X, lambda duels: self._votes(duels > 0).argmax(axis=1))
+        return self.classes_[winners]
 
     def decision_function(self, X: Any) -> Array:
-        """A score for each class, or one in all for two classes."""
-        return self._solve(X, "decision_function")
+        """(n, classes) scores: the duels won, plus under 1/3 for their margins, as in `SVC`.
 
-    def _solve(self, X: Any, method: str) -> Array:
-        def compute(rows: Array) -> Array:
-            if rows.shape[1] == self.solver_.shape_fit_[0]:
-                return getattr(self.solver_, method)(rows)
-            return in_batches(widened, rows, self.solver_.shape_fit_[0])
+        Of two classes it is (n,), and positive for ``classes_[1]``.
+        """
 
-        def widened(rows: Array) -> Array:
-            full = np.zeros((len(rows), self.solver_.shape_fit_[0]))
-            full[:, np.sort(self.support_)] = rows
-            return getattr(self.solver_, method)(full)
+        def scores(duels: Array) -> Array:
+            if len(self.classes_) == 2:
+                return -duels[:, 0]
+            margins = self._tally(duels, -duels)
+            return self._votes(duels >= 0) + margins / (3 * (np.abs(margins) + 1))
 
-        return self._map_rows(X, compute)
+        return self._map_duels(X, scores)
+
+    def _map_duels(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        """`function` of the (n, pairs) margins by which each class beats each later one."""
+
+        def duels(rows: Array) -> Array:
+            stops, count = np.cumsum(self.n_support_)[:-1], len(self.classes_)
+            values = np.split(rows[:, self._support_columns], stops, axis=1)
+            coefficients = np.split(self.dual_coef_, stops, axis=1)
+            sums = np.stack([k @ a.T for k, a in zip(values, coefficients, strict=True)], axis=1)
+            first, second = np.triu_indices(count, 1)
+            margins = sums[:, first, second - 1] + sums[:, second, first] + self.intercept_
+            return function(-margins if count == 2 else margins)  # SVC flips a lone duel's sign
+
+        return self._map_rows(X, lambda rows: in_batches(duels, rows, 4 * len(self.classes_) ** 2))
+
+    def _votes(self, wins: Array) -> Array:
+        return self._tally(wins, ~wins)
+
+    def _tally(self, to_first: Array, to_second: Array) -> Array:
+        """(n, classes) sums of what each of the (n, pairs) duels gives its two classes."""
+        count = len(self.classes_)
+        first, second = np.triu_indices(count, 1)
+        table = np.zeros((len(to_first), count, count))
+        table[:, first, second], table[:, second, first] = to_first, to_second
+        return table.sum(axis=2)

@@ -32,3 +32,5 @@ __all__ = [
     "split_bodies",
     "temporal_blocks",
 ]
+
+Layout.__module__ = __name__  # a pickle names a class by its module, and this one will never move

@@ -149,11 +149,13 @@ def test_either_hand_will_do_unless_the_labels_tell_them_apart(train, test):
 
 @pytest.mark.parametrize("coordinates", [2, 3])
 def test_mirroring_permutes_the_descriptors(train, coordinates):
-    X, camera = [x[..., :coordinates] for x in train[0][:2]], Camera(UPPER, 2)
+    X, camera = [x[..., :coordinates] for x in train[0][:2]], Camera.of(UPPER, 1)
     views, images = (
         describe(Bodies.of(x, UPPER), camera, lambda x: x) for x in (X, mirror(X, UPPER))
     )
-    for view, image, (index, sign) in zip(views, images, mirrors(UPPER, coordinates), strict=True):
+    for view, image, (index, sign) in zip(
+        views, images, mirrors(UPPER.mirrored, coordinates), strict=True
+    ):
         assert relative(sign * view[:, index], image) < 1e-4 < relative(view, image)
 
 
@@ -175,7 +177,7 @@ def test_validation_leaves_out_whole_groups(train, rng):
     assert np.isnan(ActionClassifier(UPPER).fit(X[:2], ["a", "b"]).validation_accuracy_)
 
 
-def test_sequences_beyond_the_landmarks_still_train(train, test):
+def test_sequences_beyond_the_pivots_still_train(train, test):
     X, y, groups = train
     few = ActionClassifier(UPPER, max_pivots=8).fit(X, y, groups)
     assert few.score(*test) == 1

@@ -49,6 +49,17 @@ def test_gives_the_functions_values_on_any_backend(be, rng, transformer, functio
     assert relative(transformer(gamma=0.7, **SMALL).transform(be.arrays(X)), actual) < 1e-8
 
 
+@PAIRS
+def test_features_are_named_once_their_number_is_known(data, transformer, function):
+    model, X = transformer(data.layout, **SMALL), data.sequences[:2]
+    with pytest.raises(NotFittedError, match="learns its size in fit"):
+        model.get_feature_names_out()
+    names = [f"{transformer.__name__.lower()}{i}" for i in range(model.transform(X).shape[1])]
+    assert clone(model).fit(X).get_feature_names_out().tolist() == names
+    fusion = make_fusion(model)
+    assert fusion.fit_transform(X).shape[1] == len(set(fusion.get_feature_names_out()))
+
+
 def test_a_layout_prepares_raw_sequences(data):
     raw, layout = data.sequences[:2], data.layout
     posed = preprocess(raw, layout, align="frame")
@@ -108,6 +119,8 @@ def test_scores_are_reduced_by_the_training_sets_components(rng):
     expected = sck_plus(scores=reduced, rectify=False, gamma=1, **SMALL)
     actual = model.fit(train).transform(test)
     assert_allclose(actual @ actual.T, expected @ expected.T)
+    with pytest.raises(ValueError, match=r"frames of shape \(1,\) in 'scores', but fit saw \(6,"):
+        model.transform([x[:, :1] for x in test])
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ that take only bases or sets meet them in subclasses that turn each validated ro
 
 import numpy as np
 import pytest
+from sklearn.base import is_clusterer
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_clustering, check_estimator
 
 from tenskern import learn
 from tenskern.learn._items import ItemsEstimator
@@ -63,7 +64,7 @@ def gaussian(X, Y):
 MACHINES = [
     (learn.Nystroem, {"n_components": 5, "centre": True}),
     (learn.KernelPCA, {"n_components": 2}),
-    (learn.KernelSVC, {}),
+    (learn.KernelSVC, {"tol": 1e-12}),
     (learn.GGDA, {}),
     (learn.KernelKMeans, {"n_clusters": 2, "n_init": 2}),
     (learn.KernelLSH, {}),
@@ -76,6 +77,7 @@ CHECKED = [
     *(cls(kernel=k, **options) for cls, options in MACHINES for k in (gaussian, "precomputed")),
     learn.Nystroem(gaussian, 5, pivots="soft-kmeans"),
     learn.MultilinearPCA(1),
+    *(learn.OutOfCoreRidgeClassifier(kernel=k) for k in ("linear", "precomputed")),
     TangentsOfRows(),
     MeansOfRows(),
     NeighborsOfRows(),
@@ -94,12 +96,22 @@ def label(estimator):
 @pytest.mark.filterwarnings("ignore:n_components is", "ignore:.* needs a definite")
 @pytest.mark.parametrize("estimator", CHECKED, ids=label)
 def test_passes_the_checks(estimator):
-    results = check_estimator(estimator, on_skip=None, on_fail=None)
-    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    if label(estimator) == "KernelKMeans-precomputed":  # this check ignores the pairwise tag
-        assert "square Gram matrix" in str(failed.pop("check_clustering"))
-    assert not failed
+    excused = {}
+    if is_clusterer(estimator):  # as for scikit-learn's KMeans; test_weights.py compares centres
+        excused["check_sample_weight_equivalence_on_dense_data"] = "the starts are random"
+    if label(estimator) == "KernelKMeans-precomputed":  # run below, on a Gram matrix
+        excused["check_clustering"] = "it ignores the pairwise tag, and passes plain rows"
+    results = check_estimator(estimator, expected_failed_checks=excused, on_skip=None, on_fail=None)
+    assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert sum(r["status"] == "passed" for r in results) >= 40
+
+
+def test_precomputed_clusters_pass_the_clustering_check():
+    class OnTheirGram(learn.KernelKMeans):
+        def fit(self, X, y=None):
+            return super().fit(gaussian(X, X))
+
+    check_clustering("KernelKMeans", OnTheirGram(kernel="precomputed"))
 
 
 def test_every_estimator_is_checked():

@@ -31,6 +31,17 @@ def test_the_svm_is_a_linear_one_on_projectors_and_keeps_only_its_support():
     assert len(fitted.X_fit_) == len(expected.support_) < 60
 
 
+@pytest.mark.parametrize("classes", [2, 3, 7])
+@pytest.mark.parametrize("kernel", ["projection", "precomputed"])
+def test_the_svm_votes_as_libsvm_does(classes, kernel):
+    labels, options = np.arange(30) % classes, {"C": 5, "tol": 1e-9}  # noise, so that votes tie
+    train, test = (F @ F.T, G @ F.T) if kernel == "precomputed" else (TRAIN, TEST)
+    fitted = learn.KernelSVC(kernel, **options).fit(train, labels)
+    expected = SVC(kernel="linear", **options).fit(F, labels)
+    assert_array_equal(fitted.predict(test), expected.predict(G))
+    assert_allclose(fitted.decision_function(test), expected.decision_function(G), atol=1e-5)
+
+
 def test_ggda_solves_its_eigenproblem():
     K, far = F @ F.T, cdist(F, F)
     within, between = np.zeros((2, 30, 30))

@@ -5,20 +5,22 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.pipeline import FeatureUnion, Pipeline, make_union
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tenskern.backend._options import number
+from tenskern.learn._base import FLOATS
+from tenskern.learn._items import weights_of
+from tenskern.learn._stored import StoredEstimator
 
-_FLOATS = [np.float64, np.float32]
 
-
-class DescriptorScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class DescriptorScaler(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):  # type: ignore[misc]
     """Give rows unit norm, then centre them and scale them to unit mean square norm.
 
-    Descriptors of all kinds then suit one SVM constant (C = 100), and weigh alike when joined.
+    A row x becomes ``(x / |x| - mean_) / scale_``. Descriptors of all kinds then suit one SVM
+    constant (C = 100), and weigh alike when joined.
 
     Attributes
     ----------
@@ -32,19 +34,24 @@ class DescriptorScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
            [-1.,  0.]])
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Measure the mean and the spread of (n, size) descriptors."""
-        rows = normalize(validate_data(self, X, dtype=_FLOATS))
-        self.mean_ = rows.mean(axis=0)
-        rows -= self.mean_
-        spread = float(np.linalg.norm(rows)) / math.sqrt(len(rows))
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Measure the mean and the spread of (n, size) descriptors, under any (n,) weights."""
+        rows = normalize(validate_data(self, X, dtype=FLOATS))
+        weights = weights_of(sample_weight, len(rows))
+        shares = (weights / weights.sum()).astype(rows.dtype)
+        first = rows[0].copy()
+        rows -= first  # so that equal rows have no spread at all
+        offset = shares @ rows
+        rows -= offset
+        self.mean_ = first + offset
+        spread = math.sqrt(shares @ np.einsum("ij,ij->i", rows, rows))
         self.scale_ = spread if spread > 8 * np.finfo(rows.dtype).eps else 1.0
         return self
 
     def transform(self, X: Any) -> Any:
         """The scaled (n, size) descriptors."""
         check_is_fitted(self)
-        rows = normalize(validate_data(self, X, dtype=_FLOATS, reset=False))
+        rows = normalize(validate_data(self, X, dtype=FLOATS, reset=False))
         rows -= self.mean_
         rows /= self.scale_
         return rows

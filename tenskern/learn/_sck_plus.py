@@ -1,0 +1,139 @@
+"""SCK+ as a transformer, with the modalities that travel beside the joints."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import PCA
+
+from tenskern.backend._call import survey
+from tenskern.backend._collection import Collection, listed
+from tenskern.backend._ops import using_backend
+from tenskern.backend._options import whole
+from tenskern.descriptors import sck_plus
+from tenskern.descriptors._modalities import JOINTS
+from tenskern.descriptors._sck_plus import WINDOW_LENGTHS
+from tenskern.learn._base import to_host
+from tenskern.learn._descriptors import Pooled
+from tenskern.skeleton import split_bodies
+from tenskern.skeleton._raw import occupied
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SCKPlus(Pooled):
+    """`tenskern.descriptors.sck_plus` as a transformer, with the same options.
+
+    An item of `X` is a sequence of joints, a (frames, classes) array of scores, or a dict of
+    modalities, such as ``{"joints": ..., "rgb": ..., "flow": ...}``.
+
+    Parameters
+    ----------
+    layout, align, vertical
+        As for `SCK`. Frames that show no body lose their scores too.
+    n_components
+        Reduce each stream of scores, once rectified, to so many principal components. They are
+        all that `fit` learns.
+
+    Attributes
+    ----------
+    mean_ : dict of (classes,)
+    components_ : dict of (n_components, classes)
+        For each stream; a frame x becomes ``components_[stream] @ (x - mean_[stream])``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> clips = [{"rgb": rng.random((n, 60)), "flow": rng.random((n, 60))} for n in (9, 7)]
+    >>> SCKPlus(n_components=4).fit_transform(clips).shape
+    (2, 1771)
+    """
+
+    window_lengths: Sequence[int] | int = WINDOW_LENGTHS
+    stride: int = 1
+    n_time_pivots: Sequence[int] | int = (5, 5, 3)
+    time_bandwidth: Sequence[float] | float = 0.5
+    time_weight: Sequence[float] | float = 0.5
+    modality_weights: Mapping[str, float] | None = None
+    rectify: bool = True
+    n_components: int | None = None
+
+    def _learn(self, X: Any) -> None:
+        """Find the scores' principal components, if `n_components` is set."""
+        self.mean_: dict[str, Any] = {}
+        self.components_: dict[str, Any] = {}
+        if self.n_components is not None:
+            count = whole("n_components", self.n_components)
+            if not (streams := self._modalities(X)[1]):
+                raise ValueError("n_components reduces scores, but X has none; leave it out")
+            for key, stream in streams.items():
+                frames = self._frames(key, stream)
+                if count > min(frames.shape):
+                    raise ValueError(
+                        f"n_components={count} is too many for {len(frames)} frames of "
+                        f"{frames.shape[1]} scores in {key!r}; pass at most {min(frames.shape)}"
+                    )
+                pca = PCA(count, svd_solver="covariance_eigh").fit(frames)
+                self.mean_[key], self.components_[key] = pca.mean_, pca.components_
+
+    def _described(self, X: Any, progress: bool) -> Any:
+        options, (poses, streams) = self._options(), self._modalities(X)
+        first = next(iter(streams.values())) if poses is None else poses
+        with self._placement(first) as place:
+            if self.n_components is not None:
+                options["rectify"], streams = False, self._reduced(streams)
+            streams = {key: place(stream) for key, stream in streams.items()}
+            return to_host(sck_plus(place(poses), scores=streams, progress=progress, **options))
+
+    def _modalities(self, X: Any) -> tuple[Any, dict[str, Any]]:
+        """The prepared joints, or None, and the streams of scores in the order of their names."""
+        items = listed(X)
+        first: Any = items[0] if isinstance(items, list | tuple) and items else None
+        if isinstance(first, Mapping):
+            for i, item in enumerate(items):
+                if not (isinstance(item, Mapping) and item and item.keys() == first.keys()):
+                    raise ValueError(f"X[{i}] must be a dict of the modalities {sorted(first)}")
+            streams = {key: [item[key] for item in items] for key in sorted(first)}
+        elif self.layout is None and (np.ndim(first) == 2 or getattr(items, "ndim", 0) == 3):
+            streams = {"scores": items}
+        else:
+            streams = {JOINTS: items}
+        if (poses := streams.pop(JOINTS, None)) is None:
+            return None, streams
+        if self.layout is not None and streams:
+            tracks, owners = split_bodies(to_host(poses))
+            shown = [occupied(tracks[i]) for i in np.unique(owners, return_index=True)[1]]
+            streams = {key: _shown_frames(key, x, shown) for key, x in streams.items()}
+        return self._prepared(poses), streams
+
+    def _frames(self, key: str, stream: Any) -> Any:
+        """A stream's checked, rectified frames, end to end."""
+        name, stream = f"scores[{key!r}]", to_host(stream)
+        with using_backend("numpy"):
+            collection = Collection(name, stream, survey([(name, stream)]))
+            frames = collection.concatenated(slice(0, len(collection)))
+        return np.maximum(frames, 0) if self.rectify else frames
+
+    def _reduced(self, streams: dict[str, Any]) -> dict[str, Any]:
+        if streams.keys() != self.mean_.keys():
+            raise ValueError(f"X has the scores {list(streams)}, but fit saw {list(self.mean_)}")
+        reduced = {}
+        for key, stream in streams.items():
+            frames, mean = self._frames(key, stream), self.mean_[key]
+            if frames.shape[1:] != mean.shape:
+                raise ValueError(
+                    f"X has frames of shape {frames.shape[1:]} in {key!r}, but fit saw {mean.shape}"
+                )
+            rows = ((frames - mean) @ self.components_[key].T).astype(frames.dtype, copy=False)
+            reduced[key] = np.split(rows, np.cumsum([len(item) for item in stream])[:-1])
+        return reduced
+
+
+def _shown_frames(key: str, stream: Any, shown: list[Any]) -> list[Any]:
+    for i, (scores, mask) in enumerate(zip(stream, shown, strict=True)):
+        if len(scores) != len(mask):
+            raise ValueError(
+                f"X[{i}] has {len(scores)} frames of {key!r} but {len(mask)} of joints; resample "
+                "one to the other"
+            )
+    return [np.asarray(x)[mask] for x, mask in zip(to_host(stream), shown, strict=True)]

@@ -1,0 +1,80 @@
+"""From subspaces to tangent vectors, and back."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tenskern.backend._ops import Array
+from tenskern.backend._options import choice
+from tenskern.grassmann import ModeSubspaces, exp, log
+from tenskern.learn._base import to_host
+from tenskern.learn._geometry import MEAN_METRICS, checked_bases, like, mean_of, modes_of
+from tenskern.learn._items import ItemsEstimator, features_of, weights_of
+
+
+class TangentSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstimator):  # type: ignore[misc]
+    """Subspaces as the flat vectors ``log(reference, X)``, for any Euclidean learner.
+
+    A vector's length is its subspace's geodesic distance from the reference, the training mean.
+    `X` is (n, d, p) bases, or `ModeSubspaces`, whose modes' vectors are set end to end.
+
+    Parameters
+    ----------
+    metric
+        Of the mean: "geodesic" (Karcher's) or "projection".
+    backend, device
+        Where to compute; by default on the active backend.
+
+    Attributes
+    ----------
+    reference_ : (d, p), or the `ModeSubspaces` of one tensor
+
+    Examples
+    --------
+    >>> lines = [[[1], [0]], [[0.6], [0.8]]]
+    >>> np.linalg.norm(TangentSpace().fit_transform(lines), axis=1).round(3)
+    array([0.464, 0.464])
+    """
+
+    def __init__(
+        self, *, metric: str = "geodesic", backend: str | None = None, device: str | None = None
+    ) -> None:
+        self.metric, self.backend, self.device = metric, backend, device
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the reference: the mean of `X`, under the (n,) weights if given."""
+        choice("metric", self.metric, MEAN_METRICS)
+        with self._placement(X) as place:
+            items = checked_bases(self._validate(X, reset=True))
+            weights = weights_of(sample_weight, len(items))
+            means = mean_of(place(items), np.flatnonzero(weights), weights, self.metric)
+        self.reference_, self._n_features_out = like(items, means), sum(x.size for x in means)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The (n, d p) tangent vectors."""
+        check_is_fitted(self)
+        references = modes_of(self.reference_)
+        fitted = ModeSubspaces([x[None] for x in references])
+        with self._placement(X) as place:
+            modes = modes_of(checked_bases(self._validate(X, reset=False), fitted))
+            tangents = [
+                to_host(log(place(reference), place(x))).reshape(len(x), -1)
+                for reference, x in zip(references, modes, strict=True)
+            ]
+        return np.concatenate(tangents, axis=1, dtype=modes[0].dtype)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The subspaces that tangent vectors lead to."""
+        check_is_fitted(self)
+        references = modes_of(self.reference_)
+        with self._placement(X) as place:
+            vectors = features_of(X, self._n_features_out)
+            pieces = np.split(vectors, np.cumsum([x.size for x in references[:-1]], dtype=int), 1)
+            modes = [
+                to_host(exp(place(reference), place(piece.reshape(-1, *reference.shape))))
+                for reference, piece in zip(references, pieces, strict=True)
+            ]
+        return like(self.reference_, modes)

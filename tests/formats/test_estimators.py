@@ -1,0 +1,137 @@
+"""Saved estimators: those of every release open, and new ones hold only what will stay."""
+
+import gzip
+import io
+import pickle
+import subprocess
+import sys
+from functools import partial
+
+import joblib
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from tenskern import learn
+from tenskern.kernels import definiteness, grassmann_kernel
+from tenskern.learn import _stored
+from tests.formats.write_estimators import FOLDER, cases, results
+from tests.support.clusters import clustered_bases
+
+FILES = sorted(FOLDER.glob("v*/*.pkl.gz"))
+CURRENT = FOLDER / f"v{_stored.format_version()}"
+CASES = cases()
+X, Y = clustered_bases(9)
+
+
+class OnlyStableNames(pickle.Unpickler):
+    def find_class(self, module, name):
+        public = module in ("tenskern.learn", "tenskern.skeleton") and name[0] != "_"
+        assert public or module in ("numpy", "numpy._core.multiarray"), f"{module}.{name}"
+        return super().find_class(module, name)
+
+
+def opened(file):
+    return OnlyStableNames(io.BytesIO(gzip.decompress(file.read_bytes()))).load()
+
+
+def assert_gives(estimator, X, expected, tolerance):
+    actual = results(estimator, X)
+    for method, arrays in expected.items():
+        for new, old in zip(actual[method], arrays, strict=True):
+            assert (new.shape, new.dtype) == (old.shape, old.dtype)
+            if old.dtype.kind == "f":
+                assert np.linalg.norm(new - old) <= tolerance * np.linalg.norm(old), method
+            else:
+                assert_array_equal(new, old)
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.name}")
+def test_a_released_file_opens_and_gives_what_it_gave(file):
+    saved = opened(file)
+    assert_gives(saved["estimator"], saved["X"], saved["results"], 2e-4)
+    assert type(clone(saved["estimator"])) is type(saved["estimator"])
+
+
+def test_every_estimator_and_version_has_files():
+    classes = {x for x in map(vars(learn).get, learn.__all__) if isinstance(x, type)}
+    assert classes == {type(estimator) for estimator, _, _ in CASES.values()}
+    assert {file.name.removesuffix(".pkl.gz") for file in CURRENT.iterdir()} == CASES.keys()
+    versions = {f"v{n + 1}" for n in range(_stored.format_version())}
+    assert {file.parent.name for file in FILES} == versions
+
+
+def outline(state):
+    """The keys of plain data, at every depth."""
+    if isinstance(state, dict):
+        return {key: outline(value) for key, value in state.items()}
+    return [x for x in map(outline, state) if x][:1] if isinstance(state, list | tuple) else None
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_new_file_is_like_the_current_versions(name, tmp_path):
+    estimator, X, y = CASES[name]
+    expected = results(fitted := clone(estimator).fit(X, y), X)
+    saved = opened(CURRENT / f"{name}.pkl.gz")["estimator"]
+    assert outline(fitted.__getstate__()) == outline(saved.__getstate__()), "add a migration"
+    assert_gives(OnlyStableNames(io.BytesIO(pickle.dumps(fitted, 4))).load(), X, expected, 1e-12)
+    joblib.dump(fitted, tmp_path / "model")
+    assert_gives(joblib.load(tmp_path / "model", mmap_mode="r"), X, expected, 1e-12)
+
+
+def test_a_newer_version_is_refused_and_an_older_one_migrated(monkeypatch):
+    def rename(estimator, state):
+        state["middle_"] = state.pop("reference_")
+
+    fitted = learn.TangentSpace().fit(X)
+    old = pickle.dumps(fitted)
+    with monkeypatch.context() as later:
+        later.setattr(_stored, "MIGRATIONS", [*_stored.MIGRATIONS, rename])
+        new = pickle.dumps(migrated := pickle.loads(old))
+        assert_array_equal(migrated.middle_, fitted.reference_)
+        assert_array_equal(pickle.loads(new).middle_, fitted.reference_)
+    with pytest.raises(ValueError, match=r"TangentSpace was saved in format .* upgrade tenskern"):
+        pickle.loads(new)
+    with pytest.raises(ValueError, match="not saved by a release"):
+        learn.TangentSpace().__setstate__(vars(fitted))
+
+
+def test_a_users_kernel_and_routing_survive():
+    kernel = partial(grassmann_kernel, kind="rbf")
+    kernel.definiteness = "conditional"
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = learn.KernelSVC(kernel).set_fit_request(sample_weight="trust")
+        again = OnlyStableNames(io.BytesIO(pickle.dumps(model, 4))).load()
+        assert again.get_metadata_routing().fit.requests == {"sample_weight": "trust"}
+        assert again.get_metadata_routing().score.requests == {"sample_weight": None}
+    assert (again.kernel.func, definiteness(again.kernel)) == (grassmann_kernel, "conditional")
+    model = learn.KernelSVC(np.inner).fit(X[:, :, 0], Y)
+    assert pickle.loads(pickle.dumps(model)).kernel_ is np.inner
+
+
+def test_opens_where_its_backend_is_missing(pt, tmp_path):
+    pivots, device = pt.array(X[:4]), pt.array(X).device
+    fitted = learn.Nystroem(pivots=pivots, backend="pytorch", device=device).fit(pt.array(X))
+    (tmp_path / "in").write_bytes(pickle.dumps((fitted, X)))
+    script = (
+        "import pickle, sys\n"
+        "class NoTorch:\n"
+        "    def find_spec(self, name, *more):\n"
+        "        if name == 'torch': raise ModuleNotFoundError('No module named torch')\n"
+        "sys.meta_path.insert(0, NoTorch())\n"
+        "model, X = pickle.load(open('in', 'rb'))\n"
+        "model.transform(X).dump('out')\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert b"saved with backend='pytorch'" in done.stderr
+    assert_allclose(np.load(tmp_path / "out", allow_pickle=True), fitted.transform(X), atol=1e-9)
+
+
+def test_opens_where_its_device_is_missing():
+    fitted = learn.KernelSVC().fit(X, Y).set_params(backend="cupy", device="cuda:99")
+    with pytest.warns(UserWarning, match="device='cuda:99', which are not available here"):
+        assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict(X), Y)
+    with pytest.raises(ValueError, match=r"set_params\(device=None\)"):
+        fitted.set_params(backend=None).predict(X)
