@@ -9,6 +9,7 @@ import numpy as np
 from tenskern.algebra._eigen import gram
 from tenskern.algebra._shapes import broadcast_batches
 from tenskern.backend._call import Call, admit
+from tenskern.backend._compiled import accelerated
 from tenskern.backend._ops import Array, identity, ops
 from tenskern.backend._schedule import Shape, budget, ensure_fits, even_slices, map_batch, map_parts
 from tenskern.backend._values import check_finite, check_items, checking, peak, tolerance
@@ -19,16 +20,25 @@ _CURE = "tenskern.grassmann.subspace(x, rank) makes a basis from the columns of 
 def check_bases(call: Call, name: str, bases: Array, *, zero_columns: bool = False) -> None:
     """Refuse anything but (..., d, p) with orthonormal columns, or with some all zero."""
     check_shape(name, bases)
-    if not checking():
-        return
+    if checking():
+        check_strays(call, name, bases, strays(call, bases, zero_columns))
+
+
+@accelerated("_crosses")
+def column_products(bases: Array) -> Array:
+    """``A'A`` for a chunk of (d, p) matrices."""
+    return gram(bases.swapaxes(1, 2))
+
+
+def strays(call: Call, bases: Array, zero_columns: bool = False) -> Array:
+    """The `stray` of each basis of any batch."""
     *batch, side, rank = bases.shape
 
     def compute(chunk: Array) -> Array:
-        return stray(gram(ops.detach(chunk).swapaxes(1, 2)), zero_columns)
+        return stray(column_products(ops.detach(chunk)), zero_columns)
 
     with np.errstate(over="ignore", invalid="ignore"):
-        (errors,) = map_batch(call, compute, [bases], tuple(batch), [()], rank * (side + 3 * rank))
-    check_strays(call, name, bases, errors)
+        return map_batch(call, compute, [bases], tuple(batch), [()], rank * (side + 3 * rank))[0]
 
 
 def stray(products: Array, zero_columns: bool = False) -> Array:
@@ -111,6 +121,8 @@ def map_broadcast(
         if len(flat) == count:
             pieces = ops.split(flat, parts[0].stop if parts else 1)
             return lambda part: pieces[part.start // parts[0].stop]
+        if len(flat) == 1:
+            return lambda part: ops.broadcast_to(flat, (part.stop - part.start, *flat.shape[1:]))
         source = np.broadcast_to(np.arange(len(flat)).reshape(own), batch)
         return lambda part: ops.take(flat, ops.constant(source.flat[part], flat), 0)
 

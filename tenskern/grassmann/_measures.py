@@ -15,15 +15,16 @@ import tensorly as tl
 
 from tenskern.algebra._eigen import gram
 from tenskern.backend._call import EPS, Call
-from tenskern.backend._ops import Array, identity, ops
+from tenskern.backend._ops import Array, constant_table, identity, ops
 from tenskern.backend._schedule import budget, even_slices, map_batch
 from tenskern.backend._tiles import map_tiles
 from tenskern.backend._values import nonzero
 from tenskern.grassmann._angles import decompose, paired_cost, sines_and_cosines
 from tenskern.grassmann._bases import polish
+from tenskern.grassmann._blocks import block_log_determinants, block_ratios, reduce_blocks
 from tenskern.grassmann._overlap import Overlap
-from tenskern.grassmann._planes import LARGEST_SIDE, NODES_AT_ONCE, as_planes, squared_arcs
-from tenskern.grassmann._small import log_determinants, root, squared_singular_values
+from tenskern.grassmann._planes import LARGEST_SIDE, NODES_AT_ONCE, arc_rule
+from tenskern.grassmann._small import root, squared_singular_values
 from tenskern.grassmann._stacks import Sides, Stacks
 
 OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair
@@ -81,9 +82,10 @@ class _Measure:
         left, right = self.sides.left[rows], self.sides.given[-1][columns]
         mirrored = self.sides.on_diagonal(rows, columns)
         if self.exact and not self.call.may_wait:  # finding the doubtful pairs would be a wait
-            every = ops.constant(np.arange(len(left) * len(right)), left)
-            values = self._again(left, right, every // len(right), every % len(right))
-            values, doubt = values.reshape(len(left), len(right)), None
+            shape = len(left), len(right)
+            every = _indices(left, shape[0])[:, None], _indices(left, shape[1])
+            i, j = (ops.broadcast_to(x, shape).reshape(-1) for x in every)
+            values, doubt = self._again(left, right, i, j).reshape(shape), None
         else:
             values, doubt = self.fast(rows, columns)
         if mirrored:
@@ -107,6 +109,11 @@ class _Measure:
         parts = even_slices(len(i), most)
         pieces = [self.paired(load(left[i[part]]), load(right[j[part]])) for part in parts]
         return tl.concatenate(pieces, axis=0)
+
+
+@constant_table
+def _indices(count: int) -> Array:
+    return np.arange(count)
 
 
 class Chords(_Measure):
@@ -133,14 +140,14 @@ class Chords(_Measure):
 class Spectra(_Measure):
     """Any function of the sines and cosines of the principal angles that is never negative."""
 
-    def __init__(self, sides: Sides, function: OfAngles, *, extra_cost: int = 0) -> None:
+    def __init__(self, sides: Sides, function: OfAngles) -> None:
         super().__init__(sides, exact=True)
         self.function, self.stacks = function, Stacks(sides, polished=True)
-        self.cost = 4 * math.prod(sides.ranks) + 8 * min(sides.ranks) + extra_cost
+        self.cost = 4 * math.prod(sides.ranks) + 8 * min(sides.ranks)
         self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
-        values = self.stacks.reduce(rows, columns, self._marked, self.cost)
+        values = self.stacks.reduce(rows, columns, reduce_blocks, self.cost, self._marked)
         return values, values < 0 if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
@@ -159,27 +166,41 @@ class Spectra(_Measure):
         return values.reshape(n, m)
 
 
-class _Arcs(Spectra):
-    """``sum t^2`` by `squared_arcs`."""
+class _Arcs(_Measure):
+    """``sum t^2``, by the `arc_rule`."""
 
     def __init__(self, sides: Sides) -> None:
-        super().__init__(sides, arcs, extra_cost=2 * NODES_AT_ONCE)
+        super().__init__(sides, exact=True)
+        self.stacks, self.rank = Stacks(sides, polished=True, twinned=True), min(sides.ranks)
+        with ops.scope(self.call.device):
+            self.rule = arc_rule(self.call.load(sides.left[:0]), self.rank)
+        nodes = len(self.rule) if self.call.gpu else NODES_AT_ONCE
+        self.cost = 4 * math.prod(sides.ranks) + 8 * self.rank + 3 * nodes
+        self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
 
-    def _marked(self, product: Array) -> Array:
-        n, p, m, q = product.shape
-        values = squared_arcs(as_planes(product)).reshape(n, m)
-        return tl.where(values < self.near * min(p, q), -1.0, values) if self.exact else values
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        values = self.stacks.reduce(rows, columns, block_ratios, self.cost, self.rule)
+        return values, values < self.near * self.rank if self.exact else None
+
+    def paired(self, left: Array, right: Array) -> Array:
+        return arcs(*sines_and_cosines(self.call, left, right))
 
 
 class Determinants:
     """Tiles of ``-log det(A'B)^2`` for bases of one rank, just as they come out."""
 
     def __init__(self, sides: Sides, *, polished: bool = False) -> None:
-        self.stacks, self.cost = Stacks(sides, polished=polished), 4 * sides.ranks[0] ** 2 + 4
+        side, rank = sides.left.shape[1:]
+        self.work, self.cost = sides.call.work, 4 * rank**2 + 4
+        wide = replace(sides, call=replace(sides.call, work="float64"))
+        if side < 32 * rank and wide.compiles:  # that gains more than a float32 product does
+            sides = wide
+        self.stacks = Stacks(sides, polished=polished, twinned=True)
         self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
 
     def __call__(self, rows: slice, columns: slice) -> Array:
-        return -2 * self.stacks.reduce(rows, columns, log_determinants, self.cost)
+        logs = self.stacks.reduce(rows, columns, block_log_determinants, self.cost)
+        return -2 * ops.astype(logs, self.work)
 
 
 class _Volumes(_Measure):

@@ -1,10 +1,9 @@
 """``|A'B|_F^2`` for all pairs of two stacks of bases, a tile at a time."""
 
-import numpy as np
-
 from tenskern.algebra import _simplex
-from tenskern.backend._fused import sum_of_products, symmetrized
-from tenskern.backend._ops import Array, constant_table, ops
+from tenskern.backend._fused import symmetrized
+from tenskern.backend._ops import Array, ops
+from tenskern.grassmann._blocks import block_norms
 from tenskern.grassmann._stacks import Sides, Stacks
 
 # What writing, squaring and summing one entry of a product costs, in multiply-adds.
@@ -32,7 +31,7 @@ class Overlap:
         forming = items * side**2 * (_PACKING + max(p, q))
         cheaper = pairs * _simplex.simplex_size(side, 2) + forming < pairs * p * q * (side + _ENTRY)
         self.packed = cheaper and 64 * side**2 <= sides.room
-        self.stacks = Stacks(sides, packed=self.packed, polished=polished)
+        self.stacks = Stacks(sides, packed=self.packed, polished=polished, twinned=True)
         self.cost = p * q + q
         packed_cost = 1 if sides.call.gpu else _SMALL_TILES
         self.pair_cost = packed_cost if self.packed else self.stacks.pair_cost(self.cost)
@@ -40,9 +39,9 @@ class Overlap:
 
     def __call__(self, rows: slice, columns: slice) -> Array:
         if self.packed:
-            product = self.stacks.product(rows, columns)
-            return product.reshape(product.shape[0], product.shape[2])
-        return self.stacks.reduce(rows, columns, _block_norms, self.cost)
+            left, right = self.stacks.parts(rows, columns)
+            return left[:, 0] @ right[:, 0].T
+        return self.stacks.reduce(rows, columns, block_norms, self.cost)
 
     def at_once(self) -> Array:
         """The whole matrix in the call's dtype, or None where tiles serve better."""
@@ -53,14 +52,3 @@ class Overlap:
         with ops.scope(sides.call.device):
             matrix = self(slice(0, n), slice(0, m))
             return sides.call.finish(symmetrized(matrix) if sides.right is None else matrix)
-
-
-def _block_norms(product: Array) -> Array:
-    n, p, m, q = product.shape
-    flat = product.reshape(n, p, m * q)
-    return (sum_of_products(flat, flat).reshape(n * m, q) @ _ones(flat, q)).reshape(n, m)
-
-
-@constant_table
-def _ones(size: int) -> Array:
-    return np.ones(size)

@@ -16,7 +16,7 @@ from tenskern.backend._ops import Array, constant_table, ops
 
 # Up to this side, planes are faster than the libraries' solvers.
 LARGEST_SIDE = 12
-NODES_AT_ONCE = 16  # of the integral in `squared_arcs`
+NODES_AT_ONCE = 16  # of a rule, in `sum_of_ratios`
 
 
 def as_planes(product: Array) -> Array:
@@ -37,17 +37,35 @@ def log_abs_determinant(planes: Array) -> Array:
         return tl.sum(tl.log(tl.stack([*norms, tl.abs(planes[0, 0])], axis=0)), axis=0)
 
 
-def squared_arcs(planes: Array) -> Array:
-    """``sum arccos^2`` over the singular values of float64 matrices, without finding those.
+def sum_of_ratios(planes: Array, rule: Array) -> Array:
+    """The sum of ``(above . P) / (below . P)`` over a (nodes, 2, rows + 1) `rule`.
 
-    ``arccos(c)^2`` is the integral over u > 0 of ``-log(tanh^2 u + c^2 sech^2 u)``. Summed over
-    the singular values, that needs only ``prod (1 + t c^2)``, a polynomial in t. A bidiagonal
-    form gives its coefficients as sums of squares, so cosines near 0 lose nothing.
+    P holds the coefficients of ``det(I + t A A')``. A bidiagonal form gives them as sums of
+    squares, so singular values near 0 lose nothing.
     """
-    rank, coefficients = len(planes), _polynomial(planes)
-    groups = (ops.split(x, NODES_AT_ONCE) for x in (_weights(planes), _monomials(planes, rank)))
-    integral = sum(w @ tl.log(terms @ coefficients) for w, terms in zip(*groups, strict=True))
-    return integral + rank * _BALANCE
+    coefficients = _polynomial(planes)
+    return sum(
+        tl.sum((nodes[:, 0] @ coefficients) / (nodes[:, 1] @ coefficients), axis=0)
+        for nodes in ops.split(rule, len(rule) if ops.is_gpu(ops.device(rule)) else NODES_AT_ONCE)
+    )
+
+
+@constant_table
+def arc_rule(rank: int) -> Any:
+    """The rule whose `sum_of_ratios` is ``sum arccos^2`` over the singular values, in float64.
+
+    With ``T = tanh^2 u`` and ``S = sech^2 u``, ``arccos(c)^2`` is the integral over u > 0 of
+    ``2 u sqrt(T) S (1 - c^2) / (T + S c^2)``. Summed over the singular values, that is a ratio
+    of two combinations of the coefficients of ``prod (1 + t c^2)``. A trapezoid rule in log u,
+    thinned out where u is tiny, gives it to 3e-15 for every c from 0 to 1.
+    """
+    x = 0.22 * np.arange(-79, 17)[:, None]
+    u, k = np.exp(x - np.exp(-x / 6)), np.arange(rank + 1)
+    steps, T, S = 0.22 * u * (1 + np.exp(-x / 6) / 6), np.tanh(u) ** 2, np.cosh(u) ** -2
+    scale = np.minimum(1e4 * u, 1.0)  # keeps the powers within float64's range
+    below = (S / scale) ** k * (T / scale) ** (rank - k)
+    above = 2 * steps * u * np.tanh(u) * ((rank - k) * S / T - k) * below
+    return np.stack([above, below], axis=1)
 
 
 def _reflection(planes: Array) -> tuple[Array, Array, Array]:
@@ -81,31 +99,3 @@ def _polynomial(planes: Array) -> Array:
             square = sum_of_products(planes[0], planes[0])
         older, newer = newer, newer + tl.concatenate([zero, square * older[:-1]], axis=0)
     return newer
-
-
-def _rule() -> tuple[Any, Any]:
-    """Nodes u and weights of a trapezoid rule in log u, thinned out where u is tiny.
-
-    It gives ``arccos(c)^2`` to 5e-15 for every c from 0 to 1.
-    """
-    x = 0.24 * np.arange(-65, 15)
-    nodes = np.exp(x - np.exp(-x / 5))
-    return nodes, 0.24 * nodes * (1 + np.exp(-x / 5) / 5)
-
-
-_NODES, _STEPS = _rule()
-# Each factor is divided by this much, which keeps their product within float64's range.
-_SCALES = np.minimum(1e4 * _NODES, 1.0)
-_BALANCE = -float(np.log(_SCALES) @ _STEPS)
-
-
-@constant_table
-def _monomials(rank: int) -> Any:
-    powers = np.arange(rank + 1)[:, None]
-    sech, tanh = np.cosh(_NODES) ** -2 / _SCALES, np.tanh(_NODES) ** 2 / _SCALES
-    return (sech**powers * tanh ** (rank - powers)).T.copy()
-
-
-@constant_table
-def _weights() -> Any:
-    return -_STEPS

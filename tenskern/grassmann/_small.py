@@ -10,6 +10,7 @@ import tensorly as tl
 from tenskern.algebra._eigen import gram
 from tenskern.algebra._singular import principal_axes
 from tenskern.backend._call import EPS, Call
+from tenskern.backend._compiled import runs_compiled
 from tenskern.backend._numpy import SOLVER_BATCH
 from tenskern.backend._ops import Array, constant_table, identity, ops
 from tenskern.backend._values import nonzero, peak
@@ -42,6 +43,8 @@ def squared_singular_values(matrix: Array) -> Array:
     products = ops.contiguous(ops.detach(matrix).swapaxes(1, 2)) @ ops.detach(matrix)
     if ops.tracks(matrix):
         return tl.sum((matrix @ ops.eigh(products)[1]) ** 2, axis=1)
+    if runs_compiled(products):
+        return ops.eigh(products)[0]
     pieces = [-ops.xp.linalg.eigvalsh(-x) for x in ops.split(products, SOLVER_BATCH)]
     return tl.concatenate(pieces, axis=0)
 

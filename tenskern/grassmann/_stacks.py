@@ -8,7 +8,8 @@ import numpy as np
 
 from tenskern.algebra import _simplex
 from tenskern.algebra._eigen import gram
-from tenskern.backend._call import Call
+from tenskern.backend._call import EPS, Call
+from tenskern.backend._compiled import runs_compiled
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._schedule import budget, map_batch, working_numbers
 from tenskern.backend._values import checking
@@ -21,10 +22,15 @@ from tenskern.grassmann._bases import (
     polish,
     polisher,
     stray,
+    strays,
 )
 
 # The numbers that a CPU works on at a time, so that they stay in its nearer caches.
 _STRIP = 2**18
+# Up to this rank, the compiled twins of the block functions are faster than BLAS and LAPACK.
+_COMPILED_RANK = 32
+# A cost that gives compiled work tiles of about 190 x 190: few calls, and enough for all threads.
+_COMPILED_TILES = 112
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,13 @@ class Sides:
     def room(self) -> int:
         """The numbers that may be kept from tile to tile."""
         return working_numbers(self.call) // (2 * self.shares)
+
+    @property
+    def compiles(self) -> bool:
+        """Whether the block functions would run compiled on these bases."""
+        return max(self.ranks) <= _COMPILED_RANK and runs_compiled(
+            *(self.call.load(bases[:0]) for bases in self.given)
+        )
 
     def on_diagonal(self, rows: slice, columns: slice) -> bool:
         return self.right is None and rows == columns
@@ -80,11 +93,21 @@ class Stacks:
     """Each basis as rows: its columns or its `packed` projector, and `polished` first if asked.
 
     The rows are made once if they fit, and else tile by tile, at `item_cost` numbers a basis.
+    `twinned` says that `reduce` gets a function with a compiled twin, which reads bases in place.
     """
 
-    def __init__(self, sides: Sides, *, packed: bool = False, polished: bool = False) -> None:
+    def __init__(
+        self, sides: Sides, *, packed: bool = False, polished: bool = False, twinned: bool = False
+    ) -> None:
         self.sides, self.sources = sides, sides.given
         self.packed, self.polished = packed, polished
+        self.compiled = twinned and not packed and sides.compiles
+        if self.compiled and runs_compiled(*sides.given):
+            if _check_and_judge(sides, polished):
+                self.sources = [bases.swapaxes(1, 2) for bases in sides.given]
+                self.ready, self.item_cost = True, 0
+                return
+            sides = replace(sides, unchecked=False)
         side = sides.left.shape[1]
         if packed:
             shapes = [(1, _simplex.simplex_size(side, 2))] * 2
@@ -101,39 +124,28 @@ class Stacks:
         if self.ready:
             self.sources = [self._all_rows(*each, cost) for each in named]
 
-    def product(self, rows: slice, columns: slice) -> Array:
-        """The dot products of the rows, as (n, rows of a basis, m, rows of a basis)."""
-        a = self._part(self.sources[0], rows)
-        b = a if self.sides.on_diagonal(rows, columns) else self._part(self.sources[-1], columns)
-        (n, p, width), (m, q, _) = a.shape, b.shape
-        return (a.reshape(n * p, width) @ b.reshape(m * q, width).T).reshape(n, p, m, q)
+    def parts(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        """The two (bases, rows of a basis, width) arrays whose products make a tile."""
+        left = self._part(self.sources[0], rows)
+        mirrored = self.sides.on_diagonal(rows, columns)
+        return left, left if mirrored else self._part(self.sources[-1], columns)
 
     def pair_cost(self, cost: int) -> int:
         """What a pair holds in `reduce`, whose function takes `cost` numbers for it."""
+        if self.compiled:
+            return _COMPILED_TILES
         p, q = self.sides.ranks
         return p * q + (cost if self.sides.call.gpu or self.sides.call.tracked else 1)
 
     def reduce(
-        self, rows: slice, columns: slice, function: Callable[[Array], Array], cost: int
+        self, rows: slice, columns: slice, function: Callable[..., Array], cost: int, *more: Any
     ) -> Array:
-        """The (n, m) tile that `function` makes of the `product`.
-
-        A CPU takes it in strips that fit its cache, and only half of a symmetric tile.
-        """
-        call, product = self.sides.call, self.product(rows, columns)
-        n, p, m, q = product.shape
+        """The (n, m) tile of a block function, which a CPU takes in strips that fit its cache."""
+        call, (p, q) = self.sides.call, self.sides.ranks
         pairs = min(_STRIP // (p * q), min(4 * _STRIP, budget(call, cost).numbers // 4) // cost)
-        if call.gpu or call.tracked or n * m <= pairs:
-            return function(product)
-        tile, start = ops.empty((n, m), call.work, call.device), 0
+        strip = None if call.gpu or call.tracked else pairs
         mirrored = self.sides.on_diagonal(rows, columns)
-        while start < n:
-            first = start if mirrored else 0
-            strip = slice(start, start := min(n, start + max(1, pairs // (m - first))))
-            tile[strip, first:] = values = function(product[strip, :, first:])
-            if mirrored:
-                tile[start:, strip] = values[:, start - first :].T
-        return tile
+        return function(*self.parts(rows, columns), mirrored, strip, *more)
 
     def _part(self, source: Array, part: slice) -> Array:
         return source[part] if self.ready else self._rows(self.sides.call.load(source[part]))[0]
@@ -160,6 +172,21 @@ class Stacks:
         if self.polished:
             rows = polisher(products) @ rows
         return [rows, stray(products)] if self.fused else [rows]
+
+
+def _check_and_judge(sides: Sides, polished: bool) -> bool:
+    """Check float64 sides, and tell whether they will do as they are.
+
+    Polishing leaves a few roundings of error, so it cannot improve on bases that have no more.
+    """
+    if not polished:
+        sides.checked()
+        return True
+    errors = [strays(sides.call, bases) for bases in sides.given]
+    if sides.unchecked and checking():
+        for name, bases, own in zip("XY", sides.given, errors, strict=False):
+            check_strays(sides.call, name, bases, own)
+    return all(bool((own <= 8 * EPS["float64"]).all()) for own in errors)
 
 
 def packed_projectors(bases: Array) -> Array:
