@@ -7,6 +7,7 @@ from tenskern.datasets._image_sets import ImageSets, load_image_sets
 from tenskern.datasets._json import load_kinetics, read_kinetics, read_openpose
 from tenskern.datasets._msr import load_msr_action3d
 from tenskern.datasets._ntu import load_ntu, read_ntu
+from tenskern.datasets._opened import open_sequences
 from tenskern.datasets._protocols import protocol_names, protocol_splits
 from tenskern.datasets._recordings import Recordings, read_sequences
 from tenskern.datasets._ui_prmd import load_ui_prmd
@@ -24,6 +25,7 @@ __all__ = [
     "load_ui_prmd",
     "load_utkinect",
     "make_actions",
+    "open_sequences",
     "protocol_names",
     "protocol_splits",
     "read_kinetics",

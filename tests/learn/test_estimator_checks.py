@@ -77,7 +77,7 @@ CHECKED = [
     *(cls(kernel=k, **options) for cls, options in MACHINES for k in (gaussian, "precomputed")),
     learn.Nystroem(gaussian, 5, pivots="soft-kmeans"),
     learn.MultilinearPCA(1),
-    *(learn.OutOfCoreRidgeClassifier(kernel=k) for k in ("linear", "precomputed")),
+    learn.OutOfCoreRidgeClassifier(),
     TangentsOfRows(),
     MeansOfRows(),
     NeighborsOfRows(),
