@@ -36,6 +36,10 @@ def matrix_power(x: Any, exponent: float) -> Array:
     exponent
         Any real number.
 
+    Returns
+    -------
+    (..., d, d)
+
     Examples
     --------
     >>> matrix_power([[4, 0], [0, 9]], 0.5)
@@ -71,6 +75,17 @@ def matrix_power(x: Any, exponent: float) -> Array:
 def inverse_sqrt(x: Any) -> Array:
     """``x^(-1/2)`` on the range of `x` and zero elsewhere: `matrix_power` at -1/2.
 
+    Parameters
+    ----------
+    x : (..., d, d)
+        Symmetric positive semi-definite.
+
+    Returns
+    -------
+    (..., d, d)
+
+    Examples
+    --------
     >>> inverse_sqrt([[4, 0], [0, 0]])
     array([[0.5, 0. ],
            [0. , 0. ]])

@@ -62,6 +62,10 @@ def fold(matrix: Any, mode: int, shape: Sequence[int], *, convention: str = "ten
     shape
         The shape of one tensor, without the batch axes.
 
+    Returns
+    -------
+    (..., *shape)
+
     Examples
     --------
     >>> import numpy as np
@@ -100,6 +104,10 @@ def concatenate(
         How many trailing axes make one tensor; by default all of them.
     new
         Insert a new mode at position `mode`, wherever that is.
+
+    Returns
+    -------
+    (..., d_0, ..., d_r-1), with the sum of their sizes at `mode`; or with one more mode.
 
     Examples
     --------

@@ -30,6 +30,11 @@ class Config:
     compiled
         Whether CPU work uses the compiled kernels, where Numba is installed. Off, it takes the
         portable route, as a GPU does; the results differ only by rounding.
+
+    Examples
+    --------
+    >>> Config(threads=2).precision
+    'double'
     """
 
     working_memory: int | None = None
@@ -56,6 +61,8 @@ _local: ContextVar[Config | None] = ContextVar("tenskern_config", default=None)
 def get_config() -> Config:
     """The settings in force.
 
+    Examples
+    --------
     >>> get_config().check_values
     True
     """
@@ -63,7 +70,15 @@ def get_config() -> Config:
 
 
 def set_config(**settings: Any) -> None:
-    """Change fields of `Config` for every thread or, inside `config_context`, until it ends."""
+    """Change fields of `Config` for every thread or, inside `config_context`, until it ends.
+
+    Examples
+    --------
+    >>> with config_context():
+    ...     set_config(check_values=False)
+    ...     get_config().check_values
+    False
+    """
     global _global
     if _local.get() is None:
         _global = _changed(settings)
@@ -75,6 +90,8 @@ def set_config(**settings: Any) -> None:
 def config_context(**settings: Any) -> Iterator[None]:
     """Change fields of `Config` for this thread, within a ``with`` block.
 
+    Examples
+    --------
     >>> with config_context(working_memory=2**26):
     ...     get_config().working_memory
     67108864

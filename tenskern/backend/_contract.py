@@ -29,6 +29,10 @@ def contract(subscripts: str, *operands: Any, optimize: Any = "auto") -> Array:
     optimize
         An opt_einsum strategy such as "greedy" or "optimal", or an explicit path.
 
+    Returns
+    -------
+    An array with an axis for each index of the result.
+
     Examples
     --------
     >>> import numpy as np

@@ -14,6 +14,12 @@ def to_backend(x: Any, *, device: str | None = None) -> Array:
     Unlike ``tl.tensor``, it keeps float64 exact and takes the same arguments on every backend.
     Integers become float64.
 
+    Returns
+    -------
+    An array of the shape of `x`.
+
+    Examples
+    --------
     >>> to_backend([1, 2])
     array([1., 2.])
     """
@@ -30,6 +36,8 @@ def to_numpy(x: Any) -> Array:
 
     It may share memory with `x`, and has no gradient. bfloat16 becomes float32.
 
+    Examples
+    --------
     >>> to_numpy([1.0, 2.0])
     array([1., 2.])
     """
@@ -38,5 +46,10 @@ def to_numpy(x: Any) -> Array:
 
 
 def synchronize(device: str | None = None) -> None:
-    """Wait until `device` has done all its work, as a timer must. A CPU never lags."""
+    """Wait until `device` has done all its work, as a timer must. A CPU never lags.
+
+    Examples
+    --------
+    >>> synchronize("cpu")
+    """
     ops.synchronize(ops.find_device(device))

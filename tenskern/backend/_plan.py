@@ -55,6 +55,12 @@ class ContractionPlan:
         Multiplications and additions in all the products.
     largest
         Entries in the largest array that a step makes.
+
+    Examples
+    --------
+    >>> plan = plan_contraction("ij,jk", (2, 3), (3, 4))
+    >>> plan.shape, plan.flops
+    ((2, 4), 48)
     """
 
     subscripts: str
@@ -79,6 +85,8 @@ class ContractionPlan:
 def plan_contraction(subscripts: str, *operands: Any, optimize: Any = "auto") -> ContractionPlan:
     """The cached plan that `contract` follows for these operands, or for these shapes.
 
+    Examples
+    --------
     >>> plan_contraction("bijk,bia,bjc->back", (8, 5, 5, 5), (8, 5, 2), (8, 5, 3))
     bijk,bia,bjc->back: 6,400 flops, largest array 400
       1. bijk,bia->bjka  as 8 x (25 x 5) @ (5 x 2)

@@ -27,7 +27,17 @@ _BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 
 
 class TooLargeError(MemoryError, ValueError):
-    """Work that cannot fit the device's memory, refused before it starts."""
+    """Work that cannot fit the device's memory, refused before it starts.
+
+    Examples
+    --------
+    >>> from tenskern.algebra import moment
+    >>> try:
+    ...     moment(np.ones((2, 100_000)))
+    ... except TooLargeError:
+    ...     print("refused")
+    refused
+    """
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,10 @@ def matrix_maxexp(x: Any, eta: int) -> Array:
     eta
         A whole number.
 
+    Returns
+    -------
+    (..., d, d)
+
     Examples
     --------
     >>> matrix_maxexp([[3, 0], [0, 1]], 2)

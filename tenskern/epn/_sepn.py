@@ -36,6 +36,10 @@ def sepn(
     gamma, order, function, entry_gamma
         As for `tepn`. Functions that divide by the sum of magnitudes do so slice by slice.
 
+    Returns
+    -------
+    An array of the shape of `x`.
+
     Examples
     --------
     >>> sepn([[4, 0], [0, -9]], 0.5, order=2)

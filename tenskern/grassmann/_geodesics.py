@@ -29,9 +29,13 @@ def exp(X: Any, tangent: Any) -> Array:
     X, tangent : (..., d, p)
         The leading axes broadcast.
 
+    Returns
+    -------
+    (..., d, p)
+
     Examples
     --------
-    >>> exp([[1], [0]], [[0], [math.pi / 6]]).round(3)
+    >>> exp([[1], [0]], [[0], [np.pi / 6]]).round(3)
     array([[0.866],
            [0.5  ]])
     """
@@ -57,6 +61,12 @@ def log(X: Any, Y: Any) -> Array:
     X, Y : (..., d, p)
         Orthonormal bases of one rank. The leading axes broadcast.
 
+    Returns
+    -------
+    (..., d, p)
+        ``W diag(t) V'``, with t the principal angles, ``X V`` the principal vectors in `X`, and W
+        the unit directions in which they turn.
+
     Examples
     --------
     >>> log([[1], [0]], [[0.6], [0.8]]).round(3) + 0
@@ -77,6 +87,10 @@ def geodesic(X: Any, Y: Any, t: Any) -> Array:
         Orthonormal bases of one rank.
     t : a number, or (...)
         Any real times. They broadcast with the leading axes of `X` and `Y`.
+
+    Returns
+    -------
+    (..., d, p)
 
     Examples
     --------
@@ -103,6 +117,10 @@ def parallel_transport(X: Any, Y: Any, tangent: Any) -> Array:
     ----------
     X, Y, tangent : (..., d, p)
         The leading axes broadcast.
+
+    Returns
+    -------
+    (..., d, p)
 
     Examples
     --------

@@ -25,7 +25,15 @@ _MEMORY = 8  # steps that shape the next one
 
 
 class ConvergenceWarning(UserWarning):
-    """An iteration ran out of steps before it met its tolerance."""
+    """An iteration ran out of steps before it met its tolerance.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=ConvergenceWarning):
+    ...     mean([[[1], [0]], [[0.6], [0.8]]]).shape  # would raise, had it not converged
+    (2, 1)
+    """
 
 
 def mean(

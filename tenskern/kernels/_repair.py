@@ -32,6 +32,12 @@ class GramReport:
         The negative eigenvalues' share of the sum of all their magnitudes.
     rank
         How many eigenvalues, of either sign, stand above rounding.
+
+    Examples
+    --------
+    >>> report = check_gram([[1, 1], [1, 1]])
+    >>> report.definiteness, report.rank
+    ('definite', 1)
     """
 
     definiteness: str
@@ -101,6 +107,10 @@ def repair_gram(gram: Any, *, method: str = "clip") -> Array:
     method
         "clip" zeroes the negative l, which gives the nearest definite matrix in Frobenius norm.
         "flip" takes their magnitudes. "shift" raises the diagonal until none is left.
+
+    Returns
+    -------
+    (..., n, n)
 
     Examples
     --------

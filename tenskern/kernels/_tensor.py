@@ -121,6 +121,17 @@ def sum_kernel(
 ) -> Array:
     """``sum_m k_m``: `sum_product_kernel` at mu = 1. One similar mode is enough to score.
 
+    Parameters
+    ----------
+    X : (n, *shape) tensors, or their `ModeSubspaces`
+    Y : (m, *shape), optional
+
+    Returns
+    -------
+    (n, m)
+
+    Examples
+    --------
     >>> import numpy as np
     >>> sum_kernel(np.random.default_rng(0).normal(size=(1, 4, 5, 6)), rank=2)
     array([[3.]])
@@ -159,6 +170,17 @@ def product_kernel(
 ) -> Array:
     """``prod_m k_m``: `sum_product_kernel` at mu = 0. Every mode must be similar to score.
 
+    Parameters
+    ----------
+    X : (n, *shape) tensors, or their `ModeSubspaces`
+    Y : (m, *shape), optional
+
+    Returns
+    -------
+    (n, m)
+
+    Examples
+    --------
     >>> import numpy as np
     >>> product_kernel(np.random.default_rng(0).normal(size=(1, 4, 5, 6)), rank=2)
     array([[1.]])
