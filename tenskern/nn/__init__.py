@@ -1,8 +1,8 @@
 """PyTorch modules on the library's operators. They work whatever TensorLy's backend is."""
 
-from tenskern.backend._extras import needs_extra
+from tenskern.backend._extras import needs_extra as _needs_extra
 
-with needs_extra("torch", "tenskern.nn"):
+with _needs_extra("torch", "tenskern.nn"):
     from tenskern.nn._descriptors import SCK, SCKPlus
     from tenskern.nn._head import KernelHead
     from tenskern.nn._nystroem import Nystroem
