@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tenskern.backend._files import atomic_file
 from tenskern.backend._options import whole
-from tenskern.cli._describe import _inputs, _layout
+from tenskern.cli._describe import _inputs, _layout, _star
 from tenskern.cli._train_data import add_reading, read_files
 from tenskern.datasets import Recordings
-from tenskern.backend._files import atomic_file
 from tenskern.datasets._recordings import _ARRAYS, _TABLES, FORMATS
 from tenskern.skeleton import Layout
 from tenskern.skeleton._names import joint_keys
@@ -45,7 +45,8 @@ def _run(options: argparse.Namespace) -> None:
         raise ValueError(f"{output} is the checkpoint; write to another file")
     files = _inputs(options.files, options.layout, output or options.checkpoint)
     layout, progress = _layout(options.layout), not options.no_progress
-    if layout is None and all(file.suffix.lower() in (*_ARRAYS, *_TABLES) for file in files):
+    plain = all(file.suffix.lower() in (*_ARRAYS, *_TABLES) for file in files)
+    if layout is None and plain and _is_named(trained.layout):
         layout = trained.layout
 
     with ExitStack() as stack:
@@ -67,13 +68,22 @@ def _run(options: argparse.Namespace) -> None:
         print(f"wrote the classes of {len(found)} sequences to {output}")
 
 
+def _is_named(layout: Layout) -> bool:
+    """Whether it is more than the stand-in for files that came without one."""
+    return layout != _star(len(layout.names))
+
+
 def _with_joints(found: Recordings, wanted: Layout, n_coordinates: int) -> list[Any]:
     """The sequences with the model's joints, taken by name: OpenPose's 25 include its 18."""
     if (own := found.sequences[0].shape[-1]) != n_coordinates:
         raise ValueError(
             f"{found.names[0]} is {own}-D, but the model is for {n_coordinates}-D sequences"
         )
-    if found.layout is None or all(name.isdecimal() for name in wanted.names):
+    if found.layout is None or not _is_named(wanted):
+        if (joints := found.sequences[0].shape[-2]) != len(wanted.names):
+            raise ValueError(
+                f"{found.names[0]} has {joints} joints, but the model is for {len(wanted.names)}"
+            )
         return found.sequences
     given, needed = joint_keys(found.layout.names), joint_keys(wanted.names)
     if absent := [name for name, key in zip(wanted.names, needed, strict=True) if key not in given]:

@@ -118,7 +118,9 @@ def _own_files(
         raise ValueError(f"{paths[0]} and {paths[1]} have different frames: {sorted(shapes)}")
     if layout is None:
         warnings.warn(
-            "the files name no layout, so joint 0 is the centre; see --layout", stacklevel=1
+            "without --layout, joint 0 is the centre, nothing is mirrored or aligned, and all "
+            "files to test or predict must have their joints in the same order",
+            stacklevel=1,
         )
         layout = _star(found[0].sequences[0].shape[-2])
     rows = None if sheet is None else listed_labels(sheet, [y for x in found for y in x.names])

@@ -37,6 +37,16 @@ def load_ui_prmd(path: str | os.PathLike[str]) -> ActionDataset:
     ----------
     path
         The archive, or a folder in or below which it is the only one.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> arrays = {"xyz": np.ones((9, 22, 3)), "lengths": [4, 5], "movement": [1, 2]}
+    >>> with TemporaryDirectory() as folder:
+    ...     np.savez(Path(folder, "ui_prmd.npz"), subject=[1, 1], **arrays)
+    ...     load_ui_prmd(folder)
+    ActionDataset(2 sequences, 2 actions, 1 subjects, 22 joints)
     """
     file = Path(path) if Path(path).is_file() else _find(Path(path))
     sequences = list(read_arrays(file, UI_PRMD, "xyz", None).values())

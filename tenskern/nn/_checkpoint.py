@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from tenskern import __version__
-from tenskern.datasets._arrays import _DAMAGE
 from tenskern.backend._files import atomic_file
+from tenskern.datasets._arrays import _DAMAGE
 
 FORMAT = "tenskern-uktl"
 FORMAT_VERSION = 1

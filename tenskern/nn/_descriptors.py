@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tenskern.backend._ops import using_backend
 from tenskern.backend._options import whole
 from tenskern.descriptors import sck, sck_plus
-from tenskern.nn._pooling import unit_rows
+from tenskern.nn._pooling import call_operator, unit_rows
 
 Batch = Tensor | Sequence[Tensor]
 Lengths = Tensor | Sequence[int] | None
@@ -45,8 +45,7 @@ class _Descriptor(nn.Module):
 
     def _describe(self, sequences: Batch, lengths: Lengths, **more: Any) -> Tensor:
         items = _unpadded("sequences", sequences, lengths, (self.n_joints, self.n_coordinates))
-        with using_backend("pytorch"):
-            rows = self.function(items, **more, **self.options)
+        rows = call_operator(self.function, items, **more, **self.options)
         return unit_rows(rows) if self.normalize else rows
 
 

@@ -1,5 +1,6 @@
 """Higher-order pooling as a layer."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -100,11 +101,13 @@ class HigherOrderPooling(nn.Module):
         x = x.flatten(1, -2)
         if self.reduction is not None:
             x = self.reduction(x)
-        with using_backend("pytorch"):
-            pooled = pool(
-                x, weights=weights if weights is None else weights.to(x.dtype), **self.options
-            )
-        return unit_rows(pooled) if self.normalize else pooled
+        dtype = x.dtype
+        if dtype == torch.float16:  # powers can pass its range, so autocast widens its own too
+            dtype = torch.float32 if torch.is_autocast_enabled(x.device.type) else dtype
+            x = x.to(torch.float32 if self.normalize else dtype)
+        shares = None if weights is None else weights.to(x.dtype)
+        pooled = call_operator(pool, x, weights=shares, **self.options)
+        return unit_rows(pooled).to(dtype) if self.normalize else pooled
 
     def extra_repr(self) -> str:
         return (
@@ -127,6 +130,19 @@ class HigherOrderPooling(nn.Module):
                 f"in_features is {self.in_features}; pass channel_axis= if they lie elsewhere"
             )
         return x.movedim(axis, -1)
+
+
+def call_operator(operator: Callable[..., Tensor], *arguments: Any, **options: Any) -> Tensor:
+    """Call it on PyTorch's backend, unseen by `torch.compile`: its routes depend on values."""
+    if torch.compiler.is_compiling():
+        untraced: Any = torch.compiler.disable  # here, since it is slow to import
+        return untraced(_on_pytorch)(operator, arguments, options)
+    return _on_pytorch(operator, arguments, options)
+
+
+def _on_pytorch(operator: Callable[..., Tensor], arguments: Any, options: Any) -> Tensor:
+    with using_backend("pytorch"):
+        return operator(*arguments, **options)
 
 
 def unit_rows(x: Tensor) -> Tensor:

@@ -64,6 +64,7 @@ class Run:
         self.optimizer = _optimizer(model, recipe)
         self.scaler = torch.GradScaler(self.device.type, enabled=recipe.autocast == "float16")
         self.network = replicated(model)
+        self.step = 0  # within the epoch
         self.history: list[dict[str, float]] = []
         self.kept: dict[str, Any] = {}  # the weights for prediction, and their epoch
 
@@ -86,25 +87,37 @@ class Run:
 
     def next_epoch(self, advance: Callable[[int], None]) -> dict[str, float]:
         """Train and validate once more, and return the epoch's record."""
-        recipe, epoch, start = self.recipe, len(self.history), time.perf_counter()
+        epoch, start = len(self.history), time.perf_counter()
+        try:
+            record = self._train(epoch, advance) | self._validate()
+        except (ValueError, torch.linalg.LinAlgError) as error:  # type: ignore[attr-defined]
+            # The samples are finite, so what a layer's check or a solver found, the weights made.
+            if isinstance(error, ValueError) and "must be finite" not in str(error):
+                raise
+            raise self._diverged("an activation") from error
+        self.history.append(record | {"seconds": time.perf_counter() - start})
+        if self.recipe.keep == "last" or max(self.history, key=_merit) is self.history[-1]:
+            self.kept = {"weights": copy.deepcopy(self.model.state_dict()), "epoch": epoch + 1}
+        return self.history[-1]
+
+    def _train(self, epoch: int, advance: Callable[[int], None]) -> dict[str, float]:
+        recipe, self.step = self.recipe, 0
         if epoch == 0 or (recipe.refresh_every and epoch % recipe.refresh_every == 0):
             self._refresh(epoch)
         self.network.train()
         seed_torch(generator(recipe, _DROPOUT, epoch, rank()), self.device)
         order, sums = generator(recipe, _ORDER, epoch).permutation(self.training), np.zeros(2)
         for step, batch in enumerate(np.array_split(order, self.steps)):
+            self.step = step
             rate = recipe.rate(epoch * self.steps + step, self.steps)
             for group in self.optimizer.param_groups:
                 group["lr"] = rate
-            sums += self._step(batch, epoch, step)
+            sums += self._update(batch, epoch)
             advance(1)
         loss, accuracy = (sums / len(order)).tolist()
-        record = {"epoch": epoch + 1, "learning_rate": rate, "loss": loss, "accuracy": accuracy}
-        record |= self._validate(epoch)
-        self.history.append(record | {"seconds": time.perf_counter() - start})
-        if recipe.keep == "last" or max(self.history, key=_merit) is self.history[-1]:
-            self.kept = {"weights": copy.deepcopy(self.model.state_dict()), "epoch": epoch + 1}
-        return self.history[-1]
+        if not all(x.isfinite().all() for x in self.model.state_dict().values()):
+            raise self._diverged("a weight")
+        return {"epoch": epoch + 1, "learning_rate": rate, "loss": loss, "accuracy": accuracy}
 
     def _refresh(self, epoch: int) -> None:
         """Cluster the pivots anew, on training sequences as they are."""
@@ -115,7 +128,7 @@ class Run:
         starts = range(0, len(chosen), size)
         self.model.refresh(as_batch(chosen[i : i + size], self.model) for i in starts)
 
-    def _step(self, batch: Any, epoch: int, step: int) -> list[float]:
+    def _update(self, batch: Any, epoch: int) -> list[float]:
         """One update. Returns the batch's summed loss and its count of right answers."""
         recipe, own = self.recipe, batch[rank() :: world_size()]
         samples = [
@@ -130,24 +143,22 @@ class Run:
             mean, logits = self.network(as_batch(samples, self.model), labels)
         loss = mean * len(own)
         # Processes average their gradients, and their shares of a batch may differ by one.
-        self.scaler.scale(loss * world_size() / len(batch)).backward()  # type: ignore[no-untyped-call]
+        self.scaler.scale(loss * world_size() / len(batch)).backward()
         self.scaler.unscale_(self.optimizer)
         norm = torch.nn.utils.clip_grad_norm_(
             self.model.parameters(), recipe.max_grad_norm or math.inf
         )
         sums = summed(torch.stack([loss.detach(), (logits.argmax(1) == labels).sum()])).tolist()
         if not math.isfinite(sums[0]):
-            raise self._diverged("the loss", epoch, step)
+            raise self._diverged("the loss")
         # Under float16 an overflow is how the scaler finds its scale: it skips that update.
         if not norm.isfinite() and self.scaler.get_scale() <= 1:
-            raise self._diverged("the gradient", epoch, step)
+            raise self._diverged("the gradient")
         self.scaler.step(self.optimizer)
         self.scaler.update()
         return sums
 
-    def _validate(self, epoch: int) -> dict[str, float]:
-        if not all(x.isfinite().all() for x in self.model.state_dict().values()):
-            raise self._diverged("a weight", epoch, self.steps - 1)
+    def _validate(self) -> dict[str, float]:
         if not len(self.held):
             return {}
         own = self.held[rank() :: world_size()]
@@ -159,15 +170,16 @@ class Run:
         ]
         loss, right = summed(torch.stack(sums).to(self.device)).tolist()
         if not math.isfinite(loss):
-            raise self._diverged("the validation loss", epoch, self.steps - 1)
+            raise self._diverged("the validation loss")
         count = len(self.held)
         return {"validation_loss": loss / count, "validation_accuracy": right / count}
 
-    def _diverged(self, what: str, epoch: int, step: int) -> FloatingPointError:
+    def _diverged(self, what: str) -> FloatingPointError:
         cure = ", or turn autocast off" if self.recipe.autocast else ""
         return FloatingPointError(
-            f"{what} is not finite at step {step + 1} of epoch {epoch + 1}, which was not saved; "
-            f"lower learning_rate from {self.recipe.learning_rate:g} or set max_grad_norm{cure}"
+            f"{what} is not finite at step {self.step + 1} of epoch {len(self.history) + 1}, which "
+            f"was not saved; lower learning_rate from {self.recipe.learning_rate:g} or set "
+            f"max_grad_norm{cure}"
         )
 
 

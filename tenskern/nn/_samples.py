@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from tenskern.nn._recipe import Recipe
 from tenskern.skeleton import Layout, mirror, preprocess, resample
-from tenskern.skeleton._raw import _tracks, admitted
+from tenskern.skeleton._raw import _tracks, admitted, occupied
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,13 @@ class Preparation:
     n_coordinates: int
     max_bodies: int
     steps: dict[str, Any]  # the options of `preprocess`
+    least_presence: float = 0.25  # of a further body, as a share of the main actor's frames
 
     def __call__(self, sequences: Any) -> list[Any]:
         """Finite (bodies, frames, joints, coordinates) arrays of float32.
 
-        Each body loses its empty frames; one seen for less time than another then repeats.
+        Each body loses its empty frames; one seen for less time than another then repeats. A
+        passer-by is left out, since the model gives all bodies the same weight.
         """
         samples = []
         for name, raw in admitted(sequences, self.layout):
@@ -34,7 +36,10 @@ class Preparation:
                     f"{name} is {raw.shape[-1]}-D, but the model is for {self.n_coordinates}-D "
                     "sequences; train one on data like this"
                 )
-            tracks = preprocess(_tracks(name, raw)[: self.max_bodies], self.layout, **self.steps)
+            bodies = _tracks(name, raw)
+            least = self.least_presence * occupied(bodies[0]).sum()
+            bodies = [body for body in bodies if occupied(body).sum() >= least]
+            tracks = preprocess(bodies[: self.max_bodies], self.layout, **self.steps)
             frames = np.arange(max(map(len, tracks)))
             samples.append(np.array([x[frames % len(x)] for x in tracks], dtype=np.float32))
         return samples

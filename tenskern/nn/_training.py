@@ -150,6 +150,7 @@ def train(
         fixed |= {"options": asdict(recipe), "inputs": inputs}
         run = Run(model, recipe, preparation.layout, preparation(raw), targets, held)
         if earlier is not None:
+            _check_same(path, earlier, "config", model.config)
             with intact(path):
                 run.restore(earlier)
         left, first = recipe.epochs - len(run.history), rank() == 0
@@ -190,7 +191,7 @@ def _check_same(path: Path | None, earlier: dict[str, Any], key: str, now: dict[
         changed = [name for name in before | now if before.get(name) != now.get(name)]
     if changed:
         told = [f"{name}={before.get(name)!r}, not {now.get(name)!r}" for name in changed]
-        reason = "; ".join(told) if key == "options" else f"other {' and '.join(changed)}"
+        reason = f"other {' and '.join(changed)}" if key == "inputs" else "; ".join(told)
         raise ValueError(
             f"{path} was trained with {reason}; resume it as it began, or start a new run"
         )

@@ -3,6 +3,7 @@ import pytest
 import tensorly as tl
 import torch
 
+from tenskern.backend import _ops, config_context
 from tenskern.nn import HigherOrderPooling
 
 
@@ -81,6 +82,21 @@ def test_degenerate_input_has_finite_gradients(order, autocast):
         )
 
 
+def test_float16_overflows_neither_under_autocast_nor_when_normalised():
+    x = torch.full((1, 5, 1), 4096.0, dtype=torch.float16)
+    torch.testing.assert_close(HigherOrderPooling(1, normalize=True)(x), x.new_ones(1, 1))
+    with torch.autocast("cpu", torch.float16):
+        rows = HigherOrderPooling(1)(x)
+    assert rows.item() == pytest.approx(4096**1.5)
+
+
+def test_compiling_leaves_the_operator_alone():
+    graphs, layer, x = [], HigherOrderPooling(4, n_components=3).double(), randn(2, 6, 4)
+    compiled = torch.compile(layer, backend=lambda graph, _: graphs.append(graph) or graph)
+    torch.testing.assert_close(compiled(x), layer(x))
+    assert 1 <= len(graphs) <= 2
+
+
 def test_the_global_backend_does_not_matter(be):
     x = randn(2, 7, 3).requires_grad_()
     rows = HigherOrderPooling(3, 1.0, order=2, weighted=False)(x)
@@ -115,3 +131,17 @@ def test_bad_input(arguments, error, message):
 def test_bad_options_fail_when_built(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         HigherOrderPooling(4, **option)
+
+
+def test_an_emulated_gpu_is_never_waited_for():
+    from torch._subclasses.fake_tensor import FakeTensorMode
+
+    try:
+        with FakeTensorMode(allow_non_fake_inputs=True), config_context(check_values=False):
+            with torch.device("meta"):
+                layer = HigherOrderPooling(6, n_components=4, normalize=True)
+                x, padding = torch.empty(2, 9, 6), torch.empty(2, 9, dtype=bool)
+            layer(x, padding).sum().backward()
+    finally:
+        _ops._table.cache_clear()
+    assert layer.reduction.weight.grad.device == x.device

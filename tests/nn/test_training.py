@@ -203,7 +203,7 @@ def test_the_file_predicts_as_the_model_does_alone_or_in_a_batch(run, tmp_path):
 
 def test_bodies_gaps_and_two_dimensions():
     pairs = [np.stack([x, x[::-1]])[..., :2] for x in SEQUENCES]
-    pairs[0][1, :4] = pairs[1][1] = pairs[2][0, 3, 9] = np.nan
+    pairs[0][1, :4] = pairs[1][1, 1:] = pairs[2][0, 3, 9] = np.nan
     trained = fit([*pairs[:-1], pairs[-1][0]], LABELS.astype(str), **EVERYTHING | {"epochs": 1})
     alone, together, other = trained.predict_proba([pairs[1][0], pairs[1], pairs[1][[0, 0]]])
     np.testing.assert_allclose([together, other], [alone, alone], atol=1e-4)
