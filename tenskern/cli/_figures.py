@@ -56,7 +56,7 @@ class Figures:
 
         kept = _spread(np.argsort(labels, kind="stable"), _MOST_ITEMS)
         everyone = np.arange(len(kept))
-        gram = sum(_standardized(x[np.ix_(kept, kept)], everyone) for x in grams) / len(grams)
+        gram = np.mean([_standardized(x[np.ix_(kept, kept)], everyone) for x in grams], axis=0)
         gram = (gram + gram.T) / 2
         for name, draw in (("gram", plot.gram_matrix), ("embedding", plot.kernel_embedding)):
             with self._figure(f"{stem}-{name}", (8, 6.5)) as figure:

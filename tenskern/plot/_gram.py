@@ -128,10 +128,11 @@ def kernel_embedding(
     area = float(np.clip(6000 / count, 4, 30))
     for i, (name, members) in enumerate(groups):
         look: Any = {"color": f"C{i % 10}", "marker": _MARKERS[i // 10 % len(_MARKERS)]}
-        ax.scatter(*points[members].T, s=area, alpha=0.8, linewidths=0, label=name, **look)
-    for k, name_axis in enumerate((ax.set_xlabel, ax.set_ylabel)):
+        x, y = points[members].T
+        ax.scatter(x, y, s=area, alpha=0.8, linewidths=0, label=name, **look)
+    for k, axis in enumerate((ax.xaxis, ax.yaxis)):
         share = f" ({values[k] / matrix.trace():.0%} of the trace)" if matrix.trace() > 0 else ""
-        name_axis(f"component {k + 1}{share}")
+        axis.set_label_text(f"component {k + 1}{share}")
     ax.set_aspect("equal", adjustable="datalim")
     if labels is not None and len(groups) <= _MOST_NAMES:
         ax.legend(

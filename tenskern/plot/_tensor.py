@@ -109,7 +109,7 @@ def mode_factors(
     titles, rows = mode_names(names, len(factors)), max(basis.shape[1] for basis in factors)
 
     ax = axes(ax, (min(1 + 2.4 * len(factors), 12), min(1.2 + 0.7 * rows, 9)))
-    lefts, ticks = (1 + _GAP) * np.arange(len(factors)), {}
+    lefts, ticks = (1 + _GAP) * np.arange(len(factors)), dict[float, str]()
     for left, basis in zip(lefts, factors, strict=True):
         size = len(basis)
         edges, heights = left + np.linspace(0, 1, size + 1), basis / nonzero(np.abs(basis).max())
