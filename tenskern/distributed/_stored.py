@@ -1,0 +1,210 @@
+"""Reading a stored matrix, a part at a time."""
+
+from collections.abc import Iterator
+from copy import copy
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from tenskern.backend._call import Call
+from tenskern.backend._extras import needs_extra
+from tenskern.backend._ops import Array, using_backend
+from tenskern.backend._schedule import ensure_fits
+from tenskern.distributed._fingerprint import fingerprint
+from tenskern.distributed._folder import Folder, Index, Location, draft_of, located, read_metadata
+
+
+def open_stored(path: Location) -> "StoredMatrix":
+    """Open what `LazyMatrix.store` or ``tenskern describe`` wrote, without reading its values.
+
+    A matrix that is unfinished, lacks a chunk or has a newer format is refused.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from tenskern.distributed import lazy_gram
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = lazy_gram([[1, 0], [1, 2]]).store(f"{folder}/gram.zarr")
+    ...     open_stored(f"{folder}/gram.zarr").read()
+    array([[1., 1.],
+           [1., 5.]])
+    """
+    return StoredMatrix(path)
+
+
+class StoredMatrix:
+    """A matrix on disk, or a selection of its rows and columns; see `open_stored`.
+
+    Indexing by slices, index arrays, masks or `numpy.ix_` selects without reading, so
+    scikit-learn's splitters keep the data on disk. `read`, `numpy.asarray` and an integer index
+    read. Ascending indices read fastest.
+
+    Attributes
+    ----------
+    shape, dtype, ndim
+        As for an array.
+    chunks
+        The shape of one file's block.
+    path
+        The folder.
+    settings
+        The function, all its options, the order of a descriptor's entries, and where it ran.
+    names
+        Each selected row's name, or None if the items had none.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from tenskern.distributed import lazy_gram
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gram = lazy_gram([[1, 0], [1, 2], [0, 3]]).store(f"{folder}/gram.zarr")
+    ...     gram[[0, 2], 1:].read()
+    array([[1., 0.],
+           [6., 9.]])
+    """
+
+    ndim = 2
+
+    def __init__(self, path: Location) -> None:
+        self.path = located(path)
+        _ensure_finished(self.path)
+        grid, record = read_metadata(self.path / "zarr.json")
+        self._folder = Folder(self.path, grid, record.run)
+        if lost := self._folder.missing() or not self._folder.marker.exists():
+            file = self._folder.marker if lost is True else self._folder.file(lost[0])
+            raise ValueError(f"{file} is absent or cut short; copy or store the matrix again")
+        self._axes: tuple[Any, Any] = range(grid.shape[0]), range(grid.shape[1])
+        self._content = record.fingerprint, record.sample
+        self.dtype, self.chunks, self.settings = np.dtype(grid.dtype), grid.chunks, record.settings
+
+    @property
+    def shape(self) -> Index:
+        return len(self._axes[0]), len(self._axes[1])
+
+    @property
+    def names(self) -> list[str] | None:
+        self._folder.ensure_present()
+        names = read_metadata(self.path / "zarr.json")[1].names
+        return None if names is None else [names[i] for i in self._axes[0]]
+
+    def __len__(self) -> int:
+        return len(self._axes[0])
+
+    def __repr__(self) -> str:
+        return f"StoredMatrix({self.shape[0]} x {self.shape[1]} {self.dtype}, in {self.path})"
+
+    def __getitem__(self, key: Any) -> Any:
+        keys = _two_keys(key)
+        view = self._selected(*map(_chosen, self._axes, keys))
+        whole = [isinstance(k, int | np.integer) for k in keys]
+        return view.read()[tuple(0 if w else slice(None) for w in whole)] if any(whole) else view
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a StoredMatrix cannot become an array without being read")
+        return self.read().astype(dtype or self.dtype, copy=False)
+
+    def read(self) -> Array:
+        """The selected values, as a NumPy array."""
+        with using_backend("numpy"):
+            ensure_fits(Call(self.dtype.name, "float64", "cpu", False), [self.shape])
+        self._folder.ensure_present()
+        result = np.empty(self.shape, self.dtype)
+        columns = list(_by_chunk(self._axes[1], self.chunks[1]))
+        for i, rows_to, rows_from in _by_chunk(self._axes[0], self.chunks[0]):
+            for j, columns_to, columns_from in columns:
+                both = not (isinstance(rows_to, slice) or isinstance(columns_to, slice))
+                place = np.ix_(rows_to, columns_to) if both else (rows_to, columns_to)
+                result[place] = _read_chunk(self._folder, (i, j), rows_from, columns_from)
+        return result
+
+    def to_dask(self) -> Any:
+        """The selected values as a Dask array, whose workers read them from `path`."""
+        with needs_extra("dask", "to_dask"):
+            import dask.array
+
+        name, meta = (
+            f"stored-{fingerprint(self, str(self.path), self.chunks)}",
+            np.empty((0, 0), self.dtype),
+        )
+        return dask.array.from_array(
+            self, self.chunks, name=name, asarray=True, fancy=False, meta=meta
+        )
+
+    def _selected(self, rows: Any, columns: Any) -> Self:
+        view = copy(self)
+        view._axes = rows, columns
+        return view
+
+    def _identity(self) -> Any:
+        return self._content, self._axes
+
+
+def _ensure_finished(path: Path) -> None:
+    if (path / "zarr.json").is_file():
+        return
+    if any((folder / "job").is_file() for folder in (draft_of(path), path, path.parent)):
+        raise ValueError(f"{path} is unfinished; run what began it again, and it will resume")
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist")
+    raise ValueError(f"{path} is no stored matrix: those are folders with a zarr.json")
+
+
+def _two_keys(key: Any) -> list[Any]:
+    keys = list(key) if isinstance(key, tuple) else [key]
+    keys = [slice(None) if k is Ellipsis else k for k in keys]
+    if len(keys) not in (1, 2):
+        raise IndexError(f"a StoredMatrix has 2 axes, but the index has {len(keys)}")
+    if len(keys) == 2 and all(np.ndim(k) for k in keys):
+        rows, columns = map(np.asarray, keys)
+        if rows.shape != (rows.size, 1) or columns.shape not in (
+            (columns.size,),
+            (1, columns.size),
+        ):
+            raise IndexError("to select rows and columns by index, use numpy.ix_(rows, columns)")
+        return [rows.ravel(), columns.ravel()]
+    return [*keys, slice(None)][:2]
+
+
+def _chosen(axis: Any, key: Any) -> Any:
+    """The places on disk that `key` selects among those of `axis`."""
+    if isinstance(key, slice):
+        return axis[key]
+    index = np.asarray(key)
+    if index.ndim > 1 or (index.size and index.dtype.kind not in "iub") or isinstance(key, bool):
+        raise IndexError(f"an index must be a slice, integers or a mask, got {key!r}")
+    return _places(axis)[np.atleast_1d(index) if index.size else []]
+
+
+def _places(axis: Any) -> Any:
+    return np.arange(axis.start, axis.stop, axis.step) if isinstance(axis, range) else axis
+
+
+def _by_chunk(axis: Any, size: int) -> Iterator[tuple[int, Any, Any]]:
+    """Each chunk that `axis` touches, with its entries' places in the result and in the chunk."""
+    chunk, offset = np.divmod(_places(axis), size)
+    order = np.argsort(chunk, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(chunk[order])) + 1):
+        if len(members):
+            yield int(chunk[members[0]]), _as_slice(members), offset[members]
+
+
+def _as_slice(index: Any) -> Any:
+    return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
+
+
+def _read_chunk(folder: Folder, index: Index, rows: Any, columns: Any) -> Array:
+    """Plain reads, since the pages of a memory map would count as the process's own."""
+    low, width, dtype = int(columns.min()), folder.grid.chunks[1], folder.grid.disk_dtype
+    block = np.empty((len(rows), int(columns.max()) + 1 - low), dtype)
+    breaks = (np.diff(rows) != 1) | (block.shape[1] < width)
+    offsets = ((rows * width + low) * dtype.itemsize).tolist()
+    with folder.file(index).open("rb", buffering=0 if block.shape[1] < width else -1) as stream:
+        for start, stop in pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(rows)]):
+            run = block[start:stop]
+            stream.seek(offsets[start])
+            if stream.readinto(run.data) != run.nbytes:
+                raise OSError(f"{folder.file(index)} is cut short; copy or store the matrix again")
+    return block[:, _as_slice(columns - low)]

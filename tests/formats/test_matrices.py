@@ -1,0 +1,33 @@
+"""Stored descriptors and Gram matrices of every release open, and mean what they meant."""
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tenskern import descriptors
+from tenskern.distributed import open_stored
+from tenskern.distributed._folder import FORMAT_VERSION
+from tenskern.skeleton import Layout, preprocess
+from tests.formats.write_matrices import FOLDER, sequences
+
+VERSIONS = [FOLDER / f"v{n + 1}" for n in range(FORMAT_VERSION)]
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_released_files_open_and_their_settings_reproduce_them(folder):
+    rows, gram = open_stored(folder / "sck.zarr"), open_stored(folder / "gram.zarr")
+    assert rows.names == gram.names == ["clips.npz:a", "clips.npz:b", "clips.npz:c"]
+    assert (rows.shape, rows.chunks, rows.dtype) == ((3, 728), (2, 728), "float32")
+    assert (gram.shape, gram.chunks, gram.dtype) == ((3, 3), (2, 2), "float64")
+    settings = rows.settings
+    assert gram.settings["X"] == settings
+    assert settings["entries"].startswith("joint after joint")
+    ready = preprocess(sequences(), Layout(**settings["layout"]), **settings["preprocess"])
+    again = getattr(descriptors, settings["descriptor"])(ready, **settings["parameters"])
+    assert_allclose(rows.read(), again, atol=1e-4)
+    assert_allclose(gram.read(), again @ again.T, rtol=1e-4)
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("v*/*.zarr")), ids=lambda file: file.name)
+def test_zarr_reads_the_same(file):
+    zarr = pytest.importorskip("zarr")
+    assert_array_equal(zarr.open_array(file, mode="r")[:], open_stored(file).read())

@@ -1,0 +1,38 @@
+"""Writes this version's stored matrices: ``python -m tests.formats.write_matrices``.
+
+Folders that exist are left alone.
+"""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tenskern import config_context
+from tenskern.cli import main as command
+from tenskern.distributed import lazy_gram, open_stored
+from tenskern.distributed._folder import FORMAT_VERSION
+
+FOLDER = Path(__file__).resolve().with_name("matrices")
+
+
+def sequences():
+    return [0.8 * np.sin(np.arange(n * 6) * 0.37 + n).reshape(n, 2, 3) for n in (7, 12, 9)]
+
+
+def main():
+    if (folder := FOLDER / f"v{FORMAT_VERSION}").exists():
+        return
+    folder.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as clips, contextlib.chdir(clips):
+        np.savez("clips.npz", **dict(zip("abc", sequences(), strict=True)))
+        options = ["--set", "n_pivots=2", "--set", "gamma=0.5", "--dtype", "float32"]
+        with config_context(working_memory=64_000):  # two rows in a chunk
+            command(["describe", "clips.npz", "-o", str(folder / "sck.zarr"), *options])
+    rows = open_stored(folder / "sck.zarr")
+    lazy_gram(rows, dtype="float64", chunk_size=2).store(folder / "gram.zarr")
+
+
+if __name__ == "__main__":
+    main()
