@@ -1,27 +1,24 @@
-"""``tenskern describe``: the descriptors of skeleton files, in one ``.npz``."""
+"""``tenskern describe``: the descriptors of skeleton files, streamed to a stored matrix."""
 
 import argparse
 import inspect
-import json
-from collections.abc import Callable
-from dataclasses import asdict
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tenskern import __version__, descriptors, skeleton
-from tenskern.backend import get_config, to_backend, to_numpy
-from tenskern.cli._output import atomic_file
-from tenskern.cli._timing import describe_backend
-from tenskern.datasets import Recordings, read_sequences
+from tenskern import descriptors, skeleton
+from tenskern.backend import to_numpy
 from tenskern.datasets._json import parse_json
-from tenskern.datasets._recordings import FORMATS, skeleton_files, takes_of
+from tenskern.datasets._opened import input_files, open_sequences
+from tenskern.datasets._recordings import FORMATS, takes_of
 from tenskern.skeleton import Layout, preprocess, split_bodies
 from tenskern.skeleton._limbs import limb_joints
-from tenskern.skeleton._raw import occupied
-
-FORMAT_VERSION = 1
 
 _DESCRIPTORS: dict[str, Callable[..., Any]] = {
     "sck": descriptors.sck,
@@ -49,7 +46,15 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_run)
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILES", help=f"files or folders: {FORMATS}")
-    add("-o", "--output", required=True, type=Path, metavar="OUT", help="the .npz file to write")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        metavar="OUT",
+        help="the Zarr folder to write, such as sck.zarr; the same command resumes it",
+    )
+    add("--overwrite", action="store_true", help="replace an OUT of other files or options")
     add("--descriptor", choices=_DESCRIPTORS, type=_spelling, default="sck", help="default: sck")
     add(
         "--set",
@@ -99,52 +104,69 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
+    from tenskern.distributed._descriptors import lazy_rows, plain, settings_of
+    from tenskern.distributed._folder import check_target, located
+    from tenskern.distributed._items import Items
+    from tenskern.distributed._task import Placement
+
     function, progress = _DESCRIPTORS[options.descriptor], not options.no_progress
     parameters = _parameters(function, options.set)
     dynamic = options.descriptor.startswith("dck")
     if options.joints is not None and not dynamic:
         raise ValueError(f"--joints is for dck and dck+; {options.descriptor} takes every joint")
-    files = _inputs(options.files, options.layout, options.output)
-    reading = {name: getattr(options, name) for name in ("key", "axes", "min_confidence")}
-
-    with atomic_file(options.output) as stream:
-        layout = _layout(options.layout)
-        found = read_sequences(files, layout=layout, progress=progress, **reading)
-        steps = _steps(options, found.layout, dynamic)
-        layout = found.layout or _star(found.sequences[0].shape[-2])
-        if dynamic:
-            parameters["joints"] = _joints(options.joints, layout)
-        tracks, owners = _tracks(found, options.bodies)
-        sequences = [
-            to_backend(x.astype(options.dtype), device=options.device)
-            for x in preprocess([x.astype(np.float64) for x in tracks], layout, **steps)
-        ]
-        try:
-            rows = to_numpy(function(sequences, progress=progress, **parameters))
-        except TypeError as error:  # a value of --set
-            raise ValueError(error) from None
-        if len(rows) > len(found):
-            _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
-            rows = np.add.reduceat(rows, starts) / counts[:, None].astype(rows.dtype)
-        settings = {
-            "tenskern": __version__,
-            "descriptor": function.__name__,
-            "parameters": parameters,
-            "layout": asdict(layout),
-            "preprocess": steps,
-            "bodies": options.bodies,
-            "reading": reading,
-            "backend": describe_backend(options.device),
-            "precision": get_config().precision,
-        }
-        np.savez(
-            stream,
-            descriptors=rows,
-            names=np.array(found.names),
-            settings=np.array(json.dumps(settings)),
-            format_version=np.array(FORMAT_VERSION),
+    if options.output.suffix.lower() in (".npz", ".npy", ".csv"):
+        raise ValueError(
+            f"the output is a Zarr folder; name it {options.output.with_suffix('.zarr')}, and "
+            "read it with tenskern.distributed.open_stored"
         )
-    print(f"wrote {len(rows)} x {rows.shape[1]} {options.descriptor} values to {options.output}")
+    check_target(located(options.output))
+    reading = {name: getattr(options, name) for name in ("key", "axes", "min_confidence")}
+    files, layout = _inputs(options.files, options.layout, options.output), _layout(options.layout)
+    found = open_sequences(files, layout=layout, progress=progress, **reading)
+    steps = _steps(options, found.layout, dynamic)
+    layout = found.layout or _star(found.sequences[0].shape[-2])
+    if dynamic:
+        parameters["joints"] = _joints(options.joints, layout)
+    descriptor = partial(function, **parameters)
+    settings = settings_of("descriptor", descriptor) | plain(
+        {"layout": layout, "preprocess": steps, "bodies": options.bodies, "reading": reading}
+    )
+    block = partial(_rows, descriptor, partial(preprocess, layout=layout, **steps), options)
+    placement = Placement.of(None, None, options.device)
+    try:
+        matrix = lazy_rows(Items("FILES", found.sequences), block, placement, settings, settings)
+    except TypeError as error:  # a value of --set
+        raise ValueError(error) from None
+    with _warning_once():
+        matrix.store(options.output, overwrite=options.overwrite, progress=progress)
+    count, size = matrix.shape
+    print(f"{options.output} holds {count} x {size} {options.descriptor} values")
+
+
+def _rows(descriptor: Any, prepare: Any, options: argparse.Namespace, raw: Any, place: Any) -> Any:
+    """The descriptors of some raw sequences."""
+    tracks, owners = split_bodies(raw) if options.bodies == "mean" else (raw, np.arange(len(raw)))
+    sequences = [x.astype(options.dtype) for x in prepare([x.astype(np.float64) for x in tracks])]
+    rows = to_numpy(descriptor(place(sequences)))
+    if len(rows) == len(raw):
+        return rows
+    _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+    return np.add.reduceat(rows, starts) / counts[:, None].astype(rows.dtype)
+
+
+@contextmanager
+def _warning_once() -> Iterator[None]:
+    """Every chunk repeats a warning, with other figures in it."""
+    show, seen = warnings.showwarning, set()
+
+    def show_first(message: Any, *details: Any) -> None:
+        if (kind := re.sub(r"[-+.\de]", "", str(message))) not in seen:
+            seen.add(kind)
+            show(message, *details)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_first  # type: ignore[assignment]
+        yield
 
 
 def _spelling(name: str) -> str:
@@ -179,7 +201,7 @@ def _value(text: str) -> Any:
 
 def _inputs(paths: list[Path], layout: str | None, output: Path) -> list[Path]:
     """The files to describe, without a layout that lies among them. None may be the output."""
-    files = [file for path in paths for file in skeleton_files(path)]
+    files = [file for path in paths for file in input_files(path)]
     if output.exists() and any(output.samefile(x) for f in files for x in (f, *takes_of(f))):
         raise ValueError(f"{output} is one of the files to describe; write to another")
     if layout is None or not Path(layout).is_file():
@@ -237,13 +259,3 @@ def _joints(choice: str | None, layout: Layout) -> list[int]:
             f"--joints has no {unknown[0]!r}; the joints are {', '.join(layout.names)}"
         )
     return [index[word] for word in wanted]
-
-
-def _tracks(found: Recordings, bodies: str) -> tuple[list[Any], Any]:
-    """The sequences to describe, and the recording that each belongs to."""
-    for name, sequence in zip(found.names, found.sequences, strict=True):
-        if not occupied(sequence).any():
-            raise ValueError(f"{name} has no frame with a body in it; leave it out")
-    if bodies == "mean":
-        return split_bodies(found.sequences)
-    return found.sequences, np.arange(len(found))

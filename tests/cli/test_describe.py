@@ -1,14 +1,17 @@
 import json
+import os
 
 import numpy as np
 import pytest
 import tensorly as tl
 from numpy.testing import assert_allclose
 
-from tenskern import descriptors
+from tenskern import config_context, descriptors
 from tenskern.cli import main
+from tenskern.distributed import open_stored
 from tenskern.skeleton import FLORENCE3D, NTU_RGBD, Layout, preprocess
 from tests.support import skeleton_files as files
+from tests.support.jobs import killed_while_writing, ragged, stamps
 
 
 def describe(out, *arguments):
@@ -16,9 +19,8 @@ def describe(out, *arguments):
 
 
 def read_back(out):
-    with np.load(out, allow_pickle=False) as saved:
-        assert saved["format_version"] == 1
-        return saved["descriptors"], saved["names"].tolist(), json.loads(saved["settings"].item())
+    stored = open_stored(out)
+    return stored.read(), stored.names, stored.settings
 
 
 @pytest.fixture
@@ -50,17 +52,17 @@ def test_the_settings_reproduce_the_descriptors(tmp_path, clips, name):
 def test_defaults_on_every_backend(be, tmp_path, clips):
     tl.set_backend("numpy")
     options = ["--layout", "florence3d", "--backend", be.name, "--device", be.device]
-    status = describe(tmp_path / "out.npz", clips[0], *options, "--dtype", "float32")
+    status = describe(tmp_path / "out.zarr", clips[0], *options, "--dtype", "float32")
     expected = descriptors.sck(preprocess(clips[1], FLORENCE3D))
     tl.set_backend(be.name)
     assert status == 0
-    rows = read_back(tmp_path / "out.npz")[0]
+    rows = read_back(tmp_path / "out.zarr")[0]
     assert rows.dtype == np.float32
     assert np.linalg.norm(rows - expected) < 2e-4 * np.linalg.norm(expected)
 
 
 def test_without_a_layout_coordinates_are_taken_as_they_are(tmp_path, clips):
-    out = clips[0] / "out.npz"
+    out = clips[0] / "out.zarr"
     for _ in range(2):  # the second run must not read the first one's output
         assert describe(out, clips[0]) == 0
         assert_allclose(read_back(out)[0], descriptors.sck(clips[1]), atol=1e-12)
@@ -71,10 +73,10 @@ def test_a_layout_file_and_named_joints(tmp_path, capsys):
     (tmp_path / "layout.json").write_text(json.dumps(layout))
     (tmp_path / "a.csv").write_text("0,0,300,0,300,400\n0,100,0,400,400,400\n")
     options = ["--layout", tmp_path / "layout.json", "--descriptor", "dck", "--joints", "c,1"]
-    assert describe(tmp_path / "out.npz", tmp_path / "a.csv", *options) == 0
+    assert describe(tmp_path / "out.zarr", tmp_path / "a.csv", *options) == 0
     x = np.array([[[0, 0], [3, 0], [3, 4]], [[0, 1], [0, 4], [4, 4]]]) / 7
     assert_allclose(
-        read_back(tmp_path / "out.npz")[0], descriptors.dck([x], joints=[2, 1]), atol=1e-9
+        read_back(tmp_path / "out.zarr")[0], descriptors.dck([x], joints=[2, 1]), atol=1e-9
     )
 
 
@@ -85,8 +87,8 @@ def test_bodies(tmp_path, rng, capsys):
     (tmp_path / "b.skeleton").write_text(files.ntu_text([[]]))
     each = descriptors.sck(preprocess(bodies, NTU_RGBD, scale="skeleton"))
     for choice, expected in (("main", each[0]), ("mean", each.mean(axis=0))):
-        assert describe(tmp_path / "out.npz", tmp_path, "--bodies", choice) == 0
-        assert_allclose(read_back(tmp_path / "out.npz")[0], [expected], atol=1e-9)
+        assert describe(tmp_path / "out.zarr", tmp_path, "--bodies", choice, "--overwrite") == 0
+        assert_allclose(read_back(tmp_path / "out.zarr")[0], [expected], atol=1e-9)
         assert capsys.readouterr().err.startswith("tenskern: warning: left out")
 
 
@@ -113,8 +115,8 @@ def test_every_format(tmp_path, rng, kind, count, joints, side):
     else:
         (tmp_path / "a.json").write_text(files.kinetics_text(people))
     for inputs in (sorted(tmp_path.iterdir()), [tmp_path]):
-        assert describe(tmp_path / "out.npz", *inputs) == 0
-        rows, names, _ = read_back(tmp_path / "out.npz")
+        assert describe(tmp_path / "out.zarr", *inputs) == 0
+        rows, names, _ = read_back(tmp_path / "out.zarr")
         assert rows.shape == (count, joints * side * (side + 1) * (side + 2) // 6)
         assert len(set(names)) == count
         assert (np.linalg.norm(rows, axis=1) > 1).all()
@@ -134,27 +136,49 @@ def test_every_format(tmp_path, rng, kind, count, joints, side):
         (["--descriptor", "dck", "--joints", "hand"], "--joints has no 'hand'"),
     ],
 )
-def test_a_failure_leaves_the_old_output(tmp_path, clips, capsys, options, message):
-    (out := tmp_path / "out.npz").write_text("old")
-    assert describe(out, clips[0], *options) == 1
+def test_a_failure_leaves_nothing(tmp_path, clips, capsys, options, message):
+    assert describe(tmp_path / "out.zarr", clips[0], *options) == 1
     assert message in capsys.readouterr().err
-    assert out.read_text() == "old"
-    assert sorted(tmp_path.iterdir()) == [clips[0], out]
-
-
-def test_an_interrupted_write_leaves_nothing(tmp_path, clips, monkeypatch):
-    def interrupted(stream, **arrays):
-        stream.write(b"half")
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(np, "savez", interrupted)
-    assert describe(tmp_path / "out.npz", clips[0]) == 130
     assert list(tmp_path.iterdir()) == [clips[0]]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_killed_command_resumes(tmp_path, capsys):
+    sequences, out = ragged(8), tmp_path / "out.zarr"
+    for i, x in enumerate(sequences):
+        np.save(tmp_path / f"{i}.npy", x)
+    code = f"""
+import tenskern.cli
+tenskern.set_config(working_memory=800_000)
+tenskern.cli.main(["describe", {str(tmp_path)!r}, "-o", {str(out)!r}])
+"""
+    killed_while_writing(code, files=3)
+    before = stamps(tmp_path)
+    assert (len(before), out.exists()) == (2, False)
+    assert describe(out, tmp_path, "--set", "gamma=0.5") == 1
+    assert "was begun with gamma=0.36, not 0.5" in capsys.readouterr().err
+    np.save(tmp_path / "7.npy", -sequences[7])
+    assert describe(out, tmp_path) == 1
+    assert "was begun with other inputs" in capsys.readouterr().err
+    np.save(tmp_path / "7.npy", sequences[7])
+    assert describe(out, tmp_path) == 0
+    assert before.items() < stamps(out).items()
+    assert_allclose(read_back(out)[0], descriptors.sck(sequences), atol=1e-9)
+    assert describe(out, tmp_path, "--scale", "extent") == 1
+    assert "computed with scale=None, not 'extent'; overwrite" in capsys.readouterr().err
+
+
+def test_chunks_do_not_repeat_a_warning(tmp_path, capsys):
+    np.savez(tmp_path / "a.npz", *(100 * x for x in ragged(3)))
+    with config_context(working_memory=100_000):
+        assert describe(tmp_path / "out.zarr", tmp_path) == 0
+    assert open_stored(tmp_path / "out.zarr").chunks[0] == 1
+    assert capsys.readouterr().err.count("far outside") == 1
 
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("clips/a.npy", "one of the files to describe"), ("clips", "not a file"), ("no/a", "cannot")],
+    [("out.npz", "name it"), ("clips", "is no stored matrix"), ("no/a", "cannot")],
 )
 def test_bad_outputs(tmp_path, clips, capsys, out, message):
     assert describe(tmp_path / out, clips[0]) == 1
@@ -164,14 +188,8 @@ def test_bad_outputs(tmp_path, clips, capsys, out, message):
 def test_a_layout_file_is_neither_described_nor_replaced(tmp_path, clips, capsys):
     text = json.dumps({"names": FLORENCE3D.names, "bones": FLORENCE3D.bones, "centre": 2})
     (layout := clips[0] / "layout.json").write_text(text)
-    assert describe(tmp_path / "out.npz", clips[0], "--layout", layout) == 0
-    assert len(read_back(tmp_path / "out.npz")[1]) == 2
+    assert describe(tmp_path / "out.zarr", clips[0], "--layout", layout) == 0
+    assert len(read_back(tmp_path / "out.zarr")[1]) == 2
     assert describe(layout, clips[0] / "a.npy", "--layout", layout) == 1
-    assert "is the layout's file" in capsys.readouterr().err
+    assert "is no stored matrix" in capsys.readouterr().err
     assert layout.read_text() == text
-
-
-def test_a_take_that_the_labels_bring_in_is_not_replaced(tmp_path, rng, capsys):
-    files.write_utkinect(tmp_path, rng, ["s01_e01"])
-    assert describe(tmp_path / "joints_s01_e01.txt", tmp_path / "actionLabel.txt") == 1
-    assert "one of the files to describe" in capsys.readouterr().err

@@ -1,0 +1,244 @@
+"""Lazy Gram matrices and Nyström features."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tenskern.backend._ops import Array
+from tenskern.backend._schedule import even_slices
+from tenskern.distributed._descriptors import _as_it_is, lazy_rows, settings_of, unwrapped
+from tenskern.distributed._folder import Grid
+from tenskern.distributed._items import Items, loaded, n_bytes
+from tenskern.distributed._lazy import LazyMatrix, Plan, checked_dtype, chunk_length
+from tenskern.distributed._stored import StoredMatrix
+from tenskern.distributed._task import Placement, Recipe
+from tenskern.kernels._dusk import dusk_kernel
+from tenskern.kernels._median import _SAMPLE
+from tenskern.kernels._nystrom import own_gram
+from tenskern.kernels._soft_kmeans import check_count, is_count
+from tenskern.learn._base import Place, to_host
+from tenskern.learn._items import stacked
+from tenskern.learn._kernel import KernelEstimator
+from tenskern.learn._nystroem import Nystroem
+from tenskern.learn._out_of_core import strip_products, working_bytes
+
+_LONGEST_SIDE = 4096
+_ENTRY_BYTES = 48  # a tile's sum, a term of it and the copies for writing, in half the memory
+
+
+def lazy_gram(
+    X: Any,
+    Y: Any = None,
+    *,
+    kernel: Any = None,
+    dtype: Any = None,
+    chunk_size: int | None = None,
+    backend: str | None = None,
+    device: str | None = None,
+) -> LazyMatrix:
+    """``kernel(X, Y)``, or the dot products ``X Y'``, to be computed in square tiles.
+
+    Without `Y` only half of the tiles are computed, and the matrix is exactly symmetric.
+    Dot products of stored rows read them in strips, so the rows may be of any length.
+
+    Parameters
+    ----------
+    X, Y
+        n and m items, in any form that `lazy_descriptors` takes, or `ModeSubspaces`. `Y` is `X`
+        by default.
+    kernel
+        A function ``k(X, Y)``, with its options bound by `functools.partial`; a value must
+        depend on its pair alone. A "median" bandwidth of this library's kernels is measured now,
+        once for all tiles. By default the dot product, which is the kernel of descriptors.
+    dtype, backend, device
+        As for `lazy_descriptors`.
+    chunk_size
+        The side of a tile. By default the largest that the working memory holds.
+
+    Returns
+    -------
+    A `LazyMatrix` of shape (n, m).
+
+    Examples
+    --------
+    >>> from tenskern.kernels import sum_kernel
+    >>> tensors = np.random.default_rng(0).normal(size=(100, 4, 5, 6))
+    >>> lazy_gram(tensors, tensors[:20], kernel=partial(sum_kernel, rank=2), chunk_size=50)
+    LazyMatrix(100 x 20 float64, in 2 x 1 chunks)
+    """
+    dtype, placement, rows = checked_dtype(dtype), Placement.of(X, backend, device), Items("X", X)
+    columns = rows if Y is None else Items("Y", Y)
+    if kernel is None:
+        _check_rows(rows.first, columns.first)
+        recipe = Recipe(placement, _as_it_is, partial(_dot_tile, dtype), "the dot product")
+        settings: dict[str, Any] = {"kernel": "dot"}
+    else:
+        bound = _Kernel(kernel, columns, placement)
+        recipe = Recipe(placement, bound.prepare, bound.tile, "the kernel")
+        settings = settings_of("kernel", bound.kernel_)
+    trial = recipe.trial(rows.first, None if Y is None else columns.first)
+    if trial.size != 1:
+        raise ValueError(f"the kernel gave shape {trial.shape} for one pair; it must give (1, 1)")
+
+    side = min(math.isqrt(working_bytes() // _ENTRY_BYTES), _LONGEST_SIDE)
+    for items in (rows, columns):
+        if kernel is not None or not isinstance(items.source, StoredMatrix | np.ndarray):
+            side = min(side, working_bytes() // 8 // max(n_bytes(items.first), 1))
+    chunks = (
+        chunk_length(rows.count, chunk_size, side),
+        chunk_length(columns.count, chunk_size, side),
+    )
+    grid = Grid((rows.count, columns.count), chunks, dtype or trial.dtype.name)
+    settings |= _origins(X=X, Y=Y)
+    plan = Plan(recipe, rows, columns, grid)
+    return LazyMatrix(plan, trial, settings, rows.names, unwrapped(kernel))
+
+
+def lazy_nystroem_features(
+    X: Any,
+    pivots: Any,
+    *,
+    kernel: Any = None,
+    repair: str | None = None,
+    seed: Any = 0,
+    dtype: Any = None,
+    chunk_size: int | None = None,
+    backend: str | None = None,
+    device: str | None = None,
+) -> LazyMatrix:
+    """``k(X, pivots) k(pivots, pivots)^(-1/2)``, to be computed a chunk of rows at a time.
+
+    These are `tenskern.kernels.nystroem_features`. The pivots are read, and their inverse root is
+    found, once and now; both stay in memory, beside the working memory.
+
+    Parameters
+    ----------
+    X, kernel
+        As for `lazy_gram`. The kernel must be definite.
+    pivots
+        Items like those of `X`, or how many of them to draw at random. Features compare only
+        under the same pivots.
+    repair
+        As for `tenskern.learn.Nystroem`.
+    seed
+        For the draw: whatever `numpy.random.default_rng` takes.
+    dtype, chunk_size, backend, device
+        As for `lazy_descriptors`.
+
+    Returns
+    -------
+    A `LazyMatrix` of shape (n, pivots).
+
+    Examples
+    --------
+    >>> lazy_nystroem_features(np.random.default_rng(0).normal(size=(5000, 300)), 100)
+    LazyMatrix(5000 x 100 float64, in 5 x 1 chunks)
+    """
+    placement, items = Placement.of(X, backend, device), Items("X", X)
+    if is_count(pivots):
+        count = check_count(pivots, items.count)
+        chosen = items.take(np.random.default_rng(seed).choice(items.count, count, replace=False))
+    else:
+        given = Items("pivots", pivots)
+        chosen = given.take(np.arange(given.count))
+    if kernel is None:
+        _check_rows(items.first, chosen)
+    else:
+        _check_kernel(kernel)
+    with placement.here().active():
+        model = Nystroem(kernel or _dot, pivots=range(len(chosen)), repair=repair).fit(chosen)
+    model.components_ = None  # X_fit_ has the pivots too, and tasks need only one copy
+    settings = {"kernel": "dot"} if kernel is None else settings_of("kernel", model.kernel_)
+    settings |= {"nystroem": {"pivots": len(chosen), "repair": repair}, **_origins(X=X)}
+    block, options = partial(_features, model), {"dtype": dtype, "chunk_size": chunk_size}
+    return lazy_rows(
+        items, block, placement, settings, (unwrapped(kernel), chosen, repair), **options
+    )
+
+
+class _Kernel(KernelEstimator):
+    """A kernel with its median bandwidth fixed, and its work on single items set apart."""
+
+    _needs = backend = device = None
+
+    def __init__(self, kernel: Any, columns: Items, placement: Placement) -> None:
+        _check_kernel(kernel)
+        self.kernel, self.kernel_params, self.kernel_ = kernel, None, kernel
+        function, _, options = unwrapped(kernel)
+        width = options.get("bandwidth")
+        if not (isinstance(width, str) and width == "median"):
+            return
+        with placement.here().active() as place:
+            if function is dusk_kernel:  # it samples among the terms of all the items
+                parts = (columns.take(np.r_[span]) for span in even_slices(columns.count, _SAMPLE))
+                sample = [item for part in parts for item in self.prepare(part, place)]
+            else:
+                order = np.random.default_rng(0).permutation(columns.count)
+                sample = stacked("X", columns.take(np.sort(order[:_SAMPLE])))
+            self._bind(sample, place)
+
+    def prepare(self, part: Any, place: Place) -> Any:
+        return self._prepared(stacked("X", loaded(part)), place)
+
+    def tile(self, rows: Any, columns: Any, place: Place) -> Array:
+        if columns is not None:
+            return self.kernel_(place(rows), place(columns))
+        tile = np.asarray(to_host(own_gram(self.kernel_, place(rows))))
+        return _symmetric(tile) if tile.shape == tile.shape[::-1] else tile
+
+
+def _check_kernel(kernel: Any) -> None:
+    if not callable(kernel):
+        raise TypeError(f"kernel must be a callable k(X, Y), or None, got {kernel!r}")
+    if unwrapped(kernel)[2].get("uncertainty") is not None:
+        raise ValueError("uncertainty belongs to the items, so a kernel in tiles cannot take it")
+
+
+def _check_rows(*sides: Any) -> None:
+    shapes = [np.shape(x[0]) if isinstance(x, list | np.ndarray) else () for x in sides]
+    if any(len(shape) != 1 for shape in shapes) or shapes[0] != shapes[1]:
+        raise ValueError(
+            f"the dot product takes rows of one length, but the items have shapes {shapes[0]} and "
+            f"{shapes[1]}; for subspaces or tensors, pass kernel="
+        )
+
+
+def _origins(**inputs: Any) -> dict[str, Any]:
+    """The settings of the inputs that have some."""
+    known = StoredMatrix | LazyMatrix
+    return {name: x.settings for name, x in inputs.items() if isinstance(x, known)}
+
+
+def _dot(X: Array, Y: Array) -> Array:
+    return X @ Y.T
+
+
+_dot.definiteness = "definite"  # type: ignore[attr-defined]
+
+
+def _dot_tile(dtype: str | None, rows: Any, columns: Any, place: Place) -> Array:
+    sides = [
+        x if isinstance(x, StoredMatrix) else np.asarray(loaded(x))
+        for x in (rows, columns)
+        if x is not None
+    ]
+    if kinds := [x.dtype for x in sides if x.dtype.kind not in "biuf"]:
+        raise TypeError(f"the dot product takes real numbers, got {kinds[0]}")
+    single = dtype != "float64" and all(
+        x.dtype.kind == "f" and x.dtype.itemsize <= 4 for x in sides
+    )
+    work = "float32" if single else "float64"
+    readers = [lambda strip, x=x: np.asarray(x[:, strip], dtype=work) for x in sides]
+    tile = strip_products(readers, max(map(len, sides)), sides[0].shape[1], place)
+    with np.errstate(over="ignore"):
+        return (_symmetric(tile) if columns is None else tile).astype(work, copy=False)
+
+
+def _symmetric(tile: Array) -> Array:
+    return np.where(np.tri(len(tile), dtype=bool), tile, tile.T)
+
+
+def _features(model: Nystroem, items: Any, place: Place) -> Array:
+    return model.transform(place(items))

@@ -1,0 +1,224 @@
+"""A matrix that is yet to be computed, and its way to disk."""
+
+import uuid
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import tenskern
+from tenskern.backend._extras import needs_extra
+from tenskern.backend._ops import Array
+from tenskern.backend._options import choice, whole
+from tenskern.backend._schedule import even_slices, progress_bar
+from tenskern.distributed._fingerprint import fingerprint
+from tenskern.distributed._folder import (
+    DTYPES,
+    Draft,
+    Folder,
+    Grid,
+    Index,
+    Location,
+    Record,
+    holds_already,
+    located,
+)
+from tenskern.distributed._items import Items, n_bytes
+from tenskern.distributed._stored import StoredMatrix
+from tenskern.distributed._task import Recipe
+from tenskern.learn._out_of_core import working_bytes
+
+_SAMPLED = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A recipe and its inputs. `columns` is None for whole rows, and `rows` if symmetric."""
+
+    recipe: Recipe
+    rows: Items
+    columns: Items | None
+    grid: Grid
+
+    @property
+    def symmetric(self) -> bool:
+        return self.columns is self.rows
+
+    def mirrors(self, index: Index) -> bool:
+        """Whether computing this chunk gives another one too."""
+        return self.symmetric and index[0] != index[1]
+
+    def needed(self, chunks: Any) -> list[Index]:
+        """The chunks to compute in order to have these."""
+        return sorted({(min(x), max(x)) if self.symmetric else x for x in chunks})
+
+    def parts(self, index: Index) -> tuple[Index, Index | None]:
+        """The (axis, place) of the parts that a chunk takes."""
+        if self.columns is None or (self.symmetric and index[0] == index[1]):
+            return (0, index[0]), None
+        return (0, index[0]), (0 if self.symmetric else 1, index[1])
+
+    def items(self, axis: int) -> Items:
+        return self.columns if axis and self.columns else self.rows
+
+
+class LazyMatrix:
+    """Descriptors, a Gram matrix or features, to be computed a chunk at a time.
+
+    `lazy_descriptors`, `lazy_gram` and `lazy_nystroem_features` make one. It keeps the backend,
+    the device and the `tenskern.config_context` settings of that moment, and every chunk is
+    computed with them, in whichever process. Results are NumPy arrays, with no gradient.
+
+    Attributes
+    ----------
+    shape, dtype, chunks, settings, names
+        As for `StoredMatrix`.
+
+    Examples
+    --------
+    >>> from tenskern.distributed import lazy_gram
+    >>> lazy_gram(np.ones((1000, 8)), chunk_size=250)
+    LazyMatrix(1000 x 1000 float64, in 4 x 4 chunks)
+    """
+
+    def __init__(
+        self, plan: Plan, trial: Array, settings: dict[str, Any], names: Any, function: Any
+    ) -> None:
+        """Not for users: `function` stands for the computation in the fingerprint."""
+        self._plan, self._trial, self._function = plan, trial, function
+        self.shape, self.chunks = plan.grid.shape, plan.grid.chunks
+        self.dtype, self.names = np.dtype(plan.grid.dtype), names
+        self.settings = {
+            "tenskern": tenskern.__version__,
+            **settings,
+            "dtype": plan.grid.dtype,
+            **plan.recipe.placement.settings,
+        }
+
+    def __repr__(self) -> str:
+        (rows, columns), (down, across) = self.shape, self._plan.grid.counts
+        return f"LazyMatrix({rows} x {columns} {self.dtype}, in {down} x {across} chunks)"
+
+    def store(
+        self,
+        path: Location,
+        *,
+        client: Any = None,
+        overwrite: bool = False,
+        progress: bool = False,
+    ) -> StoredMatrix:
+        """Compute the chunks that are not yet on disk, and open the finished matrix.
+
+        The chunks gather in ``path.partial``, and `path` appears with the last one. After an
+        interruption the same call resumes; once the matrix is finished it only opens it. A
+        matrix or a draft of other inputs or options is refused. The backend, the device, the
+        working memory and `client` may change between runs.
+
+        Parameters
+        ----------
+        path
+            The folder to make: a Zarr array, by custom named ``*.zarr``.
+        client
+            A `dask.distributed.Client` whose workers all see `path`. By default this process
+            does the work, and needs no extra.
+        overwrite
+            Replace a matrix or a draft of other inputs or options. The old matrix lasts until
+            the new one is finished. Nothing else is ever replaced.
+        progress
+            Show a progress bar.
+        """
+        if client is not None and not hasattr(client, "scheduler_info"):
+            raise TypeError(f"client must be a dask.distributed.Client or None, got {client!r}")
+        target = located(path)
+        record = Record(
+            uuid.uuid4().hex, self._fingerprint, self._sample, self.settings, self.names
+        )
+        if holds_already(target, record, overwrite):
+            return StoredMatrix(target)
+        draft = Draft(target, self._plan.grid, record, overwrite)
+        plan = replace(self._plan, grid=draft.folder.grid)
+        todo, total = plan.needed(draft.missing), len(plan.needed(plan.grid.indices()))
+        try:
+            with progress_bar(progress, total, "chunk") as advance:
+                advance(total - len(todo))
+                if client is None and not (plan.rows.delayed or plan.items(1).delayed):
+                    _write_here(plan, draft.folder, todo, advance)
+                else:
+                    _graphs().write(plan, self._token, draft.folder, todo, client, advance)
+        except BaseException:
+            if client is None:
+                draft.drop_if_empty()
+            raise
+        draft.finish()
+        return StoredMatrix(target)
+
+    def to_dask(self) -> Any:
+        """The matrix as a Dask array of NumPy chunks. It needs the ``dask`` extra."""
+        return _graphs().array(self._plan, self._token)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        plan, precision = self._plan, self._plan.recipe.placement.config.precision
+        sides = plan.rows, "rows" if plan.symmetric else plan.columns
+        return fingerprint(*sides, self._function, self.names, plan.grid.dtype, precision)
+
+    @property
+    def _sample(self) -> list[float]:
+        return self._trial[0, :: -(-self._trial.size // _SAMPLED)].tolist()
+
+    @property
+    def _token(self) -> str:
+        return fingerprint(self._fingerprint, self._sample, self._plan.recipe.placement)
+
+    def _identity(self) -> Any:
+        return self._fingerprint
+
+    def _first_row(self) -> Array:
+        whole_rows = self._plan.columns is None
+        return self._trial.astype(self.dtype) if whole_rows else self.to_dask()[:1].compute()
+
+
+def checked_dtype(dtype: Any) -> str | None:
+    """The name of the `dtype` option."""
+    if dtype is not None and not isinstance(dtype, str):
+        dtype = getattr(dtype, "__name__", None) or str(dtype)
+    return None if dtype is None else choice("dtype", dtype, DTYPES)
+
+
+def chunk_length(count: int, chunk_size: int | None, most: int) -> int:
+    """The items in a chunk: those asked for, or an even share of at most `most`."""
+    if chunk_size is None:
+        return even_slices(count, most)[0].stop
+    return min(whole("chunk_size", chunk_size), count)
+
+
+def _graphs() -> Any:
+    with needs_extra("dask", "computing with Dask"):
+        from tenskern.distributed import _graphs
+    return _graphs
+
+
+def _write_here(plan: Plan, folder: Folder, todo: list[Index], advance: Any) -> None:
+    """Tiles share their parts, so prepared ones are kept while they take little room."""
+    kept: dict[Index, Any] = {}
+    room = 0 if plan.columns is None else working_bytes() // 8
+
+    def prepared(key: Index) -> Any:
+        nonlocal room
+        if key in kept:
+            return kept[key]
+        span = plan.grid.span(*key)
+        part = plan.recipe.prepared(plan.items(key[0]).part(span), span)
+        if n_bytes(part) <= room:
+            kept[key], room = part, room - n_bytes(part)
+        return part
+
+    current, rows = None, None
+    for index in todo:
+        left, right = plan.parts(index)
+        if left != current:
+            rows = None  # frees the old part before the new one is read
+            current, rows = left, prepared(left)
+        plan.recipe.write(folder, index, plan.mirrors(index), rows, right and prepared(right))
+        advance(1)

@@ -1,0 +1,279 @@
+"""Resuming, refusing, and reading what was stored."""
+
+import os
+import pickle
+import shutil
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tenskern import config_context, descriptors
+from tenskern.backend._extras import MissingExtraError
+from tenskern.distributed import lazy_descriptors, lazy_gram, open_stored
+from tenskern.distributed._fingerprint import fingerprint
+from tests.support.jobs import SMALL, killed_while_writing, ragged, stamps
+
+sck = partial(descriptors.sck, **SMALL)
+VALUES = np.arange(77.0).reshape(7, 11)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "out.zarr"
+
+
+def interrupt(matrix, path, monkeypatch, files=3, **options):
+    """Store until so many files, the first of which is the job's, have been written."""
+    left = iter(range(files))
+
+    def sync(file):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", sync)
+        with pytest.raises(KeyboardInterrupt):
+            matrix.store(path, **options)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_killed_job_resumes(path):
+    """It dies between a tile and its mirror image. The kernel is the same code, in another run."""
+    code = "lazy_gram(np.arange(77.0).reshape(7, 11), kernel=lambda a, b: a @ b.T, chunk_size={})"
+    imports = "import numpy as np\nfrom tenskern.distributed import lazy_gram\n"
+    killed_while_writing(f"{imports}{code.format(2)}.store({str(path)!r})", files=5)
+    (draft,) = path.parent.iterdir()
+    before = stamps(draft)
+    assert (len(before), len(list(draft.rglob("*.part")))) == (4, 1)
+    for place in (path, draft, *draft.glob("*/")):
+        with pytest.raises(ValueError, match="is unfinished"):
+            open_stored(place)
+
+    gram = eval(code.format(5)).store(path)
+    assert_array_equal(gram.read(), VALUES @ VALUES.T)
+    assert gram.chunks == (2, 2)
+    assert {key for key in before if stamps(path)[key] != before[key]} == {("0", "2")}
+    assert list(path.parent.iterdir()) == [path]
+    assert not list(path.rglob("*.part"))
+
+
+def scaled(factor):
+    return lambda x: sck(x) * np.c_[[factor if len(item) > 99 else 1 for item in x]]
+
+
+def last_changed():
+    sequences = ragged(6)
+    sequences[-1][-1, -1, -1] += 1e-9
+    return sequences
+
+
+def in_single_precision():
+    with config_context(precision="single"):
+        return lazy_descriptors(ragged(6), sck)
+
+
+OTHERS = {
+    "other inputs": [
+        lambda: lazy_descriptors(last_changed(), sck),
+        lambda: lazy_descriptors(ragged(6)[:5], sck),
+        lambda: lazy_descriptors(ragged(6), sck, names=list("abcdef")),
+    ],
+    "gamma=0.36, not 0.361": [lambda: lazy_descriptors(ragged(6), partial(sck, gamma=0.361))],
+    "descriptor='sck', not 'dck'": [lambda: lazy_descriptors(ragged(6), descriptors.dck)],
+    "dtype='float64', not 'float32'": [lambda: lazy_descriptors(ragged(6), sck, dtype="float32")],
+    "precision='double', not 'single'": [in_single_precision],
+}
+
+
+def test_other_inputs_or_options_are_refused(path, monkeypatch):
+    matrix = lazy_descriptors(ragged(6), sck, chunk_size=2)
+    interrupt(matrix, path, monkeypatch)
+    for state in ("was begun with", "was computed with"):
+        before = stamps(path.parent)
+        for message, others in OTHERS.items():
+            for other in others:
+                with pytest.raises(FileExistsError, match=f"{state} {message}"):
+                    other().store(path)
+        assert stamps(path.parent) == before
+        same = lazy_descriptors(ragged(6), partial(sck, gamma=0.36, progress=False))
+        assert_allclose(same.store(path).read(), sck(ragged(6)), atol=1e-9)
+        assert before.items() <= stamps(path).items()
+
+
+def test_functions_count_by_their_code_and_what_they_hold(path):
+    lazy_descriptors(ragged(3), scaled(2)).store(path)
+    lazy_descriptors(ragged(3), scaled(2)).store(path)
+    with pytest.raises(FileExistsError, match="another function"):
+        lazy_descriptors(ragged(3), scaled(3)).store(path)
+
+    def built(code, **names):
+        return fingerprint(eval(code, names))
+
+    assert built("lambda x: x * k", k=2) == built("lambda x: x * k", k=2)
+    assert built("lambda x: x * k", k=2) != built("lambda x: x * k", k=3)
+    assert built("lambda x: x * 2") != built("lambda x: x + 2")
+    lock = threading.Lock()
+    assert fingerprint([lock, 1]) != fingerprint([lock, 2])
+    assert fingerprint({"a", "b", 8, 0}) == fingerprint({0, 8, "b", "a"})
+
+
+def test_weights_count_in_a_fingerprint(pt):
+    import torch
+
+    layer = torch.nn.Linear(2, 2)
+    before = fingerprint(layer)
+    assert before == fingerprint(pickle.loads(pickle.dumps(layer)))
+    layer.bias.data[1] += 1
+    assert before != fingerprint(layer)
+
+
+def test_a_function_that_has_changed_unseen_is_refused(path, monkeypatch):
+    function = eval("lambda x: x * state['factor']", {"state": (state := {"factor": 1})})
+    interrupt(lazy_descriptors(VALUES, function, chunk_size=2), path, monkeypatch)
+    state["factor"] = 2
+    with pytest.raises(FileExistsError, match="gave other values"):
+        lazy_descriptors(VALUES, function).store(path)
+
+
+def test_the_old_matrix_lasts_until_the_new_one_is_finished(path, monkeypatch):
+    old = lazy_gram(VALUES).store(path)
+    interrupt(lazy_gram(2 * VALUES, chunk_size=2), path, monkeypatch, overwrite=True)
+    assert_array_equal(open_stored(path).read(), VALUES @ VALUES.T)
+    new = lazy_gram(3 * VALUES).store(path, overwrite=True)
+    assert_array_equal(new.read(), 9 * VALUES @ VALUES.T)
+    assert list(path.parent.iterdir()) == [path]
+    with pytest.raises(FileNotFoundError, match="moved or replaced"):
+        old.read()
+
+
+@pytest.mark.parametrize("step", range(3))
+def test_an_interruption_in_the_last_steps(path, monkeypatch, step):
+    lazy_gram(VALUES[1:]).store(path)
+    steps = iter(range(step))
+
+    def counted(function):
+        def call(*arguments):
+            if next(steps, None) is None:
+                raise KeyboardInterrupt
+            return function(*arguments)
+
+        return call
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", counted(Path.rename))
+        patch.setattr(Path, "iterdir", counted(Path.iterdir))
+        with pytest.raises(KeyboardInterrupt):
+            lazy_gram(VALUES).store(path, overwrite=True)
+    assert_array_equal(lazy_gram(VALUES).store(path, overwrite=True).read(), VALUES @ VALUES.T)
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    "name", ["out.zarr", "out.zarr/a", "out.zarr/zarr.json", "out.zarr.partial/a"]
+)
+def test_nothing_else_is_ever_replaced(path, name):
+    (file := path.parent / name).parent.mkdir(exist_ok=True)
+    file.write_text("{}")
+    with pytest.raises((FileExistsError, ValueError), match="no stored|not written by|in the way"):
+        lazy_gram(VALUES).store(path, overwrite=True)
+    assert file.read_text() == "{}"
+
+
+def test_bad_places(path, monkeypatch):
+    matrix = lazy_gram(VALUES)
+    with pytest.raises(ValueError, match="mounted file system"):
+        matrix.store("memory://out.zarr")
+    with pytest.raises(FileNotFoundError, match="is not a folder"):
+        matrix.store(path / "a")
+    with pytest.raises(TypeError, match="client must be"):
+        matrix.store(path, client="threads")
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        open_stored(path)
+    with pytest.raises(ValueError, match="no stored matrix"):
+        open_stored(path.parent)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: type("Usage", (), {"free": 99}))
+    with pytest.raises(OSError, match="of disk"):
+        matrix.store(path)
+    assert not list(path.parent.iterdir())
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 8)])
+def test_a_lost_chunk_is_noticed_and_made_again(path, damage):
+    matrix = lazy_gram(VALUES, chunk_size=3)
+    opened = matrix.store(path)
+    damage(path / "c/2/1")
+    with pytest.raises(OSError, match="c.2.1"):
+        opened.read()
+    with pytest.raises(ValueError, match="c.2.1 is absent or cut short"):
+        open_stored(path)
+    assert_array_equal(matrix.store(path).read(), VALUES @ VALUES.T)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            '"format_version": 1',
+            '"format_version": 2',
+            "version 2, but this tenskern reads up to 1",
+        ),
+        ('"tenskern": {', '"other": {', "not written by tenskern"),
+        ('"little"', '"big"', "encoded anew"),
+        ('"data_type": "float64"', '"data_type": "int64"', "impossible"),
+        ('"shape"', '"form"', "damaged"),
+        ("{", "", "damaged"),
+    ],
+)
+def test_other_metadata_is_refused(path, old, new, message):
+    lazy_gram(VALUES).store(path)
+    text = (path / "zarr.json").read_text()
+    (path / "zarr.json").write_text(text.replace(old, new, 1))
+    with pytest.raises(ValueError, match=message):
+        open_stored(path)
+
+
+@pytest.fixture(scope="module")
+def tiled(tmp_path_factory):
+    lazy = lazy_gram(VALUES, np.eye(11), chunk_size=3)
+    return lazy.store(tmp_path_factory.mktemp("tiled") / "values.zarr")
+
+
+def selections(count):
+    indices = st.lists(st.integers(-count, count - 1), max_size=9)
+    masks = st.lists(st.booleans(), min_size=count, max_size=count)
+    return st.slices(count) | indices | masks
+
+
+@given(rows=selections(7), columns=selections(11))
+def test_selections_are_numpy_s(tiled, rows, columns):
+    view, expected = tiled[rows][:, columns], VALUES[rows][:, columns]
+    assert view.shape == expected.shape
+    assert_array_equal(pickle.loads(pickle.dumps(view)), expected)
+    assert_array_equal(view[::-1, 1:], expected[::-1, 1:])
+
+
+def test_other_indices(tiled):
+    assert_array_equal(tiled[np.ix_([5, 0], [9, 2, 2])].read(), VALUES[np.ix_([5, 0], [9, 2, 2])])
+    assert_array_equal(tiled[[1], ...].read(), VALUES[[1]])
+    assert (tiled[-1].tolist(), tiled[2, 4]) == (VALUES[-1].tolist(), VALUES[2, 4])
+    assert_array_equal(list(tiled), VALUES)
+    for key in (7, [0.5], ([0, 1], [0, 1]), (0, 0, 0), None, [True]):
+        with pytest.raises(IndexError):
+            tiled[key]
+
+
+def test_dask_arrays_need_the_extra(tiled, monkeypatch):
+    monkeypatch.delitem(sys.modules, "tenskern.distributed._graphs", raising=False)
+    monkeypatch.delattr("tenskern.distributed._graphs", raising=False)
+    for name in ("dask", "dask.array"):
+        monkeypatch.setitem(sys.modules, name, None)
+    for matrix in (tiled, lazy_gram(tiled)):
+        with pytest.raises(MissingExtraError, match=r"\[dask\]"):
+            matrix.to_dask()
