@@ -18,6 +18,7 @@ from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice, whole
 from tenskern.backend._schedule import Shape, budget, ensure_fits, even_slices, map_batch, map_parts
 from tenskern.backend._values import check_finite, checking, noise_floor, nonzero, peak
+from tenskern.grassmann._one_pass import is_exact, one_pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,12 @@ class ModeSubspaces:
     ----------
     bases
         One (..., d_m, rank_m) array for each mode.
+
+    Examples
+    --------
+    >>> found = mode_subspaces(np.random.default_rng(0).normal(size=(10, 4, 5)), 2, order=2)
+    >>> len(found), [basis.shape for basis in found[:3].bases]
+    (10, [(3, 4, 2), (3, 5, 2)])
     """
 
     bases: Sequence[Array]
@@ -106,6 +113,10 @@ def mode_subspaces(
     deficient
         As for `subspace`.
 
+    Returns
+    -------
+    `ModeSubspaces`, with one (..., d_m, rank_m) basis for each mode.
+
     Examples
     --------
     >>> import numpy as np
@@ -119,10 +130,16 @@ def mode_subspaces(
     ranks = check_ranks(rank, shape)
     check_finite("x", x)
 
-    def compute(chunk: Array) -> list[Array]:
-        return _of_modes(call, chunk, ranks, zero)
+    # Where one pass may not do, trying it first pays only through its cheap gradient.
+    quick = zero and (is_exact(call) or (call.tracked and call.may_wait))
 
-    results = map_batch(call, compute, [x], batch, _shapes(shape, ranks), hosvd_cost(shape, ranks))
+    def compute(chunk: Array) -> list[Array]:
+        found = one_pass(call, chunk, ranks) if quick else None
+        return found or _of_modes(call, ops.astype(chunk, call.work), ranks, zero)
+
+    loaded = replace(call, work="float32") if quick and is_exact(call) else call
+    cost = hosvd_cost(shape, ranks)
+    results = map_batch(loaded, compute, [x], batch, _shapes(shape, ranks), cost)
     return ModeSubspaces(_checked("x", results, ranks, zero))
 
 

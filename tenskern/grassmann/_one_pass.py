@@ -1,0 +1,150 @@
+"""Mode subspaces from one pass over each tensor, with gradients that cost thin products only.
+
+If one mode is longer than all the others together, the Gram matrix of its unfolding's columns
+holds every other mode's as a partial trace, so a single product serves all modes. The spectra
+are found in the call's working dtype, and the gradients in that of the chunk, which may be
+narrower. Everything here works on chunks.
+"""
+
+import math
+from functools import partial
+from itertools import pairwise
+
+import tensorly as tl
+
+from tenskern.algebra._eigen import gram
+from tenskern.algebra._modes import unfolding
+from tenskern.algebra._singular import fix_signs, well_conditioned
+from tenskern.backend._call import EPS, Call
+from tenskern.backend._ops import Array, identity, ops
+from tenskern.backend._schedule import Shape
+from tenskern.backend._values import bounded, noise_floor, nonzero, peak
+
+# A Gram matrix of at least two strips of this many rows is formed from its upper half.
+_STRIP = 64
+
+
+def is_exact(call: Call) -> bool:
+    """Whether one pass errs less than the input's own rounding, however graded the spectrum."""
+    return call.eps**2 >= 16 * EPS[call.work]
+
+
+def one_pass(call: Call, x: Array, ranks: Shape) -> list[Array] | None:
+    """For each mode, the bases with their null columns zero, and the count of those columns.
+
+    None if a spectrum is too graded for one pass; unless `is_exact`, that reads a value back.
+    """
+    top = nonzero(peak(x, len(ranks)))
+    x = x / (top / (2 * ops.xp.frexp(top)[0]))  # a power of two, which rounds nothing
+    shape, size = tuple(x.shape[1:]), math.prod(x.shape[1:])
+    tall = next((mode for mode, side in enumerate(shape) if side * side > size), None)
+    if tall is None:
+        wide = ops.astype(ops.detach(x), call.work)
+        grams = [_half_gram(unfolding(wide, mode)) for mode in range(len(shape))]
+    else:
+        matrix = unfolding(x, tall)
+        wide = ops.astype(ops.detach(matrix), call.work)
+        joint, rest = _half_gram(wide.swapaxes(1, 2)), shape[:tall] + shape[tall + 1 :]
+        grams = [_partial_trace(joint, rest, mode) for mode in range(len(rest))]
+        grams.insert(tall, joint)
+    spectra = [ops.eigh(each) for each in grams]
+    if not is_exact(call) and not all(
+        well_conditioned(squares, min(rank, squares.shape[1]))
+        for (squares, _), rank in zip(spectra, ranks, strict=True)
+    ):
+        return None
+
+    results = []
+    for mode, ((squares, vectors), rank) in enumerate(zip(spectra, ranks, strict=True)):
+        squares = tl.clip(squares, 0.0)
+        floor = noise_floor(call, max(shape[mode], size // shape[mode]))
+        kept = squares[:, None, :rank] > floor**2 * squares[:, None, :1]
+        leading = vectors[:, :, :rank] * kept
+        if mode == tall:
+            basis = fix_signs(unsigned := _images(wide, leading))
+            leading = leading * tl.sum(basis * unsigned, axis=1)[:, None, :]
+            saved = (matrix, basis, leading, vectors, squares)
+            basis = ops.custom_gradient(
+                basis, [matrix], partial(_tall_backward, eps=call.eps), *saved
+            )
+            if rank > basis.shape[2]:
+                basis = basis @ identity(basis, rank)[: basis.shape[2]]
+        else:
+            basis, backward = fix_signs(leading), partial(_wide_backward, mode=mode, eps=call.eps)
+            basis = ops.custom_gradient(basis, [x], backward, x, basis, vectors, squares)
+        results += [basis, rank - tl.sum(ops.astype(kept, call.work), axis=(1, 2))]
+    return results
+
+
+def _half_gram(matrix: Array) -> Array:
+    """`gram`, in little over half the arithmetic where the library does not see the symmetry."""
+    side = matrix.shape[1]
+    count = min(side // _STRIP, 4)
+    if count < 2 or ops.name == "numpy":
+        return gram(matrix)
+    result = ops.empty((len(matrix), side, side), ops.dtype(matrix), ops.device(matrix))
+    for start, stop in pairwise(side * i // count for i in range(count + 1)):
+        strip = matrix[:, start:stop] @ matrix[:, start:].swapaxes(1, 2)
+        result[:, start:stop, start:], result[:, start:, start:stop] = strip, strip.swapaxes(1, 2)
+    return result
+
+
+def _around(shape: Shape, mode: int) -> Shape:
+    """`shape` with the modes before `mode` merged, and those after it."""
+    return math.prod(shape[:mode]), shape[mode], math.prod(shape[mode + 1 :])
+
+
+def _partial_trace(joint: Array, shape: Shape, mode: int) -> Array:
+    """One mode's Gram matrix, from that of all the modes of `shape` together."""
+    blocks = joint.reshape(len(joint), *_around(shape, mode), *_around(shape, mode))
+    return tl.sum(blocks.diagonal(0, 1, 4).diagonal(0, 2, 4), axis=(3, 4))
+
+
+def _images(matrix: Array, right: Array) -> Array:
+    """The left singular vectors that go with `right`; a zero column stays zero."""
+    images = right.swapaxes(1, 2) @ matrix.swapaxes(1, 2)
+    products = gram(images)
+    products = products + identity(products, products.shape[1]) * (products == 0)
+    return (ops.inv(ops.cholesky(products)) @ images).swapaxes(1, 2)
+
+
+def _inverse_gaps(squares: Array, rank: int, eps: float) -> Array:
+    """``1 / (l_i - l_j)`` at [j, i] for i < rank, falling to zero for a pair within sqrt(eps)."""
+    top = nonzero(squares[:, :1, None])
+    rows, columns = squares[:, :, None] / top, squares[:, None, :rank] / top
+    gap, least = columns - rows, 64 * EPS[ops.dtype(squares)] ** 2
+    width = tl.clip(ops.maximum(tl.abs(gap), eps**0.5 * ops.maximum(rows, columns)), least)
+    return gap / width / width / top
+
+
+def _wide_backward(
+    gradient: Array, x: Array, basis: Array, vectors: Array, squares: Array, mode: int, eps: float
+) -> list[Array]:
+    turn = (vectors.swapaxes(1, 2) @ gradient) * _inverse_gaps(squares, basis.shape[2], eps)
+    change = vectors @ bounded(turn) @ basis.swapaxes(1, 2)
+    change = bounded(ops.astype(change + change.swapaxes(1, 2), ops.dtype(x)))
+    before, side, after = _around(tuple(x.shape[1:]), mode)
+    if after == 1:
+        return [(x.reshape(len(x), before, side) @ change).reshape(x.shape)]
+    return [(change[:, None] @ x.reshape(len(x), before, side, after)).reshape(x.shape)]
+
+
+def _tall_backward(
+    gradient: Array, x: Array, left: Array, right: Array, vectors: Array, squares: Array, eps: float
+) -> list[Array]:
+    """With ``x V = U S`` for the leading vectors, the gradient is ``A V' + U B'``, of rank 2p."""
+    rank, work = left.shape[2], ops.dtype(left)
+    factors, values = _inverse_gaps(squares, rank, eps), tl.sqrt(squares[:, None, :rank])
+    gradient = gradient * (ops.sum(right * right, 1) > 0)
+    within = left.swapaxes(1, 2) @ gradient
+    across, turn, tail = gradient - left @ within, within * factors[:, :rank], vectors[:, :, rank:]
+
+    def narrow(y: Array) -> Array:
+        return bounded(ops.astype(y, ops.dtype(x)))
+
+    pulled = ops.astype(narrow(across).swapaxes(1, 2) @ x, work).swapaxes(1, 2)
+    b = narrow(tail @ ((tail.swapaxes(1, 2) @ pulled) * factors[:, rank:]))
+    a = (across + ops.astype(x @ b, work)) / nonzero(values)
+    a = a + left @ ((turn + turn.swapaxes(1, 2)) * values)
+    outer = tl.concatenate([narrow(a), narrow(left)], axis=2)
+    return [outer @ tl.concatenate([narrow(right), b], axis=2).swapaxes(1, 2)]
