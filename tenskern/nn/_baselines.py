@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from tenskern.algebra import multi_mode_product, unfold
 from tenskern.grassmann import subspace
-from tenskern.nn._nystroem import PivotFeatures, random_bases, trusted
 from tenskern.nn._collective import share_buffers
+from tenskern.nn._nystroem import PivotFeatures, random_bases, trusted
 from tenskern.nn._statistics import Centring, closest_rotation, sample, widened
 
 # The items that the bases of a PCA are fitted on, at the least.

@@ -121,7 +121,7 @@ class KernelHead(nn.Module):
 
     def refresh(self, batches: Iterable[Input]) -> None:
         """`Nystroem.refresh`, on batches of the encoder's output."""
-        with refitting(self):
+        with refitting(self, batches):
             self.nystroem.refresh(map(self.subspaces, batches))
 
     @property

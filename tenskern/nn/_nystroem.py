@@ -24,6 +24,7 @@ class PivotFeatures(nn.Module):
 
     n_seen: Tensor
     rotation: Tensor
+    _space = "grassmann"  # where `soft_kmeans` clusters the items
 
     def __init__(self, pivots: Sequence[Tensor], kernel: Callable[..., Tensor], ridge: float):
         super().__init__()
@@ -45,12 +46,13 @@ class PivotFeatures(nn.Module):
         return [self.get_buffer(name) for name in self._names]
 
     def _centred(self, parts: Sequence[Tensor]) -> Tensor:
-        if self.training and int(self.n_seen) < self.n_pivots:
-            self._adopt(parts)
         with trusted(self.rotation):
             features = self._features(parts)
             features = features @ self.rotation.to(features.dtype, copy=True)
-            return self.centring(features).to(self.rotation.dtype)
+            features = self.centring(features).to(self.rotation.dtype)
+        if self.training and int(self.n_seen) < self.n_pivots:
+            self._adopt(parts)
+        return features
 
     def _features(self, parts: Sequence[Tensor]) -> Tensor:
         # Copies, since the buffers may change before the backward pass.
@@ -67,7 +69,7 @@ class PivotFeatures(nn.Module):
         self.n_seen += len(rows)
 
     def _cluster(self, parts: Sequence[Tensor]) -> Tensor:
-        """Replace the pivots by clusters of a sample, and return its features before and after."""
+        """Replace the pivots by clusters of a sample, and return the sample's new features."""
         before = self._features(parts)
         count = min(self.n_pivots, len(parts[0]))
         found = soft_kmeans(self._items(parts), count, n_iter=_ITERATIONS, space=self._space)[0]
@@ -79,8 +81,6 @@ class PivotFeatures(nn.Module):
         self.rotation.copy_(rotation)
         self.centring.fit(after @ rotation)
         return after @ rotation
-
-    _space = "grassmann"
 
 
 class Nystroem(PivotFeatures):
@@ -147,7 +147,7 @@ class Nystroem(PivotFeatures):
         The new features are rotated to lie as near the old as they can, so that a classifier
         keeps what it has learnt. With fewer items than pivots, the last pivots stay as they are.
         """
-        with refitting(self):
+        with refitting(self, batches):
             parts = sample((checked_bases(x, self.sizes) for x in batches), self.n_pivots)
             with trusted(self.rotation):
                 self._cluster(parts)

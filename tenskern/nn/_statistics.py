@@ -46,8 +46,13 @@ def widened(x: Tensor) -> Tensor:
 
 
 @contextmanager
-def refitting(module: nn.Module) -> Iterator[None]:
+def refitting(module: nn.Module, batches: object) -> Iterator[None]:
     """Evaluation mode without gradients; each submodule gets its own mode back."""
+    if isinstance(batches, Tensor | np.ndarray) or not hasattr(batches, "__iter__"):
+        raise TypeError(
+            f"batches must be an iterable of input batches, got {type(batches).__name__}; "
+            "pass a single batch as [x]"
+        )
     modes = [(each, each.training) for each in module.modules()]
     module.eval()
     try:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,18 +19,64 @@ from tenskern.nn._subspaces import COMBINATIONS, PENALTIES
 VARIANTS = ("backbone", "kernel-pca", "tensor-pca", "ktl", "uktl")
 
 
-class Scored(NamedTuple):
-    """What `UKTL` returns for a labelled batch."""
-
-    loss: Tensor
-    logits: Tensor
-
-
 class UKTL(nn.Module):
-    """Uncertainty-driven kernel tensor learning: skeleton sequences to class logits.
+    """Uncertainty-driven kernel tensor learning: from skeleton sequences to class logits.
 
-    ``model(x)`` gives (batch, n_classes) logits, and ``model(x, labels)`` the pair
-    ``(loss, logits)``.
+    Each body is centred, scaled to [-1, 1] on each axis, brought to `n_frames` and cut into
+    blocks. An MLP embeds each joint of each block, and a higher-order transformer turns these
+    into a (channels, triplets, blocks) tensor, averaged over the bodies. A `KernelHead` and a
+    linear classifier follow. The defaults are the paper's configuration for NTU RGB+D.
+
+    ``model(x)`` gives the (batch, n_classes) logits. ``model(x, labels)`` gives
+    ``(loss, logits)``, the loss being the mean cross-entropy plus the uncertainty term; labels
+    count from 0. `x` is (batch, frames, joints, coordinates), or has an axis of bodies after the
+    batch, or is a list of such sequences of any lengths. NaN marks a missing joint. Frames and
+    bodies that are all zeros or NaN are padding, and are left out.
+
+    Parameters
+    ----------
+    n_joints, n_classes, n_coordinates
+        Those of the data.
+    centre
+        The joint that is moved to the origin in every frame.
+    n_frames, timing
+        The length that every body is brought to. "repeat" cycles a shorter one and samples a
+        longer one evenly, as in the paper; "stretch" interpolates both.
+    block_length, stride
+        The frames in a block, and between the starts of blocks.
+    hidden, dropout
+        The MLP's width, and its dropout.
+    channels, n_layers, n_heads
+        The transformer's width, depth and heads. Its last layer leads from joints to triplets.
+    n_triplets
+        How many joint triplets to use; by default all. A subset is fixed, and evenly spread.
+    variant
+        What reads the tensor: "uktl"; "ktl", without uncertainty; "tensor-pca", its core of
+        side `rank`; "kernel-pca", ``n_pivots / 2`` components of an RBF kernel on the flattened
+        tensor; or "backbone", its mean over the triplets.
+    rank
+        One for each mode, or one for all, which is lowered to a smaller mode's size.
+    n_pivots, bandwidth, combine
+        As for `KernelHead`.
+    penalty, penalty_weight
+        The uncertainty term's `kind` in `SigmaNet.penalty`, and its weight, the paper's beta.
+    label_smoothing
+        As for `torch.nn.functional.cross_entropy`.
+
+    Attributes
+    ----------
+    shape : (channels, triplets, blocks)
+    encoder, head, classifier : torch.nn.Module
+
+    Examples
+    --------
+    >>> model = UKTL(6, 4, n_frames=20, block_length=5, stride=3, rank=3, n_pivots=8)
+    >>> x, labels = torch.randn(12, 30, 6, 3), torch.arange(12) % 4
+    >>> model.refresh([x])
+    >>> loss, logits = model(x, labels)
+    >>> loss.backward()
+    >>> logits.shape, [tuple(sigma.shape) for sigma in model.uncertainty(x)]
+    (torch.Size([12, 4]), [(12, 3), (12, 3), (12, 3)])
     """
 
     def __init__(
@@ -122,7 +168,7 @@ class UKTL(nn.Module):
         loss = nn.functional.cross_entropy(
             widened(logits), labels, label_smoothing=config["label_smoothing"]
         )
-        return Scored(loss + config["penalty_weight"] * penalty, logits)
+        return loss + config["penalty_weight"] * penalty, logits
 
     def encode(self, x: Any) -> Tensor:
         """The (batch, channels, triplets, blocks) tensors, averaged over each sequence's bodies."""
@@ -152,7 +198,7 @@ class UKTL(nn.Module):
 
         Call it before training and every few epochs; under `torch.distributed`, in every process.
         """
-        with refitting(self):
+        with refitting(self, batches):
             self.head.refresh(map(self.encode, batches))
 
 
