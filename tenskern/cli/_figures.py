@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tenskern.backend._extras import needs_extra
-from tenskern.cli._output import atomic_file
+from tenskern.backend._files import atomic_file
 from tenskern.cli._svm import _standardized
 from tenskern.datasets import ActionDataset
 
