@@ -38,7 +38,7 @@ def graded_eigenvectors(graded: Array, shifts: Sequence[float]) -> Array:
     for power in shifts:
         shift = eps**power
         # The relative part keeps the matrix regular when its rows turn out to be dependent.
-        spread = spread - shift * ops.inv(graded * (1 + 64 * eps * eye) + shift * eye)
+        spread = spread - shift * ops.inv_definite(graded * (1 + 64 * eps * eye) + shift * eye)
     return ops.eigh(spread + spread.swapaxes(1, 2))[1]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from tenskern.algebra import _simplex
 from tenskern.algebra._shapes import broadcast_batches, split_axes
 from tenskern.backend._call import LARGEST, Call, admit
+from tenskern.backend._compiled import accelerated
 from tenskern.backend._ops import Array, constant_table, ops
 from tenskern.backend._options import whole
 from tenskern.backend._schedule import Shape, map_batch
@@ -49,6 +50,16 @@ def packed_moment(
 
     `order` and `weights` are those of `moment`; `weighted` is that of `pack`.
 
+    Parameters
+    ----------
+    features : (..., n, d)
+
+    Returns
+    -------
+    (..., packed_size(d))
+
+    Examples
+    --------
     >>> import numpy as np
     >>> packed_moment(np.ones((32, 100, 21))).shape
     (32, 1771)
@@ -125,6 +136,7 @@ def moment_cost(side: int, order: int, count: int) -> int:
     return 3 * side * count + (2 * high + 2 * low) * min(count, _BLOCK) + 3 * high * low
 
 
+@accelerated("_moments")
 def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
     """The simplex of ``sum w v^(r)`` over the columns v of a (n, d, count) chunk.
 
@@ -142,10 +154,11 @@ def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
         if weights is not None:
             uniform = isinstance(weights, float)
             low = low * (weights if uniform else weights[:, :, start : start + _BLOCK])
-        product = high @ ops.contiguous(low.swapaxes(1, 2))
+        product = low @ high.swapaxes(1, 2)
         total = product if total is None else total + product
     assert total is not None
-    return ops.take(total.reshape(len(total), -1), _halves(total, side, order), 1)
+    wanted = _simplex.split_positions(total, side, order, order // 2)
+    return ops.take(total.reshape(len(total), -1), wanted, 1)
 
 
 def _monomials(columns: Array, degree: int) -> Array:
@@ -165,10 +178,3 @@ def _extended(columns: Array, monomials: Array, degree: int) -> Array:
 def _factors(side: int, degree: int) -> Any:
     rows = _simplex.tuples(side, degree)
     return np.stack([rows[0], _simplex.positions(side, rows[1:])])
-
-
-@constant_table
-def _halves(side: int, order: int) -> Any:
-    rows, high = _simplex.tuples(side, order), (order + 1) // 2
-    width = _simplex.simplex_size(side, order - high)
-    return _simplex.positions(side, rows[:high]) * width + _simplex.positions(side, rows[high:])

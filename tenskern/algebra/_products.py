@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
 from opt_einsum import get_symbol
 
-from tenskern.algebra import _simplex
+from tenskern.algebra._eigen import gram
+from tenskern.algebra._modes import unfolding
 from tenskern.algebra._shapes import broadcast_batches, check_mode, split_axes
 from tenskern.backend._call import admit
+from tenskern.backend._compiled import accelerated
 from tenskern.backend._contract import contract_chunk, scheduled
-from tenskern.backend._ops import Array, constant_table, ops
+from tenskern.backend._ops import Array
 
 
 def mode_product(
@@ -30,6 +31,10 @@ def mode_product(
         How many trailing axes make one tensor; by default all of them.
     transpose
         Multiply by the transpose of a (..., d_mode, k) matrix, as in projecting on a basis.
+
+    Returns
+    -------
+    (..., d_0, ..., k, ..., d_r-1), with k at `mode`.
 
     Examples
     --------
@@ -53,6 +58,17 @@ def multi_mode_product(
     `modes` lists the modes that the matrices act on: by default one matrix for each. The other
     arguments are those of `mode_product`.
 
+    Parameters
+    ----------
+    x : (..., d_0, ..., d_r-1)
+    matrices : list of (..., k_m, d_m)
+
+    Returns
+    -------
+    (..., k_0, ..., k_r-1); a mode that no matrix acts on keeps its size.
+
+    Examples
+    --------
     >>> import numpy as np
     >>> from tenskern.algebra import hosvd
     >>> x = np.random.default_rng(0).normal(size=(3, 4, 5))
@@ -88,36 +104,23 @@ def _product(
 
 
 def transform(x: Array, matrices: Sequence[Array], *, transpose: bool = False) -> Array:
-    """`multi_mode_product` on every mode of a chunk.
+    """`multi_mode_product` on every mode of a chunk."""
+    return on_every_mode(x, *(m.swapaxes(-1, -2) if transpose else m for m in matrices))
 
-    Taking the modes in turn moves each from first to last place, so nothing is transposed.
-    """
+
+@accelerated("_dense")
+def on_every_mode(x: Array, *matrices: Array) -> Array:
+    """Taking the modes in turn moves each from first to last place, so nothing is transposed."""
     order = len(matrices)
     path = ((0, 1), *((0, left) for left in range(order - 1, 0, -1)))
-    equation = _equation(order, tuple(range(order)), transpose)
+    equation = _equation(order, tuple(range(order)), False)
     return contract_chunk(equation, x, *matrices, optimize=path)
 
 
-def transform_simplex(simplex: Array, matrix: Array, order: int) -> Array:
-    """`transform` by one (n, d, k) matrix on every mode, from simplex to simplex."""
-    count, side, rank = matrix.shape
-    if order != 3:
-        return _simplex.cut(transform(_simplex.expand(simplex, rank, order), [matrix] * order))
-    # The first product needs only the distinct pairs (j, k), and expanding them afterwards
-    # copies whole rows.
-    x = ops.take(simplex, _by_pairs(simplex, rank), 1).reshape(count, -1, rank)
-    x = x @ ops.contiguous(matrix.swapaxes(1, 2))  # (j <= k), a
-    x = ops.take(x, _simplex.simplex_positions(x, rank, 2), 1)  # j, k, a
-    x = x.reshape(count, rank, -1).swapaxes(1, 2) @ matrix.swapaxes(1, 2)  # k, a, b
-    return _simplex.cut((matrix @ x.reshape(count, rank, -1)).reshape(count, side, side, side))
-
-
-@constant_table
-def _by_pairs(side: int) -> Any:
-    """The simplex position of (j, k, i), for each pair j <= k and each i."""
-    pairs = _simplex.tuples(side, 2)
-    every = np.tile(np.arange(side), pairs.shape[1])
-    return _simplex.positions(side, np.vstack([np.repeat(pairs, side, axis=1), every]))
+@accelerated("_dense")
+def mode_grams(x: Array) -> tuple[Array, ...]:
+    """``U U'`` for each unfolding U of a chunk."""
+    return tuple(gram(unfolding(x, mode)) for mode in range(x.ndim - 1))
 
 
 @cache

@@ -50,7 +50,8 @@ def multiplicities(side: int, order: int, exponent: float) -> Any:
 
 
 @constant_table
-def _dense_positions(side: int, order: int) -> Any:
+def dense_positions(side: int, order: int) -> Any:
+    """Where each tuple stands in the flattened dense tensor."""
     return np.ravel_multi_index(tuple(tuples(side, order)), (side,) * order)
 
 
@@ -61,10 +62,25 @@ def simplex_positions(side: int, order: int) -> Any:
     return positions(side, grid.reshape(order, -1))
 
 
+@constant_table
+def split_positions(side: int, order: int, lead: int) -> Any:
+    """Where each tuple stands in a flattened matrix of its first `lead` indices by the others."""
+    rows, width = tuples(side, order), simplex_size(side, order - lead)
+    return positions(side, rows[:lead]) * width + positions(side, rows[lead:])
+
+
+@constant_table
+def sorted_positions(side: int, order: int) -> Any:
+    """For every entry of the flattened dense tensor, where its sorted indices stand."""
+    shape = (side,) * order
+    grid = np.indices(shape, dtype=np.min_scalar_type(side)).reshape(order, -1)
+    return np.ravel_multi_index(tuple(np.sort(grid, axis=0)), shape)
+
+
 def cut(x: Array) -> Array:
     """The simplex of each tensor in a (n, d, ..., d) chunk."""
     side, order = x.shape[1], x.ndim - 1
-    return ops.take(x.reshape(len(x), -1), _dense_positions(x, side, order), 1)
+    return ops.take(x.reshape(len(x), -1), dense_positions(x, side, order), 1)
 
 
 def expand(simplex: Array, side: int, order: int) -> Array:

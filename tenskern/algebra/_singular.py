@@ -71,9 +71,14 @@ def _tie_breakers(size: int) -> Any:
 
 def _resolved(call: Call, squares: Array, rank: int) -> bool:
     """Whether one eigendecomposition of the Gram matrix was accurate enough."""
-    if call.eps**2 >= EPS[call.work] * 16 and rank < squares.shape[1]:
-        return True  # the input's own rounding is the larger error
+    if _one_pass(call, rank, squares.shape[1]):
+        return True
     return call.may_wait and well_conditioned(squares, rank)
+
+
+def _one_pass(call: Call, rank: int, side: int) -> bool:
+    """Whether the input's own rounding is a larger error than that of the Gram matrix."""
+    return call.eps**2 >= EPS[call.work] * 16 and rank < side
 
 
 def well_conditioned(squares: Array, rank: int) -> bool:
@@ -91,7 +96,10 @@ def _from_right(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
     if rank > matrix.shape[2]:
         padding = identity(matrix, rank)[: matrix.shape[2]]
         right, values = right @ padding, values @ padding
-    null = values <= max(matrix.shape[2], 32) * EPS[call.work] * values[:, :1]
+    noise = max(matrix.shape[2], 32) * EPS[call.work]
+    if _one_pass(call, rank, matrix.shape[2]):  # the values are roots of a Gram matrix's rounding
+        noise = 16 * EPS[call.work] ** 0.5
+    null = values <= noise * values[:, :1]
     images = (matrix @ right) / nonzero(tl.where(null, 0 * values, values))[:, None, :]
     basis = tl.where(null[:, None, :], _fillers(matrix, matrix.shape[1], rank), images)
     for _ in range(2):  # Cholesky QR; the second pass removes the first one's rounding

@@ -7,7 +7,8 @@ from typing import Any
 from tenskern.algebra import _simplex
 from tenskern.algebra._shapes import split_cubic, split_filled
 from tenskern.backend._call import Call, admit
-from tenskern.backend._ops import Array
+from tenskern.backend._compiled import accelerated
+from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice, whole
 from tenskern.backend._schedule import map_batch
 from tenskern.backend._values import check_finite, check_items, checking, nonzero, peak, tolerance
@@ -16,6 +17,8 @@ from tenskern.backend._values import check_finite, check_items, checking, nonzer
 def packed_size(side: int, *, order: int = 3) -> int:
     """C(side + order - 1, order): the distinct entries of a super-symmetric tensor.
 
+    Examples
+    --------
     >>> packed_size(21)
     1771
     """
@@ -66,6 +69,8 @@ def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "ra
 def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
     """The inverse of `pack`: (..., packed_size(d)) to (..., d, ..., d).
 
+    Examples
+    --------
     >>> unpack([1, 2, 3], order=2, weighted=False)
     array([[1., 2.],
            [2., 3.]])
@@ -91,6 +96,16 @@ def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
 def symmetrize(x: Any, *, order: int = 3) -> Array:
     """The nearest super-symmetric tensor: the mean over all permutations of the modes.
 
+    Parameters
+    ----------
+    x : (..., d, ..., d)
+
+    Returns
+    -------
+    An array of the same shape.
+
+    Examples
+    --------
     >>> symmetrize([[1, 0], [4, 3]], order=2)
     array([[1., 2.],
            [2., 3.]])
@@ -108,8 +123,16 @@ def symmetrize(x: Any, *, order: int = 3) -> Array:
 def asymmetry(chunk: Array) -> Array:
     """How far each tensor's entries stray from those of its simplex, relative to the largest."""
     order = chunk.ndim - 1
-    mirrored = _simplex.expand(_simplex.cut(chunk), chunk.shape[1], order)
-    return peak(0.5 * chunk - 0.5 * mirrored, order) / nonzero(peak(chunk, order)) * 2
+    rows = ops.detach(chunk).reshape(len(chunk), -1)
+    gaps = half_gaps(rows, _simplex.sorted_positions(chunk, chunk.shape[1], order))
+    return (gaps / nonzero(peak(rows, 1)) * 2).reshape(-1, *(1,) * order)
+
+
+@accelerated("_entrywise")
+def half_gaps(rows: Array, partners: Array) -> Array:
+    """Half of each row's largest difference from ``row[partners]``; the whole could overflow."""
+    rows = 0.5 * rows
+    return peak(rows - ops.take(rows, partners, 1), 1)
 
 
 def check_symmetric(call: Call, name: str, x: Array, order: int, cure: str) -> None:

@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from tenskern.backend import _numpy
-from tenskern.backend._numpy import Array, Device
+from tenskern.backend._ops import Array, Device
 
 
 class Primitives(_numpy.Primitives):

@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorly as tl
 
-Array: TypeAlias = Any
-Device: TypeAlias = Any
+from tenskern.backend._compiled import accelerated
+from tenskern.backend._ops import Array, Device, ops
+
 Backward: TypeAlias = Callable[..., Sequence[Array]]
 
 # cuSOLVER refuses batches of more than about 23,000 eigenproblems.
@@ -30,7 +31,7 @@ class Primitives:
         return isinstance(x, np.ndarray)
 
     def dtype(self, x: Array) -> str:
-        return x.dtype.name
+        return _dtype_name(x.dtype)
 
     def device(self, x: Array) -> Device:
         return "cpu"
@@ -148,8 +149,7 @@ class Primitives:
         if len(x) > SOLVER_BATCH and self.is_gpu(self.device(x)):
             values, vectors = zip(*map(self.eigh, self.split(x, SOLVER_BATCH)), strict=True)
             return tl.concatenate(values, axis=0), tl.concatenate(vectors, axis=0)
-        negated, basis = self.solve_eigh(-x)  # cheaper than reversing the columns
-        return -negated, basis
+        return eigh(x)
 
     def solve_eigh(self, x: Array) -> tuple[Array, Array]:
         """One call of the library's solver: eigenvalues ascend."""
@@ -158,6 +158,10 @@ class Primitives:
     def inv(self, x: Array) -> Array:
         """Inverses of matrices known to be regular."""
         return self.xp.linalg.inv(x)
+
+    def inv_definite(self, x: Array) -> Array:
+        """Inverses of (n, d, d) matrices known to be symmetric and positive definite."""
+        return inv_definite(x)
 
     def cholesky(self, x: Array) -> Array:
         """Lower Cholesky factors of matrices known to be positive definite."""
@@ -180,6 +184,22 @@ class Primitives:
         ``backward(gradient, *saved)`` returns one gradient for each input.
         """
         return value
+
+
+@cache
+def _dtype_name(dtype: Any) -> str:
+    return dtype.name  # NumPy works this out anew each time, in Python
+
+
+@accelerated("_eigen")
+def eigh(x: Array) -> tuple[Array, Array]:
+    negated, basis = ops.solve_eigh(-x)  # cheaper than reversing the columns
+    return -negated, basis
+
+
+@accelerated("_eigen")
+def inv_definite(x: Array) -> Array:
+    return ops.inv(x)
 
 
 @cache

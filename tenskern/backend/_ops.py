@@ -4,21 +4,23 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache, wraps
 from importlib import import_module
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import tensorly as tl
 
-from tenskern.backend._numpy import Array, Device, Primitives
+if TYPE_CHECKING:
+    from tenskern.backend._numpy import Primitives
 
-__all__ = ["BACKENDS", "Array", "Device", "constant_table", "identity", "ops", "using_backend"]
+Array: TypeAlias = Any
+Device: TypeAlias = Any
 
 # TensorLy's name for each backend, and the library behind it.
 BACKENDS = {"numpy": "numpy", "pytorch": "torch", "cupy": "cupy"}
 
 
 @cache
-def primitives(backend: str) -> Primitives:
+def primitives(backend: str) -> "Primitives":
     """The primitives of one backend, imported on first use."""
     if backend not in BACKENDS:
         raise ValueError(
@@ -33,7 +35,7 @@ class _Active:
         return getattr(primitives(tl.get_backend()), name)
 
 
-ops = cast(Primitives, _Active())
+ops = cast("Primitives", _Active())
 
 
 @contextmanager

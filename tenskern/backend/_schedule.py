@@ -12,6 +12,7 @@ import numpy as np
 import tensorly as tl
 
 from tenskern.backend._call import Call
+from tenskern.backend._compiled import may_compile
 from tenskern.backend._config import get_config
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._threads import run_tasks, sharers, thread_count
@@ -23,6 +24,7 @@ _WORKING_MEMORY = 2**29
 # What one chunk may hold on a CPU: about a last-level cache. Smaller chunks lose more in Python,
 # where threads queue for the interpreter lock, than they gain from faster caches.
 _CACHE_BYTES = 2**25
+_SCRATCH_NUMBERS = 2**17  # what a compiled kernel holds, however few the items
 _BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 
 
@@ -60,7 +62,10 @@ def budget(call: Call, cost: int) -> Budget:
     threads = max(1, min(thread_count(), total // max(cost, 1)))
     if call.gpu:
         return Budget(1, total)
-    return Budget(threads, min(total // threads, _CACHE_BYTES // _BYTES[call.work]))
+    share = total // threads
+    if may_compile(call.work, call.device, call.tracked):
+        share -= min(share // 2, _SCRATCH_NUMBERS)
+    return Budget(threads, min(share, _CACHE_BYTES // _BYTES[call.work]))
 
 
 def ensure_fits(call: Call, shapes: Sequence[Shape], cost: int = 0) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from tenskern.backend import _numpy
-from tenskern.backend._numpy import Array, Backward, Device
-from tenskern.backend._ops import using_backend
+from tenskern.backend._numpy import Backward
+from tenskern.backend._ops import Array, Device, using_backend
 
 _forward_ad: Any = torch.autograd.forward_ad
 

@@ -14,9 +14,9 @@ from tenskern.backend._ops import Array, constant_table, ops
 from tenskern.backend._options import positive, whole
 from tenskern.backend._schedule import Part, Shape, map_batch
 from tenskern.backend._values import checking
-from tenskern.descriptors._formed import normalize_dense
 from tenskern.descriptors._pivots import Pivots
 from tenskern.descriptors._sequences import describe_parts
+from tenskern.epn._formed import normalize_dense
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._tepn import tepn_cost
 

@@ -80,7 +80,7 @@ def sck(
     size = pooling.size(side)
 
     def cost(frames: int) -> int:
-        return pooling.cost(side, frames) + 2 * side * frames
+        return pooling.cost(call, side, frames) + 2 * side * frames
 
     def describe_joints(tracks: Array, clock: Array, shares: Array) -> Array:
         """(joints, n, coordinates, frames) to (joints, n, size)."""

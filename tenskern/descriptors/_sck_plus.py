@@ -9,13 +9,14 @@ import tensorly as tl
 
 from tenskern.algebra import _simplex
 from tenskern.algebra._moments import _monomials, moment_cost, simplex_moment
+from tenskern.backend._compiled import accelerated
 from tenskern.backend._ops import Array, constant_table, ops
 from tenskern.backend._schedule import Part, map_batch
-from tenskern.descriptors._formed import normalize_simplices
 from tenskern.descriptors._modalities import Modalities
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import describe_parts, warn_if_far
 from tenskern.descriptors._windows import Windows
+from tenskern.epn._formed import normalize_simplices
 from tenskern.epn._pool import Pooling
 
 WINDOW_LENGTHS = tuple(range(6, 25, 2))
@@ -105,7 +106,9 @@ entry_gamma, weighted, progress
 
     def cost(frames: int) -> int:
         mixed = 3 * frames * side ** (order - 1) // 2 + moment_cost(inputs.side, order, frames)
-        return max(pooling.cost(side, 1) + 4 * size, mixed + 2 * size)
+        if pooling.compiled_cost(call, side, frames):
+            mixed = frames * (5 * side + _simplex.simplex_size(windows.side, 2))
+        return max(pooling.cost(call, side, 1) + 2 * size, mixed + 3 * size)
 
     def describe(part: Part) -> Array:
         tracks, streams = inputs.read(part, order)
@@ -113,8 +116,13 @@ entry_gamma, weighted, progress
         clock = _time_moments(windows, inputs.first.lengths[part], order, tracks)
 
         def describe_joints(some: Array) -> Array:
-            simplex = _joined_moment(inputs.features(some, streams), clock, windows.side)
-            return normalize_simplices(pooling, simplex, side, bounded=not streams)
+            features = inputs.features(some, streams)
+            simplex = joined_moment(features, windows.side, *clock)
+            if streams or order < 3:
+                return normalize_simplices(pooling, simplex, side, bounded=not streams)
+            lower = [*clock[:2], tl.sum(clock[2], axis=1)]
+            second = joined_moment(ops.detach(features), windows.side, *lower)
+            return normalize_simplices(pooling, simplex, side, bounded=True, second=second)
 
         (blocks,) = map_batch(  # one chunk, unless a single sequence exceeds the budget
             replace(call, dtype=call.work),
@@ -144,7 +152,8 @@ def _time_moments(windows: Windows, lengths: Any, order: int, like: Array) -> li
     return [ops.take(ops.constant(x, like), index, 0) for x in (*tables, np.stack(top))]
 
 
-def _joined_moment(features: Array, clock: list[Array], time_side: int) -> Array:
+@accelerated("_moments")
+def joined_moment(features: Array, time_side: int, *clock: Array) -> Array:
     """The simplices of the moment of [features; time], from (joints, n, side, frames) features.
 
     An entry with k indices among the features is the sum over frames of their monomial times
@@ -163,7 +172,7 @@ def _joined_moment(features: Array, clock: list[Array], time_side: int) -> Array
 
 @constant_table
 def _block_positions(side: int, time_side: int, order: int) -> Any:
-    """Where each entry of the whole simplex stands in `_joined_moment`'s blocks."""
+    """Where each entry of the whole simplex stands in `joined_moment`'s blocks."""
     rows = _simplex.tuples(side + time_side, order)
     result, start = np.empty(rows.shape[1], dtype=np.int64), 0
     for k in range(order + 1):

@@ -7,6 +7,7 @@ from typing import Any
 import tensorly as tl
 
 from tenskern.backend._call import LARGEST, admit
+from tenskern.backend._compiled import accelerated
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import number, positive
 from tenskern.backend._schedule import map_batch
@@ -23,8 +24,9 @@ class Curve:
     def values(self, x: Array, parameter: float, floor: Any = 0.0) -> Array:
         """The odd extension at `x`, zero where ``|x| <= floor``; no gradient."""
         x = ops.detach(x)
-        size = tl.abs(x)
-        return ops.copysign(self.value(size, parameter), x) * (size > floor)
+        if self is POWER:
+            return floored_power(x, parameter, floor)
+        return _odd(self, x, parameter, floor)
 
     def slopes(self, x: Array, parameter: float, floor: Any = 0.0) -> Array:
         """The derivative of `values`. It is zero within the floor, unless it is bounded there."""
@@ -41,6 +43,16 @@ class Curve:
         if not ops.tracks(x):
             return result
         return ops.custom_gradient(result, [x], _chain, self.slopes(x, parameter, floor))
+
+
+def _odd(curve: Curve, x: Array, parameter: float, floor: Any) -> Array:
+    size = tl.abs(x)
+    return ops.copysign(curve.value(size, parameter), x) * (size > floor)
+
+
+@accelerated("_entrywise")
+def floored_power(x: Array, exponent: float, floor: Any) -> Array:
+    return _odd(POWER, x, exponent, floor)
 
 
 def _chain(gradient: Array, slopes: Array) -> list[Array]:
@@ -70,6 +82,12 @@ ASINHE = Curve(
 def signed_power(x: Any, gamma: float) -> Array:
     """``sign(x) |x|^gamma``, entry by entry. For gamma < 1 the gradient at 0 is taken as 0.
 
+    Returns
+    -------
+    An array of the shape of `x`.
+
+    Examples
+    --------
     >>> signed_power([-4, 0, 9], 0.5)
     array([-2.,  0.,  3.])
     """
@@ -79,6 +97,12 @@ def signed_power(x: Any, gamma: float) -> Array:
 def maxexp(x: Any, eta: float) -> Array:
     """MaxExp, ``sign(x) (1 - (1 - |x|)^eta)`` for eta >= 1, with ``|x|`` clipped at 1.
 
+    Returns
+    -------
+    An array of the shape of `x`.
+
+    Examples
+    --------
     >>> maxexp([0.5, -2], 2)
     array([ 0.75, -1.  ])
     """
@@ -88,6 +112,12 @@ def maxexp(x: Any, eta: float) -> Array:
 def sigme(x: Any, eta: float) -> Array:
     """SigmE, ``tanh(eta x / 2)``, entry by entry.
 
+    Returns
+    -------
+    An array of the shape of `x`.
+
+    Examples
+    --------
     >>> sigme([0, 1], 2).round(4)
     array([0.    , 0.7616])
     """
@@ -97,6 +127,12 @@ def sigme(x: Any, eta: float) -> Array:
 def asinhe(x: Any, gamma: float) -> Array:
     """AsinhE, ``asinh(gamma x)``, entry by entry.
 
+    Returns
+    -------
+    An array of the shape of `x`.
+
+    Examples
+    --------
     >>> asinhe([0, 1], 2).round(4)
     array([0.    , 1.4436])
     """

@@ -10,6 +10,7 @@ import tensorly as tl
 
 from tenskern.algebra._shapes import broadcast_batches, split_filled
 from tenskern.backend._call import admit
+from tenskern.backend._config import config_context, get_config
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._schedule import budget, ensure_fits, even_slices, map_batch, map_parts
 from tenskern.backend._values import check_finite, nonzero, peak
@@ -25,6 +26,16 @@ def power_euclidean_product(
     The batch axes of `x` and `y` broadcast, so ``x[:, None]`` against `y` gives all pairs,
     with each tensor normalised once. The other arguments are those of `tepn`.
 
+    Parameters
+    ----------
+    x, y : (..., d_0, ..., d_r-1)
+
+    Returns
+    -------
+    (...)
+
+    Examples
+    --------
     >>> import numpy as np
     >>> x = np.full((1, 1, 1), 4.0)
     >>> print(power_euclidean_product(x, x, 0.5).round(6))
@@ -40,6 +51,16 @@ def power_euclidean_distance(
 
     The arguments are those of `power_euclidean_product`. At distance 0 the gradient is 0.
 
+    Parameters
+    ----------
+    x, y : (..., d_0, ..., d_r-1)
+
+    Returns
+    -------
+    (...)
+
+    Examples
+    --------
     >>> import numpy as np
     >>> print(power_euclidean_distance(np.full((1, 1, 1), 4), np.full((1, 1, 1), 9), 0.5).round(6))
     1.0
@@ -71,7 +92,9 @@ def _compare(
     check_finite("y", y)
 
     def normalized(chunk: Array) -> Array:
-        return normalize_tensors(call, rule, chunk).reshape(len(chunk), -1)
+        # Equal tensors must be at distance 0, even if only one of them needs a gradient.
+        with config_context(compiled=get_config().compiled and not call.tracked):
+            return normalize_tensors(call, rule, chunk).reshape(len(chunk), -1)
 
     def paired(a: Array, b: Array) -> Array:
         return measure(normalized(a), normalized(b))

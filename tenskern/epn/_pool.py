@@ -14,12 +14,13 @@ from tenskern.algebra._eigen import (
     track_eigenvectors,
 )
 from tenskern.algebra._moments import admit_features, moment_cost, simplex_moment, unit_weights
-from tenskern.algebra._products import transform_simplex
+from tenskern.algebra._simplex_products import moment_gram, simplex_gram, transform_simplex
 from tenskern.algebra._singular import well_conditioned
-from tenskern.backend._call import EPS
+from tenskern.backend._call import EPS, Call
+from tenskern.backend._compiled import LARGEST_SIDE, may_compile
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice
-from tenskern.backend._schedule import map_batch
+from tenskern.backend._schedule import budget, map_batch
 from tenskern.backend._values import nonzero, peak
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import normalize_slices, sepn_cost
@@ -81,7 +82,7 @@ def pool(
         columns = ops.contiguous((vectors / scale).swapaxes(1, 2))
         return pooling(columns, unit_weights(shares, count), scale[:, :, 0], may_wait=call.may_wait)
 
-    shape, cost = (pooling.size(side),), pooling.cost(side, count)
+    shape, cost = (pooling.size(side),), pooling.cost(call, side, count)
     return map_batch(call, compute, arrays, batch, [shape], cost, progress=progress)[0]
 
 
@@ -112,8 +113,19 @@ class Pooling:
         """The length of one result."""
         return _simplex.simplex_size(side, self.rule.order)
 
-    def cost(self, side: int, count: int) -> int:
+    def compiled_cost(self, call: Call, side: int, count: int) -> int | None:
+        """As `cost`, if compiled kernels do the work: they hold no unfoldings and no monomials."""
+        suits = self.method == "tepn" and self.rule.order == 3 and side <= LARGEST_SIDE
+        if not (suits and may_compile(call.work, call.device, call.tracked)):
+            return None
+        inner = 2 * count**2 if 4 * count <= side**2 else 0
+        cost = 3 * side * count + 8 * side**2 + max(inner, 4 * self.size(side))
+        return cost if budget(call, cost).numbers >= 16 * cost else None  # they decline a few items
+
+    def cost(self, call: Call, side: int, count: int) -> int:
         """The numbers held for `count` vectors of length `side`."""
+        if compiled := self.compiled_cost(call, side, count):
+            return compiled
         dense = side**self.rule.order
         by_slices = self.method != "tepn" or self.rule.order == 2
         after = sepn_cost(dense) if by_slices else 3 * dense + 8 * side**2
@@ -201,17 +213,14 @@ def _moment_axes(columns: Array, weights: Any, order: int, positive: bool, may_w
     _, basis = ops.eigh(gram(columns))
     rotated = basis.swapaxes(1, 2) @ columns
     if order > 1 and 4 * count <= side ** (order - 1):  # cheaper through the vectors' Gram matrix
-        products = (ops.contiguous(columns.swapaxes(1, 2)) @ columns) ** (order - 1)
-        graded = rotated @ (products @ rotated.swapaxes(1, 2))
+        graded = moment_gram(rotated, order)
     else:
         graded = _unfolding_gram(rotated, None, order)
     return basis @ graded_eigenvectors(graded, ONE_SHIFT)
 
 
 def _unfolding_gram(columns: Array, weights: Any, order: int) -> Array:
-    count, side = columns.shape[:2]
-    dense = _simplex.expand(simplex_moment(columns, order, weights), side, order)
-    return gram(dense.reshape(count, side, -1))
+    return simplex_gram(simplex_moment(columns, order, weights), columns.shape[1], order)
 
 
 def _core_floor(core: Array, rotated: Array, weights: Any, order: int, positive: bool) -> Array:

@@ -6,10 +6,12 @@ from typing import Any
 import tensorly as tl
 
 from tenskern.algebra import _simplex
+from tenskern.algebra._eigen import TWO_SHIFTS
 from tenskern.algebra._hosvd import hosvd_cost
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import transform
 from tenskern.algebra._shapes import split_cubic, split_filled
+from tenskern.algebra._simplex_products import simplex_axes, transform_simplex
 from tenskern.algebra._singular import principal_axes, singular_basis, track_axes
 from tenskern.algebra._symmetric import asymmetry, check_symmetric
 from tenskern.backend._call import Call, admit
@@ -53,6 +55,10 @@ def tepn(
         Whether the tensors are super-symmetric, so that one factor serves every mode and the
         result is exactly super-symmetric. By default this is detected, except on a GPU with
         value checks off.
+
+    Returns
+    -------
+    An array of the shape of `x`.
 
     Examples
     --------
@@ -104,6 +110,11 @@ def _normalize(call: Call, rule: Normalization, x: Array, scale: Array, symmetri
     count, shape = len(x), tuple(x.shape[1:])
     if _by_eigenvalues(shape):
         result = _of_matrices(call, rule, x, scale, symmetric)
+    elif symmetric and len(shape) == 3 and not call.tracked:  # a gradient need not be symmetric
+        simplex = _simplex.cut(x)
+        basis = simplex_axes(simplex, shape[0], 3, TWO_SHIFTS, may_wait=call.may_wait)
+        simplex = rule.rescaled(through_core(rule, simplex, basis, noise_floor(call), scale), scale)
+        return _simplex.expand(simplex, shape[0], 3).reshape(count, -1)
     else:
         factors = _shared_factors(call, x) if symmetric else _factors(call, x)
         core = transform(x, factors, transpose=True)
@@ -112,6 +123,17 @@ def _normalize(call: Call, rule: Normalization, x: Array, scale: Array, symmetri
         flat = rule.of_core(flat, noise_floor(call) * peak(flat, 1), scale)
         result = transform(flat.reshape(core.shape), factors)
     return rule.rescaled((_mirrored(result) if symmetric else result).reshape(count, -1), scale)
+
+
+def through_core(
+    rule: Normalization, simplex: Array, basis: Array, relative: float, scale: Array
+) -> Array:
+    """tEPN of simplices with this HOSVD factor, dropping what is under `relative` of the core."""
+    order, side = rule.order, basis.shape[1]
+    core = transform_simplex(simplex, basis.swapaxes(1, 2), order)
+    counts = _simplex.multiplicities(core, side, order, 1.0)
+    core = rule.of_core(core, relative * peak(core, 1), scale, 1, counts)
+    return transform_simplex(core, basis, order)
 
 
 def _thin_ranks(shape: Shape) -> Shape:

@@ -16,11 +16,14 @@ from tenskern.backend._ops import ops
 
 Primitive = TypeVar("Primitive", bound=Callable[..., Any])
 
+# Beyond this side, lanes of matrices and tensors outgrow the cache, and BLAS and LAPACK win.
+LARGEST_SIDE = 64
+
 
 def accelerated(module: str) -> Callable[[Primitive], Primitive]:
     """Route a portable primitive to the function of the same name in this package's `module`.
 
-    That happens when every array argument is float64, lies in host memory and needs no gradient.
+    That happens when the arrays are float64 or indices, lie in host memory and need no gradient.
     The twin gets them as NumPy arrays, and returns an array, a tuple of arrays, or
     NotImplemented for a case that it leaves to the portable route. Arguments are positional.
     """
@@ -47,13 +50,19 @@ def runs_compiled(*arrays: Any) -> bool:
     return _host_arguments(arrays) is not None
 
 
+def may_compile(work: str, device: Any, tracked: bool) -> bool:
+    """As `runs_compiled`, before the arrays exist: for sizing chunks."""
+    plain = work == "float64" and not tracked and not ops.is_gpu(device)
+    return plain and get_config().compiled and _numba_works()
+
+
 def _host_arguments(arguments: tuple[Any, ...]) -> list[Any] | None:
     if not get_config().compiled:
         return None
     views = []
     for x in arguments:
         if ops.owns(x):
-            x = ops.host_view(x) if ops.dtype(x) == "float64" else None
+            x = ops.host_view(x) if ops.dtype(x) in ("float64", "int64") else None
             if x is None:
                 return None
         views.append(x)

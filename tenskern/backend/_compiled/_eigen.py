@@ -6,6 +6,7 @@ A lane that has nothing to do is masked, so an item's result does not depend on 
 
 import numpy as np
 
+from tenskern.backend._compiled import LARGEST_SIDE
 from tenskern.backend._compiled._lanes import (
     LANES,
     address,
@@ -21,15 +22,13 @@ from tenskern.backend._compiled._lanes import (
 )
 from tenskern.backend._compiled._launch import deinterleave, interleave, kernel, launch, step
 
-_LARGEST_SIDE = 64  # beyond it the lanes outgrow the cache, and LAPACK's blocks win
-_NEGLIGIBLE = 2.0**-54  # of the largest entry
 _EXPONENT = 2047 << 52
 _MOST_SWEEPS = 60
 
 
 def eigh(x):
     count, side = x.shape[:2]
-    if not 0 < side <= _LARGEST_SIDE:
+    if not 0 < side <= LARGEST_SIDE:
         return NotImplemented
     results = np.empty((count, side)), np.empty((count, side, side))
     converged = launch(_eigh, [x], results, scratch=2 * side**2 + 4 * side, work=8 * side**3)
@@ -38,7 +37,7 @@ def eigh(x):
 
 def inv_definite(x):
     side = x.shape[1]
-    if not 0 < side <= _LARGEST_SIDE:
+    if not 0 < side <= LARGEST_SIDE:
         return NotImplemented
     result = np.empty(x.shape)
     launch(_inv_definite, [x], [result], side, scratch=side**2 + side, work=side**3)
@@ -153,20 +152,26 @@ def _accumulate(a, n, basis):
 
 
 @step
+def _joins(diagonal, beside, i):
+    """Whether the link exceeds the rounding of its two ends and of the largest entry, near 1."""
+    return abs(beside[i]) > 2.0**-53 * (abs(diagonal[i]) + abs(diagonal[i + 1]) + 0.5)
+
+
+@step
 def _diagonalize(diagonal, beside, n, basis):
     """QR sweeps with Wilkinson's shift, which turn the rows of `basis` into eigenvectors."""
     for last in range(n - 1, 0, -1):
         sweeps = 0
         while True:
             # Each lane works on its own unreduced block, which ends at `last`.
-            busy = abs(beside[last - 1]) > _NEGLIGIBLE
+            busy = _joins(diagonal, beside, last - 1)
             joined, start, lowest = busy, splat(last), last
             while any_lane(joined):
                 lowest -= 1
                 start = where(joined, lowest, start)
                 if lowest == 0:
                     break
-                joined &= abs(beside[lowest - 1]) > _NEGLIGIBLE
+                joined &= _joins(diagonal, beside, lowest - 1)
             if lowest == last:
                 break
             sweeps += 1

@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-"""Entrywise functions that take array operations several passes."""
+"""Entrywise functions and gathers that take array operations several passes."""
 
 import numpy as np
 
@@ -7,14 +7,14 @@ from tenskern.backend._compiled._lanes import (
     LANES,
     address,
     copysign,
-    load,
     pointer,
     scalars,
-    store,
     where,
 )
-from tenskern.backend._compiled._launch import kernel, launch, step
+from tenskern.backend._compiled._launch import kernel, launch
 from tenskern.backend._compiled._math import LN2, nearest, small_exp, split_log, two_to
+
+_RUN = 32
 
 
 def floored_power(x, exponent, floor):
@@ -22,36 +22,54 @@ def floored_power(x, exponent, floor):
     by_row = x.ndim == 2 and floor.shape == (len(x), 1)
     if exponent > 1 or not x.size or not (by_row or floor.ndim == 0):
         return NotImplemented
-    rows = x if x.ndim > 1 and x.shape[-1] >= LANES or by_row else x.reshape(1, -1)
+    rows = x if by_row else x.reshape(1, -1)
     result, floors = np.empty(rows.shape), np.broadcast_to(floor, (len(rows), 1))
-    launch(_power, [rows, floors], [result], float(exponent), scratch=1, work=40 * rows[0].size)
+    work = 40 * rows[0].size
+    launch(_power, [rows, floors], [result], float(exponent), scratch=3 * _RUN, work=work)
     return result.reshape(x.shape)
 
 
-@step
-def _powers(x, high, low, floor):
-    """The exponent is ``high + low``, with `high` so short that its whole multiples are exact."""
-    size = abs(x)
-    n, fraction = split_log(size)
-    rest = low * n + (high + low) * (1 / LN2) * fraction
-    whole = nearest(high * n + rest)
-    half = nearest(0.5 * whole)  # two factors reach subnormal numbers too
-    value = small_exp(((high * n - whole) + rest) * LN2) * two_to(half) * two_to(whole - half)
-    return where(size <= floor, 0.0, copysign(value, x) + 0 * x)  # NaN stays NaN
+def half_gaps(rows, partners):
+    result = np.empty((len(rows), 1))
+    partners = np.array(partners, dtype=np.uint64)  # unsigned indices need no test of their sign
+    launch(_half_gaps, [rows], [result], partners, work=8 * len(partners))
+    return result
+
+
+@kernel
+def _half_gaps(rows, results, partners, memory):
+    for item in range(len(rows)):
+        row, largest = rows[item], 0.0
+        for i in range(len(row)):
+            gap = abs(0.5 * row[i] - 0.5 * row[partners[i]])
+            if gap > largest:
+                largest = gap
+        results[item, 0] = largest
 
 
 @kernel
 def _power(rows, floors, results, exponent, memory):
-    size, last = rows.shape[1], pointer(memory)
-    high = np.floor(exponent * 2.0**30) / 2.0**30
-    low, body = exponent - high, size - size % LANES
+    """In two short passes, since one long chain of products would leave the processor idle."""
+    size, x = rows.shape[1], pointer(memory)
+    wholes, rests = x + _RUN, x + 2 * _RUN
+    high = np.floor(exponent * 2.0**30) / 2.0**30  # so short that its whole multiples are exact
+    low = exponent - high
     for item in range(len(rows)):
-        source, target = address(rows) + item * size, address(results) + item * size
         floor = floors[item, 0]
-        for i in range(0, body, LANES):
-            store(target + i, _powers(load(source + i), high, low, floor))
-        for i in range(body, size):
-            scalars(last)[i - body] = source[i]
-        last[0] = _powers(last[0], high, low, floor)
-        for i in range(body, size):
-            target[i] = scalars(last)[i - body]
+        for start in range(0, size, _RUN * LANES):
+            run, source = min(_RUN * LANES, size - start), address(rows) + (item * size + start)
+            for i in range(run):
+                scalars(x)[i] = source[i]
+            for i in range(-(-run // LANES)):
+                n, fraction = split_log(abs(x[i]))
+                rest = low * n + (exponent / LN2) * fraction
+                whole = nearest(high * n + rest)
+                wholes[i], rests[i] = whole, ((high * n - whole) + rest) * LN2
+            for i in range(-(-run // LANES)):
+                half = nearest(0.5 * wholes[i])  # two factors reach subnormal numbers too
+                value = small_exp(rests[i]) * two_to(half) * two_to(wholes[i] - half)
+                value = copysign(value, x[i]) + (x[i] - x[i])  # NaN stays NaN
+                x[i] = where(abs(x[i]) <= floor, 0.0, value)
+            target = address(results) + (item * size + start)
+            for i in range(run):
+                target[i] = scalars(x)[i]

@@ -9,7 +9,6 @@ from tenskern.backend._compiled._lanes import (
     bits_or,
     bits_right,
     maximum,
-    splat,
     where,
 )
 from tenskern.backend._compiled._launch import step
@@ -18,9 +17,8 @@ LN2 = math.log(2)
 _LN2_HIGH = 0.6931471803691238  # its 32 leading bits, so that whole multiples are exact
 _LN2_LOW = 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the last bits
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
-_EXP_LAST = 1 / math.factorial(13)
-_ATANH_SERIES = tuple(2 / k for k in range(19, 1, -2))
+_EXP = tuple(1 / math.factorial(k) for k in range(2, 14))  # (exp(x) - 1 - x) / x^2
+_ATANH = tuple(2 / k for k in range(3, 22, 2))  # (2 atanh(t) - 2 t) / t^3, in t^2
 _FRACTION, _BITS_OF_ONE, _BITS_OF_2_52 = 2**52 - 1, 1023 << 52, (1023 + 52) << 52
 
 
@@ -39,10 +37,12 @@ def two_to(n):
 @step
 def small_exp(x):
     """exp(x) for ``|x| <= log(2) / 2``."""
-    total = splat(_EXP_LAST)
-    for coefficient in _EXP_SERIES:
-        total = total * x + coefficient
-    return total
+    c, x2 = _EXP, x * x
+    x4 = x2 * x2  # Estrin's scheme: a processor overlaps its short chains of products
+    low = (c[0] + c[1] * x) + (c[2] + c[3] * x) * x2
+    middle = (c[4] + c[5] * x) + (c[6] + c[7] * x) * x2
+    high = (c[8] + c[9] * x) + (c[10] + c[11] * x) * x2
+    return 1 + (x + x2 * (low + x4 * (middle + x4 * high)))
 
 
 @step
@@ -63,10 +63,12 @@ def split_log(x):
     high = m > math.sqrt(2)
     m = where(high, 0.5 * m, m)
     t = (m - 1) / (m + 1)
-    square, total = t * t, splat(2 / 21)
-    for coefficient in _ATANH_SERIES:
-        total = total * square + coefficient
-    return where(high, n + 1, n), 2 * t + t * square * total
+    c, s = _ATANH, t * t
+    s2 = s * s
+    low = (c[0] + c[1] * s) + (c[2] + c[3] * s) * s2
+    middle = (c[4] + c[5] * s) + (c[6] + c[7] * s) * s2
+    total = low + (s2 * s2) * (middle + (s2 * s2) * (c[8] + c[9] * s))
+    return where(high, n + 1, n), (t + t) + (t * s) * total
 
 
 @step

@@ -1,0 +1,158 @@
+"""Each compiled kernel against its portable primitive, and the switch between them."""
+
+import math
+import subprocess
+import sys
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+from tenskern import config_context
+from tenskern.algebra._moments import simplex_moment
+from tenskern.algebra._products import mode_grams, on_every_mode
+from tenskern.algebra._simplex_products import moment_gram, simplex_gram, transform_simplex
+from tenskern.algebra._symmetric import half_gaps
+from tenskern.backend._compiled import runs_compiled
+from tenskern.backend._numpy import inv_definite
+from tenskern.descriptors import dck, dck_plus, sck, sck_plus
+from tenskern.descriptors._displacements import gaussian_sums
+from tenskern.descriptors._sck_plus import joined_moment
+from tenskern.epn import pool, tepn
+
+
+def _simplices(rng, n, side):
+    return rng.normal(size=(n, math.comb(side + 2, 3)))
+
+
+def _definite(rng, n, side):
+    x = rng.normal(size=(n, side, 3 * side))
+    return (x @ x.swapaxes(1, 2),)
+
+
+def _joined(rng, n, side):
+    frames, time_side = 101 if side < 6 else 7, 1 + side % 4
+    clock = [rng.normal(size=(n, frames, math.comb(time_side + k - 1, k))) for k in range(3)]
+    return rng.normal(size=(2, n, side, frames)), time_side, *clock, _simplices(rng, n, time_side)
+
+
+def _gaussians(rng, n, side):
+    rows, columns, joints, pivots, times = side, 30 - side, 1 + side % 3, 2 + side % 4, 2 + side % 5
+    shapes = [(2, joints, rows), (2, joints, columns), (rows + columns - 1,)]
+    shapes += [(2, pivots, joints, rows), (2, pivots, joints, columns)]
+    return [rng.normal(size=(n, *shape)) for shape in (*shapes, (times, rows), (times, columns))]
+
+
+def _modes(rng, n, side):
+    old, new = (side, 3, 1, 2), (4, 2, 3, 1)
+    return [rng.normal(size=(n, *shape)) for shape in (old, *zip(new, old, strict=True))]
+
+
+CASES = [
+    ("_eigen", inv_definite, _definite),
+    ("_moments", simplex_moment, lambda r, n, d: (r.normal(size=(n, d, 9)), 3, 0.25)),
+    ("_moments", simplex_moment, lambda r, n, d: (r.random((n, d, 200)), 3, r.random((n, 1, 200)))),
+    ("_moments", moment_gram, lambda r, n, d: (r.normal(size=(n, d, 30 - d)), 3)),
+    ("_moments", joined_moment, _joined),
+    (
+        "_symmetric",
+        transform_simplex,
+        lambda r, n, d: (_simplices(r, n, d), r.random((n, 9, d)), 3),
+    ),
+    (
+        "_symmetric",
+        transform_simplex,
+        lambda r, n, d: (_simplices(r, n, 4), r.random((n, d, 4)), 3),
+    ),
+    ("_symmetric", simplex_gram, lambda r, n, d: (_simplices(r, n, d), d, 3)),
+    ("_symmetric", simplex_gram, lambda r, n, d: (_simplices(r, n, d), d, 3, r.random((n, d, d)))),
+    ("_dense", on_every_mode, _modes),
+    ("_dense", mode_grams, lambda r, n, d: (r.normal(size=(n, 2, d, 1, 5)),)),
+    ("_entrywise", half_gaps, lambda r, n, d: (r.normal(size=(n, d)), r.permutation(d))),
+    ("_gaussian", gaussian_sums, _gaussians),
+]
+
+
+def _listed(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
+@pytest.mark.parametrize(("module", "primitive", "make"), CASES)
+@pytest.mark.parametrize(("count", "side"), [(1, 1), (3, 2), (8, 5), (9, 14), (19, 23)])
+def test_a_kernel_equals_its_portable_primitive(rng, module, primitive, make, count, side):
+    arguments = make(rng, count, side)
+    twin = getattr(import_module(f"tenskern.backend._compiled.{module}"), primitive.__name__)
+    with config_context(compiled=False):
+        expected = primitive(*arguments)
+    results = zip(_listed(twin(*arguments)), _listed(primitive(*arguments)), strict=True)
+    for (result, routed), wanted in zip(results, _listed(expected), strict=True):
+        assert result.shape == wanted.shape
+        np.testing.assert_allclose(result, wanted, rtol=0, atol=1e-13 * abs(wanted).max())
+        np.testing.assert_array_equal(routed, result)
+
+
+def test_threads_and_neighbours_change_no_bit(rng):
+    simplex, matrix = _simplices(rng, 70, 21), rng.normal(size=(70, 21, 21))
+    with config_context(threads=3):
+        together = transform_simplex(simplex, matrix, 3)
+    with config_context(threads=1):
+        np.testing.assert_array_equal(transform_simplex(simplex[5:], matrix[5:], 3), together[5:])
+
+
+def test_strided_and_misaligned_arrays_are_read_as_they_are(rng):
+    x = rng.normal(size=(9, 5, 12))
+    odd = np.frombuffer(b"\0" + x.tobytes(), offset=1).reshape(x.shape)
+    for view in (odd, np.asfortranarray(x), x[::-1].copy()[::-1]):
+        np.testing.assert_array_equal(simplex_moment(view, 3), simplex_moment(x, 3))
+
+
+@pytest.mark.parametrize(
+    ("operator", "tolerance"),
+    [
+        (sck, 1e-4),
+        (sck_plus, 1e-4),
+        (dck, 1e-7),
+        (dck_plus, 1e-7),
+        (lambda xs: pool(xs[0].reshape(5, -1, 6), 0.5), 1e-10),
+        (lambda xs: tepn(xs[0].reshape(5, 4, 3, 6), 0.5), 1e-10),
+    ],
+)
+def test_operators_agree_on_both_routes(be, rng, operator, tolerance):
+    walks = [0.05 * rng.normal(size=(frames, 3, 3)).cumsum(axis=0) for frames in (40, 33, 9)]
+    walks = [be.array(x) for x in walks]
+    with config_context(compiled=False):
+        expected = be.numpy(operator(walks))
+    assert np.linalg.norm(be.numpy(operator(walks)) - expected) < tolerance * np.linalg.norm(
+        expected
+    )
+
+
+def test_only_plain_double_host_arrays_are_compiled(be):
+    x = be.array(np.ones(3))
+    assert runs_compiled(x) == (be.name != "cupy" and be.device == "cpu")
+    assert not runs_compiled(be.array(np.ones(3), "float32"))
+    with config_context(compiled=False):
+        assert not runs_compiled(x)
+
+
+def test_arrays_that_need_a_gradient_are_not_compiled(pt):
+    assert not runs_compiled(pt.leaf(np.ones(3)))
+
+
+def test_numba_is_imported_late_and_may_be_broken():
+    script = """
+import sys, warnings, numpy as np, tenskern
+assert "numba" not in sys.modules
+import importlib.machinery as machinery
+class Broken:
+    def find_spec(self, name, *rest):
+        return machinery.ModuleSpec(name, self) if name == "numba" else None
+    def create_module(self, spec):
+        raise ImportError("Numba needs an older NumPy")
+    exec_module = create_module
+sys.meta_path.insert(0, Broken())
+print(tenskern.epn.pool(np.eye(2), 1.0).sum())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "1.0\n"
+    assert "runs without it: Numba needs an older NumPy" in done.stderr
