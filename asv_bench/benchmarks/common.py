@@ -1,30 +1,75 @@
 """What the benchmarks share: targets, waiting for devices, and measuring memory."""
 
+import ctypes
 import os
+import sys
 import time
 import tracemalloc
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 
 import numpy as np
 import tensorly as tl
 from threadpoolctl import threadpool_limits
 
+from tenskern import descriptors, epn, grassmann, set_config
 from tenskern.backend import synchronize, to_backend
 
-# asv forks a process for each measurement. Importing here spares each of them several seconds.
-for _library in ("torch", "cupy"):
-    with suppress(ImportError):
-        import_module(_library)
+# A fraction shrinks the inputs, for a dry run whose figures mean nothing.
+SCALE = float(os.environ.get("TENSKERN_BENCH_SCALE", 1))
+# Whether asv forks each measurement from this process, which then loads what all of them need.
+FORKING = "run_server" in sys.argv
 
-TARGETS = ["numpy-cpu", "pytorch-cpu", "pytorch-cuda", "cupy-cuda"]
+
+def _has_cuda_driver():
+    """Loading the driver does not start it."""
+    with suppress(OSError):
+        return bool(ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1"))
+    return False
+
+
+GPUS = ["pytorch-cuda", "cupy-cuda"]
+TARGETS = ["numpy-cpu", "pytorch-cpu", *(GPUS if _has_cuda_driver() else [])]
+PORTABLE = ["numpy-portable", "pytorch-portable"]  # the CPU, with the compiled kernels off
 DTYPES = ["float64", "float32"]
+
+
+def scaled(count, least=2):
+    """`count`, shrunk for a dry run."""
+    return max(least, round(count * SCALE))
+
+
+def cores():
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+@cache
+def load_kernels():
+    """Compile the Numba kernels or read them from their cache, which no timing should include."""
+    tl.set_backend("numpy")
+    set_config(compiled=True)
+    x = np.random.default_rng(0).uniform(-1, 1, (2, 8, 3, 3))
+    for describe in (descriptors.sck, descriptors.sck_plus, descriptors.dck):
+        describe(x)
+    epn.tepn(x, 0.5)
+    grassmann.pairwise_distances(grassmann.random_subspaces((2, 4, 2)))
+
+
+if FORKING:
+    load_kernels()
+    with suppress(ImportError):
+        import_module("torch.profiler")
+        import_module("torch._inductor")  # which the profiler imports on first use
 
 
 def activate(target):
     """Switch to the target's backend and return it with the device; asv skips an absent one."""
-    backend, device = target.split("-")
+    backend, device = target.replace("portable", "cpu").split("-")
+    if device == "cpu" and target not in PORTABLE:
+        load_kernels()
+    set_config(compiled=target not in PORTABLE)
     try:
         tl.set_backend(backend)
         to_backend([0.0], device=device)
@@ -71,10 +116,15 @@ class Operator(ABC):
 
     def track_working_memory(self, *parameters):
         """The call's peak on its device, less its input and its output."""
-        peak, result = _PEAKS[f"{self.backend}-{self.device}"](self.run)
-        return max(peak - _nbytes(result), 0) / 1e6
+        return working_memory(self.run, f"{self.backend}-{self.device}")
 
     track_working_memory.unit = "MB"
+
+
+def working_memory(run, target="numpy-cpu"):
+    """In MB: the peak of ``run()`` on the target's device, less its result."""
+    peak, result = _PEAKS[target](run)
+    return max(peak - _nbytes(result), 0) / 1e6
 
 
 def _nbytes(result):
@@ -133,22 +183,22 @@ _PEAKS = {
 }
 
 
-def seconds(call, repeats=1):
-    """The shortest of a few wall-clock times."""
+def seconds(call, repeats=1, patience=np.inf):
+    """The shortest of a few wall-clock times; fewer if they add up to `patience` seconds."""
     times = []
-    for _ in range(repeats):
+    while len(times) < repeats and sum(times) < patience:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def best_seconds(baseline, repeats=1):
+def best_seconds(baseline, repeats=1, patience=np.inf):
     """A plain implementation's time at its better BLAS thread setting."""
     times = []
-    for threads in {1, os.cpu_count() or 1}:
+    for threads in {1, cores()}:
         with threadpool_limits(threads):
-            times.append(seconds(baseline, repeats))
+            times.append(seconds(baseline, repeats, patience))
     return min(times)
 
 
@@ -163,7 +213,7 @@ class Comparison(ABC):
         """Two calls that give the same result, the plain one first."""
 
     def setup(self, *parameters):
-        tl.set_backend("numpy")
+        activate("numpy-cpu")
         self.baseline, self.call = self.prepare(*parameters)
 
     def track_baseline_seconds(self, *parameters):
