@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 _NEEDS = {
-    "torch": ["tenskern/backend/_torch.py", "tenskern/nn", "tests/nn"],
+    "torch": ["tenskern/backend/_torch.py", "tenskern/nn", "tests/nn", "*/write_checkpoint.py"],
     "cupy": ["tenskern/backend/_cupy.py"],
     "numba": ["tenskern/backend/_compiled/_*", "tests/backend/compiled"],
     "matplotlib": ["tenskern/plot", "tests/plot"],

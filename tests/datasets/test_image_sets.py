@@ -44,8 +44,10 @@ def test_the_top_folder_is_the_class(tmp_path):
 def test_every_way_to_save_a_picture_reads_alike(tmp_path, color):
     for mode in ("L", "LA", "P", "RGB", "RGBA"):
         save(tmp_path, f"set/{mode}.png", mode=mode)
-    for suffix in ("png", "pgm", "tif"):
+    for suffix in ("png", "tif"):
         save(tmp_path, f"set/deep.{suffix}", GREY.astype("uint16") * 257)
+    deep = (GREY.astype("uint16") * 257).astype(">u2").tobytes()  # Pillow 10 cannot write these
+    (tmp_path / "set/deep.pgm").write_bytes(b"P5\n4 3\n65535\n" + deep)
     save(tmp_path, "set/float.tif", GREY.astype("float32") / 255)
     save(tmp_path, "set/pages.tif", save_all=True, append_images=[Image.fromarray(GREY)])
     exif = Image.Exif()
