@@ -19,6 +19,9 @@ backend, device
     Where the kernels and the geometry are computed: by default on the active backend, and on
     the device that `X` is on. Name the backend when using ``n_jobs``, since worker processes
     start on NumPy. The solvers run on the host.
+
+A fitted kernel machine holds its kernel, with the options bound, in `kernel_`, and the items that
+it compares new ones with in `X_fit_`.
 """
 
 from tenskern.learn._action import ActionClassifier
