@@ -179,6 +179,10 @@ def _train(options: argparse.Namespace, device: Any, first: bool) -> None:
         callback=lambda record: say(_epoch_line(record, recipe.epochs)),
         **settings,
     )
+    if held := trained.held_out:
+        who = [] if data.subjects is None else np.unique(data.subjects[held]).tolist()
+        named = f", by subjects {', '.join(map(str, who))}" if 0 < len(who) <= 12 else ""
+        say(f"held out for validation: {len(held)} sequences{named}")
     count = sum(x.numel() for x in trained.model.parameters())
     say(f"{options.output} holds epoch {trained.epoch}, {count:,} parameters")
     if first and test is not None:

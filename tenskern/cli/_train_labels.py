@@ -4,13 +4,15 @@ import csv
 import re
 import warnings
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path, PurePath
 from typing import Any
 
-from tenskern.datasets._table import read_text
+from tenskern.datasets._table import is_number, read_text
 
 _COLUMNS = (("name", "file"), ("label", "class"), ("subject",))
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_NO_VALUE = re.compile(r"|nan|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _MEMBER = re.compile(r"(?<=\.npz):[^/]*$", re.IGNORECASE)
 
 
@@ -63,8 +65,12 @@ def listed_labels(file: Path, names: list[str]) -> dict[str, tuple[str, Any]]:
             f"{len(unmatched)} rows of {file} name no recording, such as {unmatched[0]}",
             stacklevel=1,
         )
-    if all(re.fullmatch(r"\d+(\.0*)?", subject or "") for _, subject in found.values()):
-        return {name: (label, int(x.partition(".")[0])) for name, (label, x) in found.items()}
+    alike: dict[str, str] = {}
+    for label in sorted({label for label, _ in found.values()}):
+        if (other := alike.setdefault(label.casefold().rstrip("."), label)) != label:
+            warnings.warn(f"{file} makes two classes of {other!r} and {label!r}", stacklevel=1)
+    if all(x is not None and is_number(x) and float(x).is_integer() for _, x in found.values()):
+        return {name: (label, int(Decimal(x))) for name, (label, x) in found.items()}
     return found
 
 
@@ -90,8 +96,8 @@ def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
                 f"quote any that holds {separator!r}"
             )
         for column in columns:
-            if column >= len(cells) or not cells[column]:
-                raise ValueError(f"{file}, line {number}: the {headings[column]} is empty")
+            if column >= len(cells) or _NO_VALUE.fullmatch(cells[column]):
+                raise ValueError(f"{file}, line {number}: the {headings[column]} is missing")
         yield number, [cells[column] for column in columns]
 
 

@@ -1,7 +1,7 @@
 """Higher-order pooling as a layer."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,8 @@ from tenskern.backend._ops import using_backend
 from tenskern.backend._options import whole
 from tenskern.epn import pool
 from tenskern.epn._pool import Pooling
+
+Result = TypeVar("Result")
 
 
 class HigherOrderPooling(nn.Module):
@@ -132,7 +134,7 @@ class HigherOrderPooling(nn.Module):
         return x.movedim(axis, -1)
 
 
-def call_operator(operator: Callable[..., Tensor], *arguments: Any, **options: Any) -> Tensor:
+def call_operator(operator: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     """Call it on PyTorch's backend, unseen by `torch.compile`: its routes depend on values."""
     if torch.compiler.is_compiling():
         untraced: Any = torch.compiler.disable  # here, since it is slow to import
@@ -140,7 +142,7 @@ def call_operator(operator: Callable[..., Tensor], *arguments: Any, **options: A
     return _on_pytorch(operator, arguments, options)
 
 
-def _on_pytorch(operator: Callable[..., Tensor], arguments: Any, options: Any) -> Tensor:
+def _on_pytorch(operator: Callable[..., Result], arguments: Any, options: Any) -> Result:
     with using_backend("pytorch"):
         return operator(*arguments, **options)
 

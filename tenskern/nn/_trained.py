@@ -36,13 +36,20 @@ class TrainedModel:
         The label and the name of each of the model's outputs.
     epoch
         The epoch, from 1, whose weights these are.
+    held_out
+        The indices of the sequences that validated, and so did not train.
     history
         A dict for each epoch: "epoch", "learning_rate" (its last step's), "loss", "accuracy",
         "seconds" and, if sequences were held out, "validation_loss" and "validation_accuracy".
 
     Examples
     --------
-    See `train`.
+    >>> from tenskern.datasets import make_actions
+    >>> from tenskern.nn import train
+    >>> data = make_actions(n_subjects=2, n_repeats=1)
+    >>> trained = train(data.sequences, data.labels, data.layout, epochs=1, model={"n_pivots": 8})
+    >>> trained.predict_proba(data.sequences[:3]).shape
+    (3, 8)
     """
 
     def __init__(self, content: dict[str, Any], device: torch.device) -> None:
@@ -55,6 +62,7 @@ class TrainedModel:
         self.classes = np.array(content["classes"])
         self.class_names: list[str] = content["class_names"]
         self.epoch: int = content["epoch"]
+        self.held_out: list[int] = content["held_out"]
         self.history: list[dict[str, float]] = content["history"]
 
     def __repr__(self) -> str:
@@ -82,7 +90,7 @@ class TrainedModel:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint for `load_model`, without the state that resuming needs."""
         content = describe(self.model, self._preparation, self.classes, self.class_names)
-        content |= {"epoch": self.epoch, "history": self.history}
+        content |= {"epoch": self.epoch, "held_out": self.held_out, "history": self.history}
         _checkpoint.write(Path(path), content | {"weights": self.model.state_dict()})
 
 
@@ -102,7 +110,15 @@ def load_model(
 
     Examples
     --------
-    See `train`.
+    >>> from tempfile import TemporaryDirectory
+    >>> from tenskern.datasets import make_actions
+    >>> from tenskern.nn import train
+    >>> data = make_actions(n_subjects=2, n_repeats=1)
+    >>> with TemporaryDirectory() as folder:
+    ...     options = {"epochs": 1, "model": {"n_pivots": 8}, "checkpoint": f"{folder}/run.pt"}
+    ...     _ = train(data.sequences, data.labels, data.layout, **options)
+    ...     load_model(f"{folder}/run.pt").classes
+    array([1, 2, 3, 4, 5, 6, 7, 8])
     """
     place, content = own_device(device), _checkpoint.read(Path(path))
     with intact(path):

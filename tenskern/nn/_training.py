@@ -109,15 +109,10 @@ def train(
 
     Examples
     --------
-    >>> import tempfile
     >>> from tenskern.datasets import make_actions
-    >>> from tenskern.nn import load_model
     >>> data = make_actions(n_subjects=2, n_repeats=1)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     file = f"{folder}/run.pt"
-    ...     _ = train(data.sequences, data.labels, data.layout, epochs=1, checkpoint=file)
-    ...     load_model(file).predict_proba(data.sequences[:3]).shape
-    (3, 8)
+    >>> train(data.sequences, data.labels, data.layout, epochs=1, model={"n_pivots": 8})
+    TrainedModel(8 classes, 20 joints, epoch 1)
     """
     check_layout(layout)
     if layout.hips is None:  # no left and right, which a preset may count on
@@ -148,6 +143,7 @@ def train(
         model = _model(preparation, len(classes), recipe).to(place)
         fixed = describe(model, preparation, classes, names)
         fixed |= {"options": asdict(recipe), "inputs": inputs}
+        fixed["held_out"] = np.flatnonzero(held).tolist()
         run = Run(model, recipe, preparation.layout, preparation(raw), targets, held)
         if earlier is not None:
             _check_same(path, earlier, "config", model.config)

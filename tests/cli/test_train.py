@@ -83,6 +83,7 @@ def test_ntu_trains_on_its_training_performers_alone(tmp_path, rng, capsys):
     assert train("ntu", tmp_path, tmp_path / "a.pt", "--validation-subjects", 2) == 0
     printed = capsys.readouterr().out
     assert "4 training sequences of 2 classes, protocol ntu60-cross-subject" in printed
+    assert "held out for validation: 2 sequences, by subjects 2\n" in printed
     assert re.search(r"test accuracy: [\d.]+% \(\d of 2\)", printed)
     expected = nn.load_model(tmp_path / "a.pt").predict_proba(load_ntu(tmp_path).sequences)
     rows = predict(capsys, tmp_path / "a.pt", tmp_path, "--top", 2)
@@ -123,6 +124,13 @@ def test_a_table_gives_classes_and_subjects(arrays, tmp_path, capsys):
     assert len(predict(capsys, tmp_path / "a.pt", arrays / "test")) == 3
 
 
+def test_near_duplicate_classes_warn_and_subjects_are_numbers(tmp_path):
+    (tmp_path / "labels.csv").write_text("name,label,subject\na,wave,1.0\nb,Wave,1E+01")
+    with pytest.warns(UserWarning, match="two classes of 'Wave' and 'wave'"):
+        found = listed_labels(tmp_path / "labels.csv", ["a", "b"])
+    assert found == {"a": ("wave", 1), "b": ("Wave", 10)}
+
+
 def test_tables_name_recordings_in_many_ways(tmp_path):
     for name in ("a.npy", "b.npz"):
         (tmp_path / name).touch()
@@ -139,7 +147,8 @@ def test_tables_name_recordings_in_many_ways(tmp_path):
         ("name,label\na,1", "line 2: 'a' could be x/a or y/a"),
         ("name,label\nx/a,1\nz,2", "no row for 1 recordings such as y/a, and 'z' on line 3"),
         ("name,label\nx/a,1\nx/a,2", "line 3: 'x/a' is listed before"),
-        ("name,label\nx/a,", "line 2: the label is empty"),
+        ("name,label\nx/a,", "line 2: the label is missing"),
+        ("name,label,subject\nx/a,1,#N/A", "line 2: the subject is missing"),
         ("name,label\nx/a,sit, then stand", "expected 2 fields but found 3"),
     ],
 )

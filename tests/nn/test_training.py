@@ -11,6 +11,7 @@ from tenskern.nn import UKTL, load_model, train
 from tenskern.nn._presets import PRESETS, recipe_for
 from tenskern.nn._samples import held_out
 from tests.support.training import MODEL, OPTIONS, actions
+from tests.support.training_pair import PLAIN, work
 
 SEQUENCES, LABELS, SUBJECTS, LAYOUT = actions()
 EVERYTHING = {
@@ -233,51 +234,20 @@ def test_bad_arguments(options, error, message):
         fit(**options)
 
 
-WORKER = """
-import sys, torch
-from tenskern.nn import train
-from tests.support.training import MODEL, OPTIONS, actions
-
-folder, rank = sys.argv[1], int(sys.argv[2])
-torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
-sequences, labels, groups, layout = actions()
-
-def fit(name, model, **more):
-    more = OPTIONS | {"groups": groups, "checkpoint": f"{folder}/{name}.pt"} | more
-    return train(sequences, labels, layout, model=MODEL | model, **more)
-
-def forget_the_second_epoch(record):
-    if record["epoch"] == 1:
-        __import__("shutil").copy(f"{folder}/whole.pt", f"{folder}/broken.pt")
-
-plain = {"variant": "backbone", "dropout": 0.0}
-fit("plain", plain, optimizer="sgd", validation=0.2, rotation=20, batch_size=3)
-whole = fit("whole", {}, refresh_every=1, callback=forget_the_second_epoch)
-resumed = fit("broken", {}, refresh_every=1, resume=True)
-torch.save([x.model.state_dict() for x in (whole, resumed)], f"{folder}/{rank}.states")
-torch.distributed.destroy_process_group()
-"""
-
-
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="no torch.distributed")
 def test_two_processes_agree_with_one_and_resume_exactly(tmp_path, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     if sys.platform == "linux":
         monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    root = Path(__file__).parents[2]
-    workers = [
-        subprocess.Popen([sys.executable, "-c", WORKER, tmp_path, x], cwd=root) for x in "01"
-    ]
-    try:
-        assert [worker.wait(600) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
+    command = [sys.executable, "-m", "tests.support.training_pair", tmp_path]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as second:
+        try:
+            work(tmp_path, rank=0)
+            assert second.wait(300) == 0
+        finally:
+            second.kill()
     first, *others = (x for rank in "01" for x in torch.load(tmp_path / f"{rank}.states"))
     for other in others:
         assert_equal(first, other)
-    plain = {"variant": "backbone", "dropout": 0.0}
-    one = fit(model=plain, optimizer="sgd", validation=0.2, rotation=20, batch_size=3)
-    two = load_model(tmp_path / "plain.pt")
+    one, two = fit(**PLAIN), load_model(tmp_path / "plain.pt")
     torch.testing.assert_close(one.model.state_dict(), two.model.state_dict(), atol=1e-4, rtol=0)
     assert untimed(one.history)[-1] == pytest.approx(untimed(two.history)[-1], abs=1e-4)
