@@ -53,8 +53,9 @@ class Figures:
         if self.folder is None:
             return
         from tenskern import plot
+        from tenskern.plot._arguments import evenly
 
-        kept = _spread(np.argsort(labels, kind="stable"), _MOST_ITEMS)
+        kept = evenly(np.argsort(labels, kind="stable"), _MOST_ITEMS)
         everyone = np.arange(len(kept))
         gram = np.mean([_standardized(x[np.ix_(kept, kept)], everyone) for x in grams], axis=0)
         gram = (gram + gram.T) / 2
@@ -93,8 +94,9 @@ class Figures:
         if self.folder is None:
             return
         from tenskern import plot
+        from tenskern.plot._arguments import evenly
 
-        firsts = _spread(np.unique(data.labels, return_index=True)[1], _MOST_ACTIONS)
+        firsts = evenly(np.unique(data.labels, return_index=True)[1], _MOST_ACTIONS)
         rows = math.ceil(len(firsts) / 2)
         with self._figure(f"{stem}-skeletons", (12, 2.1 * rows)) as figure:
             figure.get_layout_engine().set(wspace=0.06, hspace=0.08)
@@ -120,7 +122,3 @@ class Figures:
         with atomic_file(self.folder / f"{name}.png") as stream:
             figure.savefig(stream, format="png", dpi=120, bbox_inches="tight")
         self.saved.append(f"{name}.png")
-
-
-def _spread(indices: Any, most: int) -> Any:
-    return indices[np.linspace(0, len(indices) - 1, min(most, len(indices))).round().astype(int)]

@@ -54,6 +54,11 @@ def by_class(labels: Any, classes: Any, count: int) -> list[tuple[str, Any]]:
     return [(str(classes[label]), np.array(members[label])) for label in order]
 
 
+def evenly(indices: Any, most: int) -> Any:
+    """At most `most` of the indices, evenly spaced from the first to the last."""
+    return indices[np.linspace(0, len(indices) - 1, min(most, len(indices))).round().astype(int)]
+
+
 def mode_names(names: Sequence[str] | None, count: int) -> list[str]:
     """One name for each of `count` modes."""
     if names is None:

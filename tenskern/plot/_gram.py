@@ -10,7 +10,7 @@ from scipy.linalg import eigh
 from tenskern.backend._ops import using_backend
 from tenskern.backend._values import nonzero
 from tenskern.kernels._repair import admit_gram, centered
-from tenskern.plot._arguments import axes, by_class, on_host
+from tenskern.plot._arguments import axes, by_class, evenly, on_host
 
 _MOST_ROWS = 2000  # more than a figure has pixels
 _MOST_NAMES = 30
@@ -52,7 +52,7 @@ def gram_matrix(
     count = len(matrix)
     groups = [] if labels is None else by_class(labels, classes, count)
     order = np.concatenate([members for _, members in groups]) if groups else np.arange(count)
-    order = order[np.linspace(0, count - 1, min(count, _MOST_ROWS)).round().astype(int)]
+    order = evenly(order, _MOST_ROWS)
     shown = matrix[np.ix_(order, order)].astype(np.float64)
     low, high = np.percentile(shown[np.triu_indices(len(order), int(count > 1))], [1, 99])
     if low == high:

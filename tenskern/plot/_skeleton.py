@@ -13,10 +13,11 @@ from tenskern.backend._call import admit
 from tenskern.backend._ops import using_backend
 from tenskern.backend._options import number, positive, whole
 from tenskern.backend._values import check_finite
-from tenskern.plot._arguments import axes, on_host
+from tenskern.plot._arguments import axes, evenly, on_host
 from tenskern.skeleton import Layout
 from tenskern.skeleton._names import joint_words
 from tenskern.skeleton._raw import check_layout, occupied
+from tenskern.skeleton._turns import depth_axis
 
 _COLOURS = {"left": "tab:blue", "right": "tab:orange"}
 _MIDLINE = "0.3"
@@ -68,9 +69,8 @@ def skeleton_strip(
     """
     points = _projected(sequence, layout, azimuth, vertical, downward)
     seen = np.flatnonzero(~np.isnan(points).all(axis=(1, 2, 3)))
-    count = min(whole("n_frames", n_frames), len(seen))
-    frames = seen[np.linspace(0, len(seen) - 1, count).round().astype(int)]
-    points = points[frames]
+    frames = evenly(seen, whole("n_frames", n_frames))
+    count, points = len(frames), points[frames]
     lefts, rights = (end(points[..., 0], axis=(1, 2)) for end in (np.nanmin, np.nanmax))
     bottom, top = np.nanmin(points[..., 1]), np.nanmax(points[..., 1])
     pitch = (rights - lefts).max() + 0.08 * (top - bottom) or 1
@@ -175,9 +175,9 @@ def _projected(
 ) -> Any:
     """(frames, bodies, joints, 2) places on the page, NaN where there is nothing to draw."""
     check_layout(layout)
-    turn = np.radians(number("azimuth", azimuth))
-    if whole("vertical", vertical) > 2:
-        raise ValueError(f"vertical must be 1 (y) or 2 (z), got {vertical}")
+    turn, depth = np.radians(number("azimuth", azimuth)), depth_axis(vertical)
+    if downward not in (None, True, False):
+        raise TypeError(f"downward must be True, False or None, got {downward!r}")
     with using_backend("numpy"):
         _, (poses,) = admit(sequence=on_host(sequence))
         check_finite("sequence", np.where(np.isnan(poses), 0, poses))
@@ -197,6 +197,6 @@ def _projected(
     flat = poses.shape[-1] == 2
     across, up = poses[..., 0], poses[..., 1 if flat else vertical]
     if not flat:
-        across = across * np.cos(turn) + poses[..., 3 - vertical] * np.sin(turn)
+        across = across * np.cos(turn) + poses[..., depth] * np.sin(turn)
     sign = -1 if (flat if downward is None else downward) else 1
     return np.stack([across, sign * up], axis=-1).swapaxes(0, 1)

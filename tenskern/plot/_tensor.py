@@ -1,6 +1,5 @@
 """Pictures of one tensor: its spectrum and its factors."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from tenskern.backend._call import admit
 from tenskern.backend._ops import using_backend
 from tenskern.backend._values import check_finite, noise_floor, nonzero
 from tenskern.epn._normalization import Normalization
+from tenskern.epn._tepn import _thin_ranks
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.plot._arguments import axes, mode_names, on_host
 
@@ -54,7 +54,7 @@ def spectrum(x: Any, gamma: float, *, function: str = "power", ax: Axes | None =
         if not x.any():
             raise ValueError("x is all zeros, so it has no spectrum to draw")
         x = x.astype(np.float64)
-        core = np.linalg.svdvals(x) if x.ndim == 2 else hosvd(x, _filled_ranks(shape))[0]
+        core = np.linalg.svdvals(x) if x.ndim == 2 else hosvd(x, _thin_ranks(shape))[0]
         before = np.sort(np.abs(core), axis=None)[::-1]
         before = before[before > noise_floor(call, max(shape)) * before[0]]
         (after,) = rule.of_core(before[None], np.zeros((1, 1)), None)
@@ -131,17 +131,12 @@ def mode_factors(
     return ax
 
 
-def _filled_ranks(shape: tuple[int, ...]) -> list[int]:
-    """The greatest rank that each unfolding can have."""
-    return [min(side, math.prod(shape) // side) for side in shape]
-
-
 def _factors(x: Any, rank: Any) -> list[Any]:
     with using_backend("numpy"):
         if not isinstance(x, ModeSubspaces):
             _, (x,) = admit(x=on_host(x))
             if rank is None:
-                rank = [min(_RANK, most) for most in _filled_ranks(split_filled("x", x, None)[1])]
+                rank = [min(_RANK, most) for most in _thin_ranks(split_filled("x", x, None)[1])]
             return list(mode_subspaces(x, rank, deficient="zero").bases)
         if rank is not None:
             raise ValueError(f"ModeSubspaces bring their own rank; leave rank={rank!r} out")
