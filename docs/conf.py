@@ -8,6 +8,7 @@ import tenskern
 
 sys.path.insert(0, str(Path(__file__).parent / "_extensions"))
 logging.getLogger("matplotlib.animation").setLevel(logging.ERROR)  # GIFs need no ffmpeg
+tenskern.set_config(compiled=False)  # Numba would compile for longer than the examples run
 
 project = "tenskern"
 author = "The tenskern developers"

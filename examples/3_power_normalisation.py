@@ -5,8 +5,8 @@ Eigenvalue power normalisation
 A moment counts features, so a burst of one feature buries the others. EPN flattens the moment's
 spectrum, and the result tells which features occur more than how often.
 
-Each bag here holds a few vectors of its class's pattern, and a burst of up to 400 of one of three
-patterns that have nothing to do with the class.
+Each bag here holds about 30 vectors of its class's pattern, and as many of each of three patterns
+that all classes share. One of those three, at random, comes in a burst five times as long.
 """
 
 import matplotlib.pyplot as plt
@@ -23,7 +23,9 @@ patterns = np.linalg.qr(rng.normal(size=(10, 10)))[0]
 labels = np.arange(120) % 4
 bags = []
 for label in labels:
-    which = np.repeat([label, 4, 5, 6], [8, *rng.permutation([8, 8, rng.integers(100, 400)])])
+    counts = rng.integers(20, 40, 4)
+    counts[rng.integers(1, 4)] *= 5
+    which = np.repeat([label, 4, 5, 6], counts)
     bags.append(patterns[which] + 0.02 * rng.normal(size=(len(which), 10)))
 
 plot.spectrum(moment(bags[0]), 0.3)

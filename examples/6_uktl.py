@@ -21,17 +21,17 @@ y, held_out = torch.tensor(data.labels - 1), torch.tensor(data.subjects > 8)
 x_train, y_train, x_test, y_test = x[~held_out], y[~held_out], x[held_out], y[held_out]
 
 torch.manual_seed(0)
-timing = {"n_frames": 24, "block_length": 8, "stride": 4}
-sizes = {"hidden": 32, "channels": 8, "n_heads": 2, "n_triplets": 40, "rank": 3, "n_pivots": 24}
+timing = {"n_frames": 24, "block_length": 12, "stride": 3}
+sizes = {"hidden": 64, "channels": 16, "n_heads": 2, "n_triplets": 40, "rank": 4, "n_pivots": 32}
 model = UKTL(20, 8, centre=data.layout.centre, **timing, **sizes)
 
 # %%
 # Given labels, the model returns its loss too. The pivots of its kernel follow the encoder by
 # being clustered anew now and then.
 
-optimiser = torch.optim.Adam(model.parameters(), 0.005)
-schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 24)
-for epoch in range(24):
+optimiser = torch.optim.Adam(model.parameters(), 0.01)
+schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 15)
+for epoch in range(15):
     if epoch % 3 == 0:
         model.refresh([x_train])
     for batch in torch.randperm(len(x_train)).split(16):
@@ -42,7 +42,8 @@ for epoch in range(24):
     schedule.step()
 
 model.eval()
-print(f"accuracy on new subjects: {(model(x_test).argmax(1) == y_test).float().mean():.0%}")
+accuracy = (model(x_test).argmax(1) == y_test).float().mean()
+print(f"accuracy on new subjects after 60 steps: {accuracy:.0%}; chance is 12.5%")
 
 # %%
 # Each direction starts at an uncertainty of about 1. The kernel listens less to those that

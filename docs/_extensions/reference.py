@@ -150,7 +150,7 @@ def escape_shapes(app, what, name, obj, options, lines):
     for i, line in enumerate(lines):
         if not line.lstrip().startswith((">>>", "...")):
             parts = line.split("``")
-            parts[::2] = [re.sub(r"(, |\()\*(?=\w+[,)])", r"\1\\*", x) for x in parts[::2]]
+            parts[::2] = [re.sub(r"(, |\()\*(?=\w[\w ]*[,)])", r"\1\\*", x) for x in parts[::2]]
             lines[i] = "``".join(parts)
 
 
@@ -163,8 +163,11 @@ def draw_example(app, what, name, obj, options, lines):
 
 
 def link_names(app, doctree):
+    package = app.env.docname.removeprefix("reference/")
     for span in list(doctree.findall(nodes.literal)):
-        name = targets().get(span.astext().partition("(")[0])
+        word = span.astext().partition("(")[0]
+        nearby = word not in COMMON_WORDS and targets().get(f"{package}.{word}")
+        name = nearby or targets().get(word)
         around = span.parent
         if name and not isinstance(around, addnodes.pending_xref | nodes.reference | nodes.title):
             link = addnodes.pending_xref("", refdomain="py", reftype="obj", reftarget=name)
