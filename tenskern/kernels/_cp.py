@@ -1,18 +1,21 @@
 """CP factors in one canonical form, from tensors or from TensorLy's `CPTensor`."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorly as tl
 from tensorly.cp_tensor import CPTensor
-from tensorly.decomposition import parafac
 
+from tenskern.algebra._eigen import gram
 from tenskern.algebra._hosvd import hosvd, hosvd_cost
+from tenskern.algebra._modes import unfolding
 from tenskern.algebra._singular import fix_signs
 from tenskern.backend._call import EPS, Call, as_array
 from tenskern.backend._collection import Collection
-from tenskern.backend._ops import Array, ops, using_backend
-from tenskern.backend._schedule import budget, even_slices, progress_bar
+from tenskern.backend._ops import Array, constant_table, identity, ops
+from tenskern.backend._schedule import budget, even_slices, map_parts
 from tenskern.backend._values import check_finite, noise_floor, nonzero, peak
 
 # Moves the start off the saddle points where the HOSVD of a structured tensor puts it.
@@ -43,23 +46,27 @@ def given_factors(call: Call, name: str, items: Any) -> list[Array]:
 def decomposed(
     call: Call, tensors: Collection, rank: int, max_iter: int, tol: float, progress: bool
 ) -> list[Array]:
-    """As `given_factors`, by TensorLy's alternating least squares, started from the HOSVD."""
+    """As `given_factors`, by alternating least squares, started from the HOSVD."""
     shape = tensors.common_shape()
     if len(shape) == 2 and rank > min(shape):
         raise ValueError(f"rank must be at most {min(shape)} for {shape} matrices, got {rank}")
     ranks = tuple(min(rank, side) for side in shape)
-    cost = hosvd_cost(shape, ranks)
-    chunks = []
-    with progress_bar(progress, len(tensors), "item") as advance:
-        for part in even_slices(len(tensors), budget(call, cost).numbers // cost):
-            x = tensors.stacked(part)
-            scale = peak(x, len(shape))
-            x = x / nonzero(scale)
-            bases = hosvd(x, ranks, order=len(shape))[1]
-            starts = [_start(basis, rank, mode, len(shape)) for mode, basis in enumerate(bases)]
-            first, *rest = _solve(x, starts, max_iter, tol, advance)
-            chunks.append([first * nonzero(scale).reshape(-1, 1, 1), *rest])
-    return [tl.concatenate(list(mode), axis=0) for mode in zip(*chunks, strict=True)]
+    cost = hosvd_cost(shape, ranks) + math.prod(shape) * (len(shape) + 2 * rank // min(shape) + 1)
+    allowed = budget(call, cost)
+
+    def compute(part: slice) -> list[Array]:
+        x = tensors.stacked(part)
+        scale = nonzero(peak(x, len(shape)))
+        x = x / scale
+        norm = tl.sqrt(nonzero(ops.sum(x * x, tuple(range(1, x.ndim)))))
+        bases = hosvd(x, ranks, order=len(shape))[1]
+        starts = [_start(basis, rank, mode, len(shape)) for mode, basis in enumerate(bases)]
+        first, *rest = _alternate(call, x / norm, starts, max_iter, tol)
+        return [first * norm.reshape(-1, 1, 1) * scale.reshape(-1, 1, 1), *rest]
+
+    parts = even_slices(len(tensors), allowed.numbers // cost, allowed.threads)
+    exact, shapes = replace(call, dtype=call.work), [(side, rank) for side in shape]
+    return map_parts(exact, compute, parts, shapes, allowed.threads, progress=progress)
 
 
 def balanced(call: Call, factors: list[Array]) -> list[Array]:
@@ -88,29 +95,45 @@ def _start(basis: Array, rank: int, mode: int, order: int) -> Array:
     if order == 2:  # the SVD is the one CP of a matrix that does not depend on the start
         return basis
     count, side, known = basis.shape
-    noise = np.random.default_rng(mode).normal(scale=side**-0.5, size=(side, rank))
-    extra = ops.broadcast_to(ops.constant(noise[:, known:], basis), (count, side, rank - known))
-    return tl.concatenate([basis + ops.constant(_NUDGE * noise[:, :known], basis), extra], axis=2)
+    noise = _noise(basis, mode, side, rank)
+    extra = ops.broadcast_to(noise[:, known:], (count, side, rank - known))
+    return tl.concatenate([basis + _NUDGE * noise[:, :known], extra], axis=2)
 
 
-def _solve(x: Array, starts: list[Array], max_iter: int, tol: float, advance: Any) -> list[Array]:
-    """The factors of a chunk. `parafac` takes one tensor and reads its error back at every
-    step, so it runs on the host unless autograd has to follow it.
+@constant_table
+def _noise(mode: int, side: int, rank: int) -> Any:
+    return np.random.default_rng(mode).normal(scale=side**-0.5, size=(side, rank))
+
+
+def _alternate(call: Call, x: Array, factors: list[Array], sweeps: int, tol: float) -> list[Array]:
+    """The sweeps of TensorLy's `parafac`, for a whole chunk of tensors of norm 1 or 0.
+
+    `parafac` takes one tensor and reads its error back at every sweep. Here each tensor keeps
+    its factors from the sweep at which it settles.
     """
-    if ops.name != "numpy" and not ops.tracks(x):
-        host, *host_starts = map(ops.to_numpy, (x, *starts))
-        with using_backend("numpy"):
-            factors = _solve(host, host_starts, max_iter, tol, advance)
-        return [ops.constant(factor, x) for factor in factors]
-    rank, ridge = starts[0].shape[2], 64 * EPS[ops.dtype(x)]
-    ones, results = ops.constant(np.ones(rank), x), []
-    for tensor, *start in zip(x, *starts, strict=True):
-        norm = tl.sqrt(nonzero(tl.sum(tensor * tensor)))
-        if bool((tensor != 0).any()):
-            options = {"n_iter_max": max_iter, "tol": tol, "l2_reg": ridge}
-            first, *rest = parafac(tensor / norm, rank, init=(ones, start), **options).factors
-            results.append([first * norm, *rest])
-        else:
-            results.append([0 * factor for factor in start])
-        advance(1)
-    return [tl.stack(list(mode), axis=0) for mode in zip(*results, strict=True)]
+    unfoldings = [unfolding(x, mode) for mode in range(len(factors))]
+    ridge = 64 * EPS[call.work] * identity(x, factors[0].shape[2])
+    grams = [gram(factor.swapaxes(1, 2)) for factor in factors]
+    error: Array = math.inf
+    moving = peak(factors[0], 2) >= 0
+    for _ in range(sweeps):
+        for mode, matrix in enumerate(unfoldings):
+            others: Array = math.prod(grams[:mode] + grams[mode + 1 :])
+            target = matrix @ _khatri_rao(factors[:mode] + factors[mode + 1 :])
+            # Two triangular factors in turn lose half the digits that their product would.
+            half = ops.inv(ops.cholesky(others + ridge * tl.clip(peak(others, 2), 1.0)))
+            factors[mode] = tl.where(moving, target @ half.swapaxes(1, 2) @ half, factors[mode])
+            grams[mode] = gram(factors[mode].swapaxes(1, 2))
+        square = 1 + ops.sum(others * grams[-1], (1, 2)) - 2 * ops.sum(target * factors[-1], (1, 2))
+        error, previous = tl.sqrt(tl.abs(ops.detach(square))), error
+        moving = moving & (tl.abs(error - previous) >= tol)
+        if call.may_wait and not bool(moving.any()):
+            break
+    return factors
+
+
+def _khatri_rao(factors: list[Array]) -> Array:
+    product, *rest = factors
+    for factor in rest:
+        product = (product[:, :, None] * factor[:, None]).reshape(len(factor), -1, factor.shape[2])
+    return product

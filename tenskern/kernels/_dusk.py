@@ -3,18 +3,16 @@
 import math
 from typing import Any
 
-import numpy as np
 import tensorly as tl
 
-from tenskern.backend._call import LARGEST, Call, survey
+from tenskern.backend._call import EPS, LARGEST, Call, survey
 from tenskern.backend._collection import Collection, listed
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice, number, positive, whole
 from tenskern.backend._tiles import map_tiles
 from tenskern.backend._values import nonzero, peak
 from tenskern.kernels._cp import balanced, decomposed, given_factors, is_cp
-
-_SAMPLE = 512
+from tenskern.kernels._median import median_where, sample
 
 
 def dusk_kernel(
@@ -31,10 +29,9 @@ def dusk_kernel(
     """``sum_r sum_s prod_m k(x_r^m, y_s^m)``, over the CP factors of two tensors.
 
     Each term's weight is spread evenly over its factors, and their signs are fixed by a rule
-    that keeps their product. TensorLy's `parafac` starts from the HOSVD, so the result does
+    that keeps their product. Alternating least squares starts from the HOSVD, so the result does
     not depend on a seed. The kernel is positive definite.
 
-    `parafac` takes one tensor at a time, and runs on the host unless a gradient is asked for.
     To decompose only once, or in another way, pass the decompositions.
 
     Parameters
@@ -51,7 +48,8 @@ def dusk_kernel(
         On the scale of the factors, whose norm is the M-th root of their term's, for M modes.
         "median" gives the median pair of terms of `Y` (of `X` without one) the value 1 / e.
     max_iter, tol
-        `parafac` stops after this many sweeps, or once its relative error moves less than this.
+        A decomposition stops after this many sweeps, or once its relative error moves less than
+        this. A GPU with value checks off takes the time of all the sweeps.
     progress
         Show progress bars.
 
@@ -77,7 +75,7 @@ def dusk_kernel(
         terms = [[ops.contiguous(factor.swapaxes(1, 2)) for factor in side] for side in sides]
         block: _Linear | _Gaussian = _Linear(terms)
         if kind == "rbf":
-            block = _Gaussian(call, terms, width or median_width(sides[-1]))
+            block = _Gaussian(call, terms, width or _median_width(sides[-1]))
 
     def tile(rows: slice, columns: slice) -> Array:
         values = block(rows, columns)
@@ -93,15 +91,19 @@ dusk_kernel.definiteness = "definite"  # type: ignore[attr-defined]
 
 def median_width(factors: list[Array]) -> float:
     """The median bandwidth of one side's `cp_factors`, from a fixed sample; 1 if none differ."""
-    joined = _flat(tl.concatenate(factors, axis=1).swapaxes(1, 2))
-    sample = np.random.default_rng(0).permutation(len(joined))[:_SAMPLE]
-    terms = ops.to_numpy(ops.take(joined, ops.constant(sample, joined), 0)).astype(float)
-    scale = nonzero(np.abs(terms).max())
+    with ops.scope(ops.device(factors[0])):
+        return float(_median_width(factors))
+
+
+def _median_width(factors: list[Array]) -> Array:
+    terms = sample(_flat(tl.concatenate(factors, axis=1).swapaxes(1, 2)))
+    scale = nonzero(peak(terms, 2))
     terms = (terms - terms[0]) / scale
     products = terms @ terms.T
-    squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
-    apart = squares[squares > 1e-12 * terms.shape[1]]
-    return float(scale * np.sqrt(np.median(apart) / 2)) if len(apart) else 1.0
+    squares = ops.diagonal(products)[:, None] + ops.diagonal(products) - 2 * products
+    apart = squares > max(1e-12, 16 * EPS[ops.dtype(terms)]) * terms.shape[1]
+    width = scale[0, 0] * tl.sqrt(median_where(squares, apart, 0.0) / 2)
+    return nonzero(width)
 
 
 def cp_factors(
@@ -159,13 +161,13 @@ class _Linear:
 class _Gaussian:
     """Likewise for Gaussians, whose product is one Gaussian of the factors set end to end."""
 
-    def __init__(self, call: Call, terms: list[list[Array]], bandwidth: float) -> None:
+    def __init__(self, call: Call, terms: list[list[Array]], bandwidth: float | Array) -> None:
         joined = [tl.concatenate(side, axis=2) for side in terms]
         scale = nonzero(ops.maximum(peak(joined[0], 3), peak(joined[-1], 3)))
         self.sides = [x / scale for x in joined]
         self.halves = [0.5 * tl.sum(x * x, axis=2) for x in self.sides]
         limit = LARGEST[call.work] ** 0.125
-        self.gain = (tl.clip(scale[0], None, limit * bandwidth) / bandwidth) ** 2
+        self.gain = (scale[0] / ops.maximum(bandwidth + 0 * scale[0], scale[0] / limit)) ** 2
 
     def __call__(self, rows: slice, columns: slice) -> Array:
         exponent = _flat(self.sides[0][rows]) @ _flat(self.sides[-1][columns]).T

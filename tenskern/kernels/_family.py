@@ -25,11 +25,14 @@ _NARROW = {"float64": 0.01, "float32": 0.05}
 
 @dataclass(frozen=True)
 class Member:
-    """One kernel of the family, with checked options. A `bandwidth` of None awaits the data."""
+    """One kernel of the family, with checked options.
+
+    A `bandwidth` of None awaits the data; where a device may not wait, it then stays an array.
+    """
 
     embedding: str
     kind: str
-    bandwidth: float | None
+    bandwidth: float | Array | None
     degree: float
     offset: float
 
@@ -76,11 +79,13 @@ class Member:
         if not self.radial:
             return x if self.kind == "linear" else (self.offset + x) ** self.degree
         assert self.bandwidth is not None
-        gain = min(1 / self.bandwidth / self.bandwidth, LARGEST[call.work] ** 0.4)
+        gain = 1 / self.bandwidth / self.bandwidth
+        if isinstance(gain, float):  # a median lies above rounding, and cannot overflow
+            gain = min(gain, LARGEST[call.work] ** 0.4)
         if self.kind == "rbf":
             return tl.exp(-gain * x)
         if self.kind == "laplace":
-            return tl.exp(-math.sqrt(gain) * root(x, cusp(call, rank)))
+            return tl.exp(-(gain**0.5) * root(x, cusp(call, rank)))
         logarithm = ops.log1p(gain * x)
         return 0.0 - logarithm if self.kind == "log" else tl.exp(-self.degree * logarithm)
 

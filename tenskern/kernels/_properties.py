@@ -85,10 +85,10 @@ def median_bandwidth(X: Any, kernel: Callable[..., Any] | None = None, **options
     options, member = _bound(kernel, options)
     if kernel is grassmann_kernel:
         sides = admit_sides(X, None).checked()
-        return median_distance(sides.call, member, sides.given)
+        return float(median_distance(sides.call, member, sides.given))
     rank, uncertainty, deficient = options["rank"], options["uncertainty"], options["deficient"]
     call, (modes,) = mode_bases(X, None, rank, uncertainty, None, deficient, options["progress"])
-    return median_distance(call, member, modes, weighted=True)
+    return float(median_distance(call, member, modes, weighted=True))
 
 
 def _unwrapped(

@@ -3,8 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from tensorly.cp_tensor import CPTensor
+from tensorly.decomposition import parafac
 
 from tenskern import config_context
+from tenskern.backend._ops import using_backend
 from tenskern.kernels import definiteness, dusk_kernel
 
 
@@ -44,6 +46,17 @@ def test_agrees_with_the_literal_sum(be, rng, dtype, bound):
     X, Y = decompositions(rng, 3), decompositions(rng, 2)
     actual = dusk_kernel(be.array(dense(X), dtype), be.array(dense(Y), dtype), rank=2, bandwidth=2)
     assert_allclose(be.numpy(actual, dtype), literal(X, Y, 2), atol=bound)
+
+
+@pytest.mark.parametrize("checks", [True, False])
+def test_each_tensor_of_a_batch_reaches_tensorlys_decomposition(be, rng, checks):
+    X = dense(decompositions(rng, 4)) + rng.normal(size=(4, 4, 5, 3)) * 0.05
+    with using_backend("numpy"):
+        given = [parafac(x, 2, n_iter_max=200, tol=1e-15) for x in X]
+        expected = dusk_kernel(given, bandwidth=2)
+    with config_context(check_values=checks):
+        actual = dusk_kernel(be.array(X), rank=2, bandwidth=2, tol=1e-14, max_iter=40)
+    assert_allclose(be.numpy(actual), expected, atol=1e-5)
 
 
 def test_given_decompositions_may_have_any_scales_signs_and_ranks(be, rng):
