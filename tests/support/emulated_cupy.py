@@ -61,6 +61,9 @@ class ndarray:
         parts = index if isinstance(index, tuple) else (index,)
         if any(isinstance(part, ndarray) and part.dtype == bool for part in parts):
             counts["waits"] += 1
+        if any(isinstance(part, ndarray | np.ndarray | list) for part in parts):
+            counts["operations"] += 1  # a gather; slices are free
+            counts["uploads"] += any(isinstance(part, np.ndarray | list) for part in parts)
         return ndarray(self._data[_unwrap(index, host=True)])
 
     def __setitem__(self, index, value):
@@ -100,6 +103,7 @@ def _on_device(function, name):
         counts["operations"] += 1
         counts[name] += 1
         counts["waits"] += name in ("item", "tolist", "nonzero", "flatnonzero", "unique")
+        counts["waits"] += name == "where" and len(args) == 1
         args, kwargs = _unwrap(args), {key: _unwrap(value) for key, value in kwargs.items()}
         if name in ("eigh", "eigvalsh") and np.prod(args[0].shape[:-2]) > _SOLVER_LIMIT:
             raise RuntimeError("CUSOLVER_STATUS_INVALID_VALUE")
