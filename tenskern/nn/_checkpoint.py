@@ -13,6 +13,7 @@ from tenskern.backend._files import atomic_file
 from tenskern.datasets._arrays import _DAMAGE
 
 FORMAT = "tenskern-uktl"
+# It covers UKTL's config and state_dict too. tests/formats holds a file of each version.
 FORMAT_VERSION = 1
 
 

@@ -1,0 +1,48 @@
+"""Writes the checkpoint that this release's format is held to, and what it predicts.
+
+Run from the repository's root as ``python -m tests.formats.write_checkpoint``. A released
+version's files are never written again: later releases must go on reading them.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from tenskern.nn import load_model, train
+from tenskern.nn._checkpoint import FORMAT_VERSION
+from tenskern.skeleton import Layout
+from tests.support.training import MODEL, OPTIONS
+
+FOLDER = Path(__file__).parent
+NAMES = ["spine", "head", "left_hip", "right_hip", "left_foot", "right_foot"]
+LAYOUT = Layout(NAMES, [(0, 1), (0, 2), (0, 3), (2, 4), (3, 5)], 0)
+
+
+def run(sequences, file, **more):
+    """Two epochs on eight (bodies, frames, 6, 3) sequences."""
+    return train(
+        list(sequences),
+        [3, 7] * 4,
+        LAYOUT,
+        groups=[1, 1, 2, 2, 3, 3, 4, 4],
+        class_names={3: "sit", 7: "stand"},
+        checkpoint=file,
+        model=MODEL | {"n_pivots": 4},
+        **OPTIONS | {"validation": 0.25, "bones": True, "align": "sequence", "rotation": 10},
+        **more,
+    )
+
+
+def stop(record):
+    raise KeyboardInterrupt
+
+
+if __name__ == "__main__":
+    file = FOLDER / f"checkpoint_v{FORMAT_VERSION}.pt"
+    sequences = np.random.default_rng(0).normal(size=(8, 2, 9, 6, 3)).astype("float32")
+    sequences[::2, 1] = sequences[1, 0, 4, 5] = np.nan
+    with suppress(KeyboardInterrupt):
+        run(sequences, file, overwrite=True, callback=stop)
+    expected = load_model(file).predict_proba(sequences)
+    np.savez(file.with_suffix(".npz"), sequences=sequences, probabilities=expected)
