@@ -15,8 +15,8 @@ import numpy as np
 from tenskern import descriptors, skeleton
 from tenskern.backend import to_numpy
 from tenskern.datasets._json import parse_json
-from tenskern.datasets._opened import input_files, open_sequences
-from tenskern.datasets._recordings import FORMATS, takes_of
+from tenskern.datasets._opened import open_sequences
+from tenskern.datasets._recordings import FORMATS, skeleton_files, takes_of
 from tenskern.skeleton import Layout, preprocess, split_bodies
 from tenskern.skeleton._limbs import limb_joints
 
@@ -201,7 +201,7 @@ def _value(text: str) -> Any:
 
 def _inputs(paths: list[Path], layout: str | None, output: Path) -> list[Path]:
     """The files to describe, without a layout that lies among them. None may be the output."""
-    files = [file for path in paths for file in input_files(path)]
+    files = [file for path in paths for file in skeleton_files(path)]
     if output.exists() and any(output.samefile(x) for f in files for x in (f, *takes_of(f))):
         raise ValueError(f"{output} is one of the files to describe; write to another")
     if layout is None or not Path(layout).is_file():

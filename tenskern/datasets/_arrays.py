@@ -80,7 +80,7 @@ def holds_descriptors(file: Path) -> bool:
     """Whether ``tenskern describe`` wrote it, perhaps beside the files that it described."""
     if not zipfile.is_zipfile(file):
         return False
-    with _reading(file), zipfile.ZipFile(file) as archive:
+    with naming_damage(file), zipfile.ZipFile(file) as archive:
         return {"descriptors.npy", "format_version.npy"} <= set(archive.namelist())
 
 
@@ -90,14 +90,14 @@ def _load(file: Path, key: str | None) -> tuple[dict[str, Any], Any]:
         if not stream.read(6).startswith(_MAGIC):
             raise ValueError(f"{file} is not a NumPy file; write it with numpy.save or numpy.savez")
         stream.seek(0)
-        with _reading(file):
+        with naming_damage(file):
             content = np.load(stream, allow_pickle=False)
         if isinstance(content, np.ndarray):
             return {str(file): content}, None
         keys = ", ".join(content.files[:10]) or "none"
         if key is not None and key not in content.files:
             raise ValueError(f"{file} has no array {key!r}; its keys are {keys}")
-        with _reading(file):
+        with naming_damage(file):
             arrays = {k: np.asarray(content[k]) for k in content if key in (None, k)}
             lengths = np.asarray(content["lengths"]) if "lengths" in content else None
     if key is None and len(arrays) > 1:
@@ -108,7 +108,7 @@ def _load(file: Path, key: str | None) -> tuple[dict[str, Any], Any]:
 
 
 @contextmanager
-def _reading(file: Path) -> Iterator[None]:
+def naming_damage(file: Path) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:

@@ -4,28 +4,23 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tenskern.backend._options import number
-from tenskern.datasets._arrays import checked_axes
 from tenskern.datasets._bodies import with_bodies
 from tenskern.datasets._json import openpose_clips
 from tenskern.datasets._recordings import (
     Content,
     Location,
     Recordings,
-    _jobs,
-    _read,
+    listed_files,
     read_sequences,
-    skeleton_files,
+    reading_jobs,
 )
 from tenskern.skeleton import Layout
-from tenskern.skeleton._raw import check_layout, occupied
+from tenskern.skeleton._raw import occupied
 
 
 def open_sequences(
@@ -50,23 +45,18 @@ def open_sequences(
 
     Examples
     --------
+    >>> from pathlib import Path
     >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
     ...     np.savez(Path(folder, "takes.npz"), np.ones((9, 17, 2)), np.ones((7, 17, 2)))
     ...     open_sequences(folder).sequences[1].shape
     (7, 17, 2)
     """
-    given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-    if not given or not all(isinstance(path, str | PathLike) for path in given):
-        return read_sequences(given)  # which says what is wrong
-    if layout is not None:
-        check_layout(layout)
-    floor = number("min_confidence", min_confidence, least=0)
-    read = partial(_read, layout=layout, key=key, axes=checked_axes(axes), floor=floor, orders={})
-    files = list(dict.fromkeys(file for path in given for file in input_files(Path(path))))
-    jobs = _jobs(files, read, floor)
-    # Later reads may happen in another working directory.
-    anchored = _jobs([file.absolute() for file in files], read, floor)
+    files, orders = listed_files(paths), dict[tuple[str, ...], Path]()
+    jobs, anchored = (  # later reads may happen in another working directory
+        reading_jobs(named, layout, key, axes, min_confidence, orders)
+        for named in (files, [file.absolute() for file in files])
+    )
 
     entries, kinds = [], dict[Any, Path]()
     for file, (sequences, own) in with_bodies(list(jobs), lambda file: jobs[file](), progress):
@@ -83,13 +73,6 @@ def open_sequences(
     layout = read_sequences(some, layout=layout, **options).layout
     opened: Any = OpenedSequences(entries)
     return Recordings(opened, opened.names, layout)
-
-
-def input_files(path: Path) -> list[Path]:
-    """`skeleton_files`, without the metadata of any matrices that are stored among them."""
-    if files := [file for file in skeleton_files(path) if file.name != "zarr.json"]:
-        return files
-    raise ValueError(f"{path} holds stored descriptors, but no skeleton files")
 
 
 @dataclass(frozen=True, slots=True)

@@ -115,19 +115,7 @@ def read_sequences(
     ...     [x.shape for x in read_sequences(folder).sequences]
     [(9, 17, 2), (7, 17, 2)]
     """
-    if layout is not None:
-        check_layout(layout)
-    order, floor = checked_axes(axes), number("min_confidence", min_confidence, least=0)
-    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
-    given: list[Any] = list(paths) if several else [paths]  # type: ignore[arg-type]
-    for path in given:
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(f"paths must be names of files or folders, got {type(path).__name__}")
-    if not given:
-        raise ValueError("paths is empty; pass at least one file or folder")
-    files = list(dict.fromkeys(file for path in given for file in skeleton_files(Path(path))))
-    read = partial(_read, layout=layout, key=key, axes=order, floor=floor, orders={})
-    jobs = _jobs(files, read, floor)
+    jobs = reading_jobs(listed_files(paths), layout, key, axes, min_confidence, {})
 
     found: dict[str, Any] = {}
     layouts: dict[Layout, Path] = {}
@@ -150,12 +138,25 @@ def read_sequences(
     return Recordings(list(found.values()), list(found), layout)
 
 
+def listed_files(paths: Location | Iterable[Location]) -> list[Path]:
+    """The `skeleton_files` of all the paths, each once."""
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+    given: list[Any] = list(paths) if several else [paths]  # type: ignore[arg-type]
+    for path in given:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"paths must be names of files or folders, got {type(path).__name__}")
+    if not given:
+        raise ValueError("paths is empty; pass at least one file or folder")
+    return list(dict.fromkeys(file for path in given for file in skeleton_files(Path(path))))
+
+
 def skeleton_files(path: Path) -> list[Path]:
     """The file itself, or those in and below the folder whose names say they hold skeletons."""
-    if path.is_file():
-        return [path]
-    if files := [file for file in files_below(path) if _is_readable(file)]:
+    found = [path] if path.is_file() else list(filter(_is_readable, files_below(path)))
+    if files := [file for file in found if file.name != "zarr.json"]:
         return files
+    if found:
+        raise ValueError(f"{path} holds stored descriptors, but no skeleton files")
     raise ValueError(f"{path} holds no skeleton files: {FORMATS}")
 
 
@@ -178,10 +179,22 @@ def _is_readable(file: Path) -> bool:
     )
 
 
-def _jobs(
-    files: list[Path], read: Callable[[Path], Content], floor: float
+def reading_jobs(
+    files: list[Path],
+    layout: Layout | None,
+    key: str | None,
+    axes: Any,
+    min_confidence: float,
+    orders: dict[tuple[str, ...], Path],
 ) -> dict[Path, Callable[[], Content]]:
-    """What to read, in order. OpenPose's frames make one clip, and UTKinect's labels cut takes."""
+    """What to read, in order. OpenPose's frames make one clip, and UTKinect's labels cut takes.
+
+    Tables that share `orders` give their joints in one order, as in `read_csv`.
+    """
+    if layout is not None:
+        check_layout(layout)
+    order, floor = checked_axes(axes), number("min_confidence", min_confidence, least=0)
+    read = partial(_read, layout=layout, key=key, axes=order, floor=floor, orders=orders)
     clips = openpose_clips(files)
     starts = {min(frames.values()): clip for clip, frames in clips.items()}
     labelled = [file.parent for file in files if file.name.lower() == LABEL_FILE.lower()]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenskern.datasets._actions import ActionDataset
-from tenskern.datasets._arrays import _reading, read_arrays
+from tenskern.datasets._arrays import naming_damage, read_arrays
 from tenskern.datasets._folders import files_below
 from tenskern.skeleton import UI_PRMD
 
@@ -50,7 +50,7 @@ def load_ui_prmd(path: str | os.PathLike[str]) -> ActionDataset:
     """
     file = Path(path) if Path(path).is_file() else _find(Path(path))
     sequences = list(read_arrays(file, UI_PRMD, "xyz", None).values())
-    with _reading(file):
+    with naming_damage(file):
         content = np.load(file, allow_pickle=False)
         keys = [key for key in (*_KEYS[1:], "parents") if key in getattr(content, "files", ())]
         arrays = {key: np.asarray(content[key]) for key in keys}

@@ -43,7 +43,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         """Check the options on the first item of `X`, and note the descriptors' size."""
         self._learn(X)
         items = listed(X)
-        first = items[:1] if isinstance(items, list | tuple) or np.ndim(items) else items
+        first = items[:1] if isinstance(items, Sequence) or hasattr(items, "shape") else items
         self._n_features_out = self._described(first, False).shape[1]
         return self
 

@@ -181,3 +181,10 @@ def test_abbreviated_sides_are_put_in_the_layouts_order(tmp_path):
     hips = Layout(["left_hip", "right_hip"], [(0, 1)], 0)
     header = [f"{joint}_{axis}" for joint in ("RHip", "LHip") for axis in "xyz"]
     assert_array_equal(table(tmp_path, rows_text([header, *FLAT]), hips), X[:, ::-1])
+
+
+def test_stored_descriptors_among_the_files_are_passed_over(tmp_path):
+    np.save(tmp_path / "a.npy", X)
+    (tmp_path / "sck.zarr").mkdir()
+    (tmp_path / "sck.zarr/zarr.json").write_text('{"zarr_format": 3}')
+    assert len(read_sequences(tmp_path)) == 1
