@@ -74,6 +74,8 @@ def lazy_descriptors(
 
     Examples
     --------
+    >>> from functools import partial
+    >>> from tenskern.descriptors import sck
     >>> sequences = np.random.default_rng(0).uniform(-1, 1, (500, 30, 15, 3))
     >>> lazy_descriptors(sequences, partial(sck, gamma=0.5), dtype="float32", chunk_size=100)
     LazyMatrix(500 x 26565 float32, in 5 x 1 chunks)

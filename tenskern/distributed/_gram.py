@@ -63,6 +63,7 @@ def lazy_gram(
 
     Examples
     --------
+    >>> from functools import partial
     >>> from tenskern.kernels import sum_kernel
     >>> tensors = np.random.default_rng(0).normal(size=(100, 4, 5, 6))
     >>> lazy_gram(tensors, tensors[:20], kernel=partial(sum_kernel, rank=2), chunk_size=50)
