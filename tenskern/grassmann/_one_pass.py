@@ -35,7 +35,8 @@ def one_pass(call: Call, x: Array, ranks: Shape) -> list[Array] | None:
     None if a spectrum is too graded for one pass; unless `is_exact`, that reads a value back.
     """
     top = nonzero(peak(x, len(ranks)))
-    x = x / (top / (2 * ops.xp.frexp(top)[0]))  # a power of two, which rounds nothing
+    if call.gpu or not bool(((top > 2**-10) & (top < 2**20)).all()):
+        x = x / (top / (2 * ops.xp.frexp(top)[0]))  # a power of two, which rounds nothing
     shape, size = tuple(x.shape[1:]), math.prod(x.shape[1:])
     tall = next((mode for mode, side in enumerate(shape) if side * side > size), None)
     if tall is None:

@@ -10,6 +10,7 @@ from tenskern.algebra import multi_mode_product, unfold
 from tenskern.grassmann import subspace
 from tenskern.nn._collective import share_buffers
 from tenskern.nn._nystroem import PivotFeatures, random_bases, trusted
+from tenskern.nn._pooling import call_operator
 from tenskern.nn._statistics import Centring, closest_rotation, sample, widened
 
 # The items that the bases of a PCA are fitted on, at the least.
@@ -43,7 +44,7 @@ class TensorPCAHead(nn.Module):
         self.centring = Centring(self.size)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.centring(self._cores(x)).to(self.centring.mean.dtype)
+        return self.centring(call_operator(self._cores, x)).to(self.centring.mean.dtype)
 
     def refresh(self, batches: Iterable[Tensor]) -> None:
         (x,) = sample(([x] for x in batches), _PCA_ITEMS)
@@ -73,7 +74,7 @@ class KernelPCAHead(PivotFeatures):
         self.register_buffer("components", torch.eye(n_pivots, self.size))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._centred([_rows(x)]) @ self.components.clone()
+        return call_operator(self._centred, [_rows(x)]) @ self.components.clone()
 
     def refresh(self, batches: Iterable[Tensor]) -> None:
         parts = sample(([_rows(x)] for x in batches), self.n_pivots)

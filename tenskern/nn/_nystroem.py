@@ -13,6 +13,7 @@ from tenskern.backend._options import number, whole
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels import nystroem_features, soft_kmeans
 from tenskern.nn._collective import joined, share_buffers
+from tenskern.nn._pooling import call_operator
 from tenskern.nn._statistics import Centring, closest_rotation, refitting, sample, widened
 from tenskern.nn._subspaces import SumProductKernel, basis_sizes, checked_bases
 
@@ -139,7 +140,7 @@ class Nystroem(PivotFeatures):
         return self._items(self._stored())
 
     def forward(self, subspaces: ModeSubspaces) -> Tensor:
-        return self._centred(checked_bases(subspaces, self.sizes))
+        return call_operator(self._centred, checked_bases(subspaces, self.sizes))
 
     def refresh(self, batches: Iterable[ModeSubspaces]) -> None:
         """Cluster the pivots anew, on a sample of at most 16 items a pivot, and reset the mean.

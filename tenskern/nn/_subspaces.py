@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from tenskern.algebra._shapes import check_ranks
-from tenskern.backend._ops import ops, using_backend
+from tenskern.backend._ops import primitives
 from tenskern.backend._options import choice, number, positive, whole
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.kernels import sum_product_kernel
+from tenskern.nn._pooling import call_operator
 from tenskern.nn._statistics import widened
 
 COMBINATIONS = ("sum", "product", "both")
@@ -51,8 +52,9 @@ class ModeSubspaceLayer(nn.Module):
                 f"x has shape {tuple(x.shape)}, but must be (batch, *shape) with at least two "
                 "modes; pass a single matrix as x[None]"
             )
-        with using_backend("pytorch"):
-            return mode_subspaces(widened(x), self.rank, order=x.ndim - 1, deficient="zero")
+        options = {"order": x.ndim - 1, "deficient": "zero"}
+        found: Any = call_operator(mode_subspaces, widened(x), self.rank, **options)
+        return found
 
     def extra_repr(self) -> str:
         return f"rank={self.rank}"
@@ -89,7 +91,7 @@ class SigmaNet(nn.Module):
 
     def forward(self, subspaces: ModeSubspaces) -> tuple[Tensor, ...]:
         bases = checked_bases(subspaces, self.sizes)
-        with using_backend("pytorch"), ops.scope(bases[0].device):
+        with primitives("pytorch").scope(bases[0].device):  # without autocast
             return tuple(branch(basis) for branch, basis in zip(self.branches, bases, strict=True))
 
     def penalty(self, subspaces: ModeSubspaces, *, kind: str = "batch") -> Tensor:
@@ -180,15 +182,10 @@ class SumProductKernel(nn.Module):
             None if side is None or self.uncertainty is None else self.uncertainty(side)
             for side in (X, Y)
         ]
-        with using_backend("pytorch"):
-            return sum_product_kernel(
-                X,
-                Y,
-                bandwidth=self.bandwidth,
-                mu=self.mu,
-                uncertainty=sigmas[0],
-                uncertainty_y=sigmas[1],
-            )
+        weights = dict(zip(("uncertainty", "uncertainty_y"), sigmas, strict=True))
+        return call_operator(
+            sum_product_kernel, X, Y, bandwidth=self.bandwidth, mu=self.mu, **weights
+        )
 
     def extra_repr(self) -> str:
         return f"bandwidth={self.bandwidth:g}, combine={self.combine!r}"

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tenskern.algebra._shapes import check_ranks
 from tenskern.backend._options import choice, number, positive, whole
 from tenskern.nn._baselines import KernelPCAHead, MeanHead, TensorPCAHead
 from tenskern.nn._encoder import Encoder
@@ -42,6 +41,9 @@ class UKTL(nn.Module):
     n_frames, timing
         The length that every body is brought to. "repeat" cycles a shorter one and samples a
         longer one evenly, as in the paper; "stretch" interpolates both.
+    motion_gain
+        What each joint's distance from its mean position is multiplied by. Above 1, small
+        movements stand out from the pose.
     block_length, stride
         The frames in a block, and between the starts of blocks.
     hidden, dropout
@@ -49,13 +51,16 @@ class UKTL(nn.Module):
     channels, n_layers, n_heads
         The transformer's width, depth and heads. Its last layer leads from joints to triplets.
     n_triplets
-        How many joint triplets to use; by default all. A subset is fixed, and evenly spread.
+        The most joint triplets to use; by default all. A subset is fixed, and evenly spread.
+    centre_channels
+        Subtract each channel's mean from the tensor, which otherwise takes up the first
+        direction of every mode.
     variant
         What reads the tensor: "uktl"; "ktl", without uncertainty; "tensor-pca", its core of
         side `rank`; "kernel-pca", ``n_pivots / 2`` components of an RBF kernel on the flattened
         tensor; or "backbone", its mean over the triplets.
     rank
-        One for each mode, or one for all, which is lowered to a smaller mode's size.
+        One for all modes, or one for each. A mode that is smaller takes its own size.
     n_pivots, bandwidth, combine
         As for `KernelHead`.
     penalty, penalty_weight
@@ -88,6 +93,7 @@ class UKTL(nn.Module):
         centre: int = 0,
         n_frames: int = 200,
         timing: str = "repeat",
+        motion_gain: float = 1.0,
         block_length: int = 30,
         stride: int = 10,
         hidden: int = 256,
@@ -96,6 +102,7 @@ class UKTL(nn.Module):
         n_heads: int = 4,
         n_triplets: int | None = None,
         dropout: float = 0.1,
+        centre_channels: bool = False,
         variant: str = "uktl",
         rank: int | Sequence[int] = 8,
         n_pivots: int = 180,
@@ -106,6 +113,8 @@ class UKTL(nn.Module):
         label_smoothing: float = 0.0,
     ) -> None:
         super().__init__()
+        if not isinstance(centre_channels, bool):
+            raise TypeError(f"centre_channels must be True or False, got {centre_channels!r}")
         self._config: dict[str, Any] = {
             "n_joints": whole("n_joints", n_joints, least=3),
             "n_classes": whole("n_classes", n_classes),
@@ -113,6 +122,7 @@ class UKTL(nn.Module):
             "centre": whole("centre", centre, least=0),
             "n_frames": whole("n_frames", n_frames),
             "timing": choice("timing", timing, ("repeat", "stretch")),
+            "motion_gain": positive("motion_gain", motion_gain),
             "block_length": whole("block_length", block_length),
             "stride": whole("stride", stride),
             "hidden": whole("hidden", hidden),
@@ -121,6 +131,7 @@ class UKTL(nn.Module):
             "n_heads": whole("n_heads", n_heads),
             "n_triplets": None if n_triplets is None else whole("n_triplets", n_triplets),
             "dropout": number("dropout", dropout, least=0, most=1),
+            "centre_channels": centre_channels,
             "variant": choice("variant", variant, VARIANTS),
             "rank": (
                 [whole("rank", r) for r in rank]
@@ -175,7 +186,10 @@ class UKTL(nn.Module):
         config, like = self._config, self.encoder.joints
         batch = padded(x, config["n_joints"], config["n_coordinates"], like)
         bodies, present = normalised(batch, config["n_frames"], config["centre"], config["timing"])
+        bodies = torch.lerp(bodies.mean(1, keepdim=True), bodies, config["motion_gain"])
         tensors = self.encoder(bodies.to(like.dtype))
+        if config["centre_channels"]:
+            tensors = tensors - tensors.mean((2, 3), keepdim=True)
         if len(tensors) == len(batch):
             return tensors
         totals = tensors.new_zeros(len(batch), *self.shape)
@@ -209,9 +223,8 @@ def _tensor_shape(config: dict[str, Any]) -> tuple[int, int, int]:
     for name, most, what in (
         ("centre", joints - 1, "the last joint's index"),
         ("block_length", frames, "n_frames"),
-        ("n_triplets", every, f"the triplets of {joints} joints"),
     ):
-        if (config[name] or 0) > most:
+        if config[name] > most:
             raise ValueError(f"{name} is {config[name]}, but must be at most {most}, {what}")
     if config["channels"] % config["n_heads"]:
         raise ValueError(
@@ -219,13 +232,16 @@ def _tensor_shape(config: dict[str, Any]) -> tuple[int, int, int]:
             f"{config['n_heads']}"
         )
     blocks = (frames - config["block_length"]) // config["stride"] + 1
-    return config["channels"], config["n_triplets"] or every, blocks
+    return config["channels"], min(config["n_triplets"] or every, every), blocks
 
 
 def _head(shape: tuple[int, int, int], config: dict[str, Any]) -> tuple[Any, int]:
     """The variant's head, and the number of its features."""
     variant, rank, count = config["variant"], config["rank"], config["n_pivots"]
-    ranks = check_ranks([min(rank, side) for side in shape] if type(rank) is int else rank, shape)
+    asked = rank if isinstance(rank, list) else [rank] * 3
+    if len(asked) != 3:
+        raise ValueError(f"rank is {rank}; give one, or three: for channels, triplets and blocks")
+    ranks = list(map(min, asked, shape))
     if variant in ("ktl", "uktl"):
         options = {name: config[name] for name in ("bandwidth", "combine")}
         return KernelHead(shape, ranks, count, uncertainty=variant == "uktl", **options), count

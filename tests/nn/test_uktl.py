@@ -62,6 +62,12 @@ def test_the_defaults_are_the_ntu_configuration():
     assert sum(p.numel() for p in model.parameters()) <= 1_500_000
 
 
+def test_small_skeletons_lower_the_triplets_and_ranks():
+    model = UKTL(3, 3, n_triplets=40, n_frames=50, n_pivots=4)
+    assert [x.shape[1] for x in model.uncertainty(torch.randn(2, 9, 3, 3))] == [8, 1, 3]
+    assert_finite_step(model, torch.randn(2, 9, 3, 3))
+
+
 @every_variant
 def test_a_plain_loop_learns_without_a_refresh(variant):
     model, (x, labels) = small(variant=variant), motions(24)
@@ -92,6 +98,15 @@ def test_bodies_are_encoded_apart_and_averaged():
     assert_close(together, torch.stack([(each[0] + each[1]) / 2, each[2]]))
 
 
+def test_motion_gain_and_centred_channels():
+    plain, changed, x = fitted(), fitted(motion_gain=3, centre_channels=True), motions(3)[0]
+    changed.load_state_dict(plain.state_dict())
+    x = x - x[:, :, :1]
+    x = x / x.abs().amax((1, 2), keepdim=True)
+    tensors = plain.encoder(3 * x - 2 * x.mean(1, keepdim=True))
+    assert_close(changed.encode(x), tensors - tensors.mean((2, 3), keepdim=True))
+
+
 @every_variant
 @pytest.mark.parametrize("refresh", [False, True])
 def test_degenerate_input_is_finite(variant, refresh):
@@ -104,7 +119,7 @@ def test_degenerate_input_is_finite(variant, refresh):
         [pad(x[0, :2], (0, 0, 0, 0, 0, 30)), x[1] * torch.tensor([1, 0, 0]), x[2] * torch.nan],
         [x[0] * 1e38, x[1] * 1e-42],
     ):
-        model = small(variant=variant)
+        model = small(variant=variant, centre_channels=refresh)
         if refresh:
             model.refresh([batch])
         for _ in range(2):
@@ -250,9 +265,8 @@ def test_two_processes_do_what_one_does(tmp_path):
         (lambda: UKTL(2, 3), ValueError, "n_joints must be at least 3"),
         (lambda: small(centre=6), ValueError, "centre is 6, but must be at most 5"),
         (lambda: small(n_frames=3), ValueError, "block_length is 4.*n_frames"),
-        (lambda: small(n_triplets=21), ValueError, "at most 20"),
         (lambda: small(n_heads=3), ValueError, "multiple of n_heads"),
-        (lambda: small(rank=(3, 3, 6)), ValueError, "mode 2, of size 5"),
+        (lambda: small(rank=(3, 3)), ValueError, "give one, or three"),
         (lambda: small(variant="kpca"), ValueError, "'kernel-pca'"),
         (lambda: small()(torch.ones(5, 6, 3)), ValueError, r"one sequence as \[x\]"),
         (lambda: small()([torch.ones(5, 6, 3), torch.ones(5, 7, 3)]), ValueError, r"x\[1\] has"),
