@@ -106,6 +106,10 @@ class Operator(ABC):
     def array(self, x):
         return to_backend(np.asarray(x, dtype=self.dtype), device=self.device)
 
+    def move(self, data):
+        """As `array`, for an array or a list of them."""
+        return list(map(self.array, data)) if isinstance(data, list) else self.array(data)
+
     def run(self):
         result = self.call()
         synchronize(self.device)

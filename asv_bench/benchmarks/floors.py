@@ -56,7 +56,7 @@ def geodesic(bases):
 
 
 def sum_product(tensors, rank=4):
-    """For each mode: half of each unfolding's Gram matrix, its eigenproblem, and a factor kernel."""
+    """For each mode: half of the Gram matrix, its eigenproblem, and a factor kernel."""
     n, *shape = tensors.shape
     flops = sum(tensors.size * (d + 1) + projection(np.empty((n, d, rank))).flops for d in shape)
     eigenproblems = {d: n * shape.count(d) for d in shape}

@@ -1,12 +1,11 @@
-"""Nyström features, DuSK, Gram repair and the estimators."""
+"""The estimators."""
 
 import numpy as np
 from sklearn.svm import SVC
-from tensorly.cp_tensor import CPTensor
 
-from tenskern import kernels, learn
+from tenskern import learn
 
-from .common import DTYPES, TARGETS, Comparison, Operator
+from .common import Comparison, scaled
 
 
 def clustered_bases(count, side, rank, classes=10, noise=1.0):
@@ -22,44 +21,6 @@ def plain_gram(X, Y):
     return np.einsum("iajb,iajb->ij", cross, cross)
 
 
-class NystromFeatures(Operator):
-    """5,000 bases of 64 x 4 against 200 pivots."""
-
-    def prepare(self):
-        X = self.array(clustered_bases(5000, 64, 4)[0])
-        return lambda: kernels.nystroem_features(X, X[:200])
-
-
-class SoftKMeans(Operator):
-    """Ten iterations for 50 pivots, among 2,000 bases of 64 x 4 or tensors of as many entries."""
-
-    params = [TARGETS, DTYPES, ["grassmann", "euclidean"]]
-    param_names = ["target", "dtype", "space"]
-
-    def prepare(self, space):
-        X = self.array(clustered_bases(2000, 64, 4)[0])
-        return lambda: kernels.soft_kmeans(X, 50, n_iter=10, space=space)
-
-
-class Dusk(Operator):
-    """The Gram matrix of 500 given decompositions of rank 5."""
-
-    def prepare(self):
-        rng = np.random.default_rng(0)
-        modes = [self.array(rng.normal(size=(500, side, 5))) for side in (20, 30, 10)]
-        items = [CPTensor((None, list(factors))) for factors in zip(*modes, strict=True)]
-        return lambda: kernels.dusk_kernel(items, bandwidth=10)
-
-
-class RepairGram(Operator):
-    """One indefinite matrix of side 600."""
-
-    def prepare(self):
-        x = np.random.default_rng(0).normal(size=(600, 600))
-        gram = self.array(x + x.T)
-        return lambda: kernels.repair_gram(gram)
-
-
 class Estimators(Comparison):
     """Fitting on 1,000 bases of 20 x 8 and labelling 1,000 more, with the projection kernel."""
 
@@ -67,8 +28,9 @@ class Estimators(Comparison):
     param_names = ["estimator"]
 
     def prepare(self, name):
-        bases, labels = clustered_bases(2000, 20, 8)
-        X, y, test = bases[:1000], labels[:1000], bases[1000:]
+        count = scaled(1000, 200)
+        bases, labels = clustered_bases(2 * count, 20, 8)
+        X, y, test = bases[:count], labels[:count], bases[count:]
 
         def svm():
             return SVC(kernel="precomputed").fit(plain_gram(X, X), y).predict(plain_gram(test, X))
@@ -79,7 +41,7 @@ class Estimators(Comparison):
 
         def kmeans():
             gram, rng = plain_gram(X, X), np.random.default_rng(0)
-            runs = [lloyd(gram, rng.choice(1000, 10, replace=False)) for _ in range(10)]
+            runs = [lloyd(gram, rng.choice(count, 10, replace=False)) for _ in range(10)]
             _, weights, norms = min(runs, key=lambda run: run[0])
             return (norms - 2 * plain_gram(test, X) @ weights).argmin(1)
 
