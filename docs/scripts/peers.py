@@ -1,23 +1,16 @@
-"""Compare tenskern with UQpy and pymanopt: values, hard inputs, and time per pair.
+"""Compare tenskern with UQpy and pymanopt, on ordinary and on hard input.
 
-UQpy pins an old PyTorch, so give the peers an environment of their own:
+    python docs/scripts/peers.py
 
-    pip install . torch numpy==2.3.5 setuptools==80.9.0 matplotlib pymanopt==2.2.1
-    pip install beartype==0.18.5 fire==0.6.0 torchinfo==1.8.0
-    pip install --no-deps UQpy==4.2.1
-    python docs/scripts/peers.py [values] [hard] [times]
-
-It prints Markdown tables, and fails if the values disagree.
+It prints Markdown tables, and fails if the values disagree. docs/benchmarking.md says how to
+install the peers, and how to time them.
 """
 
 import sys
-import time
-from functools import partial
 from itertools import combinations
 
 import numpy as np
 from pymanopt.manifolds import Grassmann
-from threadpoolctl import threadpool_limits
 from UQpy.dimension_reduction.grassmann_manifold.GrassmannOperations import GrassmannOperations
 from UQpy.utilities import distances, kernels
 from UQpy.utilities.GrassmannPoint import GrassmannPoint
@@ -36,8 +29,6 @@ DISTANCES = {
     "spectral": distances.SpectralDistance,
 }
 KERNELS = {"projection": kernels.ProjectionKernel, "binet-cauchy": kernels.BinetCauchyKernel}
-SHAPES = [(731, 1024, 3), (500, 2304, 6), (1000, 20, 8)]
-PEER_ITEMS = 100  # the peers loop over pairs, so their time per pair does not depend on n
 
 
 def points(bases):
@@ -120,40 +111,6 @@ def hard():
     table(*rows)
 
 
-def microseconds(call, pairs):
-    """Per pair: the best of two runs at each BLAS thread setting."""
-    best = np.inf
-    for threads in (1, 1, None, None):
-        with threadpool_limits(threads):
-            start = time.perf_counter()
-            call()
-            best = min(best, time.perf_counter() - start)
-    return 1e6 * best / pairs
-
-
-def times():
-    """Kernels count all n^2 entries, as UQpy computes them, and distances each pair once."""
-    rows = {}
-    for shape in SHAPES:
-        X, n, m = grassmann.random_subspaces(shape, seed=0), shape[0], PEER_ITEMS
-        found = {}
-        for name in KERNELS:
-            ours = partial(grassmann_kernel, X, embedding=name)
-            theirs = partial(uqpy_kernel, name, points(X[:m]))
-            found[f"{name} kernel, UQpy"] = microseconds(theirs, m * m), microseconds(ours, n * n)
-        found["geodesic distance, pymanopt"] = (
-            microseconds(partial(pymanopt_distances, X[:m]), m * (m - 1) / 2),
-            microseconds(partial(grassmann.pairwise_distances, X), n * (n - 1) / 2),
-        )
-        for what, (peer, own) in found.items():
-            rows.setdefault(what, []).append(f"{peer:.3g} / {own:.2g} = {peer / own:.0f}x")
-    head = ("µs a pair, peer / tenskern", *map(str, SHAPES))
-    table(head, *((what, *cells) for what, cells in rows.items()))
-
-
 if __name__ == "__main__":
-    parts = {"values": values, "hard": hard, "times": times}
-    if unknown := set(sys.argv[1:]) - set(parts):
-        sys.exit(f"unknown part {unknown.pop()!r}; the parts are {', '.join(parts)}")
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    values()
+    hard()
