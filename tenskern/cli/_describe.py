@@ -12,11 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from tenskern import descriptors, skeleton
+from tenskern import descriptors
 from tenskern.backend import to_numpy
-from tenskern.datasets._json import parse_json
+from tenskern.cli._reading import (
+    add_reading,
+    chosen_layout,
+    input_files,
+    parsed,
+    reading_options,
+    star_layout,
+)
 from tenskern.datasets._opened import open_sequences
-from tenskern.datasets._recordings import FORMATS, skeleton_files, takes_of
+from tenskern.datasets._recordings import FORMATS
 from tenskern.skeleton import Layout, preprocess, split_bodies
 from tenskern.skeleton._limbs import limb_joints
 
@@ -25,16 +32,6 @@ _DESCRIPTORS: dict[str, Callable[..., Any]] = {
     "sck+": descriptors.sck_plus,
     "dck": descriptors.dck,
     "dck+": descriptors.dck_plus,
-}
-_LAYOUTS = {
-    "msr-action3d": skeleton.MSR_ACTION3D,
-    "kinect-v1": skeleton.KINECT_V1,
-    "florence3d": skeleton.FLORENCE3D,
-    "ntu": skeleton.NTU_RGBD,
-    "ui-prmd": skeleton.UI_PRMD,
-    "coco17": skeleton.COCO17,
-    "openpose18": skeleton.OPENPOSE18,
-    "openpose25": skeleton.OPENPOSE25,
 }
 _NOT_SETTABLE = ("sequences", "scores", "modality_weights", "rectify", "joints", "progress")
 
@@ -71,15 +68,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     add("--dtype", choices=["float32", "float64"], default="float64", help="default: float64")
     add("--no-progress", action="store_true", help="hide the progress bars")
 
-    add = parser.add_argument_group("reading").add_argument
-    add(
-        "--layout",
-        help=f"{', '.join(_LAYOUTS)}, or a JSON file of names, bones and centre (default: the "
-        "format's own; without one, coordinates are described as they are)",
-    )
-    add("--key", help="the array to take from each .npz")
-    add("--axes", help="the axes of arrays, such as bodies,frames,joints,coordinates")
-    add("--min-confidence", type=float, default=0.0, help="JSON joints at or below it are missing")
+    add_reading(parser, "the format's own; without one, coordinates are described as they are")
 
     add = parser.add_argument_group("preprocessing").add_argument
     add("--centre", choices=["frame", "sequence", "none"], help="default: frame; none for DCK")
@@ -120,11 +109,14 @@ def _run(options: argparse.Namespace) -> None:
             "read it with tenskern.distributed.open_stored"
         )
     check_target(located(options.output))
-    reading = {name: getattr(options, name) for name in ("key", "axes", "min_confidence")}
-    files, layout = _inputs(options.files, options.layout, options.output), _layout(options.layout)
+    reading = reading_options(options)
+    files, layout = (
+        input_files(options.files, options.layout, options.output),
+        chosen_layout(options.layout),
+    )
     found = open_sequences(files, layout=layout, progress=progress, **reading)
     steps = _steps(options, found.layout, dynamic)
-    layout = found.layout or _star(found.sequences[0].shape[-2])
+    layout = found.layout or star_layout(found.sequences[0].shape[-2])
     if dynamic:
         parameters["joints"] = _joints(options.joints, layout)
     descriptor = partial(function, **parameters)
@@ -183,49 +175,11 @@ def _parameters(function: Callable[..., Any], assignments: list[str]) -> dict[st
             raise ValueError(
                 f"--set takes NAME=VALUE with one of {', '.join(parameters)}; got {assignment!r}"
             )
-        values = [_value(part.strip()) for part in text.strip("[]() ").split(",")]
+        values = [parsed(part.strip()) for part in text.strip("[]() ").split(",")]
         if isinstance(parameters[name], bool) and values not in ([True], [False]):
             raise ValueError(f"--set {name} takes true or false, got {text!r}")
         parameters[name] = values if len(values) > 1 else values[0]
     return {name: list(x) if isinstance(x, range) else x for name, x in parameters.items()}
-
-
-def _value(text: str) -> Any:
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            pass
-    return {"true": True, "false": False}.get(text.lower(), text)
-
-
-def _inputs(paths: list[Path], layout: str | None, output: Path) -> list[Path]:
-    """The files to describe, without a layout that lies among them. None may be the output."""
-    files = [file for path in paths for file in skeleton_files(path)]
-    if output.exists() and any(output.samefile(x) for f in files for x in (f, *takes_of(f))):
-        raise ValueError(f"{output} is one of the files to describe; write to another")
-    if layout is None or not Path(layout).is_file():
-        return files
-    if output.exists() and output.samefile(layout):
-        raise ValueError(f"{output} is the layout's file; write to another")
-    return [file for file in files if not file.samefile(layout)]
-
-
-def _layout(name: str | None) -> Layout | None:
-    if name is None or name.lower() in _LAYOUTS:
-        return _LAYOUTS[name.lower()] if name else None
-    if not Path(name).is_file():
-        raise ValueError(f"--layout takes {', '.join(_LAYOUTS)} or a JSON file; got {name!r}")
-    fields = parse_json(Path(name))
-    try:
-        return Layout(**fields)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} is not a layout of names, bones and centre: {error}") from None
-
-
-def _star(joints: int) -> Layout:
-    """Stands in for an unknown layout, so that gaps can be filled."""
-    return Layout([str(i) for i in range(joints)], [(0, i) for i in range(1, joints)], 0)
 
 
 def _steps(options: argparse.Namespace, layout: Layout | None, dynamic: bool) -> dict[str, Any]:

@@ -1,51 +1,22 @@
 """``tenskern evaluate``: accuracy on a benchmark data set under one of its protocols."""
 
 import argparse
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tenskern.backend._schedule import progress_bar
+from tenskern.cli._benchmarks import (
+    BENCHMARKS,
+    check_protocol,
+    load_benchmark,
+    protocols_of,
+    warn_if_partial,
+)
 from tenskern.cli._figures import Figures, add_figures_option
 from tenskern.cli._svm import DESCRIPTORS, descriptor_gram, svm_accuracy
 from tenskern.cli._timing import describe_backend, timed
-from tenskern.datasets import (
-    ActionDataset,
-    load_florence3d,
-    load_msr_action3d,
-    load_ntu,
-    load_ui_prmd,
-    load_utkinect,
-    protocol_names,
-    protocol_splits,
-)
-from tenskern.datasets._msr import SEQUENCES
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    """A data set, how published work turns its skeletons for SCK, and how many it holds."""
-
-    title: str
-    load: Callable[..., ActionDataset]
-    align: str | None
-    sequences: int | None
-
-
-BENCHMARKS = {
-    "florence3d": Benchmark(
-        "Florence3D", lambda path, progress: load_florence3d(path), "frame", 215
-    ),
-    "utkinect": Benchmark("UTKinect", load_utkinect, "frame", 199),
-    "msr-action3d": Benchmark("MSR-Action3D", load_msr_action3d, None, SEQUENCES),
-    "ui-prmd": Benchmark("UI-PRMD", lambda path, progress: load_ui_prmd(path), None, 1000),
-    "ntu": Benchmark("NTU RGB+D", load_ntu, "sequence", None),
-}
-# Each release's sequences, less a margin for the few hundred that show nobody.
-_LEAST_NTU = {"ntu60": 56_000, "ntu120": 113_000}
+from tenskern.datasets import ActionDataset, protocol_splits
 
 
 def register(commands: Any, common: argparse.ArgumentParser) -> None:
@@ -69,7 +40,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--protocol",
-        help="; ".join(f"{name}: {', '.join(_protocols(name))}" for name in BENCHMARKS)
+        help="; ".join(f"{name}: {', '.join(protocols_of(name))}" for name in BENCHMARKS)
         + " (default: the first)",
     )
     add_figures_option(
@@ -89,33 +60,18 @@ def _descriptor_names(text: str) -> list[str]:
     return names
 
 
-def _protocols(source: str) -> tuple[str, ...]:
-    nothing: Any = None
-    return protocol_names(ActionDataset([], nothing, nothing, nothing, [], {}, source))
-
-
 def _run(options: argparse.Namespace) -> None:
-    benchmark, known = BENCHMARKS[options.dataset], _protocols(options.dataset)
+    benchmark, known = BENCHMARKS[options.dataset], protocols_of(options.dataset)
     protocol, progress = options.protocol or known[0], not options.no_progress
-    if protocol not in known:
-        raise ValueError(
-            f"--protocol for {options.dataset} is {', '.join(known)}; got {protocol!r}"
-        )
+    check_protocol(options.dataset, protocol, known)
     if options.classifier == "action" and options.descriptor:
         raise ValueError("--classifier action has descriptors of its own; leave --descriptor out")
     figures = Figures(options.figures)
-    subset = {"actions": range(1, 61)} if protocol.startswith("ntu60") else {}
-    data, reading = timed(benchmark.load, options.path, progress=progress, **subset)
+    data, reading = timed(load_benchmark, options.dataset, options.path, protocol, progress)
     splits = protocol_splits(data, protocol)
     if any(len(set(data.labels[train])) < 2 for train, _ in splits):
         raise ValueError(f"{protocol} needs two actions or more to train on, but found {data!r}")
-    least = _LEAST_NTU.get(protocol.partition("-")[0], 0)
-    if len(data) < least or benchmark.sequences not in (None, len(data)):
-        warnings.warn(
-            f"found {len(data)} of the protocol's {benchmark.sequences or f'over {least}'} "
-            "sequences, so the accuracy is not comparable with published ones",
-            stacklevel=1,
-        )
+    warn_if_partial(options.dataset, data, protocol)
 
     if options.classifier == "action":
         guesses, seconds = timed(_classifier_guesses, data, splits, options.device, progress)

@@ -12,9 +12,14 @@ import numpy as np
 
 from tenskern.backend._files import atomic_file
 from tenskern.backend._options import whole
-from tenskern.cli._describe import _inputs, _layout, _star
-from tenskern.cli._train_data import add_reading, read_files
-from tenskern.datasets import Recordings
+from tenskern.cli._reading import (
+    add_reading,
+    chosen_layout,
+    input_files,
+    reading_options,
+    star_layout,
+)
+from tenskern.datasets import Recordings, read_sequences
 from tenskern.datasets._recordings import _ARRAYS, _TABLES, FORMATS
 from tenskern.skeleton import Layout
 from tenskern.skeleton._names import joint_keys
@@ -43,15 +48,15 @@ def _run(options: argparse.Namespace) -> None:
     trained, output = load_model(options.checkpoint, device=options.device), options.output
     if output is not None and output.exists() and output.samefile(options.checkpoint):
         raise ValueError(f"{output} is the checkpoint; write to another file")
-    files = _inputs(options.files, options.layout, output or options.checkpoint)
-    layout, progress = _layout(options.layout), not options.no_progress
+    files = input_files(options.files, options.layout, output or options.checkpoint)
+    layout, progress = chosen_layout(options.layout), not options.no_progress
     plain = all(file.suffix.lower() in (*_ARRAYS, *_TABLES) for file in files)
     if layout is None and plain and _is_named(trained.layout):
         layout = trained.layout
 
     with ExitStack() as stack:
         stream = None if output is None else stack.enter_context(atomic_file(output))
-        found = read_files(files, layout, options, progress)
+        found = read_sequences(files, layout=layout, progress=progress, **reading_options(options))
         sequences = _with_joints(found, trained.layout, trained.model.config["n_coordinates"])
         chances = trained.predict_proba(sequences, batch_size=size, progress=progress)
         text = io.StringIO()
@@ -70,7 +75,7 @@ def _run(options: argparse.Namespace) -> None:
 
 def _is_named(layout: Layout) -> bool:
     """Whether it is more than the stand-in for files that came without one."""
-    return layout != _star(len(layout.names))
+    return layout != star_layout(len(layout.names))
 
 
 def _with_joints(found: Recordings, wanted: Layout, n_coordinates: int) -> list[Any]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.cli._describe import _value
-from tenskern.cli._train_data import DATASETS, add_reading, load
+from tenskern.cli._reading import add_reading, parsed
+from tenskern.cli._train_data import DATASETS, load
 from tenskern.datasets import ActionDataset
 
 
@@ -23,7 +23,7 @@ def _number_or_none(text: str) -> float | None:
 
 
 def _setting(text: str) -> Any:
-    values = [None if x.lower() == "none" else _value(x) for x in map(str.strip, text.split(","))]
+    values = [None if x.lower() == "none" else parsed(x) for x in map(str.strip, text.split(","))]
     return values if len(values) > 1 else values[0]
 
 
@@ -88,7 +88,11 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     add("dataset", choices=DATASETS, help="files: a folder for each class, or see --labels")
     add("path", type=Path, help="the folder of the data")
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="the checkpoint to write")
-    add("--resume", action="store_true", help="carry on from OUT, with the same data and options")
+    add(
+        "--resume",
+        action="store_true",
+        help="carry on from OUT, with the same data and options; --epochs may change",
+    )
     add("--overwrite", action="store_true", help="replace OUT with a new run")
     add("--preset", choices=["cpu", "paper", "paper-kinetics"], default="cpu", help="default: cpu")
     add("--device", dest="place", metavar="DEVICE", help="cpu, cuda or cuda:N (default: cpu)")
@@ -145,8 +149,7 @@ def _train(options: argparse.Namespace, device: Any, first: bool) -> None:
     from tqdm.auto import tqdm
 
     from tenskern.nn import train
-    from tenskern.nn._presets import recipe_for
-    from tenskern.nn._training import earlier_run
+    from tenskern.nn._resuming import planned
 
     def say(text: str) -> None:
         if first:
@@ -154,15 +157,18 @@ def _train(options: argparse.Namespace, device: Any, first: bool) -> None:
             sys.stdout.flush()
 
     settings, start = _settings(options), time.perf_counter()
-    recipe, progress = recipe_for(options.preset, settings), first and not options.no_progress
-    earlier = earlier_run(options.output, options.resume, options.overwrite)
+    existing = {"resume": options.resume, "overwrite": options.overwrite}
+    recipe, earlier = planned(options.preset, settings, None, options.output, **existing)
+    progress = first and not options.no_progress
     data, test, protocol = load(options, progress)
     say(
         f"{recipe.model.get('variant', 'uktl')}, preset {options.preset}, on {device}: "
         f"{len(data)} training sequences of {len(set(data.labels))} classes, protocol {protocol}"
     )
     if earlier is not None:
-        say(f"resuming after epoch {len(earlier['history'])}")
+        done = len(earlier["history"])
+        hint = "; a larger --epochs trains on" if done == recipe.epochs else ""
+        say(f"resuming after epoch {done} of {recipe.epochs}{hint}")
     trained = train(
         data.sequences,
         data.labels,
@@ -172,11 +178,10 @@ def _train(options: argparse.Namespace, device: Any, first: bool) -> None:
         class_names=data.classes,
         preset=options.preset,
         checkpoint=options.output,
-        resume=options.resume,
-        overwrite=options.overwrite,
         device=device,
         progress=progress,
         callback=lambda record: say(_epoch_line(record, recipe.epochs)),
+        **existing,
         **settings,
     )
     if held := trained.held_out:
@@ -201,7 +206,7 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
         name, equals, text = assignment.partition("=")
         if not equals:
             raise ValueError(f"--set takes NAME=VALUE, got {assignment!r}")
-        model[name.replace("-", "_")] = _setting(text)
+        model[name.strip().replace("-", "_")] = _setting(text)
     chosen = {name: given[name] for flags in FLAGS.values() for name in flags if name in given}
     words = {name: _WORDS.get(x, x) for name, x in chosen.items() if isinstance(x, str)}
     return chosen | words | {"model": model}
@@ -213,7 +218,7 @@ def _subjects(text: str | None, data: ActionDataset) -> list[Any] | None:
     if data.subjects is None:
         raise ValueError("--validation-subjects needs subjects; give --labels a column of them")
     words = [word.strip() for word in text.split(",")]
-    return words if data.subjects.dtype.kind == "U" else [_value(word) for word in words]
+    return words if data.subjects.dtype.kind == "U" else [parsed(word) for word in words]
 
 
 def _epoch_line(record: dict[str, float], epochs: int) -> str:

@@ -1,6 +1,7 @@
 """What ``tenskern train`` trains and tests on."""
 
 import argparse
+import hashlib
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -8,37 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.cli._describe import _inputs, _layout, _star
-from tenskern.cli._evaluate import BENCHMARKS, _protocols
-from tenskern.cli._train_labels import folder_labels, listed_labels
-from tenskern.datasets import (
-    ActionDataset,
-    Recordings,
-    load_kinetics,
-    protocol_splits,
-    read_sequences,
+from tenskern.cli._benchmarks import (
+    BENCHMARKS,
+    check_protocol,
+    load_benchmark,
+    protocols_of,
+    warn_if_partial,
 )
-from tenskern.skeleton import Layout
+from tenskern.cli._reading import chosen_layout, input_files, reading_options, star_layout
+from tenskern.cli._train_labels import folder_labels, listed_labels
+from tenskern.datasets import ActionDataset, load_kinetics, protocol_splits, read_sequences
 
 DATASETS = (*BENCHMARKS, "kinetics", "files")
 _FOR_FILES = ("labels", "layout", "key", "axes")
-
-
-def add_reading(parser: argparse.ArgumentParser, usual_layout: str) -> None:
-    """The options of `read_files`."""
-    add = parser.add_argument_group("reading files, as for tenskern describe").add_argument
-    add("--layout", help=f"a layout's name, or its JSON file (default: {usual_layout})")
-    add("--key", help="the array to take from each .npz")
-    add("--axes", help="the axes of arrays, such as bodies,frames,joints,coordinates")
-    add("--min-confidence", type=float, default=0.0, help="JSON joints at or below it are missing")
-
-
-def read_files(
-    files: list[Path], layout: Layout | None, options: argparse.Namespace, progress: bool
-) -> Recordings:
-    """`read_sequences` with the command's options."""
-    reading = {name: getattr(options, name) for name in ("key", "axes", "min_confidence")}
-    return read_sequences(files, layout=layout, progress=progress, **reading)
 
 
 def load(
@@ -52,23 +35,51 @@ def load(
         floor = options.min_confidence
         parts = [load_kinetics(x, min_confidence=floor, progress=progress) for x in paths]
     else:
-        subset = {"actions": range(1, 61)} if protocol.startswith("ntu60") else {}
-        parts = [BENCHMARKS[options.dataset].load(x, progress=progress, **subset) for x in paths]
+        parts = [load_benchmark(options.dataset, x, protocol, progress) for x in paths]
+        if protocol != "none":
+            warn_if_partial(options.dataset, parts[0], protocol)
     if protocol == "none":
-        if len(parts) > 1 and (unknown := set(parts[1].labels) - set(parts[0].labels)):
+        if len(parts) == 1:
+            return parts[0], None, protocol
+        if unknown := set(parts[1].labels) - set(parts[0].labels):
             raise ValueError(f"{paths[1]} has the class {min(unknown)}, which {paths[0]} lacks")
-        return parts[0], parts[1] if len(parts) > 1 else None, protocol
+        _warn_of_copies(*parts)
+        if options.dataset == "files":
+            _warn_of_shared_subjects(*parts)
+        return parts[0], parts[1], protocol
     if parts[0].subjects is None:
         raise ValueError(f"--protocol {protocol} needs subjects; give --labels a column of them")
     splits = protocol_splits(parts[0], protocol)
     if not 1 <= options.split <= len(splits):
         raise ValueError(f"--split is from 1 to {len(splits)} in {protocol}; got {options.split}")
     training, test = (_part(parts[0], x) for x in splits[options.split - 1])
-    return (
-        training,
-        test,
-        protocol + f", split {options.split} of {len(splits)}" * (len(splits) > 1),
+    _warn_of_copies(training, test)
+    which = f", split {options.split} of {len(splits)}" if len(splits) > 1 else ""
+    return training, test, protocol + which
+
+
+def _warn_of_copies(training: ActionDataset, test: ActionDataset) -> None:
+    seen, tested = (
+        [hashlib.sha256(x.tobytes()).digest() for x in part.sequences] for part in (training, test)
     )
+    names = dict(zip(seen, training.names, strict=True))
+    if copies := [
+        (name, names[x]) for name, x in zip(test.names, tested, strict=True) if x in names
+    ]:
+        warnings.warn(
+            f"{len(copies)} of the {len(test)} test sequences are also trained on, which flatters "
+            f"the test accuracy: {copies[0][0]} is a copy of {copies[0][1]}",
+            stacklevel=1,
+        )
+
+
+def _warn_of_shared_subjects(training: ActionDataset, test: ActionDataset) -> None:
+    if test.subjects is not None and (shared := set(training.subjects) & set(test.subjects)):
+        warnings.warn(
+            f"{len(shared)} of the test subjects, such as {min(shared)}, are also trained on, so "
+            "the test accuracy does not hold for new people",
+            stacklevel=1,
+        )
 
 
 def _paths(options: argparse.Namespace) -> list[Path]:
@@ -77,6 +88,8 @@ def _paths(options: argparse.Namespace) -> list[Path]:
     for name in _FOR_FILES if options.dataset != "files" else ():
         if getattr(options, name) is not None:
             raise ValueError(f"--{name} is for the data set 'files'; {options.dataset} has its own")
+    if options.min_confidence and options.dataset in BENCHMARKS:
+        raise ValueError(f"--min-confidence is for JSON files; {options.dataset} has none")
     if options.dataset == "kinetics" and (path / "kinetics_train").is_dir():
         if test is None and (path / "kinetics_val").is_dir():
             test = path / "kinetics_val"
@@ -90,12 +103,9 @@ def _paths(options: argparse.Namespace) -> list[Path]:
 
 
 def _protocol(options: argparse.Namespace) -> str:
-    known = (*_protocols(options.dataset), "none") if options.dataset != "kinetics" else ("none",)
+    known = (*protocols_of(options.dataset), "none") if options.dataset != "kinetics" else ("none",)
     usual = known[0] if options.dataset in BENCHMARKS and options.test is None else "none"
-    if (protocol := options.protocol or usual) not in known:
-        raise ValueError(
-            f"--protocol for {options.dataset} is {', '.join(known)}; got {protocol!r}"
-        )
+    check_protocol(options.dataset, protocol := options.protocol or usual, known)
     if protocol != "none" and options.test is not None:
         raise ValueError(f"--protocol {protocol} has a test split of its own; leave --test out")
     if protocol == "none" and options.split != 1:
@@ -106,13 +116,15 @@ def _protocol(options: argparse.Namespace) -> str:
 def _own_files(
     paths: list[Path], options: argparse.Namespace, progress: bool
 ) -> list[ActionDataset]:
-    sheet, layout, found = options.labels, _layout(options.layout), []
+    sheet, layout, found = options.labels, chosen_layout(options.layout), []
     if sheet is not None and not sheet.is_file():
         raise FileNotFoundError(f"--labels {sheet} is not a file")
     for path in paths:
-        files = _inputs([path], options.layout, options.output)
+        files = input_files([path], options.layout, options.output)
         files = [file for file in files if sheet is None or not file.samefile(sheet)]
-        found.append(read_files(files, layout, options, progress))
+        found.append(
+            read_sequences(files, layout=layout, progress=progress, **reading_options(options))
+        )
         layout = found[-1].layout
     if len(shapes := {x.sequences[0].shape[-2:] for x in found}) > 1:
         raise ValueError(f"{paths[0]} and {paths[1]} have different frames: {sorted(shapes)}")
@@ -122,7 +134,7 @@ def _own_files(
             "files to test or predict must have their joints in the same order",
             stacklevel=1,
         )
-        layout = _star(found[0].sequences[0].shape[-2])
+        layout = star_layout(found[0].sequences[0].shape[-2])
     rows = None if sheet is None else listed_labels(sheet, [y for x in found for y in x.names])
     parts = []
     for path, x in zip(paths, found, strict=True):
@@ -133,6 +145,12 @@ def _own_files(
             labels, people = ([rows[name][i] for name in x.names] for i in range(2))
             subjects = np.array(people) if people[0] is not None else None
         parts.append(ActionDataset(x.sequences, np.array(labels), subjects, layout, x.names, {}))
+    if rows is None and len(set(parts[0].labels)) == len(parts[0]) > 1:
+        warnings.warn(
+            f"each folder in {paths[0]} holds one recording, and so is a class of one; if they "
+            "are clips, sort them into a folder for each class, or list their classes in --labels",
+            stacklevel=1,
+        )
     return parts
 
 

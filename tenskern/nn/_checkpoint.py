@@ -3,9 +3,11 @@
 import pickle
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from tenskern import __version__
@@ -20,11 +22,15 @@ FORMAT_VERSION = 1
 def write(path: Path, content: dict[str, Any]) -> None:
     """Replace the file with a whole new one, or leave it as it was."""
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "tenskern": __version__}
-    with atomic_file(path) as stream:
-        try:
-            torch.save(header | _on_host(content), stream)
-        except RuntimeError as error:  # how PyTorch reports a full disk
-            raise OSError(f"cannot write {path}: {error.__context__ or error}") from None
+    content = header | storable(content)
+    try:
+        with atomic_file(path) as stream:
+            torch.save(content, stream)
+    except (OSError, RuntimeError) as error:  # PyTorch reports a full disk as the latter
+        if isinstance(error, OSError) and error.errno is None:
+            raise
+        reason = getattr(error, "strerror", None) or error.__context__ or error
+        raise OSError(f"cannot write {path}, so it is left as it was: {reason}") from None
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -70,8 +76,14 @@ def check_destination(path: Path, *, may_exist: bool) -> None:
         raise OSError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _on_host(x: Any) -> Any:
-    """So that a plain torch.load opens the file on a machine without the device."""
+def storable(x: Any) -> Any:
+    """Tensors on the host and Python's own types, all that a plain torch.load opens anywhere."""
     if isinstance(x, dict):
-        return {key: _on_host(value) for key, value in x.items()}
+        return {key: storable(value) for key, value in x.items()}
+    if isinstance(x, np.generic | np.ndarray):
+        return x.tolist()
+    if isinstance(x, str):
+        return str.__str__(x)  # without its subclass, such as an enumeration
+    if isinstance(x, Sequence):
+        return (tuple if isinstance(x, tuple) else list)(map(storable, x))
     return x.cpu() if isinstance(x, torch.Tensor) else x

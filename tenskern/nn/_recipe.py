@@ -97,7 +97,13 @@ class Recipe:
         model = options.get("model") or {}
         if not isinstance(model, Mapping):
             raise TypeError(f"model must be a dict of UKTL's options, got {type(model).__name__}")
-        return replace(self, **{**options, "model": {**self.model, **model}})
+        recipe = replace(self, **{**options, "model": {**self.model, **model}})
+        if "milestones" in options and recipe.milestones and recipe.schedule != "steps":
+            raise ValueError(
+                f"milestones have no effect on the schedule {recipe.schedule!r}; set schedule to "
+                "'steps', or leave them out"
+            )
+        return recipe
 
     def rate(self, step: int, steps_per_epoch: int) -> float:
         """The learning rate of a step, counted from 0 over the whole run."""

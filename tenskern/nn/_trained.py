@@ -144,6 +144,8 @@ def intact(path: object) -> Iterator[None]:
     """Blame the checkpoint for entries that are absent or do not fit."""
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise
     except (KeyError, TypeError, RuntimeError) as error:
         reason = f"it has no entry {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is not as training wrote it: {reason}") from None

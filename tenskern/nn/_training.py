@@ -14,9 +14,9 @@ import torch
 
 from tenskern.backend._schedule import progress_bar
 from tenskern.nn import _checkpoint
-from tenskern.nn._presets import recipe_for
 from tenskern.nn._processes import own_device, rank
 from tenskern.nn._recipe import Recipe
+from tenskern.nn._resuming import check_same, planned
 from tenskern.nn._run import VALIDATION, WEIGHTS, Run, generator, seed_torch
 from tenskern.nn._samples import Preparation, held_out
 from tenskern.nn._trained import TrainedModel, describe, intact
@@ -71,7 +71,8 @@ def train(
         A file to write after every epoch, for `load_model` and for resuming.
     resume, overwrite
         What to do if that file exists, which is otherwise an error. A resumed run needs the same
-        data and options, and ends as it would have without the break.
+        data and options, and ends as it would have without the break. Only `epochs` may change,
+        even once the run has finished: the epochs to come then follow the new total's schedule.
     device
         By default PyTorch's default device.
     progress
@@ -115,16 +116,21 @@ def train(
     TrainedModel(8 classes, 20 joints, epoch 1)
     """
     check_layout(layout)
-    if layout.hips is None:  # no left and right, which a preset may count on
-        options = {"align": None, "mirror": 0.0} | options
-    recipe, place = recipe_for(preset, options), own_device(device)
-    path = None if checkpoint is None else Path(checkpoint)
-    if (earlier := earlier_run(path, resume, overwrite)) is not None:
-        _check_same(path, earlier, "options", asdict(recipe))
-    elif resume:
+    if not isinstance(class_names, Mapping | None):
+        raise TypeError(
+            f"class_names must be a dict from labels to names, got {type(class_names).__name__}"
+        )
+    path, place = None if checkpoint is None else Path(checkpoint), own_device(device)
+    recipe, earlier = planned(preset, options, layout, path, resume=resume, overwrite=overwrite)
+    if resume and earlier is None:
         warnings.warn(f"there is no {path} to resume, so the run starts afresh", stacklevel=2)
 
     raw = [x for _, x in admitted(sequences, layout)]
+    if odd := [i for i, x in enumerate(raw) if x.shape[-1] != raw[0].shape[-1]]:
+        raise ValueError(
+            f"sequences[{odd[0]}] is {raw[odd[0]].shape[-1]}-D, but sequences[0] is "
+            f"{raw[0].shape[-1]}-D; train on one kind"
+        )
     classes, targets = _classes(labels, len(raw))
     held = _validation(targets, groups, validation_groups, recipe)
     preparation = _preparation([raw[i] for i in np.flatnonzero(~held)], layout, recipe)
@@ -135,7 +141,7 @@ def train(
         "layout": _digest([np.array(repr(layout))]),
     }
     if earlier is not None:
-        _check_same(path, earlier, "inputs", inputs)
+        check_same(path, earlier, "inputs", inputs)
     names = [str((class_names or {}).get(label, label)) for label in classes.tolist()]
 
     with _own_generators(place), torch.enable_grad():
@@ -146,7 +152,7 @@ def train(
         fixed["held_out"] = np.flatnonzero(held).tolist()
         run = Run(model, recipe, preparation.layout, preparation(raw), targets, held)
         if earlier is not None:
-            _check_same(path, earlier, "config", model.config)
+            check_same(path, earlier, "config", model.config)
             with intact(path):
                 run.restore(earlier)
         left, first = recipe.epochs - len(run.history), rank() == 0
@@ -160,41 +166,6 @@ def train(
                 if first and callback is not None:
                     callback(dict(record))
     return TrainedModel(fixed | run.state(), place)
-
-
-def earlier_run(path: Path | None, resume: bool, overwrite: bool) -> dict[str, Any] | None:
-    """The checkpoint to resume, if any. It needs no data, so it can fail before they are read."""
-    if resume and overwrite:
-        raise ValueError("resume and overwrite contradict each other; choose one")
-    if path is None:
-        if resume:
-            raise ValueError("resume=True needs checkpoint=, the file of the run")
-        return None
-    _checkpoint.check_destination(path, may_exist=resume or overwrite)
-    if not (resume and path.exists()):
-        return None
-    content = _checkpoint.read(path)
-    if "latest" not in content:
-        raise ValueError(f"{path} holds a model for prediction alone; resume the run's own file")
-    return content
-
-
-def _check_same(path: Path | None, earlier: dict[str, Any], key: str, now: dict[str, Any]) -> None:
-    with intact(path):
-        before = earlier[key]
-        if key == "options":
-            before, now = _flat(before), _flat(now)
-        changed = [name for name in before | now if before.get(name) != now.get(name)]
-    if changed:
-        told = [f"{name}={before.get(name)!r}, not {now.get(name)!r}" for name in changed]
-        reason = f"other {' and '.join(changed)}" if key == "inputs" else "; ".join(told)
-        raise ValueError(
-            f"{path} was trained with {reason}; resume it as it began, or start a new run"
-        )
-
-
-def _flat(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: x for name, x in (options | options["model"]).items() if name != "model"}
 
 
 def _classes(labels: Any, count: int) -> tuple[Any, Any]:
@@ -216,6 +187,10 @@ def _validation(targets: Any, groups: Any, chosen: Iterable[Any] | None, recipe:
     if chosen is None:
         members = members if len(subjects) > 1 else None
         return held_out(targets, members, recipe.validation, generator(recipe, VALIDATION))
+    if isinstance(chosen, str) or not isinstance(chosen, Iterable):
+        raise TypeError(f"validation_groups must be a list of subjects, such as [{chosen!r}]")
+    if groups is None:
+        raise ValueError("validation_groups needs groups=, the subject of each sequence")
     known, held = np.asarray(subjects).tolist(), np.zeros(len(targets), dtype=bool)
     for subject in chosen:
         if subject not in known:

@@ -2,6 +2,7 @@ import csv
 import inspect
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -22,7 +23,9 @@ nn = pytest.importorskip("tenskern.nn")
 
 
 def train(dataset, path, out, *more):
-    return main(["train", dataset, str(path), "-o", str(out), *FLAGS, *map(str, more)])
+    """The quickest variant, unless `more` sets another."""
+    flags = [*FLAGS, "--set=variant=backbone", *map(str, more)]
+    return main(["train", dataset, str(path), "-o", str(out), *flags])
 
 
 def predict(capsys, *arguments):
@@ -65,11 +68,13 @@ def test_every_option_has_a_flag():
 def test_flags_reach_the_run_and_the_test_score_is_predicts(arrays, tmp_path, capsys):
     flags = "--layout msr-action3d --combine sum --bones --align none --vertical z --milestones 1,5"
     more = [*flags.split(), "--set", "rank=2,1,2", "--validation", 0.25, "--test", arrays / "test"]
-    assert train("files", arrays / "train", tmp_path / "a.pt", *more) == 0
-    printed, content = capsys.readouterr().out, torch.load(tmp_path / "a.pt", weights_only=True)
+    assert train("files", arrays / "train", tmp_path / "a.pt", *more, "--set=variant=uktl") == 0
+    printed, warned = capsys.readouterr()
+    content = torch.load(tmp_path / "a.pt", weights_only=True)
     assert (content["config"]["combine"], content["config"]["rank"]) == ("sum", [2, 1, 2])
     chosen = [content["options"][name] for name in ("bones", "align", "vertical", "milestones")]
     assert chosen == [True, None, 2, (1, 5)]
+    assert "also trained on" not in warned
     assert re.search(r"epoch 2/2: loss [\d.]+, [\d.]+%; validation loss", printed)
     rows = predict(capsys, tmp_path / "a.pt", arrays / "test")
     assert f"({sum(row['class'] in row['name'] for row in rows)} of 3)" in printed
@@ -81,7 +86,8 @@ def test_ntu_trains_on_its_training_performers_alone(tmp_path, rng, capsys):
         name = f"S001C001P00{performer + 1}R001A00{action + 1}.skeleton"
         (tmp_path / name).write_text(ntu_text(frames))
     assert train("ntu", tmp_path, tmp_path / "a.pt", "--validation-subjects", 2) == 0
-    printed = capsys.readouterr().out
+    printed, warned = capsys.readouterr()
+    assert "found 6 of the protocol's over 56000 sequences" in warned
     assert "4 training sequences of 2 classes, protocol ntu60-cross-subject" in printed
     assert "held out for validation: 2 sequences, by subjects 2\n" in printed
     assert re.search(r"test accuracy: [\d.]+% \(\d of 2\)", printed)
@@ -164,11 +170,30 @@ def test_an_existing_run_is_resumed_or_left(arrays, model, capsys):
         ("", 1, "exists"),
         ("--resume --seed 1", 1, "seed=0, not 1"),
         ("--resume --layout kinect-v1", 1, "other layout"),
-        ("--resume --layout msr-action3d", 0, "resuming after epoch 2"),
+        ("--resume --layout msr-action3d", 0, "resuming after epoch 2 of 2; a larger --epochs"),
     ]:
         assert train(*arguments, "--layout", "msr-action3d", *flags.split()) == status
         assert message in "".join(capsys.readouterr())
     assert model.read_bytes() == before
+
+
+def test_a_finished_run_takes_more_epochs(arrays, model, tmp_path, capsys):
+    file, flags = shutil.copy(model, tmp_path), ["--layout", "msr-action3d", "--resume"]
+    assert train("files", arrays / "train", file, *flags, "--epochs", 3) == 0
+    assert "resuming after epoch 2 of 3\nepoch 3/3: " in capsys.readouterr().out
+    assert train("files", tmp_path / "never read", file, *flags, "--epochs", 4, "--seed", 1) == 1
+    assert "was trained with seed=0, not 1;" in capsys.readouterr().err
+
+
+def test_test_data_that_is_trained_on_draws_warnings(arrays, tmp_path, capsys):
+    shutil.copy(arrays / "train/action 7/s2.npy", tmp_path / "again.npy")
+    rows = [f"action {a}/s{s},{a},{s}" for a in (5, 7, 8) for s in range(1, 5)]
+    (tmp_path / "labels.csv").write_text("\n".join(["name,label,subject", *rows, "again,7,2"]))
+    flags = ["--labels", tmp_path / "labels.csv", "--test", tmp_path, "--epochs", 1]
+    assert train("files", arrays / "train", tmp_path / "a.pt", *flags) == 0
+    warned = capsys.readouterr().err
+    assert re.search(r"1 of the 1 test sequences .*again.npy is a copy of .*7.s2.npy", warned)
+    assert "1 of the test subjects, such as 2, are also trained on" in warned
 
 
 @pytest.mark.parametrize(
@@ -176,13 +201,15 @@ def test_an_existing_run_is_resumed_or_left(arrays, model, capsys):
     [
         ("files", "", "", "splits, not classes"),
         ("files", "train/action 5", "", "lies in no class's folder"),
+        ("files", "test", "--validation 0.2", "holds one recording, and so is a class of one"),
         ("files", "", "--test ROOT/test", "overlap"),
         ("files", "train", "--protocol odd-even", "needs subjects"),
         ("files", "train", "--set ranks=2", "no model option 'ranks'"),
         ("files", "train", "--set rank=two", "rank"),
-        ("files", "train", "--optimizer sgd --learning-rate 1e12", "is not finite at step"),
+        ("files", "train", "--optimizer sgd --learning-rate 1e30", "is not finite at step"),
         ("files", "train", "--device tpu", "cannot use the device"),
         ("ntu", "train", "--layout coco17", "--layout is for the data set 'files'"),
+        ("ntu", "train", "--min-confidence 0.3", "--min-confidence is for JSON files"),
         ("ntu", "train", "--protocol ten-splits", "--protocol for ntu is"),
     ],
 )

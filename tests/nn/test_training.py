@@ -1,6 +1,7 @@
 import math
 import subprocess
 import sys
+from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,10 @@ from tests.support.training_pair import PLAIN, work
 
 SEQUENCES, LABELS, SUBJECTS, LAYOUT = actions()
 EVERYTHING = {
-    "epochs": 4, "refresh_every": 3, "schedule": "cosine", "warmup_epochs": 1, "validation": 0.2,
+    "epochs": 3, "refresh_every": 2, "schedule": "cosine", "warmup_epochs": 1, "validation": 0.2,
     "mirror": 0.5, "rotation": 20, "shear": 0.1, "crop": 0.2, "stretch": 0.2, "noise": 0.01,
 }  # fmt: skip
+QUICK = {"variant": "backbone"}  # where the head is beside the point
 
 
 def fit(sequences=SEQUENCES, labels=LABELS, layout=LAYOUT, model=(), **options):
@@ -66,8 +68,8 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, more):
     options, files = EVERYTHING | more, [tmp_path / "whole.pt", tmp_path / "broken.pt"]
     fit(checkpoint=files[0], **options)
     with pytest.raises(KeyboardInterrupt):
-        fit(checkpoint=files[1], callback=stop_after(2), **options)
-    assert len(load_model(files[1]).history) == 2
+        fit(checkpoint=files[1], callback=stop_after(1), **options)
+    assert len(load_model(files[1]).history) == 1
     torch.rand(3)
     resumed = fit(checkpoint=files[1], resume=True, callback=stop_after(1), **options)
     whole, broken = (torch.load(file, weights_only=True) for file in files)
@@ -79,9 +81,32 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, more):
     assert again.history == resumed.history
 
 
+def test_a_finished_run_goes_on_as_a_longer_one_would_have(tmp_path):
+    options = {"checkpoint": tmp_path / "run.pt", "milestones": [2], "refresh_every": 2}
+    options["batch_size"] = 15
+    fit(epochs=1, **options)
+    longer = fit(epochs=3, resume=True, **options)
+    whole = fit(epochs=3, **options | {"checkpoint": None})
+    assert_equal(whole.model.state_dict(), longer.model.state_dict())
+    assert untimed(whole.history) == untimed(longer.history)
+    with pytest.raises(ValueError, match="epochs is 2, but .* has done 3"):
+        fit(epochs=2, resume=True, **options)
+
+
+def test_added_epochs_follow_the_longer_cosine_and_the_total_is_remembered(tmp_path):
+    options = {"checkpoint": tmp_path / "run.pt", "schedule": "cosine", "batch_size": 15}
+    options["model"] = MODEL | QUICK
+    fit(epochs=1, **options)
+    with pytest.raises(KeyboardInterrupt):
+        fit(epochs=3, resume=True, callback=stop_after(2), **options)
+    options |= {name: x for name, x in OPTIONS.items() if name not in ("epochs", "batch_size")}
+    history = train(SEQUENCES, LABELS, LAYOUT, resume=True, **options).history
+    assert [x["learning_rate"] for x in history] == pytest.approx([0.01, 0.0075, 0.0025])
+
+
 def test_the_seed_decides_and_global_generators_are_left_alone():
     before = torch.get_rng_state()
-    losses = [fit(epochs=1, seed=seed).history[0]["loss"] for seed in (0, 1, 0)]
+    losses = [fit(epochs=1, seed=seed, batch_size=15).history[0]["loss"] for seed in (0, 1, 0)]
     assert losses[0] == losses[2] != losses[1]
     assert_equal(before, torch.get_rng_state())
 
@@ -101,16 +126,48 @@ def test_resuming_another_run_is_an_error(run, changes, message):
         fit(checkpoint=run[1], resume=True, bones=True, align="sequence", **changes)
 
 
+def test_a_file_older_than_an_option_resumes_with_its_default(run, tmp_path):
+    content, options = torch.load(run[1], weights_only=True), {"bones": True, "align": "sequence"}
+    del content["config"]["label_smoothing"], content["options"]["shear"]
+    torch.save(content, file := tmp_path / "old.pt")
+    assert fit(checkpoint=file, resume=True, **options).history == run[0].history
+    with pytest.raises(ValueError, match="shear=0.0, not 0.1"):
+        fit(checkpoint=file, resume=True, shear=0.1, **options)
+
+
+def test_options_of_other_types_are_stored_plainly(tmp_path):
+    model = {"n_pivots": np.int64(6), "variant": np.str_("backbone"), "rank": range(1, 4)}
+    model["timing"] = StrEnum("Timing", "stretch").stretch
+    for more in ({"epochs": 1}, {"resume": True}):
+        fit(checkpoint=tmp_path / "run.pt", model=model, **more)
+    stored = torch.load(tmp_path / "run.pt", weights_only=True)["options"]["model"]
+    assert [stored[name] for name in model] == [6, "backbone", [1, 2, 3], "stretch"]
+
+
 def test_a_run_is_replaced_only_on_request(tmp_path):
     file = tmp_path / "run.pt"
     with pytest.warns(UserWarning, match="starts afresh"):
-        fit(checkpoint=file, resume=True, epochs=1)
+        fit(checkpoint=file, resume=True, epochs=1, model=QUICK)
     content = file.read_bytes()
     with pytest.raises(FileExistsError, match="resume or to overwrite"):
         fit(checkpoint=file)
     assert file.read_bytes() == content
-    fit(checkpoint=file, overwrite=True)
+    fit(checkpoint=file, overwrite=True, model=QUICK)
     assert load_model(file).epoch == 2
+
+
+@pytest.mark.parametrize("lacking", [20, 20_000])  # the stream's last write fails, or PyTorch's
+def test_a_full_disk_leaves_the_file_as_it_was(run, tmp_path, lacking):
+    resource, file = pytest.importorskip("resource"), tmp_path / "run.pt"
+    run[0].save(file)
+    content, limits = file.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (max(len(content) - lacking, 1), limits[1]))
+    try:
+        with pytest.raises(OSError, match="run.pt, so it is left as it was: .*too large"):
+            run[0].save(file)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [x.read_bytes() for x in tmp_path.iterdir()] == [content]
 
 
 def test_a_failed_write_leaves_the_epoch_before(tmp_path, monkeypatch):
@@ -121,9 +178,19 @@ def test_a_failed_write_leaves_the_epoch_before(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="cannot write .*no space"):
         fit(
             checkpoint=tmp_path / "run.pt",
+            model=QUICK,
             callback=lambda _: monkeypatch.setattr(torch, "save", full_disk),
         )
     assert [load_model(file).epoch for file in tmp_path.iterdir()] == [1]
+
+
+def test_a_full_device_is_not_blamed_on_the_file(run, monkeypatch):
+    def full(self, device):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(UKTL, "to", full)
+    with pytest.raises(torch.OutOfMemoryError):
+        load_model(run[1])
 
 
 def test_held_out_subjects_choose_the_epoch_and_touch_no_weight():
@@ -164,6 +231,7 @@ def test_what_is_not_finite_stops_the_run(tmp_path, monkeypatch, what, spoil):
     with pytest.raises(FloatingPointError, match=f"{what} is not finite at step 1 of epoch 2"):
         fit(
             checkpoint=tmp_path / "a.pt",
+            model=QUICK,
             callback=lambda _: monkeypatch.setattr(UKTL, "forward", spoilt),
         )
     assert load_model(tmp_path / "a.pt").epoch == 1
@@ -225,6 +293,11 @@ def test_bodies_gaps_and_two_dimensions():
         ({"labels": LABELS * 0}, ValueError, "two or more"),
         ({"labels": LABELS[1:]}, ValueError, "labels has"),
         ({"validation_groups": [9]}, ValueError, "subject 9"),
+        ({"validation_groups": "12"}, TypeError, "must be a list of subjects"),
+        ({"validation_groups": [1], "groups": None}, ValueError, "needs groups="),
+        ({"schedule": "cosine", "milestones": [3]}, ValueError, "milestones have no effect"),
+        ({"class_names": ["a", "b", "c"]}, TypeError, "dict from labels to names, got list"),
+        ({"sequences": [SEQUENCES[0][..., :2], *SEQUENCES[1:]]}, ValueError, "train on one kind"),
         ({"resume": True}, ValueError, "needs checkpoint="),
         ({"device": "tpu"}, ValueError, "cannot use the device"),
     ],

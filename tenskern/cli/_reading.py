@@ -1,0 +1,79 @@
+"""What the commands that read users' own files share: options, paths, layouts and values."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from tenskern import skeleton
+from tenskern.datasets._json import parse_json
+from tenskern.datasets._recordings import skeleton_files, takes_of
+from tenskern.skeleton import Layout
+
+_LAYOUTS = {
+    "msr-action3d": skeleton.MSR_ACTION3D,
+    "kinect-v1": skeleton.KINECT_V1,
+    "florence3d": skeleton.FLORENCE3D,
+    "ntu": skeleton.NTU_RGBD,
+    "ui-prmd": skeleton.UI_PRMD,
+    "coco17": skeleton.COCO17,
+    "openpose18": skeleton.OPENPOSE18,
+    "openpose25": skeleton.OPENPOSE25,
+}
+
+
+def add_reading(parser: argparse.ArgumentParser, usual_layout: str) -> None:
+    """Add --layout and the `reading_options`."""
+    add = parser.add_argument_group("reading").add_argument
+    add(
+        "--layout",
+        help=f"{', '.join(_LAYOUTS)}, or a JSON file of names, bones and centre (default: "
+        f"{usual_layout})",
+    )
+    add("--key", help="the array to take from each .npz")
+    add("--axes", help="the axes of arrays, such as bodies,frames,joints,coordinates")
+    add("--min-confidence", type=float, default=0.0, help="JSON joints at or below it are missing")
+
+
+def reading_options(options: argparse.Namespace) -> dict[str, Any]:
+    """The command's options for `read_sequences`, but for the layout."""
+    return {name: getattr(options, name) for name in ("key", "axes", "min_confidence")}
+
+
+def parsed(text: str) -> Any:
+    """A word of the command line as a number or a bool, if it is one."""
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def input_files(paths: list[Path], layout: str | None, output: Path) -> list[Path]:
+    """The files to read, without a layout that lies among them. None may be the output."""
+    files = [file for path in paths for file in skeleton_files(path)]
+    if output.exists() and any(output.samefile(x) for f in files for x in (f, *takes_of(f))):
+        raise ValueError(f"{output} is one of the files to read; write to another")
+    if layout is None or not Path(layout).is_file():
+        return files
+    if output.exists() and output.samefile(layout):
+        raise ValueError(f"{output} is the layout's file; write to another")
+    return [file for file in files if not file.samefile(layout)]
+
+
+def chosen_layout(name: str | None) -> Layout | None:
+    """The layout that --layout names."""
+    if name is None or name.lower() in _LAYOUTS:
+        return _LAYOUTS[name.lower()] if name else None
+    if not Path(name).is_file():
+        raise ValueError(f"--layout takes {', '.join(_LAYOUTS)} or a JSON file; got {name!r}")
+    fields = parse_json(Path(name))
+    try:
+        return Layout(**fields)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not a layout of names, bones and centre: {error}") from None
+
+
+def star_layout(joints: int) -> Layout:
+    """Stands in for an unknown layout, so that gaps can be filled."""
+    return Layout([str(i) for i in range(joints)], [(0, i) for i in range(1, joints)], 0)
