@@ -110,10 +110,8 @@ def _run(options: argparse.Namespace) -> None:
         )
     check_target(located(options.output))
     reading = reading_options(options)
-    files, layout = (
-        input_files(options.files, options.layout, options.output),
-        chosen_layout(options.layout),
-    )
+    files = input_files(options.files, options.layout, options.output)
+    layout = chosen_layout(options.layout)
     found = open_sequences(files, layout=layout, progress=progress, **reading)
     steps = _steps(options, found.layout, dynamic)
     layout = found.layout or star_layout(found.sequences[0].shape[-2])
