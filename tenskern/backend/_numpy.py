@@ -68,6 +68,10 @@ class Primitives:
         """`x` as a NumPy array in the same memory; None if it is elsewhere or needs a gradient."""
         return x
 
+    def untraced(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, kept from a library's compiler, which would rewrite its NumPy calls."""
+        return function
+
     def own_threads(self) -> int | None:
         """The CPU threads of a library that runs its own; None where the scheduler's apply."""
         return None

@@ -1,8 +1,10 @@
 """The primitives on PyTorch, with the custom-gradient hook."""
 
+import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from tenskern.backend._numpy import Backward
 from tenskern.backend._ops import Array, Device, using_backend
 
 _forward_ad: Any = torch.autograd.forward_ad
+_internals: Any = torch._C  # nothing public tells whether a transform or a tracer is at work
 
 
 class Primitives(_numpy.Primitives):
@@ -75,10 +78,13 @@ class Primitives(_numpy.Primitives):
             return None
         if _forward_ad.unpack_dual(x).tangent is not None:
             return None
-        try:
-            return x.numpy(force=True)
-        except RuntimeError:  # inside torch.func's transforms, tensors have no storage
+        # torch.func's tensors have no storage, or an empty one; make_fx would record a constant.
+        if _internals._are_functorch_transforms_active() or _internals._len_torch_dispatch_stack():
             return None
+        return x.numpy(force=True)
+
+    def untraced(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return _hidden_from_compile(function) if "torch._dynamo" in sys.modules else function
 
     def own_threads(self) -> int | None:
         return torch.get_num_threads()
@@ -121,7 +127,7 @@ class Primitives(_numpy.Primitives):
 
     def tracks(self, *arrays: Array) -> bool:
         return torch.is_grad_enabled() and any(
-            isinstance(x, torch.Tensor) and x.requires_grad for x in arrays
+            isinstance(x, torch.Tensor) and _requires_grad(x) for x in arrays
         )
 
     def detach(self, x: Array) -> Array:
@@ -136,6 +142,20 @@ class Primitives(_numpy.Primitives):
             return value
         constants = [x.detach() for x in (value, *saved)]
         return _apply(_CustomGradient, backward, len(inputs), *inputs, *constants)
+
+
+def _requires_grad(x: Array) -> bool:
+    """Inside torch.func's transforms, a tensor's own flag ignores the gradients asked outside."""
+    if _internals._are_functorch_transforms_active():
+        while not x.requires_grad and _internals._functorch.is_functorch_wrapped_tensor(x):
+            x = _internals._functorch.get_unwrapped(x)
+    return x.requires_grad
+
+
+@cache
+def _hidden_from_compile(function: Callable[..., Any]) -> Any:
+    compiler: Any = torch.compiler
+    return compiler.disable(function)
 
 
 def _apply(function: Any, *arguments: Any) -> Array:

@@ -1,5 +1,6 @@
 """The options that tEPN, sEPN and pooling share, and how they act on a spectrum."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from tenskern.algebra._eigen import recompose
 from tenskern.backend._call import EPS, LARGEST
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice, number, positive, whole
-from tenskern.backend._values import nonzero, peak, times_power
+from tenskern.backend._values import checking, extent, nonzero, peak, times_power
 from tenskern.epn._functions import ASINHE, MAXEXP, POWER, SIGME, Curve
 
 _CURVES = {
@@ -111,6 +112,26 @@ class Normalization:
         if self.function != "power" or scale is None:
             return result
         return times_power(result, scale, degree * self.gamma * self.entry_gamma)
+
+    def check_overflow(
+        self, result: Array, name: str, largest: float, size: int, degree: int = 1
+    ) -> None:
+        """Refuse results that overflowed, from tensors of `size` entries up to largest^degree.
+
+        They are read only if a bound allows it: each rotation, and packing, enlarges an entry by
+        at most sqrt(size).
+        """
+        dtype, growth = ops.dtype(result), 0.5 * math.log(size)
+        if self.function == "power":
+            log_core = self.gamma * (growth + degree * math.log(max(largest, 1)))
+        else:
+            log_core = math.log(max(math.asinh(self.gamma), 1))
+        safe = self.entry_gamma * (log_core + growth) + growth < math.log(LARGEST[dtype])
+        if checking() and not safe and not all(map(math.isfinite, extent(result))):
+            raise ValueError(
+                f"the result overflows {dtype}, with entries of {name} up to {largest:.3g} and "
+                f"gamma={self.gamma:g}; rescale {name}, lower gamma, or use a wider dtype"
+            )
 
     def _kappa_gain(self, scale: Array, degree: int) -> Array:
         """What turns a scaled core into core / kappa, with kappa = r^(-r/2)."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tensorly as tl
 
 from tenskern.algebra import _simplex
@@ -17,10 +18,10 @@ from tenskern.algebra._moments import admit_features, moment_cost, simplex_momen
 from tenskern.algebra._simplex_products import moment_gram, simplex_gram, transform_simplex
 from tenskern.algebra._singular import well_conditioned
 from tenskern.backend._call import EPS, Call
-from tenskern.backend._compiled import LARGEST_SIDE, may_compile
+from tenskern.backend._compiled import LARGEST_SIDE, MOST_DECLINED, may_compile
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._options import choice
-from tenskern.backend._schedule import budget, map_batch
+from tenskern.backend._schedule import budget, map_batch, working_numbers
 from tenskern.backend._values import nonzero, peak
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import normalize_slices, sepn_cost
@@ -69,7 +70,7 @@ def pool(
     (8, 816)
     """
     pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted)
-    call, batch, arrays, _ = admit_features(features, weights, spectral=True)
+    call, batch, arrays, largest = admit_features(features, weights, spectral=True)
     count, side = arrays[0].shape[-2:]
 
     def compute(vectors: Array, shares: Array = None) -> Array:
@@ -83,7 +84,10 @@ def pool(
         return pooling(columns, unit_weights(shares, count), scale[:, :, 0], may_wait=call.may_wait)
 
     shape, cost = (pooling.size(side),), pooling.cost(call, side, count)
-    return map_batch(call, compute, arrays, batch, [shape], cost, progress=progress)[0]
+    with np.errstate(over="ignore"):
+        (result,) = map_batch(call, compute, arrays, batch, [shape], cost, progress=progress)
+    pooling.rule.check_overflow(result, "features", largest, side**order, order)
+    return result
 
 
 @dataclass(frozen=True)
@@ -120,12 +124,16 @@ class Pooling:
             return None
         inner = 2 * count**2 if 4 * count <= side**2 else 0
         cost = 3 * side * count + 8 * side**2 + max(inner, 4 * self.size(side))
-        return cost if budget(call, cost).numbers >= 16 * cost else None  # they decline a few items
+        allowed = budget(call, cost)
+        fills_lanes = allowed.numbers >= 16 * cost
+        declined = allowed.threads * MOST_DECLINED * self._portable_cost(side, count)
+        return cost if fills_lanes and declined <= working_numbers(call) else None
 
     def cost(self, call: Call, side: int, count: int) -> int:
         """The numbers held for `count` vectors of length `side`."""
-        if compiled := self.compiled_cost(call, side, count):
-            return compiled
+        return self.compiled_cost(call, side, count) or self._portable_cost(side, count)
+
+    def _portable_cost(self, side: int, count: int) -> int:
         dense = side**self.rule.order
         by_slices = self.method != "tepn" or self.rule.order == 2
         after = sepn_cost(dense) if by_slices else 3 * dense + 8 * side**2

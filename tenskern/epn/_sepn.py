@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from tenskern.algebra._shapes import split_filled
 from tenskern.backend._call import admit
 from tenskern.backend._ops import Array, ops
@@ -51,8 +53,8 @@ def sepn(
     batch, shape = split_filled("x", x, order)
     if shape[0] != shape[1]:
         raise ValueError(f"x holds tensors of shape {shape}, whose slices [:, :, k] are not square")
-    check_finite("x", x)
-    check = checking()
+    largest = check_finite("x", x)
+    check, size = checking(), math.prod(shape)
 
     def compute(chunk: Array) -> tuple[Array, Array]:
         scale = nonzero(peak(chunk, order))
@@ -61,10 +63,12 @@ def sepn(
         result = normalize_slices(rule, chunk, noise_floor(call, shape[0]), scale)
         return rule.rescaled(result.reshape(len(chunk), -1), scale), stray
 
-    result, stray = map_batch(call, compute, [x], batch, [shape, ()], sepn_cost(math.prod(shape)))
+    with np.errstate(over="ignore"):
+        result, stray = map_batch(call, compute, [x], batch, [shape, ()], sepn_cost(size))
     if check:
         complaint = "has slices [:, :, k] that are not symmetric; tepn takes any tensor"
         check_items(stray > tolerance(call), batch, "x", complaint)
+    rule.check_overflow(result, "x", largest, size)
     return result
 
 

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import tensorly as tl
 
 from tenskern.algebra import _simplex
@@ -72,7 +73,7 @@ def tepn(
     rule = Normalization.checked(function, gamma, entry_gamma, order)
     call, (x,) = admit(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
-    check_finite("x", x)
+    largest = check_finite("x", x)
     if symmetric:
         split_cubic("x", x, order)
         check_symmetric(call, "x", x, order, "leave symmetric= out")
@@ -80,7 +81,10 @@ def tepn(
     def compute(chunk: Array) -> Array:
         return normalize_tensors(call, rule, chunk, symmetric)
 
-    return map_batch(call, compute, [x], batch, [shape], tepn_cost(shape))[0]
+    with np.errstate(over="ignore"):
+        (result,) = map_batch(call, compute, [x], batch, [shape], tepn_cost(shape))
+    rule.check_overflow(result, "x", largest, math.prod(shape))
+    return result
 
 
 def tepn_cost(shape: Shape) -> int:

@@ -122,3 +122,18 @@ def test_gradients_saturate_rather_than_overflow(pt):
     ]:
         call(x).sum().backward()
         assert x.grad.isfinite().all()
+
+
+def test_a_gradient_asked_outside_vmap_is_not_dropped(pt, rng):
+    import torch
+
+    from tenskern.epn import signed_power
+
+    def loss(x):
+        return (x + torch.func.vmap(lambda row: signed_power(row, 0.5))(x)).sum()
+
+    x = pt.leaf(1 + rng.random((3, 4)))
+    with config_context(check_values=False):
+        gradients = torch.autograd.grad(loss(x), x)[0], torch.func.grad(loss)(x.detach())
+    for gradient in gradients:
+        torch.testing.assert_close(gradient, 1 + 0.5 / x.detach().sqrt())

@@ -3,7 +3,7 @@ import pytest
 
 from tenskern import config_context
 from tenskern.algebra import moment, pack
-from tenskern.epn import pool, tepn
+from tenskern.epn import pool, sepn, tepn
 from tests.support import oracles
 from tests.support.oracles import relative
 
@@ -100,3 +100,21 @@ def test_second_order_gradcheck_at_repeated_eigenvalues(pt):
     from torch.autograd import gradcheck
 
     assert gradcheck(lambda v: pool(v, 0.5, order=2), pt.leaf(np.eye(3)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size"), [("float16", 1e3), ("float32", 1e30), ("float64", 1e300)]
+)
+@pytest.mark.parametrize("operator", [pool, tepn, sepn])
+def test_only_a_result_that_overflows_is_refused(be, operator, dtype, size):
+    x = be.array(np.full((2, 2, 2), size), dtype)
+    with pytest.raises(ValueError, match=f"overflows {dtype}.*rescale"):
+        operator(x, 0.9 if operator is pool else 2)
+    assert np.isfinite(be.numpy(operator(x, 0.3), dtype)).all()
+
+
+def test_packing_weights_can_overflow_too():
+    features = np.full((1, 3), 35, dtype="float16")
+    assert np.isfinite(pool(features, 1, weighted=False)).all()
+    with pytest.raises(ValueError, match="overflows float16"):
+        pool(features, 1)

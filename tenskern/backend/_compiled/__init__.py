@@ -1,7 +1,6 @@
 """Numba kernels behind the primitives that array operations cannot make fast on a CPU.
 
-This module imports without Numba; the others here need it. Numba's cache watches only a kernel's
-own file, so after editing a file that kernels import, delete this folder's ``__pycache__``.
+This module imports without Numba; the others here need it.
 """
 
 import warnings
@@ -18,6 +17,8 @@ Primitive = TypeVar("Primitive", bound=Callable[..., Any])
 
 # Beyond this side, lanes of matrices and tensors outgrow the cache, and BLAS and LAPACK win.
 LARGEST_SIDE = 64
+# The kernels on simplices may leave so many large items to the portable route: half the lanes.
+MOST_DECLINED = 4
 
 
 def accelerated(module: str) -> Callable[[Primitive], Primitive]:
@@ -33,7 +34,7 @@ def accelerated(module: str) -> Callable[[Primitive], Primitive]:
         def primitive(*arguments: Any) -> Any:
             views = _host_arguments(arguments)
             if views is not None:
-                result = getattr(import_module(f"{__name__}.{module}"), portable.__name__)(*views)
+                result = ops.untraced(_call_twin)(module, portable.__name__, views)
                 if isinstance(result, tuple):
                     return tuple(ops.from_numpy(x, "cpu") for x in result)
                 if result is not NotImplemented:
@@ -54,6 +55,10 @@ def may_compile(work: str, device: Any, tracked: bool) -> bool:
     """As `runs_compiled`, before the arrays exist: for sizing chunks."""
     plain = work == "float64" and not tracked and not ops.is_gpu(device)
     return plain and get_config().compiled and _numba_works()
+
+
+def _call_twin(module: str, name: str, views: list[Any]) -> Any:
+    return getattr(import_module(f"{__name__}.{module}"), name)(*views)
 
 
 def _host_arguments(arguments: tuple[Any, ...]) -> list[Any] | None:

@@ -1,7 +1,10 @@
 # mypy: ignore-errors
 """Compiling kernels, running them on a batch, and moving items into lanes and out again."""
 
+import re
+import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -22,9 +25,20 @@ def kernel(function):
     """Compile on first use, cached on disk where a folder can be written."""
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
+        # Numba watches only the kernel's own file, and after an edit or an upgrade would run old
+        # steps in scratch of the new size. But it names the cached files after the function.
+        sources = _with_imports(Path(function.__code__.co_filename))
+        function.__qualname__ += f"_{zlib.crc32(sources):08x}"
         return numba.njit(function, cache=True, **options)
-    except RuntimeError:
+    except (OSError, RuntimeError):
         return numba.njit(function, **options)
+
+
+def _with_imports(path):
+    """The source of a file in this folder, and of those here that it imports from."""
+    source = path.read_bytes()
+    names = re.findall(rb"_compiled\.(\w+) import", source)
+    return source + b"".join(_with_imports(path.with_stem(name.decode())) for name in names)
 
 
 def launch(function, inputs, outputs, *shared, scratch=0, work=0):

@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+import tracemalloc
 from importlib import import_module
 
 import numpy as np
@@ -13,12 +14,12 @@ from tenskern.algebra._moments import simplex_moment
 from tenskern.algebra._products import mode_grams, on_every_mode
 from tenskern.algebra._simplex_products import moment_gram, simplex_gram, transform_simplex
 from tenskern.algebra._symmetric import half_gaps
-from tenskern.backend._compiled import runs_compiled
+from tenskern.backend._compiled import _launch, runs_compiled
 from tenskern.backend._numpy import inv_definite
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.descriptors._displacements import gaussian_sums
 from tenskern.descriptors._sck_plus import joined_moment
-from tenskern.epn import pool, tepn
+from tenskern.epn import pool, signed_power, tepn
 
 
 def _simplices(rng, n, side):
@@ -91,6 +92,39 @@ def test_a_kernel_equals_its_portable_primitive(rng, module, primitive, make, co
         np.testing.assert_array_equal(routed, result)
 
 
+@pytest.mark.parametrize(("module", "primitive", "make"), CASES)
+@pytest.mark.parametrize("side", [1, 2, 3, 4, 13, 25])
+def test_a_kernel_stays_in_its_scratch_and_ignores_what_was_there(
+    rng, monkeypatch, module, primitive, make, side
+):
+    def poisoned(function, *arguments, scratch=0, work=0):
+        def run(*values):
+            memory = np.full((2 * scratch + 64) * _launch.LANES, np.nan)
+            memory = memory[-(memory.ctypes.data // 8) % _launch.LANES :]
+            beyond = memory[scratch * _launch.LANES :]
+            beyond[:] = np.pi
+            function(*values[:-1], memory)
+            assert (beyond == np.pi).all()
+
+        return _launch.launch(run, *arguments)
+
+    arguments = make(rng, 9, side)
+    expected = primitive(*arguments)
+    monkeypatch.setattr(f"tenskern.backend._compiled.{module}.launch", poisoned)
+    np.testing.assert_equal(primitive(*arguments), expected)
+
+
+def test_items_that_the_kernels_decline_fit_the_working_memory(rng):
+    features = rng.random((4, 500, 40))
+    with config_context(working_memory=2**24):
+        pool(features, 0.5)  # builds the tables
+        tracemalloc.start()
+        pool(features, 0.5)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 2**24
+
+
 def test_threads_and_neighbours_change_no_bit(rng):
     simplex, matrix = _simplices(rng, 70, 21), rng.normal(size=(70, 21, 21))
     with config_context(threads=3):
@@ -137,6 +171,31 @@ def test_only_plain_double_host_arrays_are_compiled(be):
 
 def test_arrays_that_need_a_gradient_are_not_compiled(pt):
     assert not runs_compiled(pt.leaf(np.ones(3)))
+
+
+def test_transforms_and_tracers_see_the_portable_route(pt, rng):
+    import torch
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def root(x):
+        return signed_power(x, 0.5)
+
+    x = pt.array(rng.random((3, 50)))
+    with config_context(check_values=False):
+        torch.testing.assert_close(torch.func.functionalize(root)(x), x.sqrt())
+        torch.testing.assert_close(make_fx(root)(2 * x)(x), x.sqrt())
+
+
+def test_the_cache_follows_every_file_that_a_kernel_imports_from(tmp_path):
+    def name(constant):
+        (tmp_path / "_far.py").write_text(f"PAD = {constant}")
+        scope = {}
+        exec(compile("def f(): pass", str(tmp_path / "_own.py"), "exec"), scope)
+        return _launch.kernel(scope["f"]).__qualname__
+
+    (tmp_path / "_own.py").write_text("from tenskern.backend._compiled._near import step")
+    (tmp_path / "_near.py").write_text("from tenskern.backend._compiled._far import PAD")
+    assert name(4) == name(4) != name(5)
 
 
 def test_numba_is_imported_late_and_may_be_broken():
