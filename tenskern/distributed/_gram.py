@@ -1,6 +1,5 @@
 """Lazy Gram matrices and Nyström features."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -22,10 +21,7 @@ from tenskern.learn._base import Place, to_host
 from tenskern.learn._items import stacked
 from tenskern.learn._kernel import KernelEstimator
 from tenskern.learn._nystroem import Nystroem
-from tenskern.learn._out_of_core import strip_products, working_bytes
-
-_LONGEST_SIDE = 4096
-_ENTRY_BYTES = 48  # a tile's sum, a term of it and the copies for writing, in half the memory
+from tenskern.learn._out_of_core import strip_products, tile_side, working_bytes
 
 
 def lazy_gram(
@@ -83,7 +79,7 @@ def lazy_gram(
     if trial.size != 1:
         raise ValueError(f"the kernel gave shape {trial.shape} for one pair; it must give (1, 1)")
 
-    side = min(math.isqrt(working_bytes() // _ENTRY_BYTES), _LONGEST_SIDE)
+    side = tile_side()
     for items in (rows, columns):
         if kernel is not None or not isinstance(items.source, StoredMatrix | np.ndarray):
             side = min(side, working_bytes() // 8 // max(n_bytes(items.first), 1))

@@ -201,7 +201,8 @@ def _read_chunk(folder: Folder, index: Index, rows: Any, columns: Any) -> Array:
     block = np.empty((len(rows), int(columns.max()) + 1 - low), dtype)
     breaks = (np.diff(rows) != 1) | (block.shape[1] < width)
     offsets = ((rows * width + low) * dtype.itemsize).tolist()
-    with folder.file(index).open("rb", buffering=0 if block.shape[1] < width else -1) as stream:
+    stream: Any = folder.file(index).open("rb", buffering=0 if block.shape[1] < width else -1)
+    with stream:
         for start, stop in pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(rows)]):
             run = block[start:stop]
             stream.seek(offsets[start])

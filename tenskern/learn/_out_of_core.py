@@ -1,5 +1,6 @@
 """Matrix products and Cholesky's method for matrices that stay on disk."""
 
+import math
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,6 +23,11 @@ def working_bytes() -> int:
     """The host's working memory."""
     with using_backend("numpy"):
         return 8 * working_numbers(Call("float64", "float64", "cpu", False))
+
+
+def tile_side() -> int:
+    """The side of a square tile, of which the working memory holds six in float64."""
+    return min(math.isqrt(working_bytes() // 48), _LONGEST_STRIP)
 
 
 def ensure_disk(folder: Path, size: int, what: str) -> None:

@@ -1,7 +1,6 @@
 """A linear classifier for descriptors, or a Gram matrix, that memory cannot hold."""
 
 import hashlib
-import math
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,10 +19,13 @@ from tenskern.backend._options import choice, positive
 from tenskern.backend._schedule import even_slices, progress_bar
 from tenskern.learn._base import Place
 from tenskern.learn._items import ItemsEstimator
-from tenskern.learn._out_of_core import TiledCholesky, ensure_disk, strip_products, working_bytes
-
-_ENTRY_BYTES = 48  # of the working memory, for each entry of a tile
-_LONGEST_SIDE = 4096
+from tenskern.learn._out_of_core import (
+    TiledCholesky,
+    ensure_disk,
+    strip_products,
+    tile_side,
+    working_bytes,
+)
 
 
 class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore[misc]
@@ -160,7 +162,7 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
                 block[np.diag_indices(len(block))] += ridge * data.variance
             return block
 
-        side = min(math.isqrt(working_bytes() // _ENTRY_BYTES), _LONGEST_SIDE)
+        side = tile_side()
         parts = even_slices(len(right), side)
         with self._folder(data, (ridge, parts)) as folder:
             cholesky = TiledCholesky(parts, folder if len(parts) > 1 else None)
@@ -243,7 +245,7 @@ class _Centred:
     def transposed_times(self, right: Array) -> Array:
         """``Z' right``."""
         result = np.zeros((self.X.shape[1], right.shape[1]))
-        strips = even_slices(len(result), _LONGEST_SIDE)
+        strips = even_slices(len(result), tile_side())
         for rows, block in _blocks(self.X, self.progress):
             block -= self.mean
             for strip in strips:

@@ -10,8 +10,9 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.utils.estimator_checks import check_estimator
 
 from tenskern import config_context
+from tenskern.datasets import load_msr_action3d
 from tenskern.distributed import lazy_descriptors, lazy_gram
-from tenskern.learn import OutOfCoreRidgeClassifier
+from tenskern.learn import SCK, OutOfCoreRidgeClassifier
 from tenskern.learn._out_of_core import TiledCholesky
 
 TILES_OF_12 = 48 * 12**2
@@ -134,3 +135,20 @@ def test_bad_input(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: type("Usage", (), {"free": 99}))
     with config_context(working_memory=TILES_OF_12), pytest.raises(OSError, match="scratch="):
         OutOfCoreRidgeClassifier().fit(x, y)
+
+
+@pytest.mark.slow
+def test_msr_action3d_in_float32_tiles(real_data, tmp_path):
+    data = load_msr_action3d(real_data("msr_action3d"))
+    train, y = data.subjects % 2 == 1, data.labels
+    x = SCK(data.layout).transform(data.sequences)
+    expected = oracle(x[train], y[train], 0.01)
+    with config_context(working_memory=48 * 250**2):
+        rows = stored(x.astype("float32"), tmp_path / "x")
+        gram = lazy_gram(rows, rows[train]).store(tmp_path / "k")
+        for kernel, X in (("linear", rows), ("precomputed", gram)):
+            model = OutOfCoreRidgeClassifier(kernel=kernel).fit(X[train], y[train])
+            scores = model.decision_function(X[~train])
+            error = np.abs(scores - expected.decision_function(x[~train])).max()
+            assert error < 1e-3
+            assert_array_equal(model.predict(X[~train]), expected.predict(x[~train]))
