@@ -76,10 +76,81 @@ def contract(vectors):
     return Work(2 * n * count * math.prod([d] * 3), vectors.size + n * d**3)
 
 
+def _tepn_of_simplices(count, d, steps, turns, eigenproblems, numbers, exponentials=0):
+    """`steps` multiply-adds, then for each tensor `turns` mode products and the signed power.
+
+    A product on all three modes takes only distinct pairs in two modes, and triples in the last.
+    """
+    pairs, size = math.comb(d + 1, 2), math.comb(d + 2, 3)
+    steps += count * turns * (2 * pairs * d + size) * d
+    return Work(2 * steps, numbers, {d: eigenproblems * count}, exponentials + 2 * count * size)
+
+
+def tepn(tensors):
+    """Well-conditioned and super-symmetric: one Gram matrix, one eigenproblem, there and back."""
+    n, d = tensors.shape[:2]
+    return _tepn_of_simplices(n, d, n * math.comb(d + 1, 2) ** 2, 2, 1, 2 * tensors.size)
+
+
+def pool(features):
+    """The moment, its Gram matrix and factor; the moment of the rotated features; and back."""
+    n, count, d = features.shape
+    pairs, size = math.comb(d + 1, 2), math.comb(d + 2, 3)
+    steps = n * (count * (2 * (pairs + size) + d * d) + pairs**2)
+    return _tepn_of_simplices(n, d, steps, 1, 1, features.size + n * size)
+
+
+def _frames(sequences):
+    """The joints, the frames of all sequences, and their pairs of frames."""
+    lengths = np.array([len(x) for x in sequences])
+    return sequences[0].shape[1], int(lengths.sum()), int((lengths**2).sum())
+
+
+def sck(sequences, d=21):
+    """For each joint: the pivot map, the features' principal basis, the graded Gram matrix through
+    the frames' own, its inverse and eigenvectors, the moment of the rotated features, and back."""
+    joints, frames, frame_pairs = _frames(sequences)
+    count, pairs, size = joints * len(sequences), math.comb(d + 1, 2), math.comb(d + 2, 3)
+    steps = joints * (frames * (3 * pairs + 2 * d * d + size) + 1.5 * frame_pairs * d)
+    numbers = 3 * joints * frames + count * size
+    return _tepn_of_simplices(
+        count, d, steps + 1.5 * count * d**3, 1, 2, numbers, 15 * joints * frames
+    )
+
+
+def sck_plus(sequences, d=28, time_side=13):
+    """For each joint: the pivot map, the entries of two moments that are not of time alone, a first
+    basis, the graded Gram matrix, its inverse and eigenvectors, there and back."""
+    joints, frames, _ = _frames(sequences)
+    count, pairs, size = joints * len(sequences), math.comb(d + 1, 2), math.comb(d + 2, 3)
+    mixed = size + pairs - math.comb(time_side + 2, 3) - math.comb(time_side + 1, 2)
+    steps = joints * frames * mixed + count * (pairs * d * d + pairs**2 + 1.5 * d**3)
+    numbers = 3 * joints * frames + count * size
+    return _tepn_of_simplices(count, d, steps, 2, 2, numbers, 15 * joints * frames)
+
+
+def dck(sequences):
+    """For each pair of joints and coordinate: one Gaussian for each pair of frames, summed against
+    5 pivots and 6 time pivots, then 6 more. Then tEPN of a tensor of 15 x 6 x 6."""
+    joints, frames, frame_pairs = _frames(sequences)
+    pairs = math.comb(joints + 1, 2)
+    count = pairs * len(sequences)
+    steps = 3 * pairs * (31 * frame_pairs + 180 * frames) + count * 2.5 * 540 * (15 + 6 + 6)
+    exponentials = 3 * pairs * frame_pairs + 2 * 540 * count
+    return Work(
+        2 * steps, 3 * joints * frames + 540 * count, {15: count, 6: 2 * count}, exponentials
+    )
+
+
 # For an operator of cases.py, by its name up to any "/": its `Work` on a given input.
 COUNTS = {
     "backend.contract": contract,
     "algebra.hosvd": hosvd,
+    "epn.tepn": tepn,
+    "epn.pool": pool,
+    "descriptors.sck": sck,
+    "descriptors.sck_plus": sck_plus,
+    "descriptors.dck": dck,
     "kernels.projection": projection,
     "kernels.binet_cauchy": binet_cauchy,
     "grassmann.geodesic_distances": geodesic,
