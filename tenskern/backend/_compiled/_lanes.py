@@ -137,8 +137,8 @@ def _instruction(signature, emit):
     return intrinsic(typers[len(signature.args)])
 
 
-def _picked(sign):
-    return lambda builder, a, b: builder.select(builder.fcmp_ordered(sign, a, b), a, b)
+def _larger(builder, a, b):
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 def _any(builder, flags):
@@ -155,28 +155,16 @@ def _on_bits(code):
     return _instruction(lanes(lanes, types.int64), emit)
 
 
-def _as_run(builder, scalars):
-    return builder.bitcast(scalars, _VECTOR.as_pointer())
-
-
-def _store(builder, scalars, x):
-    builder.store(x, _as_run(builder, scalars), align=8)
-
-
 splat = _instruction(lanes(lanes), lambda builder, x: x)  # a number, in every lane
 sqrt = _instruction(lanes(lanes), _llvm("sqrt"))
 copysign = _instruction(lanes(lanes, lanes), _llvm("copysign"))
-maximum = _instruction(lanes(lanes, lanes), _picked(">"))  # the second, if either is NaN
-minimum = _instruction(lanes(lanes, lanes), _picked("<"))
+maximum = _instruction(lanes(lanes, lanes), _larger)  # the second, if either is NaN
 where = _instruction(lanes(mask, lanes, lanes), ir.IRBuilder.select)
 any_lane = _instruction(types.boolean(mask), _any)
 bits_and, bits_or, bits_left, bits_right = map(_on_bits, ("and_", "or_", "shl", "lshr"))
 
-# `scalars(p)[LANES * i + lane]` is one lane of `p[i]`. `load` and `store` move a lanes value from
-# and to consecutive scalars, aligned or not.
+# `scalars(p)[LANES * i + lane]` is one lane of `p[i]`.
 scalars = _instruction(_SCALARS(_RUN), lambda builder, p: builder.bitcast(p, _DOUBLE.as_pointer()))
-load = _instruction(lanes(_SCALARS), lambda builder, p: builder.load(_as_run(builder, p), align=8))
-store = _instruction(types.void(_SCALARS, lanes), _store)
 
 
 def _data(context, builder, signature, values):
@@ -194,6 +182,6 @@ def pointer(context, array):
     """As `address`, as a run of lanes values; the array must be aligned, as `launch` does."""
 
     def generate(context, builder, signature, values):
-        return _as_run(builder, _data(context, builder, signature, values))
+        return builder.bitcast(_data(context, builder, signature, values), _VECTOR.as_pointer())
 
     return _RUN(array), generate
