@@ -1,6 +1,6 @@
 """Print the accuracies of docs/uktl.md as Markdown, from runs of ``tenskern train``.
 
-    python docs/scripts/uktl_tables.py DATA FOLDER [--dataset ui-prmd] [--variants ...] [--seeds ...]
+    python docs/scripts/uktl_tables.py DATA FOLDER [--dataset D] [--variants ...] [--seeds ...]
 
 DATA holds the folders msr_action3d and ui_prmd. Each run leaves its checkpoint and its log in
 FOLDER, and is skipped if the log is there, so several processes can share the work.
