@@ -42,12 +42,14 @@ class Case:
 
     def baseline_seconds(self, data, every=1):
         """At the better BLAS thread setting. A loop takes `every` so many items, scaled up."""
+        patience = common.SCALE / 2
         if self.whole:
-            return common.best_seconds(partial(self.whole, data), 5, patience=common.SCALE / 2)
+            return common.best_seconds(partial(self.whole, data), 5, patience)
         sample, threads = data[::every], {}
+        probe = partial(self.baseline, sample[::10])
         for count in (1, common.cores()):  # a tenth of the items shows which setting is better
             with threadpool_limits(count):
-                threads[count] = common.seconds(partial(self.baseline, sample[::10]), 2, 0.5)
+                threads[count] = common.seconds(probe, 2, patience)
         with threadpool_limits(min(threads, key=threads.get)):
             seconds = common.seconds(partial(self.baseline, sample))
         return seconds * _entries(data) / _entries(sample)

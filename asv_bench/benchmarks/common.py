@@ -1,6 +1,7 @@
 """What the benchmarks share: targets, waiting for devices, and measuring memory."""
 
 import ctypes
+import gc
 import os
 import sys
 import time
@@ -58,6 +59,7 @@ def load_kernels():
 
 
 if FORKING:
+    os.register_at_fork(before=gc.freeze)  # or each child's collector copies every page
     load_kernels()
     with suppress(ImportError):
         import_module("torch.profiler")
