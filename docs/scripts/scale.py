@@ -18,7 +18,7 @@ import numpy as np
 
 from tenskern.datasets import make_actions, open_sequences
 from tenskern.descriptors import sck_plus
-from tenskern.distributed import lazy_descriptors, lazy_gram, open_stored
+from tenskern.distributed import StoredMatrix, lazy_descriptors, lazy_gram
 from tenskern.learn import OutOfCoreRidgeClassifier
 from tenskern.skeleton import preprocess
 
@@ -44,11 +44,11 @@ def describe(folder, count):
 
 
 def gram(folder, count):
-    return lazy_gram(open_stored(folder / f"{count}.zarr")).store(folder / "gram.zarr")
+    return lazy_gram(StoredMatrix(folder / f"{count}.zarr")).store(folder / "gram.zarr")
 
 
 def train(path, kernel, labels):
-    X = open_stored(path)
+    X = StoredMatrix(path)
     OutOfCoreRidgeClassifier(kernel=kernel, scratch=path.parent).fit(X, labels)
     return X
 

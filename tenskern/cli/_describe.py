@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from tenskern import descriptors
 from tenskern.backend import to_numpy
 from tenskern.cli._reading import (
     add_reading,
@@ -22,17 +21,12 @@ from tenskern.cli._reading import (
     reading_options,
     star_layout,
 )
+from tenskern.cli._svm import DESCRIPTORS, descriptor_name
 from tenskern.datasets._opened import open_sequences
 from tenskern.datasets._recordings import FORMATS
 from tenskern.skeleton import Layout, preprocess, split_bodies
 from tenskern.skeleton._limbs import limb_joints
 
-_DESCRIPTORS: dict[str, Callable[..., Any]] = {
-    "sck": descriptors.sck,
-    "sck+": descriptors.sck_plus,
-    "dck": descriptors.dck,
-    "dck+": descriptors.dck_plus,
-}
 _NOT_SETTABLE = ("sequences", "scores", "modality_weights", "rectify", "joints", "progress")
 
 
@@ -52,7 +46,13 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
         help="the Zarr folder to write, such as sck.zarr; the same command resumes it",
     )
     add("--overwrite", action="store_true", help="replace an OUT of other files or options")
-    add("--descriptor", choices=_DESCRIPTORS, type=_spelling, default="sck", help="default: sck")
+    add(
+        "--descriptor",
+        choices=DESCRIPTORS,
+        type=descriptor_name,
+        default="sck",
+        help="default: sck",
+    )
     add(
         "--set",
         action="append",
@@ -98,7 +98,7 @@ def _run(options: argparse.Namespace) -> None:
     from tenskern.distributed._items import Items
     from tenskern.distributed._task import Placement
 
-    function, progress = _DESCRIPTORS[options.descriptor], not options.no_progress
+    function, progress = DESCRIPTORS[options.descriptor], not options.no_progress
     parameters = _parameters(function, options.set)
     dynamic = options.descriptor.startswith("dck")
     if options.joints is not None and not dynamic:
@@ -106,7 +106,7 @@ def _run(options: argparse.Namespace) -> None:
     if options.output.suffix.lower() in (".npz", ".npy", ".csv"):
         raise ValueError(
             f"the output is a Zarr folder; name it {options.output.with_suffix('.zarr')}, and "
-            "read it with tenskern.distributed.open_stored"
+            "read it with tenskern.distributed.StoredMatrix"
         )
     check_target(located(options.output))
     reading = reading_options(options)
@@ -157,10 +157,6 @@ def _warning_once() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = show_first  # type: ignore[assignment]
         yield
-
-
-def _spelling(name: str) -> str:
-    return name.lower().replace("_plus", "+").replace("-plus", "+")
 
 
 def _parameters(function: Callable[..., Any], assignments: list[str]) -> dict[str, Any]:

@@ -19,6 +19,11 @@ DESCRIPTORS: dict[str, Any] = {"sck": sck, "dck": dck, "sck+": sck_plus, "dck+":
 _C = 100.0
 
 
+def descriptor_name(word: str) -> str:
+    """The key in `DESCRIPTORS` of a name such as SCK+, sck_plus or sck-plus."""
+    return word.strip().lower().replace("_", "-").replace("-plus", "+")
+
+
 def descriptor_gram(
     data: ActionDataset,
     name: str,
@@ -57,7 +62,12 @@ def _ensure_room(count: int) -> None:
 
 
 def svm_accuracy(grams: Sequence[Any], labels: Any, train: Any, test: Any) -> float:
-    """The accuracy on `test` of a one-against-rest SVM fitted on `train` (index arrays).
+    """The share of `svm_guesses` that are right."""
+    return float(np.mean(svm_guesses(grams, labels, train, test) == labels[test]))
+
+
+def svm_guesses(grams: Sequence[Any], labels: Any, train: Any, test: Any) -> Any:
+    """The predictions for `test` of a one-against-rest SVM fitted on `train` (index arrays).
 
     In each kernel's feature space the points get unit norm, and are then centred and scaled to
     unit mean square norm, by the training points alone. The SVM takes the mean of the kernels.
@@ -67,7 +77,7 @@ def svm_accuracy(grams: Sequence[Any], labels: Any, train: Any, test: Any) -> fl
 
     kernel: Any = sum(_standardized(gram, train) for gram in grams) / len(grams)
     svm = OneVsRestClassifier(SVC(kernel="precomputed", C=_C)).fit(kernel[train], labels[train])
-    return float(np.mean(svm.predict(kernel[test]) == labels[test]))
+    return svm.predict(kernel[test])
 
 
 def _standardized(gram: Any, train: Any) -> Any:

@@ -8,7 +8,7 @@ Dask array. `tenskern.learn.OutOfCoreRidgeClassifier` trains on the stored resul
 from tenskern.distributed._descriptors import lazy_descriptors
 from tenskern.distributed._gram import lazy_gram, lazy_nystroem_features
 from tenskern.distributed._lazy import LazyMatrix
-from tenskern.distributed._stored import StoredMatrix, open_stored
+from tenskern.distributed._stored import StoredMatrix
 
 __all__ = [
     "LazyMatrix",
@@ -16,5 +16,4 @@ __all__ = [
     "lazy_descriptors",
     "lazy_gram",
     "lazy_nystroem_features",
-    "open_stored",
 ]

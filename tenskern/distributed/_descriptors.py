@@ -11,6 +11,7 @@ import numpy as np
 
 from tenskern.backend._ops import Array
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
+from tenskern.distributed._fingerprint import INCIDENTAL
 from tenskern.distributed._folder import Grid
 from tenskern.distributed._items import Items, loaded, n_bytes
 from tenskern.distributed._lazy import LazyMatrix, Plan, checked_dtype, chunk_length
@@ -125,7 +126,7 @@ def lazy_rows(
     rows = chunk_length(items.count, chunk_size, min(working_bytes() // 8 // row_bytes, _MOST_ROWS))
     grid = Grid((items.count, trial.size), (rows, trial.size), dtype)
     names = items.names if names is None else list(map(str, names))
-    return LazyMatrix(Plan(recipe, items, None, grid), trial, settings, names, function)
+    return LazyMatrix._of(Plan(recipe, items, None, grid), trial, settings, names, function)
 
 
 def settings_of(role: str, function: Any) -> dict[str, Any]:
@@ -149,7 +150,7 @@ def unwrapped(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     elif inspect.isfunction(function):
         declared = inspect.signature(function).parameters.values()
         options = {p.name: p.default for p in declared if p.kind is p.KEYWORD_ONLY} | options
-    names = sorted(options.keys() - {"progress", "backend", "device"})
+    names = sorted(options.keys() - INCIDENTAL)
     return function, arguments, {name: options[name] for name in names}
 
 

@@ -1,7 +1,11 @@
 """Digests of data and functions that come out the same in every process."""
 
+import dis
 import hashlib
 import pickle
+import site
+import sys
+import sysconfig
 from collections.abc import Iterator
 from functools import partial
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
@@ -11,9 +15,11 @@ import numpy as np
 
 from tenskern.backend._call import library_of
 from tenskern.backend._devices import to_numpy
+from tenskern.learn._stored import StoredEstimator
 
 _BLOCK_BYTES = 2**24
-_CONSTANTS = (bool, int, float, str, bytes, tuple, range, np.generic, np.ndarray, partial)
+INCIDENTAL = frozenset({"progress", "backend", "device"})  # options that leave the values alone
+_INSTALLED = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
 
 
 def fingerprint(*things: Any) -> str:
@@ -34,7 +40,7 @@ def _digest(thing: Any, enclosing: frozenset[int]) -> str:
     digest = hashlib.sha256()
     try:
         _Pickler(digest, enclosing | {id(thing)}, thing).dump(thing)
-    except (AttributeError, RuntimeError, TypeError, ValueError, pickle.PicklingError):
+    except Exception:  # an object may refuse pickling with any error
         return type(thing).__qualname__
     return digest.hexdigest()[:32]
 
@@ -57,14 +63,23 @@ class _Pickler(pickle.Pickler):
 
     def _summary(self, x: Any) -> str | None:
         inner = partial(_digest, enclosing=self.enclosing)
+        if isinstance(x, type) and _is_users(x.__module__):
+            return inner((x.__name__, x.__bases__, _members(x)))
         if isinstance(x, type | ModuleType):
             return x.__name__
         if is_array(x):
             return _array_digest(to_numpy(x))
         if hasattr(type(x), "_identity"):
             return inner(x._identity())
+        if isinstance(x, StoredEstimator):
+            names = sorted(vars(x).keys() - INCIDENTAL - {"_n_features_out"})
+            return inner((type(x), {name: vars(x)[name] for name in names}))
         if isinstance(x, FunctionType):
             return inner(_function_parts(x))
+        if type(x).__name__ in ("CPUDispatcher", "_lru_cache_wrapper"):  # Numba's, and a cache
+            return inner(x.__wrapped__)
+        if isinstance(x, staticmethod | classmethod | property):
+            return inner(x.fget if isinstance(x, property) else x.__func__)
         if isinstance(x, CodeType):
             return inner((x.co_code, x.co_consts, x.co_names))
         return inner(sorted(map(inner, x))) if isinstance(x, set | frozenset) else None
@@ -78,23 +93,41 @@ def _array_digest(x: Any) -> str:
     return digest.hexdigest()
 
 
+def _is_users(module: str | None) -> bool:
+    """Whether it is a script, a notebook or a module of the user's, which edits change."""
+    name = module or ""
+    if name == "__main__" or name not in sys.modules:
+        return True
+    file = getattr(sys.modules[name], "__file__", None)
+    return bool(file) and not str(file).startswith(_INSTALLED) and name.split(".")[0] != "tenskern"
+
+
+def _members(cls: type) -> dict[str, Any]:
+    """A class's methods and constants, less what Python and its libraries note there."""
+    methods = FunctionType, staticmethod, classmethod, property
+    return {k: x for k, x in vars(cls).items() if k[0] != "_" or isinstance(x, methods)}
+
+
 def _function_parts(function: FunctionType) -> Any:
     """This library's functions count by name, so that a job outlives an upgrade."""
-    if (function.__module__ or "").startswith("tenskern."):
+    users = _is_users(function.__globals__.get("__name__"))  # `wraps` changes __module__
+    if not users and (function.__module__ or "").startswith("tenskern."):
         return function.__name__
-    used = {name: function.__globals__.get(name) for name in _names(function.__code__)}
-    relied_on = {
-        name: x
-        for name, x in used.items()
-        if isinstance(x, _CONSTANTS)
-        or (isinstance(x, FunctionType) and x.__module__ == function.__module__)
-    }
+    code, used = function.__code__, {}
+    names = dict.fromkeys(_names(code)) if users else {}
+    for name in (name for name, is_global in names if is_global):
+        x = used[name] = function.__globals__.get(name)
+        if isinstance(x, ModuleType) and _is_users(x.__name__):
+            used[name] = {key: vars(x).get(key) for key, is_global in names if not is_global}
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    return function.__code__, function.__defaults__, function.__kwdefaults__, cells, relied_on
+    return code, function.__defaults__, function.__kwdefaults__, cells, used
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _names(code: CodeType) -> Iterator[tuple[str, bool]]:
+    """The names that `code` reads, and whether each is a global's or an attribute's."""
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_ATTR", "LOAD_METHOD"):
+            yield step.argval, step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names(constant)

@@ -28,6 +28,7 @@ DTYPES = ("float32", "float64")
 Index: TypeAlias = tuple[int, int]
 Location: TypeAlias = str | os.PathLike[str]
 
+_BEGUN = ".tenskern-*.part"  # what `atomic_file` leaves when it is killed
 _ENCODING = {
     "zarr_format": 3,
     "node_type": "array",
@@ -93,11 +94,18 @@ class Folder:
     def has(self, index: Index) -> bool:
         try:
             return self.file(index).stat().st_size == self.grid.chunk_bytes
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return False
 
     def missing(self) -> list[Index]:
         return [index for index in self.grid.indices() if not self.has(index)]
+
+    def first_lost(self) -> Path | None:
+        """A file that is absent or cut short, if there is one."""
+        rows, columns = self.grid.counts
+        every = ((i, j) for i in range(rows) for j in range(columns))
+        lost = next((self.file(index) for index in every if not self.has(index)), None)
+        return lost or (None if self.marker.exists() else self.marker)
 
     def ensure_present(self) -> None:
         if not self.marker.exists():
@@ -146,7 +154,9 @@ def read_metadata(file: Path) -> tuple[Grid, Record]:
             f"{file.parent} has format version {version}, but this tenskern reads up to "
             f"{FORMAT_VERSION}; upgrade tenskern"
         )
-    raise ValueError(f"{file.parent} was not written by tenskern; it takes the Zarr package")
+    raise ValueError(
+        f"{file.parent} was not written by tenskern, which neither reads nor replaces it"
+    )
 
 
 def _parsed(content: dict[str, Any], own: dict[str, Any]) -> tuple[Grid, Record]:
@@ -158,6 +168,8 @@ def _parsed(content: dict[str, Any], own: dict[str, Any]) -> tuple[Grid, Record]
     record = Record(**{field.name: own[field.name] for field in fields(Record)})
     sizes_fit = all(type(size) is int and size > 0 for size in (*grid.shape, *grid.chunks))
     names_fit = record.names is None or len(record.names) == rows
+    if not (isinstance(record.settings, dict) and np.isfinite(np.max(record.sample))):
+        raise ValueError("its settings or sample are impossible")
     if not (sizes_fit and names_fit and grid.dtype in DTYPES and record.run.isalnum()):
         raise ValueError("its sizes, names or dtype are impossible")
     return grid, record
@@ -181,6 +193,7 @@ class Draft:
 
     def __init__(self, path: Path, grid: Grid, record: Record, overwrite: bool) -> None:
         self.path, self.root, self.record = path, draft_of(path), record
+        self.overwrite = overwrite
         job = self.root / "job"
         if job.exists():
             begun, earlier = read_metadata(job)
@@ -193,7 +206,7 @@ class Draft:
                     f"{self.root} was begun with {change}; resume it as it was begun, or "
                     "overwrite it to start again"
                 )
-        elif self.root.is_file() or any(self.root.glob("[!.]*")):
+        elif self.root.is_file() or any(not x.match(_BEGUN) for x in self.root.glob("*")):
             raise FileExistsError(f"{self.root} is in the way; move it, or store elsewhere")
         self.folder = Folder(self.root / self.record.run, grid, self.record.run)
         self.missing = set(self.folder.missing())
@@ -207,11 +220,12 @@ class Draft:
 
     def finish(self) -> None:
         """Give the matrix its name. An older one of that name lasts until this moment."""
-        if lost := self.folder.missing():
+        if lost := self.folder.first_lost():
             raise OSError(
-                f"{self.folder.file(lost[0])} was written, but cannot be seen here; store again "
+                f"{lost} was written, but cannot be seen here; store again "
                 "to resume, once every worker shares this file system"
             )
+        holds_already(self.path, self.record, self.overwrite)  # refuses what has come since
         self._sweep()
         _write_metadata(self.folder.path / "zarr.json", self.folder.grid, self.record)
         if self.path.exists():
@@ -227,7 +241,7 @@ class Draft:
 
     def _sweep(self) -> None:
         """Remove the chunks that killed writers had begun."""
-        for file in self.folder.path.rglob(".*.part"):
+        for file in self.folder.path.rglob(_BEGUN):
             file.unlink(missing_ok=True)
 
 
@@ -255,12 +269,14 @@ def holds_already(path: Path, record: Record, overwrite: bool) -> bool:
     change = difference(found, record)
     if change and not overwrite:
         raise FileExistsError(f"{path} was computed with {change}; overwrite it, or rename it")
-    folder, job = Folder(path, grid, found.run), draft_of(path) / "job"
-    if change or folder.missing() or not folder.marker.exists():
-        return False
+    return not change and not Folder(path, grid, found.run).first_lost()
+
+
+def drop_spent_draft(path: Path, record: Record) -> None:
+    """Remove what a run that was killed in its last step left beside the finished matrix."""
+    job = draft_of(path) / "job"
     if job.is_file() and not difference(read_metadata(job)[1], record):
-        _remove(job.parent)  # of a run that was killed in its last step
-    return True
+        _remove(job.parent)
 
 
 def difference(earlier: Record, record: Record) -> str | None:
@@ -274,7 +290,8 @@ def difference(earlier: Record, record: Record) -> str | None:
             return "other inputs, or inputs under other names"
         return "other inputs, or another function"
     old, new = np.array(earlier.sample), np.array(record.sample)
-    if np.abs(old - new).max() > 1e-2 * np.abs(old).max():  # far beyond a change of backend
+    # A hundredth is far beyond a change of backend.
+    if old.shape != new.shape or np.abs(old - new).max() > 1e-2 * np.abs(old).max():
         return "a function that gave other values"
     return None
 

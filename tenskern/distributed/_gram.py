@@ -90,7 +90,7 @@ def lazy_gram(
     grid = Grid((rows.count, columns.count), chunks, dtype or trial.dtype.name)
     settings |= _origins(X=X, Y=Y)
     plan = Plan(recipe, rows, columns, grid)
-    return LazyMatrix(plan, trial, settings, rows.names, unwrapped(kernel))
+    return LazyMatrix._of(plan, trial, settings, rows.names, unwrapped(kernel))
 
 
 def lazy_nystroem_features(

@@ -89,7 +89,16 @@ class Items:
             return self.source[indices]
         return to_host([self.source[int(i)] for i in indices])
 
+    def identified(self) -> "Items":
+        """Read what stands for the items now, since a fingerprint would hide an error in that."""
+        self._content  # noqa: B018
+        return self
+
     def _identity(self) -> Any:
+        return self._content
+
+    @cached_property
+    def _content(self) -> Any:
         if self.delayed:
             return self.origin or self.source.name
         if isinstance(self.source, _SLICED):

@@ -1,9 +1,10 @@
 """A matrix that is yet to be computed, and its way to disk."""
 
+import errno
 import uuid
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,13 +22,15 @@ from tenskern.distributed._folder import (
     Index,
     Location,
     Record,
+    draft_of,
+    drop_spent_draft,
     holds_already,
     located,
 )
 from tenskern.distributed._items import Items, n_bytes
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.distributed._task import Recipe
-from tenskern.learn._out_of_core import working_bytes
+from tenskern.learn._out_of_core import claimed, working_bytes
 
 _SAMPLED = 64
 
@@ -82,10 +85,24 @@ class LazyMatrix:
     LazyMatrix(1000 x 1000 float64, in 4 x 4 chunks)
     """
 
-    def __init__(
-        self, plan: Plan, trial: Array, settings: dict[str, Any], names: Any, function: Any
-    ) -> None:
-        """Not for users: `function` stands for the computation in the fingerprint."""
+    shape: Index
+    chunks: Index
+    dtype: np.dtype[Any]
+    names: list[str] | None
+    settings: dict[str, Any]
+    _plan: Plan
+    _trial: Array
+    _function: Any
+
+    def __init__(self) -> None:
+        raise TypeError("lazy_descriptors, lazy_gram and lazy_nystroem_features make a LazyMatrix")
+
+    @classmethod
+    def _of(
+        cls, plan: Plan, trial: Array, settings: dict[str, Any], names: Any, function: Any
+    ) -> Self:
+        """`function` stands for the computation in the fingerprint."""
+        self = cls.__new__(cls)
         self._plan, self._trial, self._function = plan, trial, function
         self.shape, self.chunks = plan.grid.shape, plan.grid.chunks
         self.dtype, self.names = np.dtype(plan.grid.dtype), names
@@ -95,6 +112,7 @@ class LazyMatrix:
             "dtype": plan.grid.dtype,
             **plan.recipe.placement.settings,
         }
+        return self
 
     def __repr__(self) -> str:
         (rows, columns), (down, across) = self.shape, self._plan.grid.counts
@@ -113,7 +131,8 @@ class LazyMatrix:
         The chunks gather in ``path.partial``, and `path` appears with the last one. After an
         interruption the same call resumes; once the matrix is finished it only opens it. A
         matrix or a draft of other inputs or options is refused. The backend, the device, the
-        working memory and `client` may change between runs.
+        working memory and `client` may change between runs. A second job on `path` is refused
+        while the first one runs.
 
         Parameters
         ----------
@@ -134,9 +153,22 @@ class LazyMatrix:
         record = Record(
             uuid.uuid4().hex, self._fingerprint, self._sample, self.settings, self.names
         )
-        if holds_already(target, record, overwrite):
+        if holds_already(target, record, overwrite) and not draft_of(target).exists():
             return StoredMatrix(target)
-        draft = Draft(target, self._plan.grid, record, overwrite)
+        with claimed(target) as alone:
+            if not alone:
+                raise FileExistsError(f"another job is writing {target}; wait for it, or stop it")
+            if holds_already(target, record, overwrite):
+                drop_spent_draft(target, record)
+            else:
+                self._write(Draft(target, self._plan.grid, record, overwrite), client, progress)
+            return StoredMatrix(target)
+
+    def to_dask(self) -> Any:
+        """The matrix as a Dask array of NumPy chunks. It needs the ``dask`` extra."""
+        return _graphs().array(self._plan, self._token)
+
+    def _write(self, draft: Draft, client: Any, progress: bool) -> None:
         plan = replace(self._plan, grid=draft.folder.grid)
         todo, total = plan.needed(draft.missing), len(plan.needed(plan.grid.indices()))
         try:
@@ -146,21 +178,20 @@ class LazyMatrix:
                     _write_here(plan, draft.folder, todo, advance)
                 else:
                     _graphs().write(plan, self._token, draft.folder, todo, client, advance)
-        except BaseException:
+        except BaseException as error:
             if client is None:
                 draft.drop_if_empty()
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                cure = f"{error.strerror} for {draft.path}; make room, and the job will resume"
+                raise OSError(error.errno, cure) from error
             raise
         draft.finish()
-        return StoredMatrix(target)
-
-    def to_dask(self) -> Any:
-        """The matrix as a Dask array of NumPy chunks. It needs the ``dask`` extra."""
-        return _graphs().array(self._plan, self._token)
 
     @cached_property
     def _fingerprint(self) -> str:
         plan, precision = self._plan, self._plan.recipe.placement.config.precision
-        sides = plan.rows, "rows" if plan.symmetric else plan.columns
+        columns = "rows" if plan.symmetric else plan.columns and plan.columns.identified()
+        sides = plan.rows.identified(), columns
         return fingerprint(*sides, self._function, self.names, plan.grid.dtype, precision)
 
     @property

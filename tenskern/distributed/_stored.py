@@ -16,26 +16,10 @@ from tenskern.distributed._fingerprint import fingerprint
 from tenskern.distributed._folder import Folder, Index, Location, draft_of, located, read_metadata
 
 
-def open_stored(path: Location) -> "StoredMatrix":
-    """Open what `LazyMatrix.store` or ``tenskern describe`` wrote, without reading its values.
+class StoredMatrix:
+    """What `LazyMatrix.store` or ``tenskern describe`` wrote at `path`, opened but not read.
 
     A matrix that is unfinished, lacks a chunk or has a newer format is refused.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> from tenskern.distributed import lazy_gram
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = lazy_gram([[1, 0], [1, 2]]).store(f"{folder}/gram.zarr")
-    ...     open_stored(f"{folder}/gram.zarr").read()
-    array([[1., 1.],
-           [1., 5.]])
-    """
-    return StoredMatrix(path)
-
-
-class StoredMatrix:
-    """A matrix on disk, or a selection of its rows and columns; see `open_stored`.
 
     Indexing by slices, index arrays, masks or `numpy.ix_` selects without reading, so
     scikit-learn's splitters keep the data on disk. `read`, `numpy.asarray` and an integer index
@@ -59,8 +43,8 @@ class StoredMatrix:
     >>> import tempfile
     >>> from tenskern.distributed import lazy_gram
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     gram = lazy_gram([[1, 0], [1, 2], [0, 3]]).store(f"{folder}/gram.zarr")
-    ...     gram[[0, 2], 1:].read()
+    ...     _ = lazy_gram([[1, 0], [1, 2], [0, 3]]).store(f"{folder}/gram.zarr")
+    ...     StoredMatrix(f"{folder}/gram.zarr")[[0, 2], 1:].read()
     array([[1., 0.],
            [6., 9.]])
     """
@@ -72,8 +56,7 @@ class StoredMatrix:
         _ensure_finished(self.path)
         grid, record = read_metadata(self.path / "zarr.json")
         self._folder = Folder(self.path, grid, record.run)
-        if lost := self._folder.missing() or not self._folder.marker.exists():
-            file = self._folder.marker if lost is True else self._folder.file(lost[0])
+        if file := self._folder.first_lost():
             raise ValueError(f"{file} is absent or cut short; copy or store the matrix again")
         self._axes: tuple[Any, Any] = range(grid.shape[0]), range(grid.shape[1])
         self._content = record.fingerprint, record.sample
@@ -118,6 +101,7 @@ class StoredMatrix:
                 both = not (isinstance(rows_to, slice) or isinstance(columns_to, slice))
                 place = np.ix_(rows_to, columns_to) if both else (rows_to, columns_to)
                 result[place] = _read_chunk(self._folder, (i, j), rows_from, columns_from)
+        self._folder.ensure_present()  # lest some chunks be those of its replacement
         return result
 
     def to_dask(self) -> Any:

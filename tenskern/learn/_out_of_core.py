@@ -1,8 +1,10 @@
 """Matrix products and Cholesky's method for matrices that stay on disk."""
 
 import math
+import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,31 @@ def ensure_disk(folder: Path, size: int, what: str) -> None:
             f"{what} needs {_size(size)} of disk, but {folder} has {_size(free)} free; make "
             "room, or choose another folder"
         )
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[bool]:
+    """Yields whether no other job holds `path`. The system ends the claim of a killed process.
+
+    Where there are no locks, as on Windows and some network file systems, every claim succeeds.
+    The lock lies beside `path`, since NFS cannot remove a folder that holds an open file.
+    """
+    lock, alone = path.with_name(f".{path.name}.tenskern-lock"), True
+    with ExitStack() as stack:
+        try:
+            import fcntl
+
+            stream = stack.enter_context(lock.open("ab"))
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Its last holder may have removed it just now, and a third job made another.
+            alone = lock.exists() and os.path.samestat(os.fstat(stream.fileno()), lock.stat())
+        except BlockingIOError:
+            alone = False
+        except (ImportError, OSError):
+            pass
+        if alone and lock.exists():
+            stack.callback(lock.unlink, missing_ok=True)
+        yield alone
 
 
 def strip_products(

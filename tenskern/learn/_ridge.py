@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -21,6 +21,7 @@ from tenskern.learn._base import Place
 from tenskern.learn._items import ItemsEstimator
 from tenskern.learn._out_of_core import (
     TiledCholesky,
+    claimed,
     ensure_disk,
     strip_products,
     tile_side,
@@ -137,10 +138,13 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
         return True
 
     def _matrix(self, X: Any, *, reset: bool) -> Any:
-        """`X` checked, but not read if it is in chunks on disk."""
+        """`X` checked, but not read if it is on disk."""
         if hasattr(X, "store") and not hasattr(X, "__getitem__"):
             raise TypeError("X is yet to be computed; pass what its .store(path) returns")
-        if not hasattr(X, "chunks"):
+        if isinstance(X, np.memmap) or hasattr(X, "chunks"):
+            if reset:
+                self.__dict__.pop("feature_names_in_", None)
+        else:
             X = self._validate(X, reset=reset)
         if getattr(X, "ndim", 0) != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
             found = f"{X.dtype} of shape {X.shape}" if hasattr(X, "shape") else type(X).__name__
@@ -183,15 +187,17 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
     @contextmanager
     def _folder(self, data: "_Centred", options: Any) -> Iterator[Path]:
         """Named after the data and the options, so that only the same problem resumes from it."""
-        if self.scratch is None:
-            with tempfile.TemporaryDirectory(prefix="tenskern-ridge-") as name:
+        with ExitStack() as stack:
+            if self.scratch is not None:
+                data.digest.update(repr((self.kernel, data.X.shape, data.dtype, options)).encode())
+                folder = Path(self.scratch, f"tenskern-ridge-{data.digest.hexdigest()[:32]}")
+                if stack.enter_context(claimed(folder)):  # parallel fits may differ in y alone
+                    folder.mkdir(exist_ok=True)
+                    yield folder
+                    shutil.rmtree(folder)
+                    return
+            with tempfile.TemporaryDirectory(prefix="tenskern-ridge-", dir=self.scratch) as name:
                 yield Path(name)
-            return
-        data.digest.update(repr((self.kernel, data.X.shape, data.dtype, options)).encode())
-        folder = Path(self.scratch, f"tenskern-ridge-{data.digest.hexdigest()[:32]}")
-        folder.mkdir(exist_ok=True)
-        yield folder
-        shutil.rmtree(folder)
 
 
 class _Centred:

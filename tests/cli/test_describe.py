@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from tenskern import config_context, descriptors
 from tenskern.cli import main
-from tenskern.distributed import open_stored
+from tenskern.distributed import StoredMatrix
 from tenskern.skeleton import FLORENCE3D, NTU_RGBD, Layout, preprocess
 from tests.support import skeleton_files as files
 from tests.support.jobs import killed_while_writing, ragged, stamps
@@ -19,7 +19,7 @@ def describe(out, *arguments):
 
 
 def read_back(out):
-    stored = open_stored(out)
+    stored = StoredMatrix(out)
     return stored.read(), stored.names, stored.settings
 
 
@@ -149,7 +149,7 @@ def test_a_killed_command_resumes(tmp_path, capsys):
         np.save(tmp_path / f"{i}.npy", x)
     code = f"""
 import tenskern.cli
-tenskern.set_config(working_memory=800_000)
+tenskern.set_config(working_memory=800_000, compiled=False)
 tenskern.cli.main(["describe", {str(tmp_path)!r}, "-o", {str(out)!r}])
 """
     killed_while_writing(code, files=3)
@@ -172,7 +172,7 @@ def test_chunks_do_not_repeat_a_warning(tmp_path, capsys):
     np.savez(tmp_path / "a.npz", *(100 * x for x in ragged(3)))
     with config_context(working_memory=100_000):
         assert describe(tmp_path / "out.zarr", tmp_path) == 0
-    assert open_stored(tmp_path / "out.zarr").chunks[0] == 1
+    assert StoredMatrix(tmp_path / "out.zarr").chunks[0] == 1
     assert capsys.readouterr().err.count("far outside") == 1
 
 

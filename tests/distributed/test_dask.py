@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context, descriptors, kernels
-from tenskern.distributed import lazy_descriptors, lazy_gram, lazy_nystroem_features, open_stored
+from tenskern.distributed import StoredMatrix, lazy_descriptors, lazy_gram, lazy_nystroem_features
 from tests.support import backends, emulated_cupy
 from tests.support.jobs import SMALL, fatal_sck, ragged, stamps, witness
 
@@ -19,6 +19,13 @@ zarr = pytest.importorskip("zarr")
 
 sck = partial(descriptors.sck, **SMALL)
 PATIENCE = "1800s"
+
+
+@pytest.fixture(autouse=True)
+def portable():
+    """Tasks carry this setting, which spares every worker the loading of Numba."""
+    with config_context(compiled=False):
+        yield
 
 
 def test_arrays_are_lazy_and_equal_the_operators(rng):
@@ -54,7 +61,7 @@ def test_zarr_reads_a_finished_matrix_and_no_other(tmp_path, rng):
         assert_array_equal(other, stored.read())
     assert_array_equal(stored[[6, 1]].to_dask(), stored.read()[[6, 1]])
     with pytest.raises(ValueError, match="not written by tenskern"):
-        open_stored(tmp_path / "x.zarr")
+        StoredMatrix(tmp_path / "x.zarr")
 
     x[5] = np.nan
     with pytest.raises(ValueError, match="row 5"):
@@ -138,7 +145,7 @@ def test_a_worker_s_error_leaves_the_matrix_unfinished(client, tmp_path):
     with pytest.raises(ValueError, match=r"sequences\[4\]"):
         lazy_descriptors(sequences, sck, chunk_size=2).store(tmp_path / "a.zarr", client=client)
     with pytest.raises(ValueError, match="unfinished"):
-        open_stored(tmp_path / "a.zarr")
+        StoredMatrix(tmp_path / "a.zarr")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")

@@ -1,5 +1,6 @@
 """Resuming, refusing, and reading what was stored."""
 
+import errno
 import os
 import pickle
 import shutil
@@ -14,9 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tenskern import config_context, descriptors
+from tenskern import config_context, descriptors, learn
 from tenskern.backend._extras import MissingExtraError
-from tenskern.distributed import lazy_descriptors, lazy_gram, open_stored
+from tenskern.distributed import LazyMatrix, StoredMatrix, _stored, lazy_descriptors, lazy_gram
 from tenskern.distributed._fingerprint import fingerprint
 from tests.support.jobs import SMALL, killed_while_writing, ragged, stamps
 
@@ -49,12 +50,12 @@ def test_a_killed_job_resumes(path):
     code = "lazy_gram(np.arange(77.0).reshape(7, 11), kernel=lambda a, b: a @ b.T, chunk_size={})"
     imports = "import numpy as np\nfrom tenskern.distributed import lazy_gram\n"
     killed_while_writing(f"{imports}{code.format(2)}.store({str(path)!r})", files=5)
-    (draft,) = path.parent.iterdir()
+    (draft,) = path.parent.glob("*.partial")
     before = stamps(draft)
     assert (len(before), len(list(draft.rglob("*.part")))) == (4, 1)
     for place in (path, draft, *draft.glob("*/")):
         with pytest.raises(ValueError, match="is unfinished"):
-            open_stored(place)
+            StoredMatrix(place)
 
     gram = eval(code.format(5)).store(path)
     assert_array_equal(gram.read(), VALUES @ VALUES.T)
@@ -113,12 +114,7 @@ def test_functions_count_by_their_code_and_what_they_hold(path):
     with pytest.raises(FileExistsError, match="another function"):
         lazy_descriptors(ragged(3), scaled(3)).store(path)
 
-    def built(code, **names):
-        return fingerprint(eval(code, names))
-
-    assert built("lambda x: x * k", k=2) == built("lambda x: x * k", k=2)
-    assert built("lambda x: x * k", k=2) != built("lambda x: x * k", k=3)
-    assert built("lambda x: x * 2") != built("lambda x: x + 2")
+    assert fingerprint(lambda x: x * 2) != fingerprint(lambda x: x + 2)
     lock = threading.Lock()
     assert fingerprint([lock, 1]) != fingerprint([lock, 2])
     assert fingerprint({"a", "b", 8, 0}) == fingerprint({0, 8, "b", "a"})
@@ -134,18 +130,146 @@ def test_weights_count_in_a_fingerprint(pt):
     assert before != fingerprint(layer)
 
 
-def test_a_function_that_has_changed_unseen_is_refused(path, monkeypatch):
-    function = eval("lambda x: x * state['factor']", {"state": (state := {"factor": 1})})
-    interrupt(lazy_descriptors(VALUES, function, chunk_size=2), path, monkeypatch)
-    state["factor"] = 2
+SCRIPT = """
+import functools, random, types
+from tenskern.descriptors import sck
+
+OPTIONS, settings, limit = {"gamma": 0.11}, types.SimpleNamespace(factor=0.12), 0.13
+start = random.random()  # named below only as an attribute
+helpers = types.ModuleType("helpers")
+exec("def shift(x): return x + 0.14", vars(helpers))
+
+class Scaler:
+    offset = 0.15
+    def __call__(self, x):
+        return self.twice(x) + self.offset
+    @staticmethod
+    def twice(x):
+        return x * 0.16
+
+@functools.cache
+def cached():
+    return 0.17
+
+@functools.wraps(sck)
+def describe(x):
+    rows = sck(x[slice(0, 1).start :], **OPTIONS) * settings.factor * cached()
+    return [helpers.shift(Scaler()(row)) * limit * 0.18 for row in rows]
+"""
+
+
+@pytest.mark.parametrize("number", [f"0.1{i}" for i in range(1, 9)])
+def test_any_edit_of_what_a_function_uses_counts(number):
+    def run(script):
+        exec(script, names := {"__name__": "__main__"})
+        return fingerprint(names["describe"])
+
+    assert run(SCRIPT) == run(SCRIPT) != run(SCRIPT.replace(number, f"{number}01"))
+
+
+def test_a_function_compiled_by_numba_counts_by_its_code():
+    numba = pytest.importorskip("numba")
+    first, same, other = (fingerprint(numba.njit(eval(f"lambda x: x * {k}"))) for k in (2, 2, 3))
+    assert first == same != other
+
+
+def test_a_transformer_resumes_wherever_it_runs(path):
+    lazy_descriptors(ragged(2), learn.SCK(**SMALL)).store(path)
+    same = learn.SCK(progress=True, backend="numpy", device="cpu", **SMALL).fit(ragged(1))
+    lazy_descriptors(ragged(2), same).store(path)
+    with pytest.raises(FileExistsError, match="gamma=0.36, not 0.361"):
+        lazy_descriptors(ragged(2), same.set_params(gamma=0.361)).store(path)
+
+
+@pytest.mark.parametrize("values", ["1 3", "1 2 3"])
+def test_a_function_that_has_changed_unseen_is_refused(path, monkeypatch, values):
+    def function(x):
+        return x[:, :1] * np.array(os.environ["FACTORS"].split(), float)
+
+    monkeypatch.setenv("FACTORS", "1 2")
+    interrupt(lazy_descriptors(VALUES + 1, function, chunk_size=2), path, monkeypatch)
+    monkeypatch.setenv("FACTORS", values)
     with pytest.raises(FileExistsError, match="gave other values"):
-        lazy_descriptors(VALUES, function).store(path)
+        lazy_descriptors(VALUES + 1, function).store(path)
+
+
+def test_an_item_that_cannot_be_read_fails_before_any_work(path):
+    class Clips:
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            return [float("12x"[index])]
+
+    with pytest.raises(ValueError, match="could not convert"):
+        lazy_descriptors(Clips(), np.array, chunk_size=1).store(path)
+    assert not list(path.parent.iterdir())
+
+
+def meanwhile(monkeypatch, event):
+    """`event` happens once, as the second chunk is written."""
+    syncs = iter([None, None, event])
+    monkeypatch.setattr(os, "fsync", lambda file: (next(syncs, None) or int)())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file locks")
+@pytest.mark.parametrize("factor", [1, 2])
+def test_a_second_job_is_refused_and_harms_nothing(path, monkeypatch, factor):
+    def second_job():
+        with pytest.raises(FileExistsError, match="another job is writing"):
+            lazy_gram(factor * VALUES).store(path, overwrite=True)
+
+    meanwhile(monkeypatch, second_job)
+    assert_array_equal(lazy_gram(VALUES, chunk_size=3).store(path).read(), VALUES @ VALUES.T)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_what_appears_at_the_path_during_a_job_is_kept(path, monkeypatch):
+    meanwhile(monkeypatch, lambda: (path / "results").mkdir(parents=True))
+    with pytest.raises(FileExistsError, match="is no stored matrix"):
+        lazy_gram(VALUES, chunk_size=3).store(path, overwrite=True)
+    assert (path / "results").is_dir()
+    path.rename(path.with_name("moved"))
+    before = stamps(path.parent)
+    assert_array_equal(lazy_gram(VALUES).store(path).read(), VALUES @ VALUES.T)
+    assert stamps(path) == before
+
+
+def test_a_disk_that_fills_up_leaves_a_draft_to_resume(path, monkeypatch):
+    def full():
+        raise OSError(errno.ENOSPC, "No space left")
+
+    meanwhile(monkeypatch, full)
+    with pytest.raises(OSError, match="No space left for .*out.zarr; make room"):
+        lazy_gram(VALUES, chunk_size=3).store(path)
+    before = stamps(path.parent)
+    assert (len(before), path.exists()) == (1, False)
+    assert_array_equal(lazy_gram(VALUES).store(path).read(), VALUES @ VALUES.T)
+    assert before.items() < stamps(path).items()
+
+
+def test_a_matrix_that_is_replaced_while_it_is_read(path, monkeypatch):
+    old, read = lazy_gram(VALUES, chunk_size=4).store(path), _stored._read_chunk
+
+    def replacing(*arguments):
+        block = read(*arguments)
+        lazy_gram(2 * VALUES, chunk_size=4).store(path, overwrite=True)
+        return block
+
+    monkeypatch.setattr(_stored, "_read_chunk", replacing)
+    with pytest.raises(FileNotFoundError, match="moved or replaced"):
+        old.read()
+
+
+def test_only_the_lazy_functions_make_a_lazy_matrix():
+    with pytest.raises(TypeError, match="lazy_descriptors"):
+        LazyMatrix()
 
 
 def test_the_old_matrix_lasts_until_the_new_one_is_finished(path, monkeypatch):
     old = lazy_gram(VALUES).store(path)
     interrupt(lazy_gram(2 * VALUES, chunk_size=2), path, monkeypatch, overwrite=True)
-    assert_array_equal(open_stored(path).read(), VALUES @ VALUES.T)
+    assert_array_equal(StoredMatrix(path).read(), VALUES @ VALUES.T)
     new = lazy_gram(3 * VALUES).store(path, overwrite=True)
     assert_array_equal(new.read(), 9 * VALUES @ VALUES.T)
     assert list(path.parent.iterdir()) == [path]
@@ -176,7 +300,8 @@ def test_an_interruption_in_the_last_steps(path, monkeypatch, step):
 
 
 @pytest.mark.parametrize(
-    "name", ["out.zarr", "out.zarr/a", "out.zarr/zarr.json", "out.zarr.partial/a"]
+    "name",
+    ["out.zarr", "out.zarr/a", "out.zarr/zarr.json", "out.zarr.partial/a", "out.zarr.partial/.a"],
 )
 def test_nothing_else_is_ever_replaced(path, name):
     (file := path.parent / name).parent.mkdir(exist_ok=True)
@@ -195,9 +320,9 @@ def test_bad_places(path, monkeypatch):
     with pytest.raises(TypeError, match="client must be"):
         matrix.store(path, client="threads")
     with pytest.raises(FileNotFoundError, match="does not exist"):
-        open_stored(path)
+        StoredMatrix(path)
     with pytest.raises(ValueError, match="no stored matrix"):
-        open_stored(path.parent)
+        StoredMatrix(path.parent)
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: type("Usage", (), {"free": 99}))
     with pytest.raises(OSError, match="of disk"):
         matrix.store(path)
@@ -212,7 +337,7 @@ def test_a_lost_chunk_is_noticed_and_made_again(path, damage):
     with pytest.raises(OSError, match="c.2.1"):
         opened.read()
     with pytest.raises(ValueError, match="c.2.1 is absent or cut short"):
-        open_stored(path)
+        StoredMatrix(path)
     assert_array_equal(matrix.store(path).read(), VALUES @ VALUES.T)
 
 
@@ -228,6 +353,7 @@ def test_a_lost_chunk_is_noticed_and_made_again(path, damage):
         ('"little"', '"big"', "encoded anew"),
         ('"data_type": "float64"', '"data_type": "int64"', "impossible"),
         ('"shape"', '"form"', "damaged"),
+        ('"sample": [', '"sample": ["a",', "damaged"),
         ("{", "", "damaged"),
     ],
 )
@@ -236,7 +362,7 @@ def test_other_metadata_is_refused(path, old, new, message):
     text = (path / "zarr.json").read_text()
     (path / "zarr.json").write_text(text.replace(old, new, 1))
     with pytest.raises(ValueError, match=message):
-        open_stored(path)
+        StoredMatrix(path)
 
 
 @pytest.fixture(scope="module")

@@ -1,20 +1,23 @@
 """Stored descriptors and Gram matrices of every release open, and mean what they meant."""
 
+import shutil
+
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import descriptors
-from tenskern.distributed import open_stored
+from tenskern.distributed import StoredMatrix, lazy_gram
 from tenskern.distributed._folder import FORMAT_VERSION
 from tenskern.skeleton import Layout, preprocess
 from tests.formats.write_matrices import FOLDER, sequences
+from tests.support.jobs import stamps
 
 VERSIONS = [FOLDER / f"v{n + 1}" for n in range(FORMAT_VERSION)]
 
 
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 def test_released_files_open_and_their_settings_reproduce_them(folder):
-    rows, gram = open_stored(folder / "sck.zarr"), open_stored(folder / "gram.zarr")
+    rows, gram = StoredMatrix(folder / "sck.zarr"), StoredMatrix(folder / "gram.zarr")
     assert rows.names == gram.names == ["clips.npz:a", "clips.npz:b", "clips.npz:c"]
     assert (rows.shape, rows.chunks, rows.dtype) == ((3, 728), (2, 728), "float32")
     assert (gram.shape, gram.chunks, gram.dtype) == ((3, 3), (2, 2), "float64")
@@ -27,7 +30,14 @@ def test_released_files_open_and_their_settings_reproduce_them(folder):
     assert_allclose(gram.read(), again @ again.T, rtol=1e-4)
 
 
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_a_released_job_is_still_the_same_job(folder, tmp_path):
+    before = stamps(path := shutil.copytree(folder / "gram.zarr", tmp_path / "gram.zarr"))
+    lazy_gram(StoredMatrix(folder / "sck.zarr"), dtype="float64").store(path)
+    assert stamps(path) == before
+
+
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("v*/*.zarr")), ids=lambda file: file.name)
 def test_zarr_reads_the_same(file):
     zarr = pytest.importorskip("zarr")
-    assert_array_equal(zarr.open_array(file, mode="r")[:], open_stored(file).read())
+    assert_array_equal(zarr.open_array(file, mode="r")[:], StoredMatrix(file).read())

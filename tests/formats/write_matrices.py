@@ -11,7 +11,7 @@ import numpy as np
 
 from tenskern import config_context
 from tenskern.cli import main as command
-from tenskern.distributed import lazy_gram, open_stored
+from tenskern.distributed import StoredMatrix, lazy_gram
 from tenskern.distributed._folder import FORMAT_VERSION
 
 FOLDER = Path(__file__).resolve().with_name("matrices")
@@ -30,7 +30,7 @@ def main():
         options = ["--set", "n_pivots=2", "--set", "gamma=0.5", "--dtype", "float32"]
         with config_context(working_memory=64_000):  # two rows in a chunk
             command(["describe", "clips.npz", "-o", str(folder / "sck.zarr"), *options])
-    rows = open_stored(folder / "sck.zarr")
+    rows = StoredMatrix(folder / "sck.zarr")
     lazy_gram(rows, dtype="float64", chunk_size=2).store(folder / "gram.zarr")
 
 

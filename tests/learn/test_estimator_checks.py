@@ -8,7 +8,11 @@ import numpy as np
 import pytest
 from sklearn.base import is_clusterer
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils.estimator_checks import check_clustering, check_estimator
+from sklearn.utils.estimator_checks import (
+    check_clustering,
+    check_estimator,
+    check_estimators_dtypes,
+)
 
 from tenskern import learn
 from tenskern.learn._items import ItemsEstimator
@@ -78,6 +82,7 @@ CHECKED = [
     learn.Nystroem(gaussian, 5, pivots="soft-kmeans"),
     learn.MultilinearPCA(1),
     learn.OutOfCoreRidgeClassifier(),
+    learn.OutOfCoreRidgeClassifier(kernel="precomputed"),
     TangentsOfRows(),
     MeansOfRows(),
     NeighborsOfRows(),
@@ -101,6 +106,8 @@ def test_passes_the_checks(estimator):
         excused["check_sample_weight_equivalence_on_dense_data"] = "the starts are random"
     if label(estimator) == "KernelKMeans-precomputed":  # run below, on a Gram matrix
         excused["check_clustering"] = "it ignores the pairwise tag, and passes plain rows"
+    if label(estimator) == "OutOfCoreRidgeClassifier-precomputed":  # run below, with more ridge
+        excused["check_estimators_dtypes"] = "its rounded Gram matrix is rightly refused"
     results = check_estimator(estimator, expected_failed_checks=excused, on_skip=None, on_fail=None)
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert sum(r["status"] == "passed" for r in results) >= 40
@@ -112,6 +119,13 @@ def test_precomputed_clusters_pass_the_clustering_check():
             return super().fit(gaussian(X, X))
 
     check_clustering("KernelKMeans", OnTheirGram(kernel="precomputed"))
+
+
+def test_precomputed_ridge_passes_the_dtype_check_once_its_matrix_is_definite():
+    model = learn.OutOfCoreRidgeClassifier(kernel="precomputed")
+    with pytest.raises(ValueError, match="indefinite"):
+        check_estimators_dtypes("ridge", model)
+    check_estimators_dtypes("ridge", model.set_params(ridge=10))
 
 
 def test_every_estimator_is_checked():

@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_predict
-from sklearn.utils.estimator_checks import check_estimator
 
 from tenskern import config_context
 from tenskern.datasets import load_msr_action3d
@@ -99,12 +98,37 @@ def test_an_interrupted_fit_resumes_and_another_problem_does_not(tmp_path, monke
     assert not list(scratch.iterdir())
 
 
-def test_scikit_learn_s_checks_of_a_precomputed_kernel():
-    model = OutOfCoreRidgeClassifier(kernel="precomputed")
-    results = check_estimator(model, on_skip=None, on_fail=None)
-    failed = {r["check_name"]: str(r["exception"]) for r in results if r["status"] == "failed"}
-    assert "indefinite" in failed.pop("check_estimators_dtypes")  # it rounds to integers
-    assert not failed
+@pytest.mark.skipif(os.name != "posix", reason="needs file locks")
+def test_fits_that_overlap_may_share_their_scratch(tmp_path, monkeypatch):
+    (x, y), models = problem(30, 40), []
+    labels = [y[::-1], y]
+
+    def fit(file=None):  # the second starts as the first writes a tile
+        if labels:
+            models.append(OutOfCoreRidgeClassifier(scratch=tmp_path).fit(x, labels.pop()))
+
+    monkeypatch.setattr(os, "fsync", fit)
+    with config_context(working_memory=TILES_OF_12):
+        fit()
+    for model, truth in zip(models, (y[::-1], y), strict=True):
+        assert_allclose(model.coef_, oracle(x, truth, 0.01).coef_, atol=1e-9)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
+def test_a_memory_map_is_not_loaded(tmp_path, dtype):
+    (x, y), limit = problem(2400, 200), 2**20
+    np.save(tmp_path / "x.npy", x := (20 * abs(x)).astype(dtype))
+    tracemalloc.start()
+    try:
+        with config_context(working_memory=limit):
+            X = np.load(tmp_path / "x.npy", mmap_mode="r")
+            scores = OutOfCoreRidgeClassifier().fit(X, y).decision_function(X)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.25 * limit < 4 * x.size
+    assert_allclose(scores, oracle(x, y, 0.01).decision_function(x.astype(float)), atol=1e-3)
 
 
 def test_a_constant_matrix_gives_the_commonest_class():
