@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tenskern.cli._evaluate import BENCHMARKS, classifier_accuracies
+from tenskern.cli._evaluate import BENCHMARKS, accuracies_of, classifier_guesses
 from tenskern.cli._svm import descriptor_gram, svm_accuracy
 from tenskern.datasets import protocol_splits
 
@@ -116,7 +116,8 @@ class Experiment:
         yield f"| `ActionClassifier` | | {100 * whole:.2f} | | |"
 
     def classified(self, train, test):
-        return self.kept(train.tolist(), lambda: classifier_accuracies(self.data, [(train, test)]))
+        given = self.data, [(train, test)]
+        return self.kept(train.tolist(), lambda: accuracies_of(*given, classifier_guesses(*given)))
 
 
 def main():

@@ -14,7 +14,7 @@ from tenskern.cli._benchmarks import (
     warn_if_partial,
 )
 from tenskern.cli._figures import Figures, add_figures_option
-from tenskern.cli._svm import DESCRIPTORS, descriptor_gram, svm_accuracy
+from tenskern.cli._svm import DESCRIPTORS, descriptor_gram, descriptor_name, svm_guesses
 from tenskern.cli._timing import describe_backend, timed
 from tenskern.datasets import ActionDataset, protocol_splits
 
@@ -45,14 +45,13 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     )
     add_figures_option(
         parser,
-        "a sequence of each action, with the SVM's Gram matrix and its embedding or "
-        "ActionClassifier's confusion matrix",
+        "the confusion matrix, a sequence of each action, and the SVM's Gram matrix and embedding",
     )
     parser.add_argument("--no-progress", action="store_true", help="hide the progress bars")
 
 
 def _descriptor_names(text: str) -> list[str]:
-    names = [x.strip().replace("_", "-").replace("-plus", "+") for x in text.lower().split(",")]
+    names = [descriptor_name(word) for word in text.split(",")]
     if not set(names) <= set(DESCRIPTORS):
         raise argparse.ArgumentTypeError(
             f"takes {', '.join(DESCRIPTORS)}, or several with commas; got {text!r}"
@@ -74,8 +73,7 @@ def _run(options: argparse.Namespace) -> None:
     warn_if_partial(options.dataset, data, protocol)
 
     if options.classifier == "action":
-        guesses, seconds = timed(_classifier_guesses, data, splits, options.device, progress)
-        accuracies = _accuracies(data, splits, guesses)
+        guesses, seconds = timed(classifier_guesses, data, splits, options.device, progress)
         method, times = "ActionClassifier", f"{seconds:.1f} s fitting and predicting"
     else:
         names = list(dict.fromkeys(options.descriptor or ["sck"]))
@@ -83,10 +81,11 @@ def _run(options: argparse.Namespace) -> None:
         grams, describing = timed(
             lambda: [descriptor_gram(data, name, options.device, **settings) for name in names]
         )
-        accuracies, seconds = timed(lambda: [svm_accuracy(grams, data.labels, *x) for x in splits])
+        guesses, seconds = timed(lambda: [svm_guesses(grams, data.labels, *x) for x in splits])
         method = f"{' with '.join(map(str.upper, names))} and a linear SVM"
         times = f"{describing:.1f} s describing, {seconds:.1f} s SVM"
 
+    accuracies = accuracies_of(data, splits, guesses)
     print(f"{benchmark.title}, {method}, {describe_backend(options.device)}")
     print(f"protocol: {protocol}")
     for number, ((train, test), accuracy) in enumerate(zip(splits, accuracies, strict=True), 1):
@@ -97,30 +96,23 @@ def _run(options: argparse.Namespace) -> None:
     print(f"accuracy: {np.mean(accuracies):.2%} ({right if len(splits) == 1 else spread})")
 
     title = f"{benchmark.title}, {method}"
-    if options.classifier == "action":
-        truth = np.concatenate([data.labels[test] for _, test in splits])
-        figures.confusion(options.dataset, title, truth, np.concatenate(guesses), data.classes)
-    else:
+    truth = np.concatenate([data.labels[test] for _, test in splits])
+    figures.confusion(options.dataset, title, truth, np.concatenate(guesses), data.classes)
+    if options.classifier == "svm":
         figures.kernel(options.dataset, title, grams, data.labels, data.classes)
     figures.skeletons(options.dataset, data)
     figures.report()
 
 
-def classifier_accuracies(
-    data: ActionDataset, splits: list[Any], device: str | None = None, progress: bool = False
-) -> list[float]:
-    """`ActionClassifier`'s accuracy on each split, fitted afresh on its training subjects."""
-    return _accuracies(data, splits, _classifier_guesses(data, splits, device, progress))
-
-
-def _accuracies(data: ActionDataset, splits: list[Any], guesses: list[Any]) -> list[float]:
+def accuracies_of(data: ActionDataset, splits: list[Any], guesses: list[Any]) -> list[float]:
     pairs = zip(splits, guesses, strict=True)
     return [float(np.mean(guess == data.labels[test])) for (_, test), guess in pairs]
 
 
-def _classifier_guesses(
-    data: ActionDataset, splits: list[Any], device: str | None, progress: bool
+def classifier_guesses(
+    data: ActionDataset, splits: list[Any], device: str | None = None, progress: bool = False
 ) -> list[Any]:
+    """`ActionClassifier`'s predictions for each split, fitted afresh on its training subjects."""
     from tenskern.learn import ActionClassifier
 
     model = ActionClassifier(data.layout, progress=progress and len(splits) == 1, device=device)

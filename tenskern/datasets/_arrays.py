@@ -76,14 +76,6 @@ def unflattened(name: object, rows: Any, layout: Layout | None) -> Any:
     return rows.reshape(len(rows), joints, -1)
 
 
-def holds_descriptors(file: Path) -> bool:
-    """Whether ``tenskern describe`` wrote it, perhaps beside the files that it described."""
-    if not zipfile.is_zipfile(file):
-        return False
-    with naming_damage(file), zipfile.ZipFile(file) as archive:
-        return {"descriptors.npy", "format_version.npy"} <= set(archive.namelist())
-
-
 def _load(file: Path, key: str | None) -> tuple[dict[str, Any], Any]:
     """The arrays that may hold sequences, and an archive's `lengths`."""
     with file.open("rb") as stream:

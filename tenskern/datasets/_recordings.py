@@ -12,7 +12,7 @@ import numpy as np
 
 from tenskern.backend._options import number
 from tenskern.datasets._actions import ActionDataset
-from tenskern.datasets._arrays import checked_axes, holds_descriptors, read_arrays
+from tenskern.datasets._arrays import checked_axes, read_arrays
 from tenskern.datasets._bodies import NobodyError, with_bodies
 from tenskern.datasets._csv import read_csv
 from tenskern.datasets._florence import FLORENCE_FILE, load_florence3d
@@ -168,10 +168,8 @@ def takes_of(file: Path) -> list[Path]:
 
 def _is_readable(file: Path) -> bool:
     name = file.name.lower()
-    if name.endswith(".npz"):
-        return not holds_descriptors(file)
     return bool(
-        name.endswith((".skeleton", ".npy", *_TABLES))
+        name.endswith((".skeleton", ".npy", ".npz", *_TABLES))
         or name in (LABEL_FILE.lower(), FLORENCE_FILE.lower())
         or is_clip(file)
         or MSR_FILE.fullmatch(name)

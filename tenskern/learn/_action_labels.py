@@ -20,7 +20,7 @@ def encoded(name: str, values: Any, count: int) -> tuple[Any, Any]:
         raise TypeError(f"{name} must be a list with one value for each sequence, got {values!r}")
     if len(values) != count or getattr(values, "ndim", 1) != 1:
         found = f"shape {values.shape}" if hasattr(values, "shape") else f"{len(values)} values"
-        raise ValueError(f"{name} has {found}, but X has {count} sequences; give one for each")
+        raise ValueError(f"{name} has {found}, but there are {count} sequences; give one for each")
     items = [_by_value(item) for item in values]
     try:
         distinct = list(dict.fromkeys(items))

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold, cross_val_score
 
-from tenskern.cli._evaluate import BENCHMARKS, classifier_accuracies
+from tenskern.cli._evaluate import BENCHMARKS, accuracies_of, classifier_guesses
 from tenskern.datasets import make_actions, protocol_splits
 from tenskern.learn import ActionClassifier
 from tenskern.learn._action_ridge import _held_out
@@ -229,7 +229,7 @@ def test_works_inside_scikit_learn(train):
         ({"X": [np.ones((3, 6, 3)), np.ones((3, 6, 2))]}, r"sequences\[1\] has 2 coordinates"),
         ({"X": [np.ones((3, 6, 3)), np.zeros((3, 6, 3))]}, r"sequences\[1\] has no frame"),
         ({"y": ["a", "a"]}, "one class 'a'; a classifier needs two or more"),
-        ({"y": [1]}, "y has 1 values, but X has 2"),
+        ({"y": [1]}, "y has 1 values, but there are 2"),
         ({"y": np.eye(2)}, r"y has shape \(2, 2\)"),
         ({"y": [1, np.nan]}, r"y\[1\] is nan"),
         ({"y": [[1], [2]]}, "hashable"),
@@ -251,4 +251,5 @@ def test_names_what_is_wrong(change, message):
 )
 def test_accuracy_on_the_benchmarks(real_data, name, least):
     data = BENCHMARKS[name].load(real_data(name.replace("-", "_")), progress=False)
-    assert np.mean(classifier_accuracies(data, protocol_splits(data))) >= least
+    splits = protocol_splits(data)
+    assert np.mean(accuracies_of(data, splits, classifier_guesses(data, splits))) >= least
