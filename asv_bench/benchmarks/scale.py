@@ -38,7 +38,7 @@ class OnDisk:
 
 
 def sequences(count):
-    return [x.astype("float32") for x in ntu_sized(scaled(count))]
+    return [x.astype("float32") for x in ntu_sized(count)]
 
 
 class StreamedSck(OnDisk, Operator):
@@ -51,7 +51,7 @@ class StreamedSck(OnDisk, Operator):
     param_names = [*Operator.param_names, "sequences"]
 
     def prepare(self, count):
-        items = sequences(count)
+        items = sequences(scaled(count))
         return lambda: self.streamed(lambda: lazy_descriptors(items, sck, device=self.device))
 
     def teardown(self, *parameters):
@@ -64,10 +64,11 @@ class Growth(OnDisk):
 
     def track_time_for_ten_times_the_sequences(self):
         activate("numpy-cpu")
-        items = sequences(400)
+        count = scaled(40, least=1)
+        items = sequences(10 * count)
         _, few, many = (
             seconds(lambda n=n: self.streamed(lambda: lazy_descriptors(items[:n], sck)))
-            for n in (len(items) // 10, len(items) // 10, len(items))
+            for n in (count, count, 10 * count)
         )
         return many / few
 
