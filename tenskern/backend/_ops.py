@@ -1,13 +1,15 @@
 """`ops`: the primitives of whichever backend TensorLy has active."""
 
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, lru_cache, wraps
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import tensorly as tl
+
+from tenskern.backend._extras import needs_extra
 
 if TYPE_CHECKING:
     from tenskern.backend._numpy import Primitives
@@ -17,6 +19,7 @@ Device: TypeAlias = Any
 
 # TensorLy's name for each backend, and the library behind it.
 BACKENDS = {"numpy": "numpy", "pytorch": "torch", "cupy": "cupy"}
+_EXTRAS = {"pytorch": ("torch", ""), "cupy": ("cupy-cuda12", "; under CUDA 13, write 13 for 12")}
 
 
 @cache
@@ -27,7 +30,9 @@ def primitives(backend: str) -> "Primitives":
             f"tenskern does not run on TensorLy's {backend!r} backend; "
             f"call tl.set_backend with one of {', '.join(map(repr, BACKENDS))}"
         )
-    return import_module(f"tenskern.backend._{BACKENDS[backend]}").Primitives()
+    extra, note = _EXTRAS.get(backend, (None, ""))
+    with needs_extra(extra, f"the {backend} backend", note=note) if extra else nullcontext():
+        return import_module(f"tenskern.backend._{BACKENDS[backend]}").Primitives()
 
 
 class _Active:
@@ -45,6 +50,8 @@ def using_backend(backend: str) -> Iterator[None]:
     if previous == backend:
         yield
         return
+    if backend in BACKENDS:
+        primitives(backend)  # TensorLy's error for a missing library has no install command
     tl.set_backend(backend, local_threadsafe=True)
     try:
         yield

@@ -6,11 +6,8 @@ import warnings
 from collections.abc import Sequence
 
 import tenskern
-from tenskern.backend._extras import MissingExtraError
-from tenskern.backend._ops import BACKENDS, ops, primitives, using_backend
+from tenskern.backend._ops import BACKENDS, ops, using_backend
 from tenskern.cli import _demo, _describe, _evaluate, _predict, _train
-
-_EXTRAS = {"pytorch": '".[torch]"', "cupy": '".[cupy-cuda12]" (or cupy-cuda13, to match CUDA)'}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,19 +24,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     backend = "pytorch" if options.backend == "torch" else options.backend
     try:
-        try:
-            primitives(backend)
-        except ImportError as error:
-            raise ValueError(
-                f"the {backend} backend is not installed ({error}); in tenskern's folder, run "
-                f"pip install {_EXTRAS[backend]}"
-            ) from None
         with using_backend(backend), warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _show_warning
             ops.find_device(options.device)
             options.run(options)
-    except (MissingExtraError, OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         print(f"tenskern: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
