@@ -38,5 +38,5 @@ plot.mode_factors(sequence - sequence.mean(axis=0), 2, names=["frame", "joint", 
 # The SCK descriptor makes a vector of each sequence, for any other learner.
 
 rows = SCK(train.layout, align="sequence").fit_transform(train.sequences)
-plot.kernel_embedding(rows @ rows.T, train.labels, classes=train.classes)
+plot.kernel_embedding(rows @ rows.T, train.labels, class_names=train.classes)
 plt.show()

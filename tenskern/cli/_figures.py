@@ -47,7 +47,7 @@ class Figures:
             raise OSError(f"cannot write in {folder}; give --figures another folder")
 
     def kernel(
-        self, stem: str, title: str, grams: Sequence[Any], labels: Any, classes: Any = None
+        self, stem: str, title: str, grams: Sequence[Any], labels: Any, names: Any = None
     ) -> None:
         """The kernel that the SVM makes of `grams`, by class and in two dimensions."""
         if self.folder is None:
@@ -61,7 +61,7 @@ class Figures:
         gram = (gram + gram.T) / 2
         for name, draw in (("gram", plot.gram_matrix), ("embedding", plot.kernel_embedding)):
             with self._figure(f"{stem}-{name}", (8, 6.5)) as figure:
-                draw(gram, labels[kept], classes=classes, ax=figure.subplots()).set_title(title)
+                draw(gram, labels[kept], class_names=names, ax=figure.subplots()).set_title(title)
 
     def confusion(
         self, stem: str, title: str, truth: Any, guesses: Any, classes: Mapping[int, str]

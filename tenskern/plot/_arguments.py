@@ -1,5 +1,6 @@
 """What the plots take in common: arrays of any backend, Axes, labels and names."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,10 +27,12 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
         return pyplot.subplots(figsize=size, layout="constrained")[1]
     if not isinstance(ax, Axes):
         raise TypeError(f"ax must be one Matplotlib Axes, or None for a new figure; got {ax!r}")
+    if ax.name == "3d":
+        raise TypeError("ax is 3-D, but the pictures are flat; leave projection='3d' out")
     return ax
 
 
-def by_class(labels: Any, classes: Any, count: int) -> list[tuple[str, Any]]:
+def by_class(labels: Any, class_names: Any, count: int) -> list[tuple[str, Any]]:
     """Each class's name and the indices of its items, in the labels' order if they have one."""
     if hasattr(labels := on_host(labels), "tolist"):
         labels = labels.tolist()
@@ -39,19 +42,25 @@ def by_class(labels: Any, classes: Any, count: int) -> list[tuple[str, Any]]:
     members: dict[Any, list[int]] = {}
     for i, label in enumerate(labels):
         label = label.tolist() if hasattr(label, "tolist") else label
-        members.setdefault(tuple(label) if isinstance(label, list) else label, []).append(i)
+        if isinstance(label, list):
+            label = label[0] if len(label) == 1 else tuple(label)
+        if isinstance(label, float) and math.isnan(label):
+            raise ValueError(f"labels[{i}] is NaN; give unlabelled items a label, such as -1")
+        members.setdefault(label, []).append(i)
     try:
         order = sorted(members)
     except TypeError:
         order = list(members)
-    if classes is None:
-        classes = {label: label for label in order}
-    elif not isinstance(classes, Mapping):
-        classes = dict(enumerate(classes))
+    if class_names is None:
+        class_names = {label: label for label in order}
+    elif not isinstance(class_names, Mapping):
+        class_names = dict(enumerate(class_names))
     for label in order:
-        if label not in classes:
-            raise ValueError(f"classes has no name for the label {label!r}; give each label one")
-    return [(str(classes[label]), np.array(members[label])) for label in order]
+        if label not in class_names:
+            raise ValueError(
+                f"class_names has no name for the label {label!r}; give each label one"
+            )
+    return [(str(class_names[label]), np.array(members[label])) for label in order]
 
 
 def evenly(indices: Any, most: int) -> Any:

@@ -18,7 +18,7 @@ _MARKERS = "os^Dv<>PX*"
 
 
 def gram_matrix(
-    gram: Any, labels: Any = None, *, classes: Any = None, ax: Axes | None = None
+    gram: Any, labels: Any = None, *, class_names: Any = None, ax: Axes | None = None
 ) -> Axes:
     """Draw ``gram[order][:, order]``, where the order puts each class's items together.
 
@@ -32,7 +32,7 @@ def gram_matrix(
         Symmetric: a kernel's or a distance's values between all pairs.
     labels : (n,), optional
         Without them the items keep their order.
-    classes
+    class_names
         The name of each label, as a dict or a list that the labels index.
     ax
         Where to draw; by default a new figure.
@@ -46,11 +46,11 @@ def gram_matrix(
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.metrics.pairwise import rbf_kernel
     >>> iris = load_iris()
-    >>> ax = gram_matrix(rbf_kernel(iris.data), iris.target, classes=iris.target_names)
+    >>> ax = gram_matrix(rbf_kernel(iris.data), iris.target, class_names=iris.target_names)
     """
     matrix = _admitted(gram)
     count = len(matrix)
-    groups = [] if labels is None else by_class(labels, classes, count)
+    groups = [] if labels is None else by_class(labels, class_names, count)
     order = np.concatenate([members for _, members in groups]) if groups else np.arange(count)
     order = evenly(order, _MOST_ROWS)
     shown = matrix[np.ix_(order, order)].astype(np.float64)
@@ -83,7 +83,7 @@ def gram_matrix(
 
 
 def kernel_embedding(
-    gram: Any, labels: Any = None, *, classes: Any = None, ax: Axes | None = None
+    gram: Any, labels: Any = None, *, class_names: Any = None, ax: Axes | None = None
 ) -> Axes:
     """Scatter the items by their first two kernel principal components.
 
@@ -97,7 +97,7 @@ def kernel_embedding(
         Symmetric. For distances D, pass ``-D**2 / 2``.
     labels : (n,), optional
         They choose the colours. Up to 30 classes get a legend.
-    classes, ax
+    class_names, ax
         As for `gram_matrix`.
 
     Returns
@@ -109,13 +109,13 @@ def kernel_embedding(
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.metrics.pairwise import rbf_kernel
     >>> iris = load_iris()
-    >>> ax = kernel_embedding(rbf_kernel(iris.data), iris.target, classes=iris.target_names)
+    >>> ax = kernel_embedding(rbf_kernel(iris.data), iris.target, class_names=iris.target_names)
     """
     matrix = _admitted(gram).astype(np.float64)
     count = len(matrix)
     if count < 2:
         raise ValueError("gram has shape (1, 1); an embedding needs two items or more")
-    groups = [("", np.arange(count))] if labels is None else by_class(labels, classes, count)
+    groups = [("", np.arange(count))] if labels is None else by_class(labels, class_names, count)
     scale = nonzero(np.abs(matrix).max())
     with using_backend("numpy"):
         matrix = centered(matrix / scale)
@@ -136,6 +136,8 @@ def kernel_embedding(
     ax.set_aspect("equal", adjustable="datalim")
     if labels is not None and len(groups) <= _MOST_NAMES:
         ax.legend(
+            ax.collections[-len(groups) :],
+            [name for name, _ in groups],  # Matplotlib would pass over those with a leading _
             loc="center left",
             bbox_to_anchor=(1, 0.5),
             ncols=math.ceil(len(groups) / 20),

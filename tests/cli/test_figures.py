@@ -45,7 +45,8 @@ def test_demo(tmp_path, capsys, drawn):
 
 @needs_matplotlib
 @pytest.mark.parametrize(
-    ("classifier", "names"), [("svm", ["embedding", "gram"]), ("action", ["confusion"])]
+    ("classifier", "names"),
+    [("svm", ["confusion", "embedding", "gram"]), ("action", ["confusion"])],
 )
 def test_evaluate(tmp_path, rng, capsys, drawn, classifier, names):
     write_utkinect(tmp_path, rng)
@@ -54,9 +55,8 @@ def test_evaluate(tmp_path, rng, capsys, drawn, classifier, names):
     assert pictures(tmp_path / "out") == [f"utkinect-{name}" for name in (*names, "skeletons")]
     last = capsys.readouterr().out.splitlines()[-1]
     right, total = map(int, re.match(r"accuracy: .*\((\d+) of (\d+)\)", last).groups())
-    if classifier == "action":
-        counts = drawn[0].axes[0].images[0].get_array()
-        assert (np.trace(counts), counts.sum()) == (right, total)
+    counts = drawn[0].axes[0].images[0].get_array()
+    assert (np.trace(counts), counts.sum()) == (right, total)
 
 
 @needs_matplotlib

@@ -20,7 +20,7 @@ def test_classes_become_blocks(ax):
 
 
 @pytest.mark.parametrize(
-    ("labels", "classes", "names"),
+    ("labels", "class_names", "names"),
     [
         (np.array([2, 1, 1, 2, 2]), {1: "one", 2: "two", 3: "three"}, ["one", "two"]),
         ([1, 0, 0, 1, 1], np.array(["no", "yes"]), ["no", "yes"]),
@@ -28,8 +28,8 @@ def test_classes_become_blocks(ax):
         (["x", None, None, "x", (1, 2)], None, ["x", "None", "(1, 2)"]),
     ],
 )
-def test_labels_of_any_kind(ax, labels, classes, names):
-    assert list(ticks(plot.gram_matrix(GRAM, labels, classes=classes, ax=ax))) == names
+def test_labels_of_any_kind(ax, labels, class_names, names):
+    assert list(ticks(plot.gram_matrix(GRAM, labels, class_names=class_names, ax=ax))) == names
 
 
 @pytest.mark.parametrize("gram", [GRAM, np.eye(3), np.zeros((2, 2)), [[2.0]]])
@@ -48,7 +48,7 @@ def test_a_large_matrix_is_thinned_but_keeps_its_extent(ax, monkeypatch):
 def test_the_embedding_of_points_in_a_plane_keeps_their_distances(ax, rng, scale):
     points = scale * (rng.normal(size=(9, 2)) @ rng.normal(size=(2, 6)) + 3)
     labels = np.arange(9) % 3
-    plot.kernel_embedding(points @ points.T, labels, classes="xyz", ax=ax)
+    plot.kernel_embedding(points @ points.T, labels, class_names="xyz", ax=ax)
     drawn = np.concatenate([dots.get_offsets() for dots in ax.collections])
     np.testing.assert_allclose(pdist(drawn), pdist(points[np.argsort(labels, kind="stable")]))
     assert drawn[:, 0].var() > drawn[:, 1].var()
@@ -69,9 +69,27 @@ def test_a_kernel_without_variance_embeds_at_the_origin(ax, gram):
         (GRAM[None], {}, "one .* matrix at a time"),
         (GRAM * np.nan, {}, "must be finite"),
         (GRAM, {"labels": [0, 1]}, "each of the 5 items, got 2"),
-        (GRAM, {"labels": [1] * 5, "classes": ["a"]}, "no name for the label 1"),
+        (GRAM, {"labels": [1] * 5, "class_names": ["a"]}, "no name for the label 1"),
+        (GRAM, {"labels": [1, 1, np.nan, 2, np.nan]}, r"labels\[2\] is NaN"),
     ],
 )
 def test_mistakes(draw, gram, options, message):
     with pytest.raises(ValueError, match=message):
         draw(gram, **options)
+
+
+def test_a_column_of_labels_is_a_list_of_them(ax):
+    assert list(ticks(plot.gram_matrix(GRAM, np.array([[7], [3], [7], [3], [3]]), ax=ax))) == [
+        "3",
+        "7",
+    ]
+
+
+def test_the_legend_names_every_class(ax):
+    plot.kernel_embedding(GRAM, ["_other", "a", "a", "b", "_other"], ax=ax)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_other", "a", "b"]
+
+
+def test_three_dimensional_axes_are_refused(ax):
+    with pytest.raises(TypeError, match="ax is 3-D"):
+        plot.kernel_embedding(GRAM, ax=ax.figure.add_subplot(projection="3d"))
