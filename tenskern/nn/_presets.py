@@ -35,7 +35,8 @@ _PAPER = Recipe(
 _CPU = Recipe(
     model={
         "n_frames": 32,
-        "timing": "stretch",
+        "timing": "motion",
+        "scale": "body",
         "motion_gain": 3.0,
         "block_length": 8,
         "stride": 4,

@@ -8,6 +8,10 @@ from torch import Tensor
 
 from tenskern.backend._values import checking, nonzero
 
+TIMINGS, SCALES = ("repeat", "stretch", "motion"), ("axis", "body")
+# Under timing="motion", the share of a body's progress that is time; the rest is distance moved.
+_CLOCK = 0.1
+
 
 def padded(x: Any, n_joints: int, n_coordinates: int, like: Tensor) -> Tensor:
     """Any form of batch as (batch, bodies, frames, joints, coordinates), padded with zeros."""
@@ -46,7 +50,9 @@ def padded(x: Any, n_joints: int, n_coordinates: int, like: Tensor) -> Tensor:
     return batch
 
 
-def normalised(batch: Tensor, n_frames: int, centre: int, timing: str) -> tuple[Tensor, Tensor]:
+def normalised(
+    batch: Tensor, n_frames: int, centre: int, timing: str, scale: str
+) -> tuple[Tensor, Tensor]:
     """The (n, n_frames, joints, coordinates) bodies of a batch, and which (batch, bodies) they are.
 
     A frame that is all zeros or NaN is dropped, and so is a body without frames; a sequence
@@ -64,7 +70,12 @@ def normalised(batch: Tensor, n_frames: int, centre: int, timing: str) -> tuple[
     middle = x.sum(2, keepdim=True) / seen.sum(2, keepdim=True).clamp(min=1)
     origin = torch.where(seen[:, :, centre, None], x[:, :, centre, None], middle)
     x = _retimed((x - origin) * seen, occupied, n_frames, timing)
-    reach = x.abs().amax((1, 2), keepdim=True)
+    if timing == "motion" and n_frames > 2:
+        x = _evenly_moving(x)
+    if scale == "axis":
+        reach = x.abs().amax((1, 2), keepdim=True)
+    else:
+        reach = 2 * torch.linalg.vector_norm(x, dim=(1, 2, 3), keepdim=True) / x[0].numel() ** 0.5
     # An axis that holds only rounding, as the depth of a flat figure does, is not blown up.
     return x / reach.clamp(min=1e-4), present
 
@@ -84,3 +95,17 @@ def _retimed(x: Tensor, occupied: Tensor, n_frames: int, timing: str) -> Tensor:
         return frames(torch.where(count < n_frames, steps % count, (times + span // 2) // span))
     share = (times % span).to(x.dtype)[:, :, None, None] / span
     return torch.lerp(frames(times // span), frames((times + span - 1) // span), share)
+
+
+def _evenly_moving(x: Tensor) -> Tensor:
+    """As many frames, spaced evenly along the path of each body's pose, so that pauses shrink."""
+    count, poses = x.shape[1], x.flatten(2)
+    wider = torch.cat([poses[:, :1], poses, poses[:, -1:]], 1)
+    steps = (wider[:, 3:] - wider[:, :-3]).norm(dim=2)  # between sums of three, to damp jitter
+    steps = (1 - _CLOCK) * steps / steps.sum(1, keepdim=True).clamp(min=1e-4) + _CLOCK / (count - 1)
+    ends = steps.cumsum(1)
+    wanted = torch.linspace(0, 1, count, dtype=x.dtype, device=x.device) * ends[:, -1:]
+    index = torch.searchsorted(ends.detach(), wanted.detach()).clamp(max=count - 2)
+    back = (ends.gather(1, index) - wanted) / steps.gather(1, index)
+    bodies = torch.arange(len(x), device=x.device)[:, None]
+    return torch.lerp(x[bodies, index + 1], x[bodies, index], back[:, :, None, None])

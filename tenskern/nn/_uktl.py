@@ -11,7 +11,7 @@ from tenskern.backend._options import choice, number, positive, whole
 from tenskern.nn._baselines import KernelPCAHead, MeanHead, TensorPCAHead
 from tenskern.nn._encoder import Encoder
 from tenskern.nn._head import KernelHead
-from tenskern.nn._skeletons import normalised, padded
+from tenskern.nn._skeletons import SCALES, TIMINGS, normalised, padded
 from tenskern.nn._statistics import refitting, widened
 from tenskern.nn._subspaces import COMBINATIONS, PENALTIES
 
@@ -21,8 +21,8 @@ VARIANTS = ("backbone", "kernel-pca", "tensor-pca", "ktl", "uktl")
 class UKTL(nn.Module):
     """Uncertainty-driven kernel tensor learning: from skeleton sequences to class logits.
 
-    Each body is centred, scaled to [-1, 1] on each axis, brought to `n_frames` and cut into
-    blocks. An MLP embeds each joint of each block, and a higher-order transformer turns these
+    Each body is centred, brought to `n_frames`, scaled and cut into blocks.
+    An MLP embeds each joint of each block, and a higher-order transformer turns these
     into a (channels, triplets, blocks) tensor, averaged over the bodies. A `KernelHead` and a
     linear classifier follow. The defaults are the paper's configuration for NTU RGB+D.
 
@@ -40,7 +40,11 @@ class UKTL(nn.Module):
         The joint that is moved to the origin in every frame.
     n_frames, timing
         The length that every body is brought to. "repeat" cycles a shorter one and samples a
-        longer one evenly, as in the paper; "stretch" interpolates both.
+        longer one evenly, as in the paper; "stretch" interpolates both. "motion" spaces the
+        frames mostly by how far the pose has moved, which evens out pauses and changes of pace.
+    scale
+        "axis" fits each axis into [-1, 1], as in the paper. "body" keeps the proportions, and
+        makes the coordinates' root mean square 1/2.
     motion_gain
         What each joint's distance from its mean position is multiplied by. Above 1, small
         movements stand out from the pose.
@@ -93,6 +97,7 @@ class UKTL(nn.Module):
         centre: int = 0,
         n_frames: int = 200,
         timing: str = "repeat",
+        scale: str = "axis",
         motion_gain: float = 1.0,
         block_length: int = 30,
         stride: int = 10,
@@ -121,7 +126,8 @@ class UKTL(nn.Module):
             "n_coordinates": whole("n_coordinates", n_coordinates),
             "centre": whole("centre", centre, least=0),
             "n_frames": whole("n_frames", n_frames),
-            "timing": choice("timing", timing, ("repeat", "stretch")),
+            "timing": choice("timing", timing, TIMINGS),
+            "scale": choice("scale", scale, SCALES),
             "motion_gain": positive("motion_gain", motion_gain),
             "block_length": whole("block_length", block_length),
             "stride": whole("stride", stride),
@@ -185,7 +191,8 @@ class UKTL(nn.Module):
         """The (batch, channels, triplets, blocks) tensors, averaged over each sequence's bodies."""
         config, like = self._config, self.encoder.joints
         batch = padded(x, config["n_joints"], config["n_coordinates"], like)
-        bodies, present = normalised(batch, config["n_frames"], config["centre"], config["timing"])
+        steps = {name: config[name] for name in ("n_frames", "centre", "timing", "scale")}
+        bodies, present = normalised(batch, **steps)
         bodies = torch.lerp(bodies.mean(1, keepdim=True), bodies, config["motion_gain"])
         tensors = self.encoder(bodies.to(like.dtype))
         if config["centre_channels"]:

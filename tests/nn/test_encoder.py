@@ -12,8 +12,8 @@ from tenskern.nn._skeletons import normalised
 from tenskern.skeleton import resample
 
 
-def prepared(x, n_frames, timing="repeat"):
-    return normalised(torch.tensor(x)[None, None], n_frames, 1, timing)[0][0].numpy()
+def prepared(x, n_frames, timing="repeat", scale="axis"):
+    return normalised(torch.tensor(x)[None, None], n_frames, 1, timing, scale)[0][0].numpy()
 
 
 def scaled(x):
@@ -34,6 +34,19 @@ def test_short_sequences_repeat_and_long_ones_are_sampled(rng, frames, taken):
 def test_stretching_interpolates(rng, frames):
     x = rng.normal(size=(frames, 4, 2))
     np.testing.assert_allclose(prepared(x, 7, "stretch"), scaled(resample([x], 7)[0]), atol=1e-12)
+
+
+def test_motion_timing_follows_the_smoothed_path(rng):
+    x = rng.normal(size=(12, 4, 3))
+    x[:6] = x[0]  # a pause
+    x -= x[:, 1:2]
+    smooth = np.array([x[np.clip([t - 1, t, t + 1], 0, 11)].mean(axis=0) for t in range(12)])
+    path = np.cumsum([0, *map(np.linalg.norm, np.diff(smooth, axis=0))])
+    clock = np.linspace(0, 1, 12)
+    progress = 0.9 * path / path[-1] + 0.1 * clock
+    expected = np.apply_along_axis(lambda values: np.interp(clock, progress, values), 0, x)
+    expected /= 2 * np.sqrt(np.mean(expected**2))
+    np.testing.assert_allclose(prepared(x, 12, "motion", "body"), expected, atol=1e-12)
 
 
 def test_missing_joints_and_frames(rng):

@@ -18,6 +18,7 @@ SMALL = {
     "n_frames": 12, "block_length": 4, "stride": 2, "hidden": 16, "channels": 8, "n_heads": 2,
     "rank": 3, "n_pivots": 8, "dropout": 0.0,
 }  # fmt: skip
+EXTRAS = {"timing": "motion", "scale": "body", "motion_gain": 3, "centre_channels": True}
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS)
 
@@ -80,9 +81,9 @@ def test_a_plain_loop_learns_without_a_refresh(variant):
     assert model.eval()(x[12:]).argmax(1).tolist() == labels[12:].tolist()
 
 
-@every_variant
-def test_a_prediction_is_the_same_alone_listed_or_padded(variant):
-    model = fitted(variant=variant)
+@pytest.mark.parametrize("options", [EXTRAS, *({"variant": word} for word in VARIANTS)])
+def test_a_prediction_is_the_same_alone_listed_or_padded(options):
+    model = fitted(**options)
     sequences = [motions(3, frames)[0][i] for i, frames in enumerate([5, 12, 31])]
     alone = torch.cat([model(x[None]) for x in sequences])
     padded = torch.stack([pad(x, (0, 0, 0, 0, 0, 31 - len(x))) for x in sequences])
@@ -119,7 +120,7 @@ def test_degenerate_input_is_finite(variant, refresh):
         [pad(x[0, :2], (0, 0, 0, 0, 0, 30)), x[1] * torch.tensor([1, 0, 0]), x[2] * torch.nan],
         [x[0] * 1e38, x[1] * 1e-42],
     ):
-        model = small(variant=variant, centre_channels=refresh)
+        model = small(variant=variant, **EXTRAS if refresh else {})
         if refresh:
             model.refresh([batch])
         for _ in range(2):
