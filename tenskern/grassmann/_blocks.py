@@ -45,8 +45,10 @@ def reduce_blocks(
     b = a if mirrored else right.reshape(m * q, width)
     if strip is None or n * m <= strip:
         return function((a @ b.T).reshape(n, p, m, q))
-    # Short sums cost less than a trip to memory, so each strip then forms its own product.
-    product = (a @ b.T).reshape(n, p, m, q) if width > 64 else None
+    # Each strip forms its own product where the sums are short, and cost less than a trip to
+    # memory, and where the strips are large, as with a library that runs its own threads.
+    at_once = width > 64 and not ops.own_threads()
+    product = (a @ b.T).reshape(n, p, m, q) if at_once else None
     tile, start = ops.empty((n, m), ops.dtype(a), ops.device(a)), 0
     while start < n:
         first = start if mirrored else 0

@@ -11,7 +11,7 @@ from tenskern.algebra._eigen import gram
 from tenskern.backend._call import EPS, Call
 from tenskern.backend._compiled import runs_compiled
 from tenskern.backend._ops import Array, ops
-from tenskern.backend._schedule import budget, map_batch, working_numbers
+from tenskern.backend._schedule import map_batch, working_numbers
 from tenskern.backend._values import checking
 from tenskern.grassmann._bases import (
     admit_required,
@@ -142,7 +142,9 @@ class Stacks:
     ) -> Array:
         """The (n, m) tile of a block function, which a CPU takes in strips that fit its cache."""
         call, (p, q) = self.sides.call, self.sides.ranks
-        pairs = min(_STRIP // (p * q), min(4 * _STRIP, budget(call, cost).numbers // 4) // cost)
+        # A library that shares each operation among its own threads needs larger ones.
+        size = _STRIP * (4 if ops.own_threads() else 1)
+        pairs = min(size // (p * q), min(4 * size, working_numbers(call) // 4) // cost)
         strip = None if call.gpu or call.tracked else pairs
         mirrored = self.sides.on_diagonal(rows, columns)
         return function(*self.parts(rows, columns), mirrored, strip, *more)
