@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-SAMPLE = 100  # the peers loop over pairs, so their time for a pair does not depend on n
+SAMPLE = 50  # the peers loop over pairs, so their time for a pair does not depend on n
 
 
 def pymanopt_distances(bases):

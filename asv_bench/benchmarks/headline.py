@@ -23,13 +23,13 @@ OPERATORS = [
     *(f"{name}/{d}x{p}" for name in _MATRICES for _, d, p in SHAPES),
 ]
 TARGETS = ["numpy-cpu", "numpy-portable", "pytorch-cpu", "pytorch-portable"]
-# The plain SCK+ takes minutes on the whole set, so it runs on every twelfth sequence.
-_EVERY = {"descriptors.sck_plus": 12}
+# The plain SCK+ takes minutes on the whole set, so it runs on every sixteenth sequence.
+_EVERY = {"descriptors.sck_plus": 16}
 _PEERS = Path(__file__).parent.parent / "peers.py"
 
 
 def _seconds(case, target, data):
-    """The best of the runs that fit in about a second, after one on a few items."""
+    """The best of the runs that start within half a second, after one on a few items."""
     try:
         common.activate(target)
     except NotImplementedError:
@@ -37,7 +37,7 @@ def _seconds(case, target, data):
     data = list(map(to_backend, data)) if isinstance(data, list) else to_backend(data)
     case.call(data[:16])
     time.sleep(0.15 * common.SCALE)  # idle BLAS and OpenMP threads spin for a while
-    return common.seconds(partial(case.call, data), 9, patience=common.SCALE)
+    return common.seconds(partial(case.call, data), 9, patience=0.5 * common.SCALE)
 
 
 def _peer_seconds(name, data):
