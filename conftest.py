@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 _NEEDS = {
-    "torch": ["tenskern/backend/_torch.py", "tenskern/nn", "tests/nn", "*/write_checkpoint.py"],
+    "torch": [
+        *("tenskern/backend/_torch.py", "tenskern/nn", "tests/nn"),
+        *("tests/formats/write_checkpoint.py", "tests/support/training_pair.py"),
+    ],
     "cupy": ["tenskern/backend/_cupy.py"],
     "numba": ["tenskern/backend/_compiled/_*", "tests/backend/compiled"],
     "matplotlib": ["tenskern/plot", "tests/plot"],
