@@ -21,7 +21,7 @@ print(f"accuracy on new subjects: {model.score(test.sequences, test.labels):.0%}
 
 sequence = test.sequences[6]
 (label,) = model.predict([sequence])
-plot.skeleton_strip(sequence, test.layout).set_title(f"taken for: {test.classes[label]}")
+plot.skeleton_strip(sequence, test.layout).set_title(f"taken for: {test.class_names[label]}")
 
 # %%
 # The same sequence in motion.
@@ -38,5 +38,5 @@ plot.mode_factors(sequence - sequence.mean(axis=0), 2, names=["frame", "joint", 
 # The SCK descriptor makes a vector of each sequence, for any other learner.
 
 rows = SCK(train.layout, align="sequence").fit_transform(train.sequences)
-plot.kernel_embedding(rows @ rows.T, train.labels, class_names=train.classes)
+plot.kernel_embedding(rows @ rows.T, train.labels, class_names=train.class_names)
 plt.show()

@@ -60,11 +60,11 @@ def _digits(device: str | None, figures: Figures) -> None:
 def _skeletons(device: str | None, figures: Figures) -> None:
     data = make_actions()
     train, test = np.flatnonzero(data.subjects % 2), np.flatnonzero(data.subjects % 2 == 0)
-    print(f"Generated data: {len(data)} skeleton sequences of {len(data.classes)} actions")
+    print(f"Generated data: {len(data)} skeleton sequences of {len(data.class_names)} actions")
     print(f"{len(train)} train; {len(test)} of other generated subjects test")
     gram, seconds = timed(descriptor_gram, data, "sck", device)
     _report("SCK", svm_accuracy([gram], data.labels, train, test), seconds)
-    figures.kernel("actions", "Generated actions, SCK", [gram], data.labels, data.classes)
+    figures.kernel("actions", "Generated actions, SCK", [gram], data.labels, data.class_names)
     figures.skeletons("actions", data)
 
 

@@ -97,9 +97,9 @@ def _run(options: argparse.Namespace) -> None:
 
     title = f"{benchmark.title}, {method}"
     truth = np.concatenate([data.labels[test] for _, test in splits])
-    figures.confusion(options.dataset, title, truth, np.concatenate(guesses), data.classes)
+    figures.confusion(options.dataset, title, truth, np.concatenate(guesses), data.class_names)
     if options.classifier == "svm":
-        figures.kernel(options.dataset, title, grams, data.labels, data.classes)
+        figures.kernel(options.dataset, title, grams, data.labels, data.class_names)
     figures.skeletons(options.dataset, data)
     figures.report()
 

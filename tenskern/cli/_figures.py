@@ -103,7 +103,7 @@ class Figures:
             for place, i in enumerate(firsts, 1):
                 ax = figure.add_subplot(rows, 2, place)
                 plot.skeleton_strip(data.sequences[i], data.layout, ax=ax)
-                ax.set(title=data.classes[data.labels[i]], xlabel="")
+                ax.set(title=data.class_names[data.labels[i]], xlabel="")
             figure.supxlabel("frame", fontsize="medium")
 
     def report(self) -> None:

@@ -175,7 +175,7 @@ def _train(options: argparse.Namespace, device: Any, first: bool) -> None:
         data.layout,
         groups=data.subjects,
         validation_groups=_subjects(options.validation_subjects, data),
-        class_names=data.classes,
+        class_names=data.class_names,
         preset=options.preset,
         checkpoint=options.output,
         device=device,

@@ -21,7 +21,7 @@ class ActionDataset:
         The joints.
     names
         Each sequence's name in the data set.
-    classes
+    class_names
         The action that each label stands for.
     source
         Which data set this is, such as "utkinect". It decides the protocols that apply.
@@ -30,7 +30,7 @@ class ActionDataset:
     --------
     >>> from tenskern.datasets import make_actions
     >>> data = make_actions(n_subjects=1, n_repeats=1, frames=(30, 30))
-    >>> len(data), data.sequences[1].shape, data.classes[data.labels[1]]
+    >>> len(data), data.sequences[1].shape, data.class_names[data.labels[1]]
     (8, (30, 20, 3), 'wave')
     """
 
@@ -39,7 +39,7 @@ class ActionDataset:
     subjects: Any
     layout: Layout
     names: list[str]
-    classes: dict[int, str]
+    class_names: dict[int, str]
     source: str = ""
 
     def __len__(self) -> int:

@@ -40,7 +40,7 @@ def load_florence3d(path: str | os.PathLike[str]) -> ActionDataset:
     >>> with TemporaryDirectory() as folder:
     ...     np.savetxt(Path(folder, "Florence_dataset_WorldCoordinates.txt"), rows)
     ...     data = load_florence3d(folder)
-    >>> data.sequences[0].shape, data.subjects, data.classes[data.labels[0]]
+    >>> data.sequences[0].shape, data.subjects, data.class_names[data.labels[0]]
     ((4, 15, 3), array([3]), 'bow')
     """
     file = Path(path) if Path(path).is_file() else _find(Path(path))

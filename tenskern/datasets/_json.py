@@ -130,7 +130,7 @@ def load_kinetics(
     >>> clip = json.dumps({"data": [frame], "label": "juggling", "label_index": 7})
     >>> with TemporaryDirectory() as folder:
     ...     _ = Path(folder, "clip.json").write_text(clip)
-    ...     load_kinetics(folder).classes
+    ...     load_kinetics(folder).class_names
     {7: 'juggling'}
     """
     floor = number("min_confidence", min_confidence, least=0)

@@ -64,7 +64,7 @@ def load_msr_action3d(
     >>> with TemporaryDirectory() as folder:  # a joint a row: x, y, z and a confidence
     ...     np.savetxt(Path(folder, "a03_s01_e01_skeleton3D.txt"), np.ones((40, 4)))
     ...     data = load_msr_action3d(folder)
-    >>> data.sequences[0].shape, data.classes[data.labels[0]]
+    >>> data.sequences[0].shape, data.class_names[data.labels[0]]
     ((2, 20, 3), 'hammer')
     """
     files = {name: file for name, file in _find(Path(path)) if keep_corrupt or name not in CORRUPT}

@@ -144,7 +144,7 @@ def test_kinetics(tmp_path, rng, first):
     with pytest.warns(UserWarning, match=r"left out .*c\.json"):
         data = load_kinetics(tmp_path)
     assert (data.names, data.labels.tolist()) == (["a", "b"], [0, 7])
-    assert data.classes == {0: "abseiling", 7: "juggling"}
+    assert data.class_names == {0: "abseiling", 7: "juggling"}
     assert_allclose(data.sequences[0], bodies, rtol=1e-7)
 
 

@@ -34,7 +34,7 @@ def test_reads_files_as_people_save_them(tmp_path, content):
     data = load(tmp_path, content, f"nested/{NAME}")
     assert_array_equal(data.sequences, [POSES])
     assert (data.labels, data.subjects, data.names) == ([3], [7], ["a03_s07_e01"])
-    assert data.classes[3] == "hammer"
+    assert data.class_names[3] == "hammer"
 
 
 @pytest.mark.parametrize(

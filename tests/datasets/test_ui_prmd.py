@@ -25,7 +25,7 @@ def test_lengths_cut_the_frames(tmp_path):
     for found, expected in zip(data.sequences, (xyz[:2], xyz[2:5], xyz[5:]), strict=True):
         np.testing.assert_array_equal(found, expected)
     assert data.names == ["m01_s03_e01", "m10_s02_e01", "m10_s02_e02"]
-    assert data.classes[data.labels[0]] == "deep squat"
+    assert data.class_names[data.labels[0]] == "deep squat"
     assert [x.tolist() for x in protocol_splits(data)[0]] == [[0], [1, 2]]
 
 

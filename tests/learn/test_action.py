@@ -29,7 +29,7 @@ ACTIONS = ("raise arm", "punch", "raise both arms", "bow")
 
 def people(seed, count):
     data = make_actions(n_subjects=count, n_repeats=1, frames=(12, 80), noise=0.01, seed=seed)
-    names = np.array([data.classes[label] for label in data.labels])
+    names = np.array([data.class_names[label] for label in data.labels])
     kept = np.flatnonzero(np.isin(names, ACTIONS))
     return (
         [data.sequences[i][:, [2, 0, 1, 9, 10, 6]] for i in kept],
