@@ -67,6 +67,13 @@ class ImageSetSubspaces(_Stateless):
         self.rank, self.centre, self.normalize = rank, centre, normalize
         self.backend, self.device = backend, device
 
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Note the images' shape, as `image_shape_`; `transform` then refuses any other."""
+        with self._placement(X):
+            items = self._validate(X, reset=True)
+        self.image_shape_ = tuple(np.shape(items[0])[1:])
+        return self
+
     def transform(self, X: Any) -> Array:
         """The (n, pixels, rank) bases."""
         rank = whole("rank", self.rank)
@@ -90,6 +97,11 @@ class ImageSetSubspaces(_Stateless):
     def _check_sizes(self, sets: Collection, rank: int) -> int:
         if not sets.rest:
             raise ValueError("X must hold sets of shape (images, *image shape); pass one as [X]")
+        if sets.rest != getattr(self, "image_shape_", sets.rest):
+            raise ValueError(
+                f"X has images of shape {sets.rest}, but those that it was fitted on had "
+                f"{self.image_shape_}; read or resize them to that (height, width)"
+            )
         pixels, shortest = math.prod(sets.rest), int(sets.lengths.argmin())
         if rank > pixels:
             raise ValueError(f"rank {rank} is too large for images of {pixels} pixels; lower it")

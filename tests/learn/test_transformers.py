@@ -135,3 +135,10 @@ def test_multilinear_pca_ends_where_no_mode_can_improve(rng):
     _, right = bases = learn.MultilinearPCA(2, tol=0, max_iter=200).fit(x).components_
     best = np.linalg.eigh(projectors((x - x.mean(0)) @ right).sum(0))[1][:, -2:]
     assert_allclose(projectors(bases[0]), projectors(best), atol=1e-6)
+
+
+def test_image_sets_must_keep_the_shape_they_were_fitted_on(rng):
+    sets = [rng.random((count, 4, 6)) for count in (5, 7)]
+    fitted = learn.ImageSetSubspaces(2).fit(sets)
+    with pytest.raises(ValueError, match=r"shape \(6, 4\), but .* \(4, 6\)"):
+        fitted.transform([x.swapaxes(1, 2) for x in sets])
