@@ -31,7 +31,7 @@ _PAPER = Recipe(
     refresh_size=2880,
 )
 
-# Chosen on MSR-Action3D's training subjects. It holds out none, since small sets need them all.
+# Tuned on MSR-Action3D, as docs/uktl.md tells. It holds out no subjects: small sets need them all.
 _CPU = Recipe(
     model={
         "n_frames": 32,
@@ -47,12 +47,12 @@ _CPU = Recipe(
         "n_triplets": 40,
         "dropout": 0.0,
         "centre_channels": True,
-        "rank": [8, 6, 4],
-        "n_pivots": 64,
+        "rank": [12, 8, 4],
+        "n_pivots": 96,
         "bandwidth": 4.0,
         "label_smoothing": 0.1,
     },
-    epochs=40,
+    epochs=50,
     batch_size=16,
     optimizer="adamw",
     learning_rate=2e-3,
@@ -63,7 +63,6 @@ _CPU = Recipe(
     refresh_every=5,
     refresh_size=512,
     bones=True,
-    align="sequence",
     rotation=15.0,
     shear=0.15,
     crop=0.2,

@@ -57,8 +57,8 @@ class UKTL(nn.Module):
     n_triplets
         The most joint triplets to use; by default all. A subset is fixed, and evenly spread.
     centre_channels
-        Subtract each channel's mean from the tensor, which otherwise takes up the first
-        direction of every mode.
+        Subtract from each triplet's channels their mean over the blocks, so that the subspaces
+        describe change rather than the resting pose.
     variant
         What reads the tensor: "uktl"; "ktl", without uncertainty; "tensor-pca", its core of
         side `rank`; "kernel-pca", ``n_pivots / 2`` components of an RBF kernel on the flattened
@@ -196,7 +196,8 @@ class UKTL(nn.Module):
         bodies = torch.lerp(bodies.mean(1, keepdim=True), bodies, config["motion_gain"])
         tensors = self.encoder(bodies.to(like.dtype))
         if config["centre_channels"]:
-            tensors = tensors - tensors.mean((2, 3), keepdim=True)
+            tensors = tensors - tensors[..., :1]  # so that equal blocks leave no rounding
+            tensors = tensors - tensors.mean(3, keepdim=True)
         if len(tensors) == len(batch):
             return tensors
         totals = tensors.new_zeros(len(batch), *self.shape)
@@ -239,6 +240,11 @@ def _tensor_shape(config: dict[str, Any]) -> tuple[int, int, int]:
             f"{config['n_heads']}"
         )
     blocks = (frames - config["block_length"]) // config["stride"] + 1
+    if blocks == 1 and config["centre_channels"]:
+        raise ValueError(
+            f"n_frames={frames} makes one block, which centre_channels=True would erase; lower "
+            "block_length or stride"
+        )
     return config["channels"], min(config["n_triplets"] or every, every), blocks
 
 

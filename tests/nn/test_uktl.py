@@ -105,7 +105,7 @@ def test_motion_gain_and_centred_channels():
     x = x - x[:, :, :1]
     x = x / x.abs().amax((1, 2), keepdim=True)
     tensors = plain.encoder(3 * x - 2 * x.mean(1, keepdim=True))
-    assert_close(changed.encode(x), tensors - tensors.mean((2, 3), keepdim=True))
+    assert_close(changed.encode(x), tensors - tensors.mean(3, keepdim=True))
 
 
 @every_variant
@@ -266,6 +266,7 @@ def test_two_processes_do_what_one_does(tmp_path):
         (lambda: UKTL(2, 3), ValueError, "n_joints must be at least 3"),
         (lambda: small(centre=6), ValueError, "centre is 6, but must be at most 5"),
         (lambda: small(n_frames=3), ValueError, "block_length is 4.*n_frames"),
+        (lambda: small(n_frames=4, centre_channels=True), ValueError, "makes one block"),
         (lambda: small(n_heads=3), ValueError, "multiple of n_heads"),
         (lambda: small(rank=(3, 3)), ValueError, "give one, or three"),
         (lambda: small(variant="kpca"), ValueError, "'kernel-pca'"),
