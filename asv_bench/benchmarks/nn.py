@@ -100,6 +100,8 @@ class Pooling(Layer):
 class TrainingStep(Layer):
     """One SGD step of ``UKTL(25, 60)`` on 32 sequences of 200 frames, each with two bodies."""
 
+    time_call = None  # it would double the run
+
     def prepare(self):
         import torch
 

@@ -24,7 +24,7 @@ def joined(x: Tensor) -> Tensor:
     counts[rank()] = len(x)
     sizes = summed(counts).tolist()
     rows = x.new_zeros(sum(sizes), *x.shape[1:])
-    rows.split(sizes)[rank()].copy_(x.detach())
+    rows.narrow(0, sum(sizes[: rank()]), len(x)).copy_(x.detach())
     dist.all_reduce(rows)
     return rows
 

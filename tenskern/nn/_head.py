@@ -93,7 +93,7 @@ class KernelHead(nn.Module):
         """The mode subspaces of a batch, one modality after the other."""
         if isinstance(x, ModeSubspaces):
             return x
-        tensors = list(x) if isinstance(x, list | tuple) else [x]
+        tensors: list[Any] = list(x) if isinstance(x, list | tuple) else [x]
         if not all(isinstance(each, Tensor) for each in tensors):
             kinds = ", ".join(type(each).__name__ for each in tensors)
             raise TypeError(f"x must be a torch tensor, or one for each modality; got {kinds}")
@@ -133,7 +133,8 @@ def _modalities(shape: Any, rank: Any) -> list[list[tuple[int, int]]]:
     """For each modality, each mode's (size, rank)."""
     shapes, ranks = [shape], [rank]
     if isinstance(shape, Sequence) and shape and isinstance(shape[0], Sequence):
-        shapes, ranks = list(shape), rank if isinstance(rank, Sequence) else [rank] * len(shape)
+        shapes = list(shape)
+        ranks = list(rank) if isinstance(rank, Sequence) else [rank] * len(shape)
     if len(ranks) != len(shapes):
         raise ValueError(
             f"rank has {len(ranks)} entries, but shape lists {len(shapes)} modalities; "

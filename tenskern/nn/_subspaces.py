@@ -41,8 +41,11 @@ class ModeSubspaceLayer(nn.Module):
 
     def __init__(self, rank: int | Sequence[int]) -> None:
         super().__init__()
-        several = isinstance(rank, Sequence)
-        self.rank = tuple(whole("rank", r) for r in rank) if several else whole("rank", rank)
+        self.rank = (
+            tuple(whole("rank", r) for r in rank)
+            if isinstance(rank, Sequence)
+            else whole("rank", rank)
+        )
 
     def forward(self, x: Tensor) -> ModeSubspaces:
         if not isinstance(x, Tensor):
@@ -122,7 +125,7 @@ class _Branch(nn.Module):
     def forward(self, bases: Tensor) -> Tensor:
         bases = widened(bases)
         images = bases.mT @ self.weight.to(bases.dtype).flatten(0, 1).T
-        energy = images.square().sum(1).unflatten(1, self.weight.shape[:2]).sum(2)
+        energy = images.square().sum(1).view(len(bases), *self.weight.shape[:2]).sum(2)
         return 0.25 + 1.75 * torch.sigmoid(self.gain * energy + self.bias)
 
 

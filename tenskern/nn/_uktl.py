@@ -173,10 +173,11 @@ class UKTL(nn.Module):
         return {name: x.copy() if isinstance(x, list) else x for name, x in self._config.items()}
 
     def forward(self, x: Any, labels: Any = None) -> Any:
-        encoded = self.encode(x)
+        encoded: Any = self.encode(x)
         if labels is None:
             return self.classifier(self.head(encoded))
-        config, penalty = self._config, 0.0
+        config = self._config
+        penalty: Tensor | float = 0.0
         labels = _checked_labels(labels, encoded, config["n_classes"])
         if isinstance(self.head, KernelHead):
             encoded = self.head.subspaces(encoded)
