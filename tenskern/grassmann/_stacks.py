@@ -9,7 +9,7 @@ import numpy as np
 from tenskern.algebra import _simplex
 from tenskern.algebra._eigen import gram
 from tenskern.backend._call import EPS, Call
-from tenskern.backend._compiled import runs_compiled
+from tenskern.backend._compiled import LARGEST_RANK, runs_compiled
 from tenskern.backend._ops import Array, ops
 from tenskern.backend._schedule import map_batch, working_numbers
 from tenskern.backend._values import checking
@@ -27,8 +27,6 @@ from tenskern.grassmann._bases import (
 
 # The numbers that a CPU works on at a time, so that they stay in its nearer caches.
 _STRIP = 2**18
-# Up to this rank, the compiled twins of the block functions are faster than BLAS and LAPACK.
-_COMPILED_RANK = 32
 # A cost that gives compiled work tiles of about 190 x 190: few calls, and enough for all threads.
 _COMPILED_TILES = 112
 
@@ -59,7 +57,7 @@ class Sides:
     @property
     def compiles(self) -> bool:
         """Whether the block functions would run compiled on these bases."""
-        return max(self.ranks) <= _COMPILED_RANK and runs_compiled(
+        return max(self.ranks) <= LARGEST_RANK and runs_compiled(
             *(self.call.load(bases[:0]) for bases in self.given)
         )
 
@@ -102,7 +100,7 @@ class Stacks:
         self.sides, self.sources = sides, sides.given
         self.packed, self.polished = packed, polished
         self.compiled = twinned and not packed and sides.compiles
-        if self.compiled and runs_compiled(*sides.given):
+        if self.compiled and all(map(_readable_in_place, sides.given)):
             if _check_and_judge(sides, polished):
                 self.sources = [bases.swapaxes(1, 2) for bases in sides.given]
                 self.ready, self.item_cost = True, 0
@@ -174,6 +172,14 @@ class Stacks:
         if self.polished:
             rows = polisher(products) @ rows
         return [rows, stray(products)] if self.fused else [rows]
+
+
+def _readable_in_place(bases: Array) -> bool:
+    """Whether the kernels need no copy of these bases: float64, and without gaps in memory."""
+    view = ops.host_view(bases) if runs_compiled(bases) else None
+    if view is None:
+        return False
+    return bool(view.flags.c_contiguous or view.swapaxes(1, 2).flags.c_contiguous)
 
 
 def _check_and_judge(sides: Sides, polished: bool) -> bool:

@@ -19,6 +19,8 @@ Primitive = TypeVar("Primitive", bound=Callable[..., Any])
 LARGEST_SIDE = 64
 # The kernels on simplices may leave so many large items to the portable route: half the lanes.
 MOST_DECLINED = 4
+# Likewise, the kernels on pairs of bases leave larger ranks than this to BLAS and LAPACK.
+LARGEST_RANK = 32
 
 
 def accelerated(module: str) -> Callable[[Primitive], Primitive]:

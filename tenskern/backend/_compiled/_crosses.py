@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from tenskern.backend._compiled import LARGEST_RANK
 from tenskern.backend._compiled._lanes import LANES, address, lanes, pointer, scalars, splat
 from tenskern.backend._compiled._launch import _read_only, deinterleave, kernel, launch, step
 from tenskern.backend._compiled._spectra import (
@@ -54,6 +55,8 @@ def column_products(matrices):
 
 def _measure(left, right, mirrored, what, rule):
     (n, p, depth), (m, q, _) = left.shape, right.shape
+    if max(p, q) > LARGEST_RANK:
+        return NotImplemented
     result = np.empty((n, m))
     if not result.size:
         return result

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -126,6 +127,24 @@ def test_operators_reach_the_kernel_in_tiles_and_copy_no_basis(rng, monkeypatch,
     assert len(seen) > 1
     assert all(seen)
     assert_array_equal(compiled, compiled.T)
+    assert_allclose(compiled, portable, rtol=1e-12, atol=1e-14)
+
+
+@pytest.mark.parametrize("name", ["projection", "binet-cauchy"])
+@pytest.mark.parametrize(
+    ("shape", "rank"), [((40, 8000, 4), 3), ((3, 150, 100), 100)], ids=["sliced", "wide"]
+)
+def test_sliced_and_wide_bases_keep_to_the_working_memory(rng, name, shape, rank):
+    X = orthonormal(rng, *shape)[:, :, :rank]
+    with config_context(working_memory=2**22):
+        compiled, portable = both_routes(MATRICES[name], X)
+        tracemalloc.start()
+        try:
+            MATRICES[name](X)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert peak < 2**22
     assert_allclose(compiled, portable, rtol=1e-12, atol=1e-14)
 
 
