@@ -8,11 +8,12 @@ ROOT = Path(__file__).parent.parent
 
 
 def versions(text, relation):
-    found = re.findall(rf"^([\w-]+){relation}([\d.]+)$", text, re.MULTILINE)
+    found = re.findall(rf"^([\w-]+)(?:\[.*\])?{relation}([\d.]+)$", text, re.MULTILINE)
     return {name: re.sub(r"(\.0)+$", "", version) for name, version in found}
 
 
 def test_the_oldest_versions_are_the_floors():
     (setup := ConfigParser()).read(ROOT / "setup.cfg")
-    claimed = setup["options"]["install_requires"] + setup["options.extras_require"]["test"]
+    extras = [setup["options.extras_require"][x] for x in ("test", "dask", "numba", "plot")]
+    claimed = "\n".join([setup["options"]["install_requires"], *extras])
     assert versions((ROOT / ".ci/oldest.txt").read_text(), "==") == versions(claimed, ">=") != {}

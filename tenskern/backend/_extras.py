@@ -6,7 +6,7 @@ from contextlib import contextmanager
 # What each extra of setup.cfg installs. Naming these works wherever tenskern itself came from.
 PACKAGES = {
     "cupy-cuda12": ["cupy-cuda12x>=14"],
-    "dask": ["dask[array,distributed]>=2025.1", "zarr>=3.0"],
+    "dask": ["dask[array,distributed]>=2025.1", "zarr>=3.0.8"],
     "images": ["pillow>=10"],
     "plot": ["matplotlib>=3.9"],
     "torch": ["torch>=2.11"],

@@ -135,9 +135,9 @@ def kernel_embedding(
         axis.set_label_text(f"component {k + 1}{share}")
     ax.set_aspect("equal", adjustable="datalim")
     if labels is not None and len(groups) <= _MOST_NAMES:
-        ax.legend(
+        legend = ax.legend(
             ax.collections[-len(groups) :],
-            [name for name, _ in groups],  # Matplotlib would pass over those with a leading _
+            ["class"] * len(groups),  # Matplotlib would pass over names with a leading _
             loc="center left",
             bbox_to_anchor=(1, 0.5),
             ncols=math.ceil(len(groups) / 20),
@@ -145,6 +145,8 @@ def kernel_embedding(
             fontsize="small",
             frameon=False,
         )
+        for text, (name, _) in zip(legend.get_texts(), groups, strict=True):
+            text.set_text(name)
     return ax
 
 
