@@ -53,15 +53,23 @@ def track_eigenvectors(vectors: Array, rotated: Array, eps: float = 0.0) -> Arra
     return ops.custom_gradient(vectors, [rotated], backward, vectors, ops.diagonal(rotated))
 
 
+def inverse_gaps(values: Array, count: int, tie: float) -> tuple[Array, Array]:
+    """``top / (l_i - l_j)`` at [j, i] for i < count, and top, the largest of the `values` l.
+
+    An entry falls to zero as its pair comes within the fraction `tie`, or sinks into rounding.
+    """
+    top = nonzero(ops.max(values, -1))[:, :, None]
+    rows, columns = values[:, :, None] / top, values[:, None, :count] / top
+    gap, least = columns - rows, 64 * EPS[ops.dtype(values)] ** 2
+    width = tl.clip(ops.maximum(tl.abs(gap), tie * ops.maximum(rows, columns)), least)
+    return gap / width / width, top
+
+
 def _eigenvectors_backward(
     gradient: Array, vectors: Array, values: Array, tie: float
 ) -> list[Array]:
-    eps, top = EPS[ops.dtype(values)], nonzero(ops.max(values, -1))
-    rows, columns = (values / top)[:, :, None], (values / top)[:, None, :]
-    gap = columns - rows
-    width = tl.clip(ops.maximum(tl.abs(gap), tie * ops.maximum(rows, columns)), 64 * eps**2)
-    turn = (vectors.swapaxes(1, 2) @ gradient) * (gap / width / width) / top[:, :, None]
-    turn = bounded(turn)
+    factors, top = inverse_gaps(values, values.shape[1], tie)
+    turn = bounded((vectors.swapaxes(1, 2) @ gradient) * factors / top)
     return [0.5 * (turn + turn.swapaxes(1, 2))]
 
 

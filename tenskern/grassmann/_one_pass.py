@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import tensorly as tl
 
-from tenskern.algebra._eigen import gram
+from tenskern.algebra._eigen import gram, inverse_gaps
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._singular import fix_signs, well_conditioned
 from tenskern.backend._call import EPS, Call
@@ -111,11 +111,8 @@ def _images(matrix: Array, right: Array) -> Array:
 
 def _inverse_gaps(squares: Array, rank: int, eps: float) -> Array:
     """``1 / (l_i - l_j)`` at [j, i] for i < rank, falling to zero for a pair within sqrt(eps)."""
-    top = nonzero(squares[:, :1, None])
-    rows, columns = squares[:, :, None] / top, squares[:, None, :rank] / top
-    gap, least = columns - rows, 64 * EPS[ops.dtype(squares)] ** 2
-    width = tl.clip(ops.maximum(tl.abs(gap), eps**0.5 * ops.maximum(rows, columns)), least)
-    return gap / width / width / top
+    factors, top = inverse_gaps(squares, rank, eps**0.5)
+    return factors / top
 
 
 def _wide_backward(
