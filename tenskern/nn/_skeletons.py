@@ -22,8 +22,10 @@ def padded(x: Any, n_joints: int, n_coordinates: int, like: Tensor) -> Tensor:
         if isinstance(item, np.ndarray) and item.dtype.kind in "iuf":
             item = torch.from_numpy(item.astype(np.float64)).to(dtype)
         if not isinstance(item, Tensor) or item.is_complex():
+            held = f" of {item.dtype}" if hasattr(item, "dtype") else ""
             raise TypeError(
                 f"{name} must be a tensor or array of real numbers, got {type(item).__name__}"
+                f"{held}; pass sequences of different lengths as a list of such arrays"
             )
         axes = 4 if lead else 3
         if item.ndim not in (axes, axes + 1) or item.shape[-2:] != tail or 0 in item.shape:

@@ -1,9 +1,11 @@
 """Uncertainty-driven kernel tensor learning, from skeletons to logits."""
 
 import math
+import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -220,6 +222,7 @@ class UKTL(nn.Module):
         """Cluster the pivots anew, and refit any PCA, on an iterable of input batches.
 
         Call it before training and every few epochs; under `torch.distributed`, in every process.
+        Each batch is an `x` alone: from a `DataLoader`, pass ``(batch[0] for batch in loader)``.
         """
         with refitting(self, batches):
             self.head.refresh(map(self.encode, batches))
@@ -270,16 +273,25 @@ def _head(shape: tuple[int, int, int], config: dict[str, Any]) -> tuple[Any, int
 
 
 def _checked_labels(labels: Any, batch: Tensor, n_classes: int) -> Tensor:
-    labels = torch.as_tensor(labels, device=batch.device)
-    if labels.is_floating_point() or labels.shape != batch.shape[:1]:
+    if isinstance(labels, np.ndarray):
+        labels = labels.copy()  # PyTorch objects to arrays that are reversed or read-only
+    try:
+        labels = torch.as_tensor(labels, device=batch.device)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(
+            f"labels is {reprlib.repr(labels)}, but must hold one whole number for each sequence; "
+            "number the classes with numpy.unique(labels, return_inverse=True)"
+        ) from error
+    if labels.is_floating_point() or labels.is_complex() or labels.shape != batch.shape[:1]:
         raise ValueError(
             f"labels is {labels.dtype} of shape {tuple(labels.shape)}, but must hold one whole "
             f"number for each of the {len(batch)} sequences"
         )
+    labels = labels.long()
     least, most = int(labels.min()), int(labels.max())
     if least < 0 or most >= n_classes:
         raise ValueError(
             f"labels run from {least} to {most}, but must count the classes from 0 to "
             f"{n_classes - 1}"
         )
-    return labels.long()
+    return labels

@@ -194,6 +194,15 @@ def test_kernel_pca_agrees_with_scikit_learns():
     np.testing.assert_allclose(features @ features.T, expected @ expected.T, atol=2e-3)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "uint16", "uint64"])
+def test_labels_may_be_any_array_of_whole_numbers(dtype):
+    model, (x, labels) = fitted(), motions(5)
+    given = labels.flip(0).numpy().astype(dtype)[::-1]
+    given.flags.writeable = False
+    assert model(x, given)[0] == model(x, labels)[0]
+
+
 def test_a_refresh_leaves_modes_and_weights_alone():
     model = small(dropout=0.5)
     model.classifier.eval()
@@ -278,6 +287,10 @@ def test_two_processes_do_what_one_does(tmp_path):
         (lambda: small()(torch.ones(2, 5, 6, 3) / 0), ValueError, r"x\[0\] holds infinity"),
         (lambda: small()(torch.ones(2, 5, 6, 3), [1, 3]), ValueError, "from 0 to 2"),
         (lambda: small()(torch.ones(2, 5, 6, 3), [1]), ValueError, "each of the 2 sequences"),
+        (lambda: small()(torch.ones(1, 5, 6, 3), ["wave"]), TypeError, "labels is .*'wave'"),
+        (lambda: small()(torch.ones(1, 5, 6, 3), np.array(["wave"])), TypeError, "numpy.unique"),
+        (lambda: small()(torch.ones(1, 5, 6, 3), [1j]), ValueError, "labels is torch.complex64"),
+        (lambda: small()(np.empty(2, object)), TypeError, "ndarray of object.*as a list"),
         (lambda: small().refresh(torch.ones(2, 2, 5, 6, 3)), TypeError, r"as \[x\]"),
         (lambda: small(variant="ktl").uncertainty(None), ValueError, "variant='uktl'"),
     ],
