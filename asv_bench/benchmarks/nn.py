@@ -1,12 +1,11 @@
 """PyTorch's layers, forward and backward, in float32."""
 
-import os
-
-from .common import Operator, seconds
+from .common import Operator, cores, scaled, seconds
 
 TARGETS = ["pytorch-cpu", "pytorch-cuda"]
+BATCH = scaled(32)
 # UKTL's tensors on NTU RGB+D: 16 channels, the triplets of 25 joints, and 18 blocks.
-NTU_BATCH, NTU_RANK = (32, 16, 2300, 18), 8
+NTU_BATCH, NTU_RANK = (BATCH, 16, 2300, 18), 8
 
 
 def with_backward(forward, x):
@@ -39,7 +38,7 @@ class Layer(Operator):
 
         before, times = torch.get_num_threads(), []
         try:
-            for threads in {1, os.cpu_count() or 1}:
+            for threads in {1, cores()}:
                 torch.set_num_threads(threads)
                 times.append(seconds(run, repeats))
         finally:
@@ -94,7 +93,7 @@ class Pooling(Layer):
 
         channels = {2: 128, 3: 32}[order]
         layer = HigherOrderPooling(channels, order=order)
-        return with_backward(lambda x: [layer(x)], self.random(32, channels, 14, 14))
+        return with_backward(lambda x: [layer(x)], self.random(BATCH, channels, 14, 14))
 
 
 class TrainingStep(Layer):
@@ -109,7 +108,7 @@ class TrainingStep(Layer):
 
         self.model = model = UKTL(25, 60).to(self.device)
         optimizer = torch.optim.SGD(model.parameters(), 0.1, 0.9)
-        x, labels = self.random(32, 2, 200, 25, 3).detach(), torch.arange(32)
+        x, labels = self.random(BATCH, 2, 200, 25, 3).detach(), torch.arange(BATCH) % 60
 
         def step():
             optimizer.zero_grad()
