@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,6 +7,7 @@ from numpy.testing import assert_array_equal
 from tenskern.datasets import open_sequences, read_sequences
 from tenskern.skeleton import NTU_RGBD
 from tests.support import skeleton_files as files
+from tests.support.memory import traced
 
 
 def test_a_folder_of_ntu_files(tmp_path, rng, monkeypatch):
@@ -52,12 +52,9 @@ def test_it_equals_reading(tmp_path, rng, kind):
 def test_the_sequences_are_not_kept(tmp_path):
     for i in range(40):
         np.save(tmp_path / f"{i}.npy", x := np.ones((200, 25, 3)))
-    tracemalloc.start()
-    try:
-        assert sum(map(len, open_sequences(tmp_path).sequences)) == 8000
-        assert tracemalloc.get_traced_memory()[1] < 10 * x.nbytes
-    finally:
-        tracemalloc.stop()
+    frames, peak = traced(lambda: sum(map(len, open_sequences(tmp_path).sequences)))
+    assert frames == 8000
+    assert peak < 10 * x.nbytes
 
 
 def test_bad_files_fail_when_they_are_opened(tmp_path):

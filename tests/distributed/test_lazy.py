@@ -1,6 +1,5 @@
 """Chunk by chunk gives what one call gives, within the working memory."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -14,6 +13,7 @@ from tenskern.datasets import make_actions
 from tenskern.distributed import lazy_descriptors, lazy_gram, lazy_nystroem_features
 from tenskern.grassmann import mode_subspaces, subspace
 from tests.support.jobs import SMALL, ragged, witness
+from tests.support.memory import traced
 
 sck = partial(descriptors.sck, **SMALL)
 
@@ -175,12 +175,7 @@ def test_the_working_memory_holds(stored, rng):
     x, limit = rng.normal(size=(520, 6)), 2**20
     with config_context(working_memory=limit):
         wide = lazy_descriptors(x, lambda x: np.tile(x, 50))
-        tracemalloc.start()
-        try:
-            gram = stored(lazy_gram(stored(wide)))
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        gram, peak = traced(lambda: stored(lazy_gram(stored(wide))))
     assert peak < limit < gram.read().nbytes / 2
     assert_allclose(gram.read(), 50 * x @ x.T, atol=1e-9)
 

@@ -1,6 +1,6 @@
 import os
 import shutil
-import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from tenskern.datasets import load_msr_action3d
 from tenskern.distributed import lazy_descriptors, lazy_gram
 from tenskern.learn import SCK, OutOfCoreRidgeClassifier
 from tenskern.learn._out_of_core import TiledCholesky
+from tests.support.memory import traced
 
 TILES_OF_12 = 48 * 12**2
 
@@ -67,14 +68,9 @@ def test_neither_fitting_nor_splitting_loads_the_matrix(tmp_path):
     rows, limit = stored(x, tmp_path / "x"), 2**20
     gram = lazy_gram(rows, chunk_size=128).store(tmp_path / "k")
     for X, kernel in ((rows, "linear"), (gram, "precomputed")):
-        tracemalloc.start()
-        try:
-            with config_context(working_memory=limit):
-                model = OutOfCoreRidgeClassifier(kernel=kernel)
-                predicted = cross_val_predict(model, X, y, cv=2)
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        with config_context(working_memory=limit):
+            model = OutOfCoreRidgeClassifier(kernel=kernel)
+            predicted, peak = traced(partial(cross_val_predict, model, X, y, cv=2))
         assert peak < 1.25 * limit < gram.read().nbytes / 2
         assert_array_equal(predicted, cross_val_predict(OutOfCoreRidgeClassifier(), x, y, cv=2))
 
