@@ -115,14 +115,9 @@ def test_fits_that_overlap_may_share_their_scratch(tmp_path, monkeypatch):
 def test_a_memory_map_is_not_loaded(tmp_path, dtype):
     (x, y), limit = problem(2400, 200), 2**20
     np.save(tmp_path / "x.npy", x := (20 * abs(x)).astype(dtype))
-    tracemalloc.start()
-    try:
-        with config_context(working_memory=limit):
-            X = np.load(tmp_path / "x.npy", mmap_mode="r")
-            scores = OutOfCoreRidgeClassifier().fit(X, y).decision_function(X)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    X = np.load(tmp_path / "x.npy", mmap_mode="r")
+    with config_context(working_memory=limit):
+        scores, peak = traced(lambda: OutOfCoreRidgeClassifier().fit(X, y).decision_function(X))
     assert peak < 1.25 * limit < 4 * x.size
     assert_allclose(scores, oracle(x, y, 0.01).decision_function(x.astype(float)), atol=1e-3)
 
