@@ -69,10 +69,3 @@ def split_log(x):
     middle = (c[4] + c[5] * s) + (c[6] + c[7] * s) * s2
     total = low + (s2 * s2) * (middle + (s2 * s2) * (c[8] + c[9] * s))
     return where(high, n + 1, n), (t + t) + (t * s) * total
-
-
-@step
-def log(x):
-    """log(x) for finite x > 0."""
-    n, fraction = split_log(x)
-    return n * _LN2_HIGH + (n * _LN2_LOW + fraction)
