@@ -11,6 +11,7 @@ from tenskern.backend._call import admit
 from tenskern.backend._ops import using_backend
 from tenskern.backend._values import check_finite
 from tenskern.plot._arguments import axes, mode_names, on_host
+from tenskern.plot._text import legend
 
 
 def principal_angles(X: Any, Y: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
@@ -108,7 +109,7 @@ def _draw(ax: Axes, values: Any, label: str | None) -> None:
     rows = values.reshape(-1, values.shape[-1]).astype(np.float64)
     places = np.arange(1, rows.shape[1] + 1)
     low, middle, high = np.percentile(rows, [10, 50, 90], axis=0)
-    (line,) = ax.plot(places, middle, marker="o", markersize=4, label=label)
+    (line,) = ax.plot(places, middle, marker="o", markersize=4)
     if len(rows) > 1:
         if len(places) == 1:
             ax.vlines(places, low, high, color=line.get_color(), alpha=0.2, linewidth=12)
@@ -117,4 +118,4 @@ def _draw(ax: Axes, values: Any, label: str | None) -> None:
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.grid(alpha=0.3)
     if label is not None:
-        ax.legend(frameon=False)
+        legend(ax, [(line, label)])

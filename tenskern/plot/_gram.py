@@ -11,6 +11,7 @@ from tenskern.backend._ops import using_backend
 from tenskern.backend._values import nonzero
 from tenskern.kernels._repair import admit_gram, centered
 from tenskern.plot._arguments import axes, by_class, evenly, on_host
+from tenskern.plot._text import LITERAL, legend
 
 _MOST_ROWS = 2000  # more than a figure has pixels
 _MOST_NAMES = 30
@@ -76,8 +77,8 @@ def gram_matrix(
     middles, names = ((edges[:-1] + edges[1:]) / 2)[::step], [name for name, _ in groups][::step]
     slanted: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     crowded = len(names) * max(map(len, names)) > 36
-    ax.set_xticks(middles, names, **(slanted if crowded else {}))
-    ax.set_yticks(middles, names)
+    ax.set_xticks(middles, names, **LITERAL, **(slanted if crowded else {}))
+    ax.set_yticks(middles, names, **LITERAL)
     ax.tick_params(length=0, labelsize="small")
     return ax
 
@@ -126,27 +127,25 @@ def kernel_embedding(
 
     ax = axes(ax, (6.8, 4.8))
     area = float(np.clip(6000 / count, 4, 30))
+    entries = []
     for i, (name, members) in enumerate(groups):
         look: Any = {"color": f"C{i % 10}", "marker": _MARKERS[i // 10 % len(_MARKERS)]}
         x, y = points[members].T
-        ax.scatter(x, y, s=area, alpha=0.8, linewidths=0, label=name, **look)
+        entries.append((ax.scatter(x, y, s=area, alpha=0.8, linewidths=0, **look), name))
     for k, axis in enumerate((ax.xaxis, ax.yaxis)):
         share = f" ({values[k] / matrix.trace():.0%} of the trace)" if matrix.trace() > 0 else ""
         axis.set_label_text(f"component {k + 1}{share}")
     ax.set_aspect("equal", adjustable="datalim")
     if labels is not None and len(groups) <= _MOST_NAMES:
-        legend = ax.legend(
-            ax.collections[-len(groups) :],
-            ["class"] * len(groups),  # Matplotlib would pass over names with a leading _
+        legend(
+            ax,
+            entries,
             loc="center left",
             bbox_to_anchor=(1, 0.5),
             ncols=math.ceil(len(groups) / 20),
             markerscale=math.sqrt(30 / area),
             fontsize="small",
-            frameon=False,
         )
-        for text, (name, _) in zip(legend.get_texts(), groups, strict=True):
-            text.set_text(name)
     return ax
 
 

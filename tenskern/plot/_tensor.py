@@ -15,6 +15,7 @@ from tenskern.epn._normalization import Normalization
 from tenskern.epn._tepn import _thin_ranks
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.plot._arguments import axes, mode_names, on_host
+from tenskern.plot._text import LITERAL
 
 _RANK = 4
 _GAP = 0.12  # between the modes' panels, each of width 1
@@ -124,7 +125,7 @@ def mode_factors(
     ax.set(xlim=(-_GAP / 2, lefts[-1] + 1 + _GAP / 2), ylim=(0.45 - rows, 0.55))
     ax.set(xlabel="index within the mode", ylabel="singular vector")
     top = ax.secondary_xaxis("top")
-    top.set_xticks(lefts + 0.5, titles)
+    top.set_xticks(lefts + 0.5, titles, **LITERAL)
     top.tick_params(length=0)
     for edge in lefts[1:]:
         ax.axvline(edge - _GAP / 2, color="0.8", linewidth=0.8)
