@@ -1,6 +1,6 @@
 """Which joints a skeleton has, and how they are joined."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
 from tenskern.backend._options import positive, whole
@@ -11,13 +11,16 @@ from tenskern.skeleton._names import OTHER_SIDE, joint_words
 class Layout:
     """The joints of a skeleton, as a tree of bones.
 
-    Attributes
+    Parameters
     ----------
     names
         One for each joint, in the order of a sequence's joint axis. ``left_*`` and ``right_*``
         names pair up, as do other spellings, such as ``HandLeft``, ``LHand`` and ``hand_l``.
     bones
-        (parent, child) joint indices, in any order. They must join all joints, without loops.
+        (parent, child) joint indices, in any order. They must join all joints. A list with loops,
+        such as the connections that MediaPipe publishes for drawing, is reduced to a tree: each
+        joint keeps the bone on its shortest way to the centre. A part that such a list leaves
+        apart, as MediaPipe's does the face, is hung on the centre.
     centre
         The index of the joint that preprocessing moves to the origin.
     bone_lengths
@@ -25,10 +28,16 @@ class Layout:
 
     Examples
     --------
+    >>> Layout(["wrist", "index", "middle"], {(0, 1), (1, 2), (0, 2)}, 0).bones
+    ((0, 1), (0, 2))
     >>> Layout(["hip", "knee", "foot"], [(1, 2), (0, 1)], 0).walk()
     [(0, 1, 1), (1, 2, 0)]
     >>> Layout(["MidHip", "RHip", "LHip"], [(0, 1), (0, 2)], 0).mirrored
     (0, 2, 1)
+
+    See Also
+    --------
+    estimate_bone_lengths, preprocess, mirror
     """
 
     names: Sequence[str]
@@ -49,18 +58,19 @@ class Layout:
             if not hasattr(bone, "__len__") or len(bone) != 2:
                 raise ValueError(f"bones[{i}] must be a (parent, child) pair, got {bone!r}")
             bones.append(tuple(self._joint(f"bones[{i}]", joint) for joint in bone))
+        if isinstance(self.bones, Set):
+            bones.sort()
         object.__setattr__(self, "bones", tuple(bones))
-
-        reached = {self.centre, *(far for _, far, _ in self.walk())}
-        if loose := [name for joint, name in enumerate(names) if joint not in reached]:
-            raise ValueError(f"no chain of bones joins {', '.join(loose)} to the centre")
-        if len(bones) != len(names) - 1:
-            raise ValueError(f"bones form a loop: {len(names)} joints need {len(names) - 1} bones")
         if self.bone_lengths is not None:
             lengths = tuple(positive("each of bone_lengths", x) for x in self.bone_lengths)
             if len(lengths) != len(bones):
                 raise ValueError(f"bone_lengths has {len(lengths)} entries for {len(bones)} bones")
             object.__setattr__(self, "bone_lengths", lengths)
+
+        if _has_loop(bones):
+            self._reduce_to_tree()
+        if loose := [names[joint] for joint in self._unreached()]:
+            raise ValueError(f"no chain of bones joins {', '.join(loose)} to the centre")
 
     @property
     def mirrored(self) -> tuple[int, ...]:
@@ -95,7 +105,35 @@ class Layout:
                     steps.append((near, far, index))
         return steps
 
+    def _unreached(self) -> list[int]:
+        reached = {self.centre, *(far for _, far, _ in self.walk())}
+        return [joint for joint in range(len(self.names)) if joint not in reached]
+
+    def _reduce_to_tree(self) -> None:
+        """Hang the detached parts on the centre, and drop the bones that close loops."""
+        listed, partners = {joint for bone in self.bones for joint in bone}, self.mirrored
+        # Reference lengths cannot be made up for new bones, so with them nothing is hung.
+        while self.bone_lengths is None and (apart := listed.intersection(self._unreached())):
+            # Both sides are hung at once, so that the tree is its own mirror image.
+            roots = sorted({min(apart), partners[min(apart)]} & apart)
+            object.__setattr__(self, "bones", (*self.bones, *((self.centre, x) for x in roots)))
+        kept = sorted(index for _, _, index in self.walk())
+        object.__setattr__(self, "bones", tuple(self.bones[i] for i in kept))
+        if self.bone_lengths is not None:
+            object.__setattr__(self, "bone_lengths", tuple(self.bone_lengths[i] for i in kept))
+
     def _joint(self, name: str, index: int) -> int:
         if whole(name, index, least=0) >= len(self.names):
             raise ValueError(f"{name} names joint {index}, but they end at {len(self.names) - 1}")
         return int(index)
+
+
+def _has_loop(bones: Iterable[Sequence[int]]) -> bool:
+    """Whether some bone joins two joints that earlier bones have joined already."""
+    parts: dict[int, set[int]] = {}
+    for a, b in bones:
+        if b in parts.setdefault(a, {a}):
+            return True
+        joined = parts[a] | parts.get(b, {b})
+        parts.update(dict.fromkeys(joined, joined))
+    return False

@@ -1,4 +1,4 @@
-"""The layouts of known data sets.
+"""The layouts of known data sets and trackers.
 
 Reference bone lengths are those of Vemulapalli, Arrate and Chellappa (CVPR 2014).
 """
@@ -134,5 +134,34 @@ OPENPOSE25 = Layout(
         (11, 24),
     ],
     centre=8,
+)
+
+# As in COCO17, the nose is the only joint on the midline.
+MEDIAPIPE_POSE = Layout(
+    names=[
+        "nose", *_sides("eye_inner", "eye", "eye_outer"), *_pairs("ear"), "mouth_left",
+        "mouth_right", *_pairs("shoulder", "elbow", "wrist", "pinky", "index", "thumb"),
+        *_pairs("hip", "knee", "ankle", "heel", "foot_index"),
+    ],
+    bones=[
+        (0, 1), (1, 2), (2, 3), (3, 7), (0, 4), (4, 5), (5, 6), (6, 8), (0, 9), (0, 10), (0, 11),
+        (0, 12), (11, 13), (12, 14), (13, 15), (14, 16), (15, 17), (16, 18), (15, 19), (16, 20),
+        (15, 21), (16, 22), (11, 23), (12, 24), (23, 25), (24, 26), (25, 27), (26, 28), (27, 29),
+        (28, 30), (27, 31), (28, 32),
+    ],
+    centre=0,
+)
+
+MEDIAPIPE_HAND = Layout(
+    names=[
+        "wrist", "thumb_cmc", "thumb_mcp", "thumb_ip", "thumb_tip",
+        *(
+            f"{finger}_{joint}"
+            for finger in ("index_finger", "middle_finger", "ring_finger", "pinky")
+            for joint in ("mcp", "pip", "dip", "tip")
+        ),
+    ],
+    bones=[(0 if joint % 4 == 1 else joint - 1, joint) for joint in range(1, 21)],
+    centre=0,
 )
 # fmt: on

@@ -26,7 +26,7 @@ def test_bones_may_come_in_any_order_and_direction():
     ("bones", "centre", "message"),
     [
         ([(0, 1)], 0, "joins c to the centre"),
-        ([(0, 1), (1, 2), (2, 0)], 0, "loop"),
+        ([(0, 1), (1, 0)], 0, "no chain of bones"),
         ([(0, 1), (1, 3)], 0, r"bones\[1\] names joint 3"),
         ([(0, 1), (1, 2)], 5, "centre names joint 5"),
     ],

@@ -15,6 +15,7 @@ SIZES = {
     "COCO17": (17, "nose", (11, 12)),
     "OPENPOSE18": (18, "neck", (11, 8)),
     "OPENPOSE25": (25, "mid_hip", (12, 9)),
+    "MEDIAPIPE_POSE": (33, "nose", (23, 24)),
 }
 
 
@@ -74,3 +75,28 @@ def test_abbreviated_sides_change_nothing():
     layout = Layout(short, full.bones, full.centre)
     assert (layout.mirrored, layout.hips) == (full.mirrored, full.hips)
     assert limb_joints(layout) == [3, 4, 6, 7, 10, 11, 13, 14]
+
+
+# fmt: off
+POSE_CONNECTIONS = frozenset([
+    (0, 1), (1, 2), (2, 3), (3, 7), (0, 4), (4, 5), (5, 6), (6, 8), (9, 10), (11, 12), (11, 13),
+    (13, 15), (15, 17), (15, 19), (15, 21), (17, 19), (12, 14), (14, 16), (16, 18), (16, 20),
+    (16, 22), (18, 20), (11, 23), (12, 24), (23, 24), (23, 25), (24, 26), (25, 27), (26, 28),
+    (27, 29), (28, 30), (29, 31), (30, 32), (27, 31), (28, 32),
+])
+# fmt: on
+
+
+def test_mediapipes_connections_become_a_tree():
+    pose, hand = skeleton.MEDIAPIPE_POSE, skeleton.MEDIAPIPE_HAND
+    assert set(Layout(pose.names, POSE_CONNECTIONS, 0).bones) == set(pose.bones)
+    assert len(Layout(pose.names, POSE_CONNECTIONS, 23).walk()) == 32
+    fingers = [(joint, joint + 1) for joint in range(1, 20) if joint % 4]
+    palm = [(0, 1), (0, 5), (5, 9), (9, 13), (13, 17), (0, 17)]
+    assert set(Layout(hand.names, palm + fingers, 0).bones) == {*palm, *fingers} - {(9, 13)}
+    assert (hand.names[8], hand.mirrored) == ("index_finger_tip", tuple(range(21)))
+
+
+def test_a_dropped_bone_takes_its_length_along():
+    layout = Layout(list("abc"), [(0, 1), (1, 2), (2, 0)], 0, bone_lengths=[1, 2, 3])
+    assert (layout.bones, layout.bone_lengths) == (((0, 1), (2, 0)), (1, 3))
