@@ -7,11 +7,11 @@ import pytest
 
 _NEEDS = {
     "torch": [
-        *("tenskern/backend/_torch.py", "tenskern/nn", "tests/nn"),
+        *("tenskern/_arrays/_torch.py", "tenskern/nn", "tests/nn"),
         *("tests/formats/write_checkpoint.py", "tests/support/training_pair.py"),
     ],
-    "cupy": ["tenskern/backend/_cupy.py"],
-    "numba": ["tenskern/backend/_compiled/_*", "tests/backend/compiled"],
+    "cupy": ["tenskern/_arrays/_cupy.py"],
+    "numba": ["tenskern/_engine/numba/_*", "tests/backend/compiled"],
     "matplotlib": ["tenskern/plot", "tests/plot"],
     "dask": ["tenskern/distributed/_graphs.py", "tests/distributed/test_dask.py"],
 }

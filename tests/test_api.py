@@ -14,7 +14,7 @@ from types import FunctionType
 import pytest
 
 import tenskern
-from tenskern.backend._extras import MissingExtraError
+from tenskern._utils._extras import MissingExtraError
 from tenskern.cli._main import _parser
 
 PIN = Path(__file__).with_name("api.txt")

@@ -163,7 +163,7 @@ def test_emulated_torch_device_is_never_left_or_read(pt, rng, operator):
     import torch
     from torch._subclasses import FakeTensorMode
 
-    from tenskern.backend import _ops
+    from tenskern._arrays import _ops
 
     make, call = operator
     try:

@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tenskern import config_context
-from tenskern.backend._ops import ops
+from tenskern._linalg import eigh
 
 from . import common, inputs
 
@@ -204,7 +204,7 @@ def eigenproblem_seconds(side):
     """What one symmetric eigenproblem adds to a batch, with the library's fastest solver."""
     x = inputs.normal(256, side, 2 * side)
     x = x @ x.swapaxes(1, 2)
-    return 1 / (len(x) * _calls_a_second(lambda: partial(ops.eigh, x), 4))
+    return 1 / (len(x) * _calls_a_second(lambda: partial(eigh, x), 4))
 
 
 class Machine:

@@ -8,9 +8,9 @@ from functools import partial
 
 import tensorly as tl
 
-from tenskern.backend._call import EPS
-from tenskern.backend._ops import Array, identity, ops
-from tenskern.backend._values import bounded, nonzero
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import EPS, bounded, safe_divisor
+from tenskern._linalg import eigh, inv_definite
 
 # Shifts for `graded_eigenvectors`, as powers of the working precision.
 ONE_SHIFT = (0.875,)  # angles good to 1e-9, which is all that EPN can feel
@@ -33,13 +33,13 @@ def graded_eigenvectors(graded: Array, shifts: Sequence[float]) -> Array:
     """
     graded = ops.detach(graded)
     eye, eps = identity(graded, graded.shape[1]), EPS[ops.dtype(graded)]
-    graded = graded / nonzero(ops.sum(ops.diagonal(graded), -1))[:, :, None]
+    graded = graded / safe_divisor(ops.sum(ops.diagonal(graded), -1))[:, :, None]
     spread = graded
     for power in shifts:
         shift = eps**power
         # The relative part keeps the matrix regular when its rows turn out to be dependent.
-        spread = spread - shift * ops.inv_definite(graded * (1 + 64 * eps * eye) + shift * eye)
-    return ops.eigh(spread + spread.swapaxes(1, 2))[1]
+        spread = spread - shift * inv_definite(graded * (1 + 64 * eps * eye) + shift * eye)
+    return eigh(spread + spread.swapaxes(1, 2))[1]
 
 
 def track_eigenvectors(vectors: Array, rotated: Array, eps: float = 0.0) -> Array:
@@ -58,7 +58,7 @@ def inverse_gaps(values: Array, count: int, tie: float) -> tuple[Array, Array]:
 
     An entry falls to zero as its pair comes within the fraction `tie`, or sinks into rounding.
     """
-    top = nonzero(ops.max(values, -1))[:, :, None]
+    top = safe_divisor(ops.max(values, -1))[:, :, None]
     rows, columns = values[:, :, None] / top, values[:, None, :count] / top
     gap, least = columns - rows, 64 * EPS[ops.dtype(values)] ** 2
     width = tl.clip(ops.maximum(tl.abs(gap), tie * ops.maximum(rows, columns)), least)
@@ -94,7 +94,7 @@ def _recompose_backward(
     differences = tl.where(
         tied,
         0.5 * slopes[:, :, None] + 0.5 * slopes[:, None, :],
-        (mapped[:, :, None] - mapped[:, None, :]) / nonzero(gap),
+        (mapped[:, :, None] - mapped[:, None, :]) / safe_divisor(gap),
     )
     inner = vectors.swapaxes(1, 2) @ (0.5 * gradient + 0.5 * gradient.swapaxes(1, 2)) @ vectors
     return [vectors @ (differences * inner) @ vectors.swapaxes(1, 2)]

@@ -3,14 +3,12 @@
 import math
 from typing import Any
 
+from tenskern._arrays import Array
+from tenskern._engine import Shape, check_finite, map_batch, max_abs, safe_divisor, validate
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import transform
 from tenskern.algebra._shapes import check_ranks, split_filled
 from tenskern.algebra._singular import fix_signs, singular_basis, singular_cost
-from tenskern.backend._call import admit
-from tenskern.backend._ops import Array
-from tenskern.backend._schedule import Shape, map_batch
-from tenskern.backend._values import check_finite, nonzero, peak
 
 
 def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array, list[Array]]:
@@ -40,13 +38,13 @@ def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array,
     >>> core.shape, [factor.shape for factor in factors]
     ((10, 2, 3, 6), [(10, 4, 2), (10, 5, 3), (10, 6, 6)])
     """
-    call, (x,) = admit(x=x, spectral=True)
+    call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
     ranks = check_ranks(rank, shape)
     check_finite("x", x)
 
     def compute(chunk: Array) -> list[Array]:
-        scale = nonzero(peak(chunk, len(shape)))
+        scale = safe_divisor(max_abs(chunk, len(shape)))
         chunk = chunk / scale
         factors = [
             fix_signs(singular_basis(call, unfolding(chunk, mode), r)[0])

@@ -4,23 +4,26 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.algebra._eigen import recompose
-from tenskern.algebra._shapes import split_cubic
-from tenskern.algebra._symmetric import check_symmetric
-from tenskern.backend._call import Call, admit
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import number
-from tenskern.backend._schedule import Shape, map_batch
-from tenskern.backend._values import (
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    Call,
+    Shape,
     check_finite,
     check_items,
     checking,
+    map_batch,
+    max_abs,
     noise_floor,
-    nonzero,
-    peak,
+    safe_divisor,
     times_power,
     tolerance,
+    validate,
 )
+from tenskern._linalg import eigh
+from tenskern._utils import check_number
+from tenskern.algebra._eigen import recompose
+from tenskern.algebra._shapes import split_cubic
+from tenskern.algebra._symmetric import check_symmetric
 
 
 def matrix_power(x: Any, exponent: float) -> Array:
@@ -46,15 +49,15 @@ def matrix_power(x: Any, exponent: float) -> Array:
     array([[2., 0.],
            [0., 3.]])
     """
-    exponent = number("exponent", exponent)
-    call, x, batch, side = admit_symmetric(x)
+    exponent = check_number("exponent", exponent)
+    call, x, batch, side = validate_symmetric(x)
     floor = noise_floor(call, side) if exponent < 1 else 0.0
 
     def compute(chunk: Array) -> tuple[Array, Array]:
-        scale = nonzero(peak(chunk, 2))
+        scale = safe_divisor(max_abs(chunk, 2))
         chunk = chunk / scale
-        values, vectors = ops.eigh(chunk + chunk.swapaxes(1, 2))
-        top = nonzero(peak(values, 1))
+        values, vectors = eigh(chunk + chunk.swapaxes(1, 2))
+        top = safe_divisor(max_abs(values, 1))
         values, kept = values / top, values > floor * top
         # Powers are taken relative to the eigenvalue with the largest one, so none overflows.
         unit = ops.min(tl.where(kept, values, 1.0), 1) if exponent < 0 else 1 + 0 * top
@@ -93,9 +96,9 @@ def inverse_sqrt(x: Any) -> Array:
     return matrix_power(x, -0.5)
 
 
-def admit_symmetric(x: Any, *, spectral: bool = True) -> tuple[Call, Array, Shape, int]:
+def validate_symmetric(x: Any, *, spectral: bool = True) -> tuple[Call, Array, Shape, int]:
     """The call, the checked symmetric matrices, their batch shape and their side."""
-    call, (x,) = admit(x=x, spectral=spectral)
+    call, (x,) = validate(x=x, spectral=spectral)
     batch, side = split_cubic("x", x, 2)
     check_finite("x", x)
     check_symmetric(call, "x", x, 2, "call symmetrize(x, order=2) first if that is meant")

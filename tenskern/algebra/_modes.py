@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorly as tl
 
+from tenskern._arrays import Array, ops
+from tenskern._engine import as_array, validate, validate_types
+from tenskern._utils import check_choice, check_int
 from tenskern.algebra._shapes import broadcast_batches, check_mode, split_axes
-from tenskern.backend._call import admit, as_array, survey
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice, whole
 
 
 def unfold(x: Any, mode: int, *, order: int | None = None, convention: str = "tensorly") -> Array:
@@ -39,7 +39,7 @@ def unfold(x: Any, mode: int, *, order: int | None = None, convention: str = "te
     >>> unfold(x, 0, convention="kolda")[0]
     array([0., 2., 4., 1., 3., 5.])
     """
-    call, (x,) = admit(x=x)
+    call, (x,) = validate(x=x)
     batch, shape = split_axes("x", x, order)
     return unfolding(call.finish(x), check_mode(mode, len(shape)), len(batch), convention)
 
@@ -72,10 +72,10 @@ def fold(matrix: Any, mode: int, shape: Sequence[int], *, convention: str = "ten
     >>> fold(np.ones((7, 3, 8)), 1, (2, 3, 4)).shape
     (7, 2, 3, 4)
     """
-    call, (matrix,) = admit(matrix=matrix)
+    call, (matrix,) = validate(matrix=matrix)
     if not hasattr(shape, "__len__") or not len(shape):
         raise TypeError(f"shape must list the lengths of the tensor's modes, got {shape!r}")
-    shape = tuple(whole("each entry of shape", size, least=0) for size in shape)
+    shape = tuple(check_int("each entry of shape", size, least=0) for size in shape)
     modes = _mode_order(check_mode(mode, len(shape)), len(shape), convention)
     batch, given = split_axes("matrix", matrix, 2)
     sizes = [shape[m] for m in modes]
@@ -121,7 +121,7 @@ def concatenate(
     named = [(f"tensors[{i}]", x) for i, x in enumerate(tensors)]
     if not named:
         raise ValueError("tensors is empty; pass at least one")
-    call = survey(named)
+    call = validate_types(named)
     arrays = {name: call.finish(as_array(name, x, call)) for name, x in named}
     splits = {name: split_axes(name, x, order) for name, x in arrays.items()}
     first = splits["tensors[0]"][1]
@@ -142,5 +142,5 @@ def concatenate(
 
 def _mode_order(mode: int, order: int, convention: str) -> list[int]:
     others = [m for m in range(order) if m != mode]
-    kolda = choice("convention", convention, ("tensorly", "kolda")) == "kolda"
+    kolda = check_choice("convention", convention, ("tensorly", "kolda")) == "kolda"
     return [mode, *(others[::-1] if kolda else others)]

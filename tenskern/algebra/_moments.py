@@ -6,14 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import Array, constant_table, ops
+from tenskern._engine import (
+    LARGEST,
+    Call,
+    Shape,
+    accelerated,
+    check_finite,
+    check_items,
+    checking,
+    map_batch,
+    max_abs,
+    validate,
+)
+from tenskern._utils import check_int
 from tenskern.algebra import _simplex
 from tenskern.algebra._shapes import broadcast_batches, split_axes
-from tenskern.backend._call import LARGEST, Call, admit
-from tenskern.backend._compiled import accelerated
-from tenskern.backend._ops import Array, constant_table, ops
-from tenskern.backend._options import whole
-from tenskern.backend._schedule import Shape, map_batch
-from tenskern.backend._values import check_finite, check_items, checking, peak
 
 # Longer runs of feature vectors are summed in blocks, so that their products take bounded memory.
 _BLOCK = 512
@@ -71,8 +79,8 @@ def packed_moment(
 def _moments(
     features: Any, order: int, weights: Any, finish: Callable[[Array, int, int], Array], dense: bool
 ) -> Array:
-    order = whole("order", order)
-    call, batch, arrays, largest = admit_features(features, weights)
+    order = check_int("order", order)
+    call, batch, arrays, largest = validate_features(features, weights)
     count, side = arrays[0].shape[-2:]
     if largest > min(LARGEST[call.dtype], LARGEST[call.work] / count) ** (1 / order):
         raise ValueError(
@@ -89,11 +97,11 @@ def _moments(
     return map_batch(call, compute, arrays, batch, [shape], cost)[0]
 
 
-def admit_features(
+def validate_features(
     features: Any, weights: Any, *, spectral: bool = False
 ) -> tuple[Call, Shape, list[Array], float]:
     """The call, its batch shape, [features] or [features, weights], and the largest feature."""
-    call, (features, weights) = admit(features=features, weights=weights, spectral=spectral)
+    call, (features, weights) = validate(features=features, weights=weights, spectral=spectral)
     if features.ndim < 2 or 0 in features.shape[-2:]:
         raise ValueError(
             f"features has shape {tuple(features.shape)}; it must be (..., n, d), with at least "
@@ -126,7 +134,7 @@ def unit_weights(weights: Array, count: int) -> Any:
     """(n, count) weights as (n, 1, count) that sum to 1; None gives one number for all."""
     if weights is None:
         return 1 / count
-    weights = weights / peak(weights, 1)
+    weights = weights / max_abs(weights, 1)
     return (weights / ops.sum(weights, -1))[:, None, :]
 
 

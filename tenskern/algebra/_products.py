@@ -6,13 +6,12 @@ from typing import Any
 
 from opt_einsum import get_symbol
 
+from tenskern._arrays import Array
+from tenskern._engine import accelerated, validate
 from tenskern.algebra._eigen import gram
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._shapes import broadcast_batches, check_mode, split_axes
-from tenskern.backend._call import admit
-from tenskern.backend._compiled import accelerated
-from tenskern.backend._contract import contract_chunk, scheduled
-from tenskern.backend._ops import Array
+from tenskern.backend._internal import contract_chunk, scheduled
 
 
 def mode_product(
@@ -82,7 +81,7 @@ def multi_mode_product(
 def _product(
     x: Any, named: dict[str, Any], modes: Sequence[int] | None, order: int | None, transpose: bool
 ) -> Array:
-    call, (x, *matrices) = admit(x=x, spectral=False, **named)
+    call, (x, *matrices) = validate(x=x, spectral=False, **named)
     batch, shape = split_axes("x", x, order)
     modes = [check_mode(m, len(shape)) for m in (range(len(shape)) if modes is None else modes)]
     if len(modes) != len(matrices) or len(set(modes)) != len(modes):

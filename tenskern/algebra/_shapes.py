@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import whole
-from tenskern.backend._schedule import Shape
+from tenskern._arrays import Array
+from tenskern._engine import Shape
+from tenskern._utils import check_int
 
 
 def split_axes(name: str, x: Array, order: int | None) -> tuple[Shape, Shape]:
@@ -16,7 +16,7 @@ def split_axes(name: str, x: Array, order: int | None) -> tuple[Shape, Shape]:
     if x is None:
         raise TypeError(f"{name} must be an array of numbers, got None")
     shape = tuple(x.shape)
-    order = max(len(shape), 1) if order is None else whole("order", order)
+    order = max(len(shape), 1) if order is None else check_int("order", order)
     if order > len(shape):
         raise ValueError(f"{name} has shape {shape}, too few axes for a tensor of order {order}")
     return shape[: len(shape) - order], shape[len(shape) - order :]
@@ -32,7 +32,7 @@ def split_filled(name: str, x: Array, order: int | None) -> tuple[Shape, Shape]:
 
 def split_cubic(name: str, x: Array, order: int) -> tuple[Shape, int]:
     """The batch axes, and the one length of the `order` trailing axes."""
-    batch, shape = split_filled(name, x, whole("order", order))
+    batch, shape = split_filled(name, x, check_int("order", order))
     if len(set(shape)) > 1:
         raise ValueError(
             f"{name} has shape {batch + shape}, but its last {order} axes must have one length"
@@ -58,7 +58,7 @@ def check_ranks(rank: Any, shape: Shape) -> Shape:
             f"rank has {len(ranks)} entries, but tensors of shape {shape} have {len(shape)} "
             "modes; give one rank for each mode, and leave batch axes out"
         )
-    ranks = [n if r is None else whole("rank", r) for r, n in zip(ranks, shape, strict=True)]
+    ranks = [n if r is None else check_int("rank", r) for r, n in zip(ranks, shape, strict=True)]
     for mode, (r, size) in enumerate(zip(ranks, shape, strict=True)):
         if r > size:
             raise ValueError(

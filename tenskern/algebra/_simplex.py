@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._ops import Array, constant_table, ops
+from tenskern._arrays import Array, constant_table, ops
 
 
 def simplex_size(side: int, order: int) -> int:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
+from tenskern._arrays import Array, constant_table, ops
+from tenskern._engine import accelerated
+from tenskern._linalg import eigh
 from tenskern.algebra import _simplex
 from tenskern.algebra._eigen import graded_eigenvectors, gram, track_eigenvectors
 from tenskern.algebra._products import transform
 from tenskern.algebra._singular import well_conditioned
-from tenskern.backend._compiled import accelerated
-from tenskern.backend._ops import Array, constant_table, ops
 
 _CACHED_NUMBERS = 2**18
 
@@ -74,7 +75,7 @@ def simplex_axes(
     """
     plain, basis, resolved = ops.detach(simplex), first, False
     if basis is None:
-        squares, basis = ops.eigh(simplex_gram(plain, side, order))
+        squares, basis = eigh(simplex_gram(plain, side, order))
         resolved = may_wait and well_conditioned(squares, side)
     if not resolved:
         basis = basis @ graded_eigenvectors(simplex_gram(plain, side, order, basis), shifts)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
+from tenskern._arrays import Array, constant_table, identity, ops
+from tenskern._engine import EPS, Call, safe_divisor
+from tenskern._linalg import eigh
 from tenskern.algebra._eigen import TWO_SHIFTS, graded_eigenvectors, gram, track_eigenvectors
-from tenskern.backend._call import EPS, Call
-from tenskern.backend._ops import Array, constant_table, identity, ops
-from tenskern.backend._values import nonzero
 
 # Down to this fraction of the largest eigenvalue, one pass loses under two digits to an SVD.
 _WELL_CONDITIONED = 1e-4
@@ -40,7 +40,7 @@ def singular_cost(rows: int, columns: int, rank: int) -> int:
 def principal_axes(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
     """All d left singular vectors and values, the first `rank` of them accurate; no gradient."""
     matrix = ops.detach(matrix)
-    squares, basis = ops.eigh(gram(matrix))
+    squares, basis = eigh(gram(matrix))
     if not _resolved(call, squares, rank):
         graded = gram(basis.swapaxes(1, 2) @ matrix)
         turn = graded_eigenvectors(graded, TWO_SHIFTS)
@@ -100,7 +100,7 @@ def _from_right(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
     if _one_pass(call, rank, matrix.shape[2]):  # the values are roots of a Gram matrix's rounding
         noise = 16 * EPS[call.work] ** 0.5
     null = values <= noise * values[:, :1]
-    images = (matrix @ right) / nonzero(tl.where(null, 0 * values, values))[:, None, :]
+    images = (matrix @ right) / safe_divisor(tl.where(null, 0 * values, values))[:, None, :]
     basis = tl.where(null[:, None, :], _fillers(matrix, matrix.shape[1], rank), images)
     for _ in range(2):  # Cholesky QR; the second pass removes the first one's rounding
         basis = basis @ ops.inv(ops.cholesky(gram(basis.swapaxes(1, 2)))).swapaxes(1, 2)

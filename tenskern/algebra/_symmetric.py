@@ -4,14 +4,22 @@ import bisect
 import math
 from typing import Any
 
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    Call,
+    accelerated,
+    check_finite,
+    check_items,
+    checking,
+    map_batch,
+    max_abs,
+    safe_divisor,
+    tolerance,
+    validate,
+)
+from tenskern._utils import check_choice, check_int
 from tenskern.algebra import _simplex
 from tenskern.algebra._shapes import split_cubic, split_filled
-from tenskern.backend._call import Call, admit
-from tenskern.backend._compiled import accelerated
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice, whole
-from tenskern.backend._schedule import map_batch
-from tenskern.backend._values import check_finite, check_items, checking, nonzero, peak, tolerance
 
 
 def packed_size(side: int, *, order: int = 3) -> int:
@@ -22,7 +30,7 @@ def packed_size(side: int, *, order: int = 3) -> int:
     >>> packed_size(21)
     1771
     """
-    return _simplex.simplex_size(whole("side", side), whole("order", order))
+    return _simplex.simplex_size(check_int("side", side), check_int("order", order))
 
 
 def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "raise") -> Array:
@@ -51,8 +59,8 @@ def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "ra
     >>> pack([[1, 2], [2, 3]], order=2).round(3)
     array([1.   , 2.828, 3.   ])
     """
-    choice("asymmetric", asymmetric, ("raise", "average", "cut"))
-    call, (x,) = admit(x=x)
+    check_choice("asymmetric", asymmetric, ("raise", "average", "cut"))
+    call, (x,) = validate(x=x)
     batch, side = split_cubic("x", x, order)
     check_finite("x", x)
     if asymmetric == "raise":
@@ -75,8 +83,8 @@ def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
     array([[1., 2.],
            [2., 3.]])
     """
-    order = whole("order", order)
-    call, (packed,) = admit(packed=packed)
+    order = check_int("order", order)
+    call, (packed,) = validate(packed=packed)
     batch, (size,) = split_filled("packed", packed, 1)
     side = bisect.bisect_left(range(size), size, key=lambda d: _simplex.simplex_size(d, order))
     if (above := _simplex.simplex_size(side, order)) != size:
@@ -110,7 +118,7 @@ def symmetrize(x: Any, *, order: int = 3) -> Array:
     array([[1., 2.],
            [2., 3.]])
     """
-    call, (x,) = admit(x=x)
+    call, (x,) = validate(x=x)
     batch, side = split_cubic("x", x, order)
     check_finite("x", x)
 
@@ -125,14 +133,14 @@ def asymmetry(chunk: Array) -> Array:
     order = chunk.ndim - 1
     rows = ops.detach(chunk).reshape(len(chunk), -1)
     gaps = half_gaps(rows, _simplex.sorted_positions(chunk, chunk.shape[1], order))
-    return (gaps / nonzero(peak(rows, 1)) * 2).reshape(-1, *(1,) * order)
+    return (gaps / safe_divisor(max_abs(rows, 1)) * 2).reshape(-1, *(1,) * order)
 
 
 @accelerated("_entrywise")
 def half_gaps(rows: Array, partners: Array) -> Array:
     """Half of each row's largest difference from ``row[partners]``; the whole could overflow."""
     rows = 0.5 * rows
-    return peak(rows - ops.take(rows, partners, 1), 1)
+    return max_abs(rows - ops.take(rows, partners, 1), 1)
 
 
 def check_symmetric(call: Call, name: str, x: Array, order: int, cure: str) -> None:

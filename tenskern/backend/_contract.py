@@ -6,10 +6,17 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._call import Call, as_array, survey
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._plan import ContractionPlan, Layout, Preparation, plan_contraction
-from tenskern.backend._schedule import budget, ensure_fits, even_slices, map_parts, working_numbers
+from tenskern._arrays import Array, ContractionPlan, Layout, Preparation, ops, plan_contraction
+from tenskern._engine import (
+    Call,
+    as_array,
+    budget,
+    ensure_fits,
+    even_slices,
+    map_parts,
+    validate_types,
+    working_numbers,
+)
 
 
 def contract(subscripts: str, *operands: Any, optimize: Any = "auto") -> Array:
@@ -41,7 +48,7 @@ def contract(subscripts: str, *operands: Any, optimize: Any = "auto") -> Array:
     (64, 8, 8, 8)
     """
     named = [(f"operands[{i}]", x) for i, x in enumerate(operands)]
-    call = survey(named)
+    call = validate_types(named)
     return scheduled(call, subscripts, [as_array(name, x, call) for name, x in named], optimize)
 
 

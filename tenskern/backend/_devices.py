@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import admit, library_of
-from tenskern.backend._ops import Array, ops, primitives, using_backend
+from tenskern._arrays import Array, ops, primitives, using_backend
+from tenskern._engine import library_of, validate
 
 
 def to_backend(x: Any, *, device: str | None = None) -> Array:
@@ -26,7 +26,7 @@ def to_backend(x: Any, *, device: str | None = None) -> Array:
     if library_of(x) not in (None, "numpy"):
         raise TypeError("x must be a NumPy array or numbers; call to_numpy on it first")
     with using_backend("numpy"):
-        call, (host,) = admit(x=x)
+        call, (host,) = validate(x=x)
         host = call.finish(host)
     return ops.from_numpy(host, ops.find_device(device))
 

@@ -15,7 +15,7 @@ from tenskern.datasets import (
     load_utkinect,
     protocol_names,
 )
-from tenskern.datasets._msr import SEQUENCES
+from tenskern.datasets._internal import SEQUENCES
 
 
 @dataclass(frozen=True)

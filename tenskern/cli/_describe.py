@@ -22,10 +22,10 @@ from tenskern.cli._reading import (
     star_layout,
 )
 from tenskern.cli._svm import DESCRIPTORS, descriptor_name
-from tenskern.datasets._opened import open_sequences
-from tenskern.datasets._recordings import FORMATS
+from tenskern.datasets import open_sequences
+from tenskern.datasets._internal import FORMATS
 from tenskern.skeleton import Layout, preprocess, split_bodies
-from tenskern.skeleton._limbs import limb_joints
+from tenskern.skeleton._internal import limb_joints
 
 _NOT_SETTABLE = ("sequences", "scores", "modality_weights", "rectify", "joints", "progress")
 
@@ -93,10 +93,15 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from tenskern.distributed._descriptors import lazy_rows, plain, settings_of
-    from tenskern.distributed._folder import check_target, located
-    from tenskern.distributed._items import Items
-    from tenskern.distributed._task import Placement
+    from tenskern.distributed._internal import (
+        Items,
+        Placement,
+        check_target,
+        lazy_rows,
+        located,
+        plain,
+        settings_of,
+    )
 
     function, progress = DESCRIPTORS[options.descriptor], not options.no_progress
     parameters = _parameters(function, options.set)

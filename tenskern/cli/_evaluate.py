@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._schedule import progress_bar
+from tenskern._utils import progress_bar
 from tenskern.cli._benchmarks import (
     BENCHMARKS,
     check_protocol,

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._extras import needs_extra
-from tenskern.backend._files import atomic_file
+from tenskern._utils import atomic_file, needs_extra
 from tenskern.cli._svm import _standardized
 from tenskern.datasets import ActionDataset
 
@@ -53,7 +52,7 @@ class Figures:
         if self.folder is None:
             return
         from tenskern import plot
-        from tenskern.plot._arguments import evenly
+        from tenskern.plot._internal import evenly
 
         kept = evenly(np.argsort(labels, kind="stable"), _MOST_ITEMS)
         everyone = np.arange(len(kept))
@@ -94,7 +93,7 @@ class Figures:
         if self.folder is None:
             return
         from tenskern import plot
-        from tenskern.plot._arguments import evenly
+        from tenskern.plot._internal import evenly
 
         firsts = evenly(np.unique(data.labels, return_index=True)[1], _MOST_ACTIONS)
         rows = math.ceil(len(firsts) / 2)

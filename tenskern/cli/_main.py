@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 import tenskern
-from tenskern.backend._ops import BACKENDS, ops, using_backend
+from tenskern._arrays import BACKENDS, ops, using_backend
 from tenskern.cli import _demo, _describe, _evaluate, _predict, _train
 
 

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._files import atomic_file
-from tenskern.backend._options import whole
+from tenskern._utils import atomic_file, check_int
 from tenskern.cli._reading import (
     add_reading,
     chosen_layout,
@@ -20,9 +19,9 @@ from tenskern.cli._reading import (
     star_layout,
 )
 from tenskern.datasets import Recordings, read_sequences
-from tenskern.datasets._recordings import _ARRAYS, _TABLES, FORMATS
+from tenskern.datasets._internal import _ARRAYS, _TABLES, FORMATS
 from tenskern.skeleton import Layout
-from tenskern.skeleton._names import joint_keys
+from tenskern.skeleton._internal import joint_keys
 
 
 def register(commands: Any, common: argparse.ArgumentParser) -> None:
@@ -44,7 +43,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
 def _run(options: argparse.Namespace) -> None:
     from tenskern.nn import load_model
 
-    top, size = whole("--top", options.top), whole("--batch-size", options.batch_size)
+    top, size = check_int("--top", options.top), check_int("--batch-size", options.batch_size)
     trained, output = load_model(options.checkpoint, device=options.device), options.output
     if output is not None and output.exists() and output.samefile(options.checkpoint):
         raise ValueError(f"{output} is the checkpoint; write to another file")

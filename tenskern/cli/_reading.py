@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tenskern import skeleton
-from tenskern.datasets._json import parse_json
-from tenskern.datasets._recordings import skeleton_files, takes_of
+from tenskern.datasets._internal import parse_json, skeleton_files, takes_of
 from tenskern.skeleton import Layout
 
 _LAYOUTS = {

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import using_backend
+from tenskern._engine import TooLargeError, ensure_fits, validate_types
 from tenskern.backend import to_backend, to_numpy
-from tenskern.backend._call import survey
-from tenskern.backend._ops import using_backend
-from tenskern.backend._schedule import TooLargeError, ensure_fits
 from tenskern.datasets import ActionDataset
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.skeleton import preprocess
-from tenskern.skeleton._limbs import limb_joints
+from tenskern.skeleton._internal import limb_joints
 
 DESCRIPTORS: dict[str, Any] = {"sck": sck, "dck": dck, "sck+": sck_plus, "dck+": dck_plus}
 
@@ -53,7 +52,7 @@ def _ensure_room(count: int) -> None:
     """Refuse, before any work, a Gram matrix whose copies for the SVM the host cannot hold."""
     try:
         with using_backend("numpy"):
-            ensure_fits(survey([]), [(3, count, count)])
+            ensure_fits(validate_types([]), [(3, count, count)])
     except TooLargeError:
         raise TooLargeError(
             f"an SVM on {count} sequences needs {24e-9 * count**2:.0f} GB, more than this machine "

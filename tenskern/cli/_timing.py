@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import tensorly as tl
 
-from tenskern.backend._ops import ops
+from tenskern._arrays import ops
 
 Result = TypeVar("Result")
 

@@ -128,7 +128,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from tenskern.nn import _processes
+    from tenskern.nn._internal import _processes
 
     device = _processes.own_device(options.place)
     with _processes.process_group(device):
@@ -149,7 +149,7 @@ def _train(options: argparse.Namespace, device: Any, first: bool) -> None:
     from tqdm.auto import tqdm
 
     from tenskern.nn import train
-    from tenskern.nn._resuming import planned
+    from tenskern.nn._internal import planned
 
     def say(text: str) -> None:
         if first:

@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path, PurePath
 from typing import Any
 
-from tenskern.datasets._table import is_number, read_text
+from tenskern.datasets._internal import is_number, read_text
 
 _COLUMNS = (("name", "file"), ("label", "class"), ("subject",))
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}

@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tenskern.backend._schedule import progress_bar
-
 Content = TypeVar("Content")
 
 _SPARSEST = 1000  # frames spanned for each one present; beyond that they are not frame numbers

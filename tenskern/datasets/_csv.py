@@ -15,7 +15,7 @@ from tenskern.datasets._arrays import unflattened
 from tenskern.datasets._bodies import frame_span
 from tenskern.datasets._sheet import Sheet
 from tenskern.skeleton import Layout
-from tenskern.skeleton._names import joint_keys, misplaced, words_of
+from tenskern.skeleton._internal import joint_keys, misplaced, words_of
 
 _AXES = ("x", "y", "z")
 _AXIS_LAST = re.compile(r"(?:(.+) |(.*\d)|)([xyz])")

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._extras import needs_extra
-from tenskern.backend._options import whole
-from tenskern.backend._schedule import progress_bar
+from tenskern._utils import check_int, needs_extra, progress_bar
 
 _IMAGES = frozenset({
     ".avif", ".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm",
@@ -93,7 +91,7 @@ def load_image_sets(
     if size is not None:
         if np.shape(size) != (2,):
             raise ValueError(f"size must be (height, width), got {size!r}")
-        size = (whole("size's height", size[0]), whole("size's width", size[1]))
+        size = (check_int("size's height", size[0]), check_int("size's width", size[1]))
     root = Path(path).expanduser()
     folders = _find_sets(root)
     sets, first = [], None

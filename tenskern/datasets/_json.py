@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._options import number
+from tenskern._utils import check_number
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._bodies import followed, with_bodies
 from tenskern.datasets._folders import files_below, note_once
@@ -49,7 +49,7 @@ def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
     ...     read_openpose(folder).shape
     (1, 3, 25, 2)
     """
-    floor = number("min_confidence", min_confidence, least=0)
+    floor = check_number("min_confidence", min_confidence, least=0)
     if Path(path).is_file():
         return read_clip(path, {0: Path(path)}, floor)
     clips = openpose_clips(files_below(Path(path)))
@@ -95,7 +95,7 @@ def read_kinetics(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
     ...     read_kinetics(Path(folder, "clip.json")).shape
     (1, 1, 18, 2)
     """
-    floor = number("min_confidence", min_confidence, least=0)
+    floor = check_number("min_confidence", min_confidence, least=0)
     return _kinetics_bodies(Path(path), parse_json(Path(path)), floor)
 
 
@@ -133,7 +133,7 @@ def load_kinetics(
     ...     load_kinetics(folder).class_names
     {7: 'juggling'}
     """
-    floor = number("min_confidence", min_confidence, least=0)
+    floor = check_number("min_confidence", min_confidence, least=0)
     found: dict[str, Path] = {}
     for file in filter(is_clip, files_below(Path(path))):
         note_once(found, file.stem, file)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._options import whole
+from tenskern._utils import check_int
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._bodies import NobodyError, main_actor_first, with_bodies
 from tenskern.datasets._folders import files_below, note_once
@@ -97,7 +97,7 @@ def load_ntu(
     """
     if actions is not None and not isinstance(actions, Iterable):
         raise TypeError(f"actions must be a list of labels such as range(1, 61), got {actions!r}")
-    wanted = None if actions is None else {whole("each of actions", x) for x in actions}
+    wanted = None if actions is None else {check_int("each of actions", x) for x in actions}
     found: dict[str, Path] = {}
     for file in files_below(Path(path)):
         if match := _FILE.fullmatch(file.name.upper()):

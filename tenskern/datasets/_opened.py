@@ -20,7 +20,7 @@ from tenskern.datasets._recordings import (
     reading_jobs,
 )
 from tenskern.skeleton import Layout
-from tenskern.skeleton._raw import occupied
+from tenskern.skeleton._internal import occupied
 
 
 def open_sequences(

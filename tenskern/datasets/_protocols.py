@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._options import choice
+from tenskern._utils import check_choice
 from tenskern.datasets._actions import ActionDataset
 
 # fmt: off
@@ -84,7 +84,7 @@ def protocol_splits(data: ActionDataset, protocol: str | None = None) -> list[tu
     (16, 8)
     """
     names = protocol_names(data)
-    protocol = names[0] if protocol is None else choice("protocol", protocol, names)
+    protocol = names[0] if protocol is None else check_choice("protocol", protocol, names)
     splits = []
     for used in _subsets(data, protocol):
         for trains in _training(data, protocol):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._options import number
+from tenskern._utils import check_number
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._arrays import checked_axes, read_arrays
 from tenskern.datasets._bodies import NobodyError, with_bodies
@@ -22,8 +22,7 @@ from tenskern.datasets._msr import MSR_FILE, read_msr
 from tenskern.datasets._ntu import read_ntu
 from tenskern.datasets._utkinect import LABEL_FILE, TAKE_FILE, load_utkinect, read_take
 from tenskern.skeleton import KINECT_V1, MSR_ACTION3D, NTU_RGBD, OPENPOSE18, OPENPOSE25, Layout
-from tenskern.skeleton._names import misplaced
-from tenskern.skeleton._raw import check_layout, occupied
+from tenskern.skeleton._internal import check_layout, misplaced, occupied
 
 FORMATS = (
     ".skeleton, OpenPose or Kinetics-Skeleton .json, .npy, .npz, .csv, .tsv, or the text files of "
@@ -191,7 +190,7 @@ def reading_jobs(
     """
     if layout is not None:
         check_layout(layout)
-    order, floor = checked_axes(axes), number("min_confidence", min_confidence, least=0)
+    order, floor = checked_axes(axes), check_number("min_confidence", min_confidence, least=0)
     read = partial(_read, layout=layout, key=key, axes=order, floor=floor, orders=orders)
     clips = openpose_clips(files)
     starts = {min(frames.values()): clip for clip, frames in clips.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._schedule import progress_bar
+from tenskern._utils import progress_bar
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._folders import files_below, note_once
 from tenskern.datasets._table import read_table, read_text

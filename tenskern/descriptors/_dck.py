@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tenskern.backend._ops import Array
-from tenskern.backend._schedule import budget
+from tenskern._arrays import Array
+from tenskern._engine import budget
 from tenskern.descriptors._displacements import pair_moments
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, describe_pairs
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
-from tenskern.descriptors._sequences import admit_sequences
-from tenskern.epn._normalization import Normalization
+from tenskern.descriptors._sequences import validate_sequences
+from tenskern.epn._internal import Normalization
 
 
 def dck(
@@ -74,7 +74,7 @@ def dck(
     space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
     time = Pivots.checked("time_", n_time_pivots, time_bandwidth, time_pivot_range)
     lags = Lags.checked(lag_bandwidth, past_only)
-    collection = admit_sequences(sequences)
+    collection = validate_sequences(sequences)
     call, chosen = collection.call, chosen_joints(joints, collection)
     channels = collection.rest[1] * len(chosen)
 

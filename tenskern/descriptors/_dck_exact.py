@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import LARGEST
-from tenskern.backend._collection import Collection
-from tenskern.backend._contract import contract_chunk
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import positive
-from tenskern.backend._schedule import budget, even_slices
-from tenskern.backend._tiles import map_tiles
-from tenskern.descriptors._exact import admit_sides, gaussian
+from tenskern._arrays import Array, ops
+from tenskern._engine import LARGEST, Collection, budget, even_slices, map_tiles
+from tenskern._utils import check_positive
+from tenskern.backend._internal import contract_chunk
+from tenskern.descriptors._exact import gaussian, validate_sides
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, read_tracks
 from tenskern.descriptors._windows import spread
 
@@ -62,9 +59,12 @@ def dck_kernel(
     """
     from scipy.special import erfc
 
-    width, time_width = positive("bandwidth", bandwidth), positive("time_bandwidth", time_bandwidth)
+    width, time_width = (
+        check_positive("bandwidth", bandwidth),
+        check_positive("time_bandwidth", time_bandwidth),
+    )
     lags = Lags.checked(lag_bandwidth, past_only)
-    left, right = admit_sides(X, Y)
+    left, right = validate_sides(X, Y)
     call, chosen = left.call, chosen_joints(joints, left)
     longest = int(left.lengths.max()) ** 2, int(right.lengths.max()) ** 2
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import whole
-from tenskern.backend._schedule import budget, even_slices
+from tenskern._arrays import Array, ops
+from tenskern._engine import budget, even_slices
+from tenskern._utils import check_int
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, describe_pairs
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
-from tenskern.descriptors._sequences import admit_sequences
+from tenskern.descriptors._sequences import validate_sequences
 from tenskern.descriptors._windows import host_features, spread, window_starts
-from tenskern.epn._normalization import Normalization
+from tenskern.epn._internal import Normalization
 
 WINDOW_LENGTH = 4
 
@@ -72,9 +72,9 @@ pivot_range, time_pivot_range, function, entry_gamma, progress
     space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
     time = Pivots.checked("time_", n_time_pivots, time_bandwidth, time_pivot_range)
     start = Pivots.checked("start_", n_start_pivots, start_bandwidth, time_pivot_range)
-    window, stride = whole("window_length", window_length, least=2), whole("stride", stride)
+    window, stride = check_int("window_length", window_length, least=2), check_int("stride", stride)
     lags = Lags.checked(lag_bandwidth, past_only)
-    collection = admit_sequences(sequences)
+    collection = validate_sequences(sequences)
     chosen, modes = chosen_joints(joints, collection), (time.count, time.count, start.count)
     side, width = collection.rest[1] * space.count, time.count**2 * start.count
     numbers = budget(collection.call, 1).numbers

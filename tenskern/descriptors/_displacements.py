@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.backend._call import LARGEST, Call
-from tenskern.backend._compiled import accelerated
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._schedule import even_slices
+from tenskern._arrays import Array, ops
+from tenskern._engine import LARGEST, Call, accelerated, even_slices
 from tenskern.descriptors._joint_pairs import Lags
 from tenskern.descriptors._pivots import Pivots, _in_bandwidths
 from tenskern.descriptors._sequences import frame_times

@@ -4,16 +4,15 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._call import LARGEST, survey
-from tenskern.backend._collection import Collection, listed
-from tenskern.backend._ops import Array, ops
+from tenskern._arrays import Array, ops
+from tenskern._engine import LARGEST, Collection, listed, validate_types
 from tenskern.descriptors._sequences import sequence_collection
 
 
-def admit_sides(X: Any, Y: Any) -> tuple[Collection, Collection]:
+def validate_sides(X: Any, Y: Any) -> tuple[Collection, Collection]:
     """The collections of a Gram matrix's rows and of its columns, which are X's if Y is None."""
     named = [("X", listed(X))] + ([] if Y is None else [("Y", listed(Y))])
-    call = survey(named)
+    call = validate_types(named)
     sides = [sequence_collection(name, x, call) for name, x in named]
     left, right = sides[0], sides[-1]
     if left.rest != right.rest:

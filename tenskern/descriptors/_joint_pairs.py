@@ -9,16 +9,12 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.backend._collection import Collection
-from tenskern.backend._ops import Array, constant_table, ops
-from tenskern.backend._options import positive, whole
-from tenskern.backend._schedule import Part, Shape, map_batch
-from tenskern.backend._values import checking
+from tenskern._arrays import Array, constant_table, ops
+from tenskern._engine import Collection, Part, Shape, checking, map_batch
+from tenskern._utils import check_int, check_positive
 from tenskern.descriptors._pivots import Pivots
 from tenskern.descriptors._sequences import describe_parts
-from tenskern.epn._formed import normalize_dense
-from tenskern.epn._normalization import Normalization
-from tenskern.epn._tepn import tepn_cost
+from tenskern.epn._internal import Normalization, normalize_dense, tepn_cost
 
 # A skeleton this many times wider than the pivots' range is in the wrong unit.
 _TOO_WIDE = 4
@@ -31,7 +27,7 @@ def chosen_joints(joints: Any, sequences: Collection) -> list[int]:
         return list(range(count))
     if np.ndim(joints) != 1 or not len(joints):
         raise ValueError(f"joints must be a list of one joint index or more, got {joints!r}")
-    chosen = [whole("each of joints", joint, least=0) for joint in joints]
+    chosen = [check_int("each of joints", joint, least=0) for joint in joints]
     if max(chosen) >= count:
         raise ValueError(
             f"joints names joint {max(chosen)}, but {sequences.name} ends at {count - 1}"
@@ -58,7 +54,7 @@ class Lags:
 
     @classmethod
     def checked(cls, bandwidth: float, past_only: bool) -> "Lags":
-        return cls(positive("lag_bandwidth", bandwidth), bool(past_only))
+        return cls(check_positive("lag_bandwidth", bandwidth), bool(past_only))
 
     def weights(self, lengths: Any, longest: int) -> Any:
         """(n, 2 longest - 1) host weights, from lag 1 - longest up, that sum to 1 over (s, u)."""

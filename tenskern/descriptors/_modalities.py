@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.backend._call import LARGEST, survey
-from tenskern.backend._collection import Collection, listed
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import number
-from tenskern.backend._schedule import Part
+from tenskern._arrays import Array, ops
+from tenskern._engine import LARGEST, Collection, Part, listed, validate_types
+from tenskern._utils import check_number
 from tenskern.descriptors._pivots import Pivots
 from tenskern.descriptors._sequences import sequence_collection
 
@@ -25,7 +23,7 @@ class Modalities:
         self, sequences: Any, scores: Any, weights: Any, total: float, space: Pivots, rectify: bool
     ) -> None:
         named = _named(sequences, scores)
-        self.call = survey(named.values(), spectral=True)
+        self.call = validate_types(named.values(), spectral=True)
         self.space, self.rectify = space, rectify
         self.weights = _shares(weights, list(named), total)
         self.poses = sequence_collection(*named.pop(JOINTS), self.call) if JOINTS in named else None
@@ -81,7 +79,9 @@ def _shares(weights: Any, keys: list[str], total: float) -> dict[str, float]:
         weights = dict.fromkeys(keys, 1.0)
     if not isinstance(weights, Mapping) or set(weights) != set(keys):
         raise ValueError(f"modality_weights must be a dict with the keys {keys}, got {weights!r}")
-    values = {key: number(f"modality_weights[{key!r}]", weights[key], least=0) for key in keys}
+    values = {
+        key: check_number(f"modality_weights[{key!r}]", weights[key], least=0) for key in keys
+    }
     if not any(values.values()):
         raise ValueError(f"modality_weights are all zero: {weights!r}; make one positive")
     return {key: total * value / sum(values.values()) for key, value in values.items()}

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.backend._call import admit
-from tenskern.backend._ops import Array, constant_table
-from tenskern.backend._options import number, positive, whole
-from tenskern.backend._schedule import map_batch
-from tenskern.backend._values import check_finite
+from tenskern._arrays import Array, constant_table
+from tenskern._engine import check_finite, map_batch, validate
+from tenskern._utils import check_int, check_number, check_positive
 
 COORDINATES = (-1.0, 1.0)
 TIME = (0.0, 1.0)
@@ -51,7 +49,7 @@ def pivot_map(
     0.6065
     """
     pivots = Pivots.checked("", n_pivots, bandwidth, pivot_range)
-    call, (x,) = admit(x=x)
+    call, (x,) = validate(x=x)
     check_finite("x", x)
 
     def compute(chunk: Array) -> Array:
@@ -73,11 +71,11 @@ class Pivots:
     def checked(cls, kind: str, count: int, bandwidth: float, span: Any) -> "Pivots":
         """`kind` is the word in the options' names: "time_" for n_time_pivots."""
         name = f"{kind}pivot_range"
-        if np.shape(span) != (2,) or not number(name, span[0]) < number(name, span[1]):
+        if np.shape(span) != (2,) or not check_number(name, span[0]) < check_number(name, span[1]):
             raise ValueError(f"{name} must be (low, high) with low < high, got {span!r}")
         return cls(
-            whole(f"n_{kind}pivots", count, least=2),
-            positive(f"{kind}bandwidth", bandwidth),
+            check_int(f"n_{kind}pivots", count, least=2),
+            check_positive(f"{kind}bandwidth", bandwidth),
             float(span[0]),
             float(span[1]),
         )

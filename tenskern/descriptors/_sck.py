@@ -5,17 +5,17 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import number
-from tenskern.backend._schedule import Part, map_batch
+from tenskern._arrays import Array, ops
+from tenskern._engine import Part, map_batch
+from tenskern._utils import check_number
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import (
-    admit_sequences,
     describe_parts,
     frame_times,
+    validate_sequences,
     warn_if_far,
 )
-from tenskern.epn._pool import Pooling
+from tenskern.epn._internal import Pooling
 
 
 def sck(
@@ -73,8 +73,8 @@ def sck(
     pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted)
     space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
     time = Pivots.checked("time_", n_time_pivots, time_bandwidth, time_pivot_range)
-    time_weight = number("time_weight", time_weight, least=0, most=1)
-    collection = admit_sequences(sequences)
+    time_weight = check_number("time_weight", time_weight, least=0, most=1)
+    collection = validate_sequences(sequences)
     call, (joints, coordinates) = collection.call, collection.rest
     side = coordinates * space.count + time.count
     size = pooling.size(side)

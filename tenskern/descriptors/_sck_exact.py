@@ -4,13 +4,11 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._collection import Collection
-from tenskern.backend._contract import contract_chunk
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import number, positive, whole
-from tenskern.backend._schedule import budget, even_slices
-from tenskern.backend._tiles import map_tiles
-from tenskern.descriptors._exact import admit_sides, gaussian
+from tenskern._arrays import Array, ops
+from tenskern._engine import Collection, budget, even_slices, map_tiles
+from tenskern._utils import check_int, check_number, check_positive
+from tenskern.backend._internal import contract_chunk
+from tenskern.descriptors._exact import gaussian, validate_sides
 from tenskern.descriptors._sequences import frame_times
 
 
@@ -48,10 +46,13 @@ def sck_kernel(
     >>> sck_kernel([np.zeros((1, 15, 3))])  # 15 joints x (3 / 2 + 1 / 2)^3
     array([[120.]])
     """
-    bandwidths = positive("bandwidth", bandwidth), positive("time_bandwidth", time_bandwidth)
-    time_weight = number("time_weight", time_weight, least=0, most=1)
-    order = whole("order", order)
-    left, right = admit_sides(X, Y)
+    bandwidths = (
+        check_positive("bandwidth", bandwidth),
+        check_positive("time_bandwidth", time_bandwidth),
+    )
+    time_weight = check_number("time_weight", time_weight, least=0, most=1)
+    order = check_int("order", order)
+    left, right = validate_sides(X, Y)
     call = left.call
     joints, coordinates = left.rest
     longest = int(left.lengths.max()), int(right.lengths.max())

@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra import _simplex
-from tenskern.algebra._moments import _monomials, moment_cost, simplex_moment
-from tenskern.backend._compiled import accelerated
-from tenskern.backend._ops import Array, constant_table, ops
-from tenskern.backend._schedule import Part, map_batch
+from tenskern._arrays import Array, constant_table, ops
+from tenskern._engine import Part, accelerated, map_batch
+from tenskern.algebra._internal import _monomials, _simplex, moment_cost, simplex_moment
 from tenskern.descriptors._modalities import Modalities
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import describe_parts, warn_if_far
 from tenskern.descriptors._windows import Windows
-from tenskern.epn._formed import normalize_simplices
-from tenskern.epn._pool import Pooling
+from tenskern.epn._internal import Pooling, normalize_simplices
 
 WINDOW_LENGTHS = tuple(range(6, 25, 2))
 

@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import Call, survey
-from tenskern.backend._collection import Collection, listed
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._schedule import Part, budget, ensure_fits, map_parts
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    Call,
+    Collection,
+    Part,
+    budget,
+    ensure_fits,
+    listed,
+    map_parts,
+    validate_types,
+)
 from tenskern.descriptors._pivots import Pivots
 from tenskern.descriptors._windows import spread
 
@@ -33,10 +40,10 @@ def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
     return collection
 
 
-def admit_sequences(sequences: Any) -> Collection:
+def validate_sequences(sequences: Any) -> Collection:
     """The door of a descriptor whose only array argument is `sequences`."""
     sequences = listed(sequences)
-    call = survey([("sequences", sequences)], spectral=True)
+    call = validate_types([("sequences", sequences)], spectral=True)
     return sequence_collection("sequences", sequences, call)
 
 

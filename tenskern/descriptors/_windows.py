@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.algebra._moments import moment_cost, simplex_moment
-from tenskern.backend._ops import using_backend
-from tenskern.backend._options import number, whole
-from tenskern.backend._schedule import even_slices
+from tenskern._arrays import using_backend
+from tenskern._engine import even_slices
+from tenskern._utils import check_int, check_number
+from tenskern.algebra._internal import moment_cost, simplex_moment
 from tenskern.descriptors._pivots import Pivots
 
 _BLOCK_NUMBERS = 2**20
@@ -51,19 +51,21 @@ class Windows:
         cls, lengths: Any, stride: int, counts: Any, bandwidths: Any, span: Any, weights: Any
     ) -> "Windows":
         listed = list(lengths) if np.ndim(lengths) else [lengths]
-        sizes = sorted(whole("each of window_lengths", length) for length in listed)
+        sizes = sorted(check_int("each of window_lengths", length) for length in listed)
         if not sizes or len(set(sizes)) < len(sizes):
             raise ValueError(f"window_lengths must hold one length or more, each once; got {sizes}")
         pairs = zip(
             _three("n_time_pivots", counts), _three("time_bandwidth", bandwidths), strict=True
         )
-        shares = [number("time_weight", x, least=0, most=1) for x in _three("time_weight", weights)]
+        shares = [
+            check_number("time_weight", x, least=0, most=1) for x in _three("time_weight", weights)
+        ]
         if not np.ndim(weights):
             shares = [share / 3 for share in shares]
         if sum(shares) > 1 + 1e-12:
             raise ValueError(f"time_weight must sum to at most 1, got {weights!r}")
         pivots = tuple(Pivots.checked("time_", count, width, span) for count, width in pairs)
-        return cls(tuple(sizes), whole("stride", stride), pivots, tuple(shares))
+        return cls(tuple(sizes), check_int("stride", stride), pivots, tuple(shares))
 
     @property
     def side(self) -> int:

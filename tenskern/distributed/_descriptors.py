@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._ops import Array
+from tenskern._arrays import Array
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.distributed._fingerprint import INCIDENTAL
 from tenskern.distributed._folder import Grid
 from tenskern.distributed._items import Items, loaded, n_bytes
 from tenskern.distributed._lazy import LazyMatrix, Plan, checked_dtype, chunk_length
 from tenskern.distributed._task import Placement, Recipe
-from tenskern.learn._base import Place
-from tenskern.learn._out_of_core import working_bytes
+from tenskern.learn._internal import Place, working_bytes
 
 _MOST_ROWS = 1024  # in a chunk, which is the work that a kill can lose
 

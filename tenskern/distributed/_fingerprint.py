@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import library_of
-from tenskern.backend._devices import to_numpy
-from tenskern.learn._stored import StoredEstimator
+from tenskern._engine import library_of
+from tenskern.backend import to_numpy
+from tenskern.learn._internal import StoredEstimator
 
 _BLOCK_BYTES = 2**24
 INCIDENTAL = frozenset({"progress", "backend", "device"})  # options that leave the values alone

@@ -19,8 +19,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tenskern.backend._files import atomic_file
-from tenskern.learn._out_of_core import ensure_disk
+from tenskern._utils import atomic_file
+from tenskern.learn._internal import ensure_disk
 
 FORMAT_VERSION = 1
 DTYPES = ("float32", "float64")

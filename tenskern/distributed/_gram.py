@@ -5,23 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._ops import Array
-from tenskern.backend._schedule import even_slices
+from tenskern._arrays import Array
+from tenskern._engine import even_slices
 from tenskern.distributed._descriptors import _as_it_is, lazy_rows, settings_of, unwrapped
 from tenskern.distributed._folder import Grid
 from tenskern.distributed._items import Items, loaded, n_bytes
 from tenskern.distributed._lazy import LazyMatrix, Plan, checked_dtype, chunk_length
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.distributed._task import Placement, Recipe
-from tenskern.kernels._dusk import dusk_kernel
-from tenskern.kernels._median import _SAMPLE
-from tenskern.kernels._nystrom import own_gram
-from tenskern.kernels._soft_kmeans import check_count, is_count
-from tenskern.learn._base import Place, to_host
-from tenskern.learn._items import stacked
-from tenskern.learn._kernel import KernelEstimator
-from tenskern.learn._nystroem import Nystroem
-from tenskern.learn._out_of_core import strip_products, tile_side, working_bytes
+from tenskern.kernels import dusk_kernel
+from tenskern.kernels._internal import _SAMPLE, check_count, is_count, own_gram
+from tenskern.learn import Nystroem
+from tenskern.learn._internal import (
+    KernelEstimator,
+    Place,
+    stacked,
+    strip_products,
+    tile_side,
+    to_host,
+    working_bytes,
+)
 
 
 def lazy_gram(

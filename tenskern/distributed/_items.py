@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.datasets._opened import OpenedSequences
+from tenskern.datasets._internal import OpenedSequences
 from tenskern.distributed._fingerprint import fingerprint, is_array
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.grassmann import ModeSubspaces
-from tenskern.learn._base import to_host
+from tenskern.learn._internal import to_host
 
 # Their slices hold, or can find, their own items and no others.
 _SLICED = (list, np.ndarray, ModeSubspaces, StoredMatrix, OpenedSequences)

@@ -9,10 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 import tenskern
-from tenskern.backend._extras import needs_extra
-from tenskern.backend._ops import Array
-from tenskern.backend._options import choice, whole
-from tenskern.backend._schedule import even_slices, progress_bar
+from tenskern._arrays import Array
+from tenskern._engine import even_slices
+from tenskern._utils import check_choice, check_int, needs_extra, progress_bar
 from tenskern.distributed._fingerprint import fingerprint
 from tenskern.distributed._folder import (
     DTYPES,
@@ -30,7 +29,7 @@ from tenskern.distributed._folder import (
 from tenskern.distributed._items import Items, n_bytes
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.distributed._task import Recipe
-from tenskern.learn._out_of_core import claimed, working_bytes
+from tenskern.learn._internal import claimed, working_bytes
 
 _SAMPLED = 64
 
@@ -214,14 +213,14 @@ def checked_dtype(dtype: Any) -> str | None:
     """The name of the `dtype` option."""
     if dtype is not None and not isinstance(dtype, str):
         dtype = getattr(dtype, "__name__", None) or str(dtype)
-    return None if dtype is None else choice("dtype", dtype, DTYPES)
+    return None if dtype is None else check_choice("dtype", dtype, DTYPES)
 
 
 def chunk_length(count: int, chunk_size: int | None, most: int) -> int:
     """The items in a chunk: those asked for, or an even share of at most `most`."""
     if chunk_size is None:
         return even_slices(count, most)[0].stop
-    return min(whole("chunk_size", chunk_size), count)
+    return min(check_int("chunk_size", chunk_size), count)
 
 
 def _graphs() -> Any:

@@ -8,10 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from tenskern.backend._call import Call
-from tenskern.backend._extras import needs_extra
-from tenskern.backend._ops import Array, using_backend
-from tenskern.backend._schedule import ensure_fits
+from tenskern._arrays import Array, using_backend
+from tenskern._engine import Call, ensure_fits
+from tenskern._utils import needs_extra
 from tenskern.distributed._fingerprint import fingerprint
 from tenskern.distributed._folder import Folder, Index, Location, draft_of, located, read_metadata
 

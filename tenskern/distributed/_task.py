@@ -11,14 +11,21 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.backend._call import library_of
-from tenskern.backend._config import Config, config_context, get_config
-from tenskern.backend._ops import BACKENDS, Array, ops, primitives, using_backend
-from tenskern.backend._options import choice
+from tenskern._arrays import (
+    BACKENDS,
+    Array,
+    Config,
+    config_context,
+    get_config,
+    ops,
+    primitives,
+    using_backend,
+)
+from tenskern._engine import library_of
+from tenskern._utils import check_choice
 from tenskern.distributed._fingerprint import is_array
 from tenskern.distributed._folder import Folder, Index
-from tenskern.learn._base import Place, _first_device_array, _moved, to_host
-from tenskern.learn._out_of_core import working_bytes
+from tenskern.learn._internal import Place, _first_device_array, _moved, to_host, working_bytes
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,9 @@ class Placement:
     @classmethod
     def of(cls, items: Any, backend: str | None, device: str | None) -> "Placement":
         """By default the active backend, and the device that `items` are on."""
-        backend = choice("backend", tl.get_backend() if backend is None else backend, BACKENDS)
+        backend = check_choice(
+            "backend", tl.get_backend() if backend is None else backend, BACKENDS
+        )
         if not isinstance(device, str | None):
             raise TypeError(f"device must be a name such as 'cuda:0', got {device!r}")
         own = _first_device_array(items)

@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-from tenskern.algebra import _simplex
-from tenskern.algebra._eigen import ONE_SHIFT
-from tenskern.algebra._products import mode_grams, transform
-from tenskern.algebra._simplex_products import simplex_axes
-from tenskern.backend._call import EPS, Call
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._values import nonzero, peak
+from tenskern._arrays import Array, ops
+from tenskern._engine import EPS, Call, max_abs, safe_divisor
+from tenskern._linalg import eigh
+from tenskern.algebra._internal import ONE_SHIFT, _simplex, mode_grams, simplex_axes, transform
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._pool import Pooling
 from tenskern.epn._sepn import normalize_slices
@@ -26,11 +23,11 @@ def normalize_dense(call: Call, rule: Normalization, x: Array) -> Array:
     mild = rule.function == "power" and min(1, rule.entry_gamma) * rule.gamma >= _MILD
     if not mild or call.work != "float64" or ops.tracks(x):
         return normalize_tensors(replace(call, dtype=call.work), rule, x, False)
-    scale = nonzero(peak(x, x.ndim - 1))
+    scale = safe_divisor(max_abs(x, x.ndim - 1))
     x = x / scale
-    factors = [ops.eigh(products)[1] for products in mode_grams(x)]
+    factors = [eigh(products)[1] for products in mode_grams(x)]
     core = transform(x, factors, transpose=True).reshape(len(x), -1)
-    core = rule.of_core(core, 8 * EPS[call.work] * peak(core, 1), None)
+    core = rule.of_core(core, 8 * EPS[call.work] * max_abs(core, 1), None)
     result = transform(core.reshape(x.shape), factors).reshape(len(x), -1)
     return rule.rescaled(result, scale.reshape(-1, 1)).reshape(x.shape)
 
@@ -46,17 +43,17 @@ def normalize_simplices(
     rule, order, scale = pooling.rule, pooling.rule.order, None
     if (rule.function, rule.gamma) != ("power", 1):
         if not bounded:
-            scale = nonzero(peak(simplex, 1))
+            scale = safe_divisor(max_abs(simplex, 1))
             simplex = simplex / scale
         if pooling.method == "tepn" and order != 2:
             floor, first = 8 * EPS[ops.dtype(simplex)], None
             if second is not None:
-                first = ops.eigh(_simplex.expand(second, side, 2))[1]
+                first = eigh(_simplex.expand(second, side, 2))[1]
             basis = simplex_axes(simplex, side, order, ONE_SHIFT, first)
             simplex = through_core(rule, simplex, basis, floor, scale)
         else:
             eps, dense = EPS[ops.dtype(simplex)], _simplex.expand(simplex, side, order)
-            floor = 8 * eps * peak(simplex, 1)
+            floor = 8 * eps * max_abs(simplex, 1)
             dense = normalize_slices(rule, dense, max(8, side) * eps, scale, 1, floor)
             simplex = pooling.simplex_of_slices(dense)
     return pooling.packed(simplex, side, scale)

@@ -6,12 +6,9 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._call import LARGEST, admit
-from tenskern.backend._compiled import accelerated
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import number, positive
-from tenskern.backend._schedule import map_batch
-from tenskern.backend._values import bounded, check_finite
+from tenskern._arrays import Array, ops
+from tenskern._engine import LARGEST, accelerated, bounded, check_finite, map_batch, validate
+from tenskern._utils import check_number, check_positive
 
 
 @dataclass(frozen=True)
@@ -91,7 +88,7 @@ def signed_power(x: Any, gamma: float) -> Array:
     >>> signed_power([-4, 0, 9], 0.5)
     array([-2.,  0.,  3.])
     """
-    return _entrywise(POWER, x, positive("gamma", gamma))
+    return _entrywise(POWER, x, check_positive("gamma", gamma))
 
 
 def maxexp(x: Any, eta: float) -> Array:
@@ -106,7 +103,7 @@ def maxexp(x: Any, eta: float) -> Array:
     >>> maxexp([0.5, -2], 2)
     array([ 0.75, -1.  ])
     """
-    return _entrywise(MAXEXP, x, number("eta", eta, least=1))
+    return _entrywise(MAXEXP, x, check_number("eta", eta, least=1))
 
 
 def sigme(x: Any, eta: float) -> Array:
@@ -121,7 +118,7 @@ def sigme(x: Any, eta: float) -> Array:
     >>> sigme([0, 1], 2).round(4)
     array([0.    , 0.7616])
     """
-    return _entrywise(SIGME, x, positive("eta", eta))
+    return _entrywise(SIGME, x, check_positive("eta", eta))
 
 
 def asinhe(x: Any, gamma: float) -> Array:
@@ -136,11 +133,11 @@ def asinhe(x: Any, gamma: float) -> Array:
     >>> asinhe([0, 1], 2).round(4)
     array([0.    , 1.4436])
     """
-    return _entrywise(ASINHE, x, positive("gamma", gamma))
+    return _entrywise(ASINHE, x, check_positive("gamma", gamma))
 
 
 def _entrywise(curve: Curve, x: Any, parameter: float) -> Array:
-    call, (x,) = admit(x=x, spectral=True)
+    call, (x,) = validate(x=x, spectral=True)
     check_finite("x", x)
     shape = tuple(x.shape)
 

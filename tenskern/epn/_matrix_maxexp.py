@@ -4,11 +4,10 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.algebra._matrix import admit_symmetric
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import whole
-from tenskern.backend._schedule import map_batch
-from tenskern.backend._values import check_items, checking, nonzero, peak, tolerance
+from tenskern._arrays import Array, ops
+from tenskern._engine import check_items, checking, map_batch, max_abs, safe_divisor, tolerance
+from tenskern._utils import check_int
+from tenskern.algebra._internal import validate_symmetric
 
 
 def matrix_maxexp(x: Any, eta: int) -> Array:
@@ -35,13 +34,13 @@ def matrix_maxexp(x: Any, eta: int) -> Array:
     array([[0.9375, 0.    ],
            [0.    , 0.4375]])
     """
-    eta = whole("eta", eta)
-    call, x, batch, side = admit_symmetric(x, spectral=False)
+    eta = check_int("eta", eta)
+    call, x, batch, side = validate_symmetric(x, spectral=False)
 
     def compute(chunk: Array) -> tuple[Array, Array]:
-        chunk = chunk / nonzero(peak(chunk, 2))
+        chunk = chunk / safe_divisor(max_abs(chunk, 2))
         unit = 0.5 * (chunk + chunk.swapaxes(1, 2))
-        unit = unit / nonzero(ops.sum(ops.diagonal(unit), 1))[:, :, None]
+        unit = unit / safe_divisor(ops.sum(ops.diagonal(unit), 1))[:, :, None]
         result = unit
         # Carrying F = I - (I - M)^k rather than the power keeps small eigenvalues exact.
         for bit in f"{eta:b}"[1:]:
@@ -50,7 +49,7 @@ def matrix_maxexp(x: Any, eta: int) -> Array:
             if bit == "1":
                 result = result + unit - result @ unit
         lowest = ops.maximum(-ops.min(ops.diagonal(chunk), 1), -ops.min(ops.diagonal(result), 1))
-        stray = ops.maximum(ops.detach(lowest), peak(result, 2)[:, :, 0] - 1)
+        stray = ops.maximum(ops.detach(lowest), max_abs(result, 2)[:, :, 0] - 1)
         return 0.5 * (result + result.swapaxes(1, 2)), stray
 
     result, stray = map_batch(call, compute, [x], batch, [(side, side), ()], 6 * side**2)

@@ -8,12 +8,19 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra._shapes import broadcast_batches, split_filled
-from tenskern.backend._call import admit
-from tenskern.backend._config import config_context, get_config
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._schedule import budget, ensure_fits, even_slices, map_batch, map_parts
-from tenskern.backend._values import check_finite, nonzero, peak
+from tenskern._arrays import Array, config_context, get_config, ops
+from tenskern._engine import (
+    budget,
+    check_finite,
+    ensure_fits,
+    even_slices,
+    map_batch,
+    map_parts,
+    max_abs,
+    safe_divisor,
+    validate,
+)
+from tenskern.algebra._internal import broadcast_batches, split_filled
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._tepn import normalize_tensors, tepn_cost
 
@@ -69,21 +76,21 @@ def power_euclidean_distance(
 
 
 def _product(a: Array, b: Array) -> Array:
-    scales = nonzero(peak(a, 1)), nonzero(peak(b, 1))
+    scales = safe_divisor(max_abs(a, 1)), safe_divisor(max_abs(b, 1))
     return ops.sum(a / scales[0] * (b / scales[1]), 1) * scales[0] * scales[1]
 
 
 def _distance(a: Array, b: Array) -> Array:
     difference = a - b
-    scale = peak(difference, 1)
-    return tl.sqrt(nonzero(ops.sum((difference / nonzero(scale)) ** 2, 1))) * scale
+    scale = max_abs(difference, 1)
+    return tl.sqrt(safe_divisor(ops.sum((difference / safe_divisor(scale)) ** 2, 1))) * scale
 
 
 def _compare(
     x: Any, y: Any, gamma: float, order: int, function: str, measure: Callable[..., Array]
 ) -> Array:
     rule = Normalization.checked(function, gamma, 1.0, order)
-    call, (x, y) = admit(x=x, y=y, spectral=True)
+    call, (x, y) = validate(x=x, y=y, spectral=True)
     (x_batch, shape), (y_batch, other) = split_filled("x", x, order), split_filled("y", y, order)
     if shape != other:
         raise ValueError(f"x holds tensors of shape {shape} but y of shape {other}")

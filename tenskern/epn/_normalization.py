@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.algebra._eigen import recompose
-from tenskern.backend._call import EPS, LARGEST
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice, number, positive, whole
-from tenskern.backend._values import checking, extent, nonzero, peak, times_power
+from tenskern._arrays import Array, ops
+from tenskern._engine import EPS, LARGEST, checking, extent, max_abs, safe_divisor, times_power
+from tenskern._linalg import eigh
+from tenskern._utils import check_choice, check_int, check_number, check_positive
+from tenskern.algebra._internal import recompose
 from tenskern.epn._functions import ASINHE, MAXEXP, POWER, SIGME, Curve
 
 _CURVES = {
@@ -39,14 +39,14 @@ class Normalization:
     def checked(
         cls, function: str, gamma: float, entry_gamma: float, order: int
     ) -> "Normalization":
-        choice("function", function, _CURVES)
+        check_choice("function", function, _CURVES)
         if _CURVES[function] is MAXEXP:
-            number("gamma, which is MaxExp's eta,", gamma, least=1)
+            check_number("gamma, which is MaxExp's eta,", gamma, least=1)
         return cls(
             function,
-            positive("gamma", gamma),
-            positive("entry_gamma", entry_gamma),
-            whole("order", order),
+            check_positive("gamma", gamma),
+            check_positive("entry_gamma", entry_gamma),
+            check_int("order", order),
         )
 
     @property
@@ -66,7 +66,7 @@ class Normalization:
         """
         if self.divides_by_sum:
             sizes = tl.abs(core) * (tl.abs(ops.detach(core)) > floor)
-            total = nonzero(ops.sum(sizes if counts is None else sizes * counts, 1))
+            total = safe_divisor(ops.sum(sizes if counts is None else sizes * counts, 1))
             core, floor = core / total, floor / ops.detach(total)
         elif self.function == "maxexp-kappa":
             gain = self._kappa_gain(scale, degree)
@@ -88,7 +88,7 @@ class Normalization:
         Eigenvalues count as zero up to `relative` times the largest, or up to `floor`. Each
         magnitude appears `copies` times in the spectrum.
         """
-        values, vectors = ops.eigh(matrices)
+        values, vectors = eigh(matrices)
         sizes = tl.abs(values)
         values = values * ((sizes > relative * ops.max(sizes, 1)) & (sizes > floor))
         if self.function != "power":
@@ -97,7 +97,7 @@ class Normalization:
                 if ops.tracks(matrices):
                     signs = (vectors * tl.sign(values)[:, None, :]) @ vectors.swapaxes(1, 2)
                     total = ops.sum(matrices * signs, (1, 2))[:, :, 0]
-                gain = copies / nonzero(total)
+                gain = copies / safe_divisor(total)
             else:
                 gain = self._kappa_gain(scale, degree) + 0 * values[:, :1]
             matrices, values = matrices * gain[:, :, None], values * ops.detach(gain)
@@ -107,7 +107,7 @@ class Normalization:
     def rescaled(self, result: Array, scale: Array, degree: int = 1) -> Array:
         """(n, size) results at the input's scale, after the closing entrywise power."""
         if self.entry_gamma != 1:
-            noise = 64 * EPS[ops.dtype(result)] * peak(result, 1)
+            noise = 64 * EPS[ops.dtype(result)] * max_abs(result, 1)
             result = POWER(result, self.entry_gamma, noise)
         if self.function != "power" or scale is None:
             return result

@@ -6,23 +6,37 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra import _simplex
-from tenskern.algebra._eigen import (
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    EPS,
+    LARGEST_SIDE,
+    MOST_DECLINED,
+    Call,
+    budget,
+    map_batch,
+    max_abs,
+    may_compile,
+    safe_divisor,
+    working_numbers,
+)
+from tenskern._linalg import eigh
+from tenskern._utils import check_choice
+from tenskern.algebra._internal import (
     ONE_SHIFT,
     TWO_SHIFTS,
+    _simplex,
     graded_eigenvectors,
     gram,
+    moment_cost,
+    moment_gram,
+    simplex_gram,
+    simplex_moment,
     track_eigenvectors,
+    transform_simplex,
+    unit_weights,
+    validate_features,
+    well_conditioned,
 )
-from tenskern.algebra._moments import admit_features, moment_cost, simplex_moment, unit_weights
-from tenskern.algebra._simplex_products import moment_gram, simplex_gram, transform_simplex
-from tenskern.algebra._singular import well_conditioned
-from tenskern.backend._call import EPS, Call
-from tenskern.backend._compiled import LARGEST_SIDE, MOST_DECLINED, may_compile
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice
-from tenskern.backend._schedule import budget, map_batch, working_numbers
-from tenskern.backend._values import nonzero, peak
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import normalize_slices, sepn_cost
 
@@ -70,16 +84,16 @@ def pool(
     (8, 816)
     """
     pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted)
-    call, batch, arrays, largest = admit_features(features, weights, spectral=True)
+    call, batch, arrays, largest = validate_features(features, weights, spectral=True)
     count, side = arrays[0].shape[-2:]
 
     def compute(vectors: Array, shares: Array = None) -> Array:
         if shares is not None:  # a vector that is masked out must not set the scale
             kept = ops.detach(shares)[:, :, None] > 0
-            scale = nonzero(peak(vectors * kept, 2))
+            scale = safe_divisor(max_abs(vectors * kept, 2))
             vectors = tl.where(kept | (tl.abs(vectors) <= 1e6 * scale), vectors, 0.0)
         else:
-            scale = nonzero(peak(vectors, 2))
+            scale = safe_divisor(max_abs(vectors, 2))
         columns = ops.contiguous((vectors / scale).swapaxes(1, 2))
         return pooling(columns, unit_weights(shares, count), scale[:, :, 0], may_wait=call.may_wait)
 
@@ -109,7 +123,7 @@ class Pooling:
         weighted: bool,
     ) -> "Pooling":
         rule = Normalization.checked(function, gamma, entry_gamma, order)
-        if choice("method", method, ("tepn", "sepn", "sepn-cut")) != "tepn" and order < 2:
+        if check_choice("method", method, ("tepn", "sepn", "sepn-cut")) != "tepn" and order < 2:
             raise ValueError(f"method={method!r} needs matrix slices: order must be at least 2")
         return cls(rule, method, weighted)
 
@@ -211,14 +225,14 @@ def _moment_axes(columns: Array, weights: Any, order: int, positive: bool, may_w
     if weights is not None and not isinstance(weights, float):
         columns = columns * ops.detach(weights) ** (1 / order)
     if not positive:
-        squares, basis = ops.eigh(_unfolding_gram(columns, None, order))
+        squares, basis = eigh(_unfolding_gram(columns, None, order))
         if may_wait and well_conditioned(squares, squares.shape[1]):
             return basis
         graded = _unfolding_gram(basis.swapaxes(1, 2) @ columns, None, order)
         return basis @ graded_eigenvectors(graded, TWO_SHIFTS)
 
     side, count = columns.shape[1:]
-    _, basis = ops.eigh(gram(columns))
+    _, basis = eigh(gram(columns))
     rotated = basis.swapaxes(1, 2) @ columns
     if order > 1 and 4 * count <= side ** (order - 1):  # cheaper through the vectors' Gram matrix
         graded = moment_gram(rotated, order)
@@ -235,7 +249,7 @@ def _core_floor(core: Array, rotated: Array, weights: Any, order: int, positive:
     """The size up to which each entry of the core is rounding."""
     if ops.dtype(core) == "float32":  # a common floor would erase too much
         return _rounding_by_entry(rotated, weights, order)
-    common = 8 * EPS["float64"] * peak(core, 1)
+    common = 8 * EPS["float64"] * max_abs(core, 1)
     return common if positive else ops.maximum(common, _rounding_by_entry(rotated, weights, order))
 
 

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.algebra._shapes import split_filled
-from tenskern.backend._call import admit
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import whole
-from tenskern.backend._schedule import map_batch
-from tenskern.backend._values import (
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
     check_finite,
     check_items,
     checking,
+    map_batch,
+    max_abs,
     noise_floor,
-    nonzero,
-    peak,
+    safe_divisor,
     tolerance,
+    validate,
 )
+from tenskern._utils import check_int
+from tenskern.algebra._internal import split_filled
 from tenskern.epn._normalization import Normalization
 
 
@@ -48,8 +48,8 @@ def sepn(
     array([[ 2.,  0.],
            [ 0., -3.]])
     """
-    rule = Normalization.checked(function, gamma, entry_gamma, whole("order", order, least=2))
-    call, (x,) = admit(x=x, spectral=True)
+    rule = Normalization.checked(function, gamma, entry_gamma, check_int("order", order, least=2))
+    call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
     if shape[0] != shape[1]:
         raise ValueError(f"x holds tensors of shape {shape}, whose slices [:, :, k] are not square")
@@ -57,9 +57,9 @@ def sepn(
     check, size = checking(), math.prod(shape)
 
     def compute(chunk: Array) -> tuple[Array, Array]:
-        scale = nonzero(peak(chunk, order))
+        scale = safe_divisor(max_abs(chunk, order))
         chunk, scale = chunk / scale, scale.reshape(-1, 1)
-        stray = peak(chunk - chunk.swapaxes(1, 2), order) if check else scale
+        stray = max_abs(chunk - chunk.swapaxes(1, 2), order) if check else scale
         result = normalize_slices(rule, chunk, noise_floor(call, shape[0]), scale)
         return rule.rescaled(result.reshape(len(chunk), -1), scale), stray
 

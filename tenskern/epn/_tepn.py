@@ -6,19 +6,33 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra import _simplex
-from tenskern.algebra._eigen import TWO_SHIFTS
-from tenskern.algebra._hosvd import hosvd_cost
-from tenskern.algebra._modes import unfolding
-from tenskern.algebra._products import transform
-from tenskern.algebra._shapes import split_cubic, split_filled
-from tenskern.algebra._simplex_products import simplex_axes, transform_simplex
-from tenskern.algebra._singular import principal_axes, singular_basis, track_axes
-from tenskern.algebra._symmetric import asymmetry, check_symmetric
-from tenskern.backend._call import Call, admit
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._schedule import Shape, map_batch
-from tenskern.backend._values import check_finite, noise_floor, nonzero, peak
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    Call,
+    Shape,
+    check_finite,
+    map_batch,
+    max_abs,
+    noise_floor,
+    safe_divisor,
+    validate,
+)
+from tenskern.algebra._internal import (
+    TWO_SHIFTS,
+    _simplex,
+    asymmetry,
+    check_symmetric,
+    hosvd_cost,
+    principal_axes,
+    simplex_axes,
+    singular_basis,
+    split_cubic,
+    split_filled,
+    track_axes,
+    transform,
+    transform_simplex,
+    unfolding,
+)
 from tenskern.epn._normalization import Normalization
 
 
@@ -71,7 +85,7 @@ def tepn(
     3.0 -2.0
     """
     rule = Normalization.checked(function, gamma, entry_gamma, order)
-    call, (x,) = admit(x=x, spectral=True)
+    call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
     largest = check_finite("x", x)
     if symmetric:
@@ -99,7 +113,7 @@ def normalize_tensors(
 ) -> Array:
     """tEPN of a chunk."""
     count, *shape = x.shape
-    scale = nonzero(peak(x, len(shape)))
+    scale = safe_divisor(max_abs(x, len(shape)))
     x, scale = x / scale, scale.reshape(count, 1)
     if symmetric is None and len(set(shape)) == 1 and len(shape) > 1 and call.may_wait:
         found = (asymmetry(x) <= noise_floor(call)).reshape(count, 1)
@@ -124,7 +138,7 @@ def _normalize(call: Call, rule: Normalization, x: Array, scale: Array, symmetri
         core = transform(x, factors, transpose=True)
         # Rounding could put an entry above the floor and its mirror image below.
         flat = (_mirrored(core) if symmetric else core).reshape(count, -1)
-        flat = rule.of_core(flat, noise_floor(call) * peak(flat, 1), scale)
+        flat = rule.of_core(flat, noise_floor(call) * max_abs(flat, 1), scale)
         result = transform(flat.reshape(core.shape), factors)
     return rule.rescaled((_mirrored(result) if symmetric else result).reshape(count, -1), scale)
 
@@ -136,7 +150,7 @@ def through_core(
     order, side = rule.order, basis.shape[1]
     core = transform_simplex(simplex, basis.swapaxes(1, 2), order)
     counts = _simplex.multiplicities(core, side, order, 1.0)
-    core = rule.of_core(core, relative * peak(core, 1), scale, 1, counts)
+    core = rule.of_core(core, relative * max_abs(core, 1), scale, 1, counts)
     return transform_simplex(core, basis, order)
 
 

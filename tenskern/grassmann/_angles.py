@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._call import Call
-from tenskern.backend._ops import Array, ops
-from tenskern.grassmann._bases import admit_required, check_pair, map_broadcast, polish
+from tenskern._arrays import Array, ops
+from tenskern._engine import Call
+from tenskern.grassmann._bases import check_pair, map_broadcast, polish, validate_required
 from tenskern.grassmann._small import singular_values
 
 
@@ -33,7 +33,7 @@ def principal_angles(X: Any, Y: Any) -> Array:
     >>> principal_angles([[1], [0]], [[1], [1e-12]])
     array([1.e-12])
     """
-    call, (X, Y) = admit_required(X=X, Y=Y)
+    call, (X, Y) = validate_required(X=X, Y=Y)
     check_pair(call, X, Y)
 
     def compute(left: Array, right: Array) -> Array:

@@ -6,13 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.algebra._eigen import gram
-from tenskern.algebra._shapes import broadcast_batches
-from tenskern.backend._call import Call, admit
-from tenskern.backend._compiled import accelerated
-from tenskern.backend._ops import Array, identity, ops
-from tenskern.backend._schedule import Shape, budget, ensure_fits, even_slices, map_batch, map_parts
-from tenskern.backend._values import check_finite, check_items, checking, peak, tolerance
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import (
+    Call,
+    Shape,
+    accelerated,
+    budget,
+    check_finite,
+    check_items,
+    checking,
+    ensure_fits,
+    even_slices,
+    map_batch,
+    map_parts,
+    max_abs,
+    tolerance,
+    validate,
+)
+from tenskern.algebra._internal import broadcast_batches, gram
 
 _CURE = "tenskern.grassmann.subspace(x, rank) makes a basis from the columns of x"
 
@@ -44,7 +55,7 @@ def strays(call: Call, bases: Array, zero_columns: bool = False) -> Array:
 def stray(products: Array, zero_columns: bool = False) -> Array:
     """How far each ``A'A`` of a chunk is from the identity."""
     expected = identity(products, products.shape[1])
-    return peak(products - (expected * (products != 0) if zero_columns else expected), 2)
+    return max_abs(products - (expected * (products != 0) if zero_columns else expected), 2)
 
 
 def check_strays(call: Call, name: str, bases: Array, errors: Array) -> None:
@@ -80,14 +91,14 @@ def check_one_space(X: Array, Y: Array) -> None:
         )
 
 
-def admit_required(
+def validate_required(
     optional: Sequence[str] = (), *, spectral: bool = True, **arrays: Any
 ) -> tuple[Call, list[Array]]:
-    """`admit`, refusing None for all but the `optional` arguments."""
+    """`validate`, refusing None for all but the `optional` arguments."""
     for name, x in arrays.items():
         if x is None and name not in optional:
             raise TypeError(f"{name} must be an array, got None")
-    return admit(spectral=spectral, **arrays)
+    return validate(spectral=spectral, **arrays)
 
 
 def polisher(products: Array) -> Array:

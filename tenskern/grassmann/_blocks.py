@@ -9,9 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from tenskern.backend._compiled import accelerated
-from tenskern.backend._fused import sum_of_products
-from tenskern.backend._ops import Array, constant_table, ops
+from tenskern._arrays import Array, constant_table, ops, sum_of_products
+from tenskern._engine import accelerated
 from tenskern.grassmann._planes import as_planes, sum_of_ratios
 from tenskern.grassmann._small import log_determinants
 

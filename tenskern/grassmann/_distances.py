@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice
+from tenskern._arrays import Array, ops
+from tenskern._utils import check_choice
 from tenskern.grassmann._angles import cusp, paired_cost, sines_and_cosines
-from tenskern.grassmann._bases import admit_required, check_pair, map_broadcast
+from tenskern.grassmann._bases import check_pair, map_broadcast, validate_required
 from tenskern.grassmann._measures import (
     OfAngles,
     arcs,
@@ -19,7 +19,7 @@ from tenskern.grassmann._measures import (
     tiles_of,
 )
 from tenskern.grassmann._small import root
-from tenskern.grassmann._stacks import admit_sides
+from tenskern.grassmann._stacks import validate_sides
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
     >>> float(distance([[1], [0]], [[0.8], [0.6]], metric="projection").round(6))
     0.6
     """
-    chosen = _METRICS[choice("metric", metric, _METRICS)]
-    call, (X, Y) = admit_required(X=X, Y=Y)
+    chosen = _METRICS[check_choice("metric", metric, _METRICS)]
+    call, (X, Y) = validate_required(X=X, Y=Y)
     check_pair(call, X, Y)
     floor = cusp(call, min(X.shape[-1], Y.shape[-1]))
 
@@ -123,8 +123,8 @@ def pairwise_distances(
     array([[0.e+00, 5.e-09],
            [5.e-09, 0.e+00]])
     """
-    chosen = _METRICS[choice("metric", metric, _METRICS)]
-    sides = admit_sides(X, Y, spectral=chosen.measure is not None)
+    chosen = _METRICS[check_choice("metric", metric, _METRICS)]
+    sides = validate_sides(X, Y, spectral=chosen.measure is not None)
     source, floor = tiles_of(sides, chosen.measure), cusp(sides.call, min(sides.ranks))
 
     def tile(rows: slice, columns: slice) -> Array:

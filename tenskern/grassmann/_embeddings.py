@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra._simplex import simplex_size
-from tenskern.backend._ops import Array, constant_table, ops
-from tenskern.backend._schedule import TooLargeError, budget, ensure_fits, even_slices, map_batch
-from tenskern.grassmann._bases import admit_required, check_bases
+from tenskern._arrays import Array, constant_table, ops
+from tenskern._engine import TooLargeError, budget, ensure_fits, even_slices, map_batch
+from tenskern.algebra._internal import simplex_size
+from tenskern.grassmann._bases import check_bases, validate_required
 from tenskern.grassmann._small import determinant
 from tenskern.grassmann._stacks import packed_projectors
 
@@ -33,7 +33,7 @@ def projection_embedding(X: Any) -> Array:
     >>> projection_embedding([[0.6], [0.8]]).round(3)
     array([0.36 , 0.679, 0.64 ])
     """
-    call, (X,) = admit_required(X=X, spectral=False)
+    call, (X,) = validate_required(X=X, spectral=False)
     check_bases(call, "X", X)
     side = X.shape[-2]
     shapes = [(simplex_size(side, 2),)]
@@ -59,7 +59,7 @@ def plucker_coordinates(X: Any) -> Array:
     >>> plucker_coordinates([[1, 0], [0, 0.6], [0, 0.8]])
     array([0.6, 0.8, 0. ])
     """
-    call, (X,) = admit_required(X=X, spectral=False)
+    call, (X,) = validate_required(X=X, spectral=False)
     check_bases(call, "X", X)
     *batch, side, rank = X.shape
     size = math.comb(side, rank)

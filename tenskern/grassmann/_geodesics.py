@@ -9,12 +9,18 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.algebra._eigen import gram, recompose
-from tenskern.backend._call import EPS, Call
-from tenskern.backend._ops import Array, identity, ops
-from tenskern.backend._values import check_finite, nonzero
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import EPS, Call, check_finite, safe_divisor
+from tenskern._linalg import eigh
+from tenskern.algebra._internal import gram, recompose
 from tenskern.grassmann._angles import paired_cost
-from tenskern.grassmann._bases import admit_required, check_bases, check_pair, map_broadcast, polish
+from tenskern.grassmann._bases import (
+    check_bases,
+    check_pair,
+    map_broadcast,
+    polish,
+    validate_required,
+)
 from tenskern.grassmann._small import polar, square_svd
 
 
@@ -39,7 +45,7 @@ def exp(X: Any, tangent: Any) -> Array:
     array([[0.866],
            [0.5  ]])
     """
-    call, (X, tangent) = admit_required(X=X, tangent=tangent)
+    call, (X, tangent) = validate_required(X=X, tangent=tangent)
     check_bases(call, "X", X)
     _check_tangent(X, tangent)
     _check_reach(call, "tangent", tangent)
@@ -73,7 +79,7 @@ def log(X: Any, Y: Any) -> Array:
     array([[0.   ],
            [0.927]])
     """
-    call, (X, Y) = admit_required(X=X, Y=Y)
+    call, (X, Y) = validate_required(X=X, Y=Y)
     _check_ends(call, X, Y)
     return _map(call, lambda start, end: _log(call, polish(start), polish(end)), X=X, Y=Y)
 
@@ -97,7 +103,7 @@ def geodesic(X: Any, Y: Any, t: Any) -> Array:
     >>> geodesic([[1], [0]], [[0.6], [0.8]], [0, 0.5, 1]).shape
     (3, 2, 1)
     """
-    call, (X, Y, t) = admit_required(X=X, Y=Y, t=t)
+    call, (X, Y, t) = validate_required(X=X, Y=Y, t=t)
     _check_ends(call, X, Y)
     _check_reach(call, "t", t)
 
@@ -128,7 +134,7 @@ def parallel_transport(X: Any, Y: Any, tangent: Any) -> Array:
     array([[-0.8],
            [ 0.6]])
     """
-    call, (X, Y, tangent) = admit_required(X=X, Y=Y, tangent=tangent)
+    call, (X, Y, tangent) = validate_required(X=X, Y=Y, tangent=tangent)
     _check_ends(call, X, Y)
     _check_tangent(X, tangent)
     check_finite("tangent", tangent)
@@ -152,10 +158,12 @@ def horizontal(start: Array, vector: Array) -> Array:
 def follow(start: Array, velocity: Array) -> Array:
     """`exp` for chunks: both factors are smooth functions of ``velocity' velocity``."""
     products = gram(velocity.swapaxes(1, 2))
-    squares, vectors = ops.eigh(products)
+    squares, vectors = eigh(products)
     angles = tl.sqrt(tl.clip(squares, 0.0))
     cosine, sinc = tl.cos(angles), _sinc(angles)
-    slope = tl.where(squares < 1e-4, squares / 60 - 1 / 6, (cosine - sinc) / nonzero(2 * squares))
+    slope = tl.where(
+        squares < 1e-4, squares / 60 - 1 / 6, (cosine - sinc) / safe_divisor(2 * squares)
+    )
     # The shift makes the gradient judge ties on the functions' own scale.
     stay = recompose(products, vectors, squares + 1, cosine, -0.5 * sinc)
     leave = recompose(products, vectors, squares + 1, sinc, slope)
@@ -172,7 +180,7 @@ def log_factor(call: Call, cross: Array) -> tuple[Array, Array]:
     turn = polar(cross, left, cosines, right).swapaxes(1, 2)
     angles = tl.arccos(tl.clip(cosines, 0.0, 1.0))
     ratio, squares = 1 / _sinc(angles), angles**2
-    slope = (cosines * ratio - 1) * ratio**2 / nonzero(squares)
+    slope = (cosines * ratio - 1) * ratio**2 / safe_divisor(squares)
     slope = tl.where(squares < 1e-4, -1 / 3 - 2 * squares / 15, slope)
     return turn @ recompose(cross @ turn, left, cosines + 1, ratio, slope), angles
 

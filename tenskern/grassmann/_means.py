@@ -10,14 +10,20 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.algebra._shapes import broadcast_batches
-from tenskern.algebra._singular import fix_signs, singular_basis, singular_cost
-from tenskern.backend._call import EPS, Call
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice, positive, whole
-from tenskern.backend._schedule import Shape, map_batch
-from tenskern.backend._values import check_finite, check_items, checking, nonzero
-from tenskern.grassmann._bases import admit_required, check_bases, polish
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    EPS,
+    Call,
+    Shape,
+    check_finite,
+    check_items,
+    checking,
+    map_batch,
+    safe_divisor,
+)
+from tenskern._utils import check_choice, check_int, check_positive
+from tenskern.algebra._internal import broadcast_batches, fix_signs, singular_basis, singular_cost
+from tenskern.grassmann._bases import check_bases, polish, validate_required
 from tenskern.grassmann._geodesics import follow, horizontal, log_factor
 from tenskern.grassmann._small import root, square_svd
 
@@ -75,11 +81,11 @@ def mean(
     array([[0.894],
            [0.447]])
     """
-    karcher = choice("metric", metric, ("geodesic", "projection")) == "geodesic"
-    steps = whole("max_iter", max_iter)
-    call, (bases, weights) = admit_required(("weights",), bases=bases, weights=weights)
+    karcher = check_choice("metric", metric, ("geodesic", "projection")) == "geodesic"
+    steps = check_int("max_iter", max_iter)
+    call, (bases, weights) = validate_required(("weights",), bases=bases, weights=weights)
     default = max(1e-10, min(call.eps, 1e-6), 64 * EPS[call.work])
-    limit = default if tol is None else positive("tol", tol)
+    limit = default if tol is None else check_positive("tol", tol)
     check_bases(call, "bases", bases)
     if bases.ndim < 3 or not bases.shape[-3]:
         raise ValueError(
@@ -91,8 +97,8 @@ def mean(
         bases = ops.broadcast_to(bases, (*batch, count, side, rank))
 
     def compute(chunk: Array, shares: Array) -> list[Array]:
-        shares = shares / nonzero(ops.max(ops.detach(shares), 1))
-        sets = _Sets(call, chunk, shares / nonzero(ops.sum(shares, 1)))
+        shares = shares / safe_divisor(ops.max(ops.detach(shares), 1))
+        sets = _Sets(call, chunk, shares / safe_divisor(ops.sum(shares, 1)))
         if not karcher:
             return [sets.projection_mean(), 0 * ops.detach(shares[:, 0])]
         fixed = _Sets(call, ops.detach(chunk), ops.detach(sets.shares)) if call.tracked else sets
@@ -190,8 +196,10 @@ def _descend(sets: _Sets, limit: float, steps: int) -> tuple[Array, Array]:
         taken, change = moving & (next_cost <= cost + slack), pull - next_pull
         curvature = _dot(step, change)
         convex = moving & (curvature > 1e-6 * _dot(step, step))
-        history.append((step, change, convex / nonzero(curvature * convex)))
-        scale = tl.where(convex, tl.clip(curvature / nonzero(_dot(change, change)), 1.0), scale)
+        history.append((step, change, convex / safe_divisor(curvature * convex)))
+        scale = tl.where(
+            convex, tl.clip(curvature / safe_divisor(_dot(change, change)), 1.0), scale
+        )
         share = tl.where(taken, tl.clip(4 * share, None, 1.0), share / 4)
         centre, pull = tl.where(taken, trial, centre), tl.where(taken, next_pull, pull)
         cost = tl.where(taken, next_cost, cost)
@@ -248,10 +256,10 @@ def _solve_hessian(sets: _Sets, gradient: Array, centre: Array) -> list[Array]:
         image = hessian(direction)
         curvature = _dot(direction, image)
         useful = (size > goal) & (curvature > eps**0.5 * _dot(direction, direction))
-        length = useful * size / nonzero(curvature * useful)
+        length = useful * size / safe_divisor(curvature * useful)
         solution, residual = solution + length * direction, residual - length * image
         size, previous = _dot(residual, residual) * useful, size
-        direction = residual + size / nonzero(previous) * direction
+        direction = residual + size / safe_divisor(previous) * direction
     return [solution]
 
 

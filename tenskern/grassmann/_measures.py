@@ -13,12 +13,9 @@ from typing import Protocol, TypeAlias
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra._eigen import gram
-from tenskern.backend._call import EPS, Call
-from tenskern.backend._ops import Array, constant_table, identity, ops
-from tenskern.backend._schedule import budget, even_slices, map_batch
-from tenskern.backend._tiles import map_tiles
-from tenskern.backend._values import nonzero
+from tenskern._arrays import Array, constant_table, identity, ops
+from tenskern._engine import EPS, Call, budget, even_slices, map_batch, map_tiles, safe_divisor
+from tenskern.algebra._internal import gram
 from tenskern.grassmann._angles import decompose, paired_cost, sines_and_cosines
 from tenskern.grassmann._bases import polish
 from tenskern.grassmann._blocks import block_log_determinants, block_ratios, reduce_blocks
@@ -257,7 +254,7 @@ def squared_chord(left: Array, right: Array) -> Array:
 def unit_columns(bases: Array) -> tuple[Array, Array]:
     """Columns of length 1 or 0, and their former lengths as (n, 1, p)."""
     lengths = root(ops.sum(bases * bases, 1))
-    return bases / nonzero(lengths), lengths
+    return bases / safe_divisor(lengths), lengths
 
 
 def _half_norms(call: Call, bases: Array) -> Array:

@@ -12,13 +12,10 @@ from itertools import pairwise
 
 import tensorly as tl
 
-from tenskern.algebra._eigen import gram, inverse_gaps
-from tenskern.algebra._modes import unfolding
-from tenskern.algebra._singular import fix_signs, well_conditioned
-from tenskern.backend._call import EPS, Call
-from tenskern.backend._ops import Array, identity, ops
-from tenskern.backend._schedule import Shape
-from tenskern.backend._values import bounded, noise_floor, nonzero, peak
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import EPS, Call, Shape, bounded, max_abs, noise_floor, safe_divisor
+from tenskern._linalg import eigh
+from tenskern.algebra._internal import fix_signs, gram, inverse_gaps, unfolding, well_conditioned
 
 # A Gram matrix of at least two strips of this many rows is formed from its upper half.
 _STRIP = 64
@@ -34,7 +31,7 @@ def one_pass(call: Call, x: Array, ranks: Shape) -> list[Array] | None:
 
     None if a spectrum is too graded for one pass; unless `is_exact`, that reads a value back.
     """
-    top = nonzero(peak(x, len(ranks)))
+    top = safe_divisor(max_abs(x, len(ranks)))
     if call.gpu or not bool(((top > 2**-10) & (top < 2**20)).all()):
         x = x / (top / (2 * ops.xp.frexp(top)[0]))  # a power of two, which rounds nothing
     shape, size = tuple(x.shape[1:]), math.prod(x.shape[1:])
@@ -48,7 +45,7 @@ def one_pass(call: Call, x: Array, ranks: Shape) -> list[Array] | None:
         joint, rest = _half_gram(wide.swapaxes(1, 2)), shape[:tall] + shape[tall + 1 :]
         grams = [_partial_trace(joint, rest, mode) for mode in range(len(rest))]
         grams.insert(tall, joint)
-    spectra = [ops.eigh(each) for each in grams]
+    spectra = [eigh(each) for each in grams]
     if not is_exact(call) and not all(
         well_conditioned(squares, min(rank, squares.shape[1]))
         for (squares, _), rank in zip(spectra, ranks, strict=True)
@@ -142,7 +139,7 @@ def _tall_backward(
 
     pulled = ops.astype(narrow(across).swapaxes(1, 2) @ x, work).swapaxes(1, 2)
     b = narrow(tail @ ((tail.swapaxes(1, 2) @ pulled) * factors[:, rank:]))
-    a = (across + ops.astype(x @ b, work)) / nonzero(values)
+    a = (across + ops.astype(x @ b, work)) / safe_divisor(values)
     a = a + left @ ((turn + turn.swapaxes(1, 2)) * values)
     outer = tl.concatenate([narrow(a), narrow(left)], axis=2)
     return [outer @ tl.concatenate([narrow(right), b], axis=2).swapaxes(1, 2)]

@@ -1,8 +1,7 @@
 """``|A'B|_F^2`` for all pairs of two stacks of bases, a tile at a time."""
 
-from tenskern.algebra import _simplex
-from tenskern.backend._fused import symmetrized
-from tenskern.backend._ops import Array, ops
+from tenskern._arrays import Array, ops, symmetrized
+from tenskern.algebra._internal import _simplex
 from tenskern.grassmann._blocks import block_norms
 from tenskern.grassmann._stacks import Sides, Stacks
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.backend._call import LARGEST
-from tenskern.backend._fused import sum_of_products
-from tenskern.backend._ops import Array, constant_table, ops
+from tenskern._arrays import Array, constant_table, ops, sum_of_products
+from tenskern._engine import LARGEST
 
 # Up to this side, planes are faster than the libraries' solvers.
 LARGEST_SIDE = 12

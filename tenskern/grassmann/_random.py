@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import Call
-from tenskern.backend._devices import to_backend
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice, whole
-from tenskern.backend._schedule import ensure_fits
+from tenskern._arrays import Array, ops
+from tenskern._engine import Call, ensure_fits
+from tenskern._utils import check_choice, check_int
+from tenskern.backend import to_backend
 
 
 def random_subspaces(
@@ -35,10 +34,10 @@ def random_subspaces(
     >>> random_subspaces((10, 5, 2), seed=0).shape
     (10, 5, 2)
     """
-    choice("dtype", dtype, ("float64", "float32"))
+    check_choice("dtype", dtype, ("float64", "float32"))
     if not isinstance(shape, Sequence) or len(shape) < 2:
         raise TypeError(f"shape must be a tuple (..., d, p), got {shape!r}")
-    sizes = tuple(whole("each entry of shape", size, least=0) for size in shape)
+    sizes = tuple(check_int("each entry of shape", size, least=0) for size in shape)
     if not 0 < sizes[-1] <= sizes[-2]:
         raise ValueError(f"shape is {sizes}, but bases are (..., d, p) with 1 <= p <= d")
     ensure_fits(Call(dtype, "float64", ops.find_device(device), False), [sizes])

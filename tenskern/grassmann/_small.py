@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra._eigen import gram
-from tenskern.algebra._singular import principal_axes
-from tenskern.backend._call import EPS, Call
-from tenskern.backend._compiled import runs_compiled
-from tenskern.backend._numpy import SOLVER_BATCH
-from tenskern.backend._ops import Array, constant_table, identity, ops
-from tenskern.backend._values import nonzero, peak
+from tenskern._arrays import Array, constant_table, identity, ops
+from tenskern._engine import EPS, Call, max_abs, runs_compiled, safe_divisor
+from tenskern._linalg import SOLVER_BATCH, eigh
+from tenskern.algebra._internal import gram, principal_axes
 from tenskern.grassmann._planes import LARGEST_SIDE, as_planes, log_abs_determinant
 
 
@@ -24,12 +21,12 @@ def root(x: Array, floor: float = 0.0) -> Array:
 
 
 def _root_backward(gradient: Array, value: Array, floor: float) -> list[Array]:
-    return [tl.where(value > floor, 0.5 * gradient / nonzero(value), 0.0)]
+    return [tl.where(value > floor, 0.5 * gradient / safe_divisor(value), 0.0)]
 
 
 def singular_values(call: Call, matrix: Array, floor: float) -> Array:
     """The q singular values of each (d, q) matrix, descending, good to eps times the largest."""
-    scale = nonzero(peak(matrix, 2))
+    scale = safe_divisor(max_abs(matrix, 2))
     rows = matrix.swapaxes(1, 2)
     if rows.shape[1] > 1:
         rows = principal_axes(call, rows / scale, rows.shape[1])[0].swapaxes(1, 2) @ rows
@@ -42,9 +39,9 @@ def squared_singular_values(matrix: Array) -> Array:
         return tl.sum(matrix * matrix, axis=1)
     products = ops.contiguous(ops.detach(matrix).swapaxes(1, 2)) @ ops.detach(matrix)
     if ops.tracks(matrix):
-        return tl.sum((matrix @ ops.eigh(products)[1]) ** 2, axis=1)
+        return tl.sum((matrix @ eigh(products)[1]) ** 2, axis=1)
     if runs_compiled(products):
-        return ops.eigh(products)[0]
+        return eigh(products)[0]
     pieces = [-ops.xp.linalg.eigvalsh(-x) for x in ops.split(products, SOLVER_BATCH)]
     return tl.concatenate(pieces, axis=0)
 
@@ -52,10 +49,10 @@ def squared_singular_values(matrix: Array) -> Array:
 def square_svd(call: Call, matrix: Array) -> tuple[Array, Array, Array]:
     """U, s and V of square matrices ``U diag(s) V'`` with norms of at most 1; no gradient."""
     matrix, side = ops.detach(matrix), matrix.shape[1]
-    scale = nonzero(peak(matrix, 2))
+    scale = safe_divisor(max_abs(matrix, 2))
     left, values = principal_axes(call, matrix / scale, side)
     null = values <= max(side, 32) * EPS[call.work]
-    images = (matrix / scale).swapaxes(1, 2) @ left / nonzero(values * ~null)[:, None, :]
+    images = (matrix / scale).swapaxes(1, 2) @ left / safe_divisor(values * ~null)[:, None, :]
     right = tl.where(null[:, None, :], _fillers(matrix, side), images)
     for _ in range(2):  # Cholesky QR, which trusts the columns of the larger values most
         right = right @ ops.inv(ops.cholesky(gram(right.swapaxes(1, 2)))).swapaxes(1, 2)
@@ -77,7 +74,7 @@ def polar(matrix: Array, left: Array, values: Array, right: Array) -> Array:
 def _polar_backward(gradient: Array, left: Array, values: Array, right: Array) -> list[Array]:
     inner, sums = left.swapaxes(1, 2) @ gradient @ right, values[:, :, None] + values[:, None, :]
     kept = sums > 64 * EPS[ops.dtype(values)]
-    turn = (inner - inner.swapaxes(1, 2)) * kept / nonzero(sums * kept)
+    turn = (inner - inner.swapaxes(1, 2)) * kept / safe_divisor(sums * kept)
     return [left @ turn @ right.swapaxes(1, 2)]
 
 
@@ -94,7 +91,7 @@ def log_determinants(product: Array) -> Array:
 def _log_determinants_backward(gradient: Array, product: Array, value: Array) -> list[Array]:
     regular, blocks = (value > -math.inf)[:, :, None, None], product.swapaxes(1, 2)
     inverse = ops.inv(tl.where(regular, blocks, identity(product, product.shape[1])))
-    regular = regular & (peak(inverse, 2) < EPS[ops.dtype(product)] ** -2)
+    regular = regular & (max_abs(inverse, 2) < EPS[ops.dtype(product)] ** -2)
     slopes = tl.where(regular, gradient[:, :, None, None] * inverse, 0.0)
     return [tl.transpose(slopes, (0, 3, 1, 2))]
 

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.algebra import _simplex
-from tenskern.algebra._eigen import gram
-from tenskern.backend._call import EPS, Call
-from tenskern.backend._compiled import LARGEST_RANK, runs_compiled
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._schedule import map_batch, working_numbers
-from tenskern.backend._values import checking
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    EPS,
+    LARGEST_RANK,
+    Call,
+    checking,
+    map_batch,
+    runs_compiled,
+    working_numbers,
+)
+from tenskern.algebra._internal import _simplex, gram
 from tenskern.grassmann._bases import (
-    admit_required,
     check_bases,
     check_one_space,
     check_shape,
@@ -23,6 +26,7 @@ from tenskern.grassmann._bases import (
     polisher,
     stray,
     strays,
+    validate_required,
 )
 
 # The numbers that a CPU works on at a time, so that they stay in its nearer caches.
@@ -72,9 +76,9 @@ class Sides:
         return replace(self, unchecked=False)
 
 
-def admit_sides(X: Any, Y: Any, *, spectral: bool = False) -> Sides:
+def validate_sides(X: Any, Y: Any, *, spectral: bool = False) -> Sides:
     """The door of kernels and pairwise distances."""
-    call, (X, Y) = admit_required(("Y",), X=X, Y=Y, spectral=spectral)
+    call, (X, Y) = validate_required(("Y",), X=X, Y=Y, spectral=spectral)
     sides = Sides(call, X, Y, unchecked=True)
     for name, bases in zip("XY", sides.given, strict=False):
         check_shape(name, bases)

@@ -8,16 +8,33 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra._hosvd import hosvd_cost
-from tenskern.algebra._modes import unfolding
-from tenskern.algebra._shapes import check_ranks, split_filled
-from tenskern.algebra._singular import fix_signs, singular_basis, singular_cost
-from tenskern.backend._call import Call, admit
-from tenskern.backend._collection import Collection
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice, whole
-from tenskern.backend._schedule import Shape, budget, ensure_fits, even_slices, map_batch, map_parts
-from tenskern.backend._values import check_finite, checking, noise_floor, nonzero, peak
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    Call,
+    Collection,
+    Shape,
+    budget,
+    check_finite,
+    checking,
+    ensure_fits,
+    even_slices,
+    map_batch,
+    map_parts,
+    max_abs,
+    noise_floor,
+    safe_divisor,
+    validate,
+)
+from tenskern._utils import check_choice, check_int
+from tenskern.algebra._internal import (
+    check_ranks,
+    fix_signs,
+    hosvd_cost,
+    singular_basis,
+    singular_cost,
+    split_filled,
+    unfolding,
+)
 from tenskern.grassmann._one_pass import is_exact, one_pass
 
 
@@ -77,9 +94,9 @@ def subspace(x: Any, rank: int, *, deficient: str = "raise") -> Array:
     array([[0.6],
            [0.8]])
     """
-    rank = whole("rank", rank)
+    rank = check_int("rank", rank)
     zero = _zeroes(deficient)
-    call, (x,) = admit(x=x, spectral=True)
+    call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, 2)
     if rank > (shape[0] if zero else min(shape)):
         raise ValueError(
@@ -89,7 +106,7 @@ def subspace(x: Any, rank: int, *, deficient: str = "raise") -> Array:
     check_finite("x", x)
 
     def compute(chunk: Array) -> list[Array]:
-        return _leading(call, chunk / nonzero(peak(chunk, 2)), rank, zero)
+        return _leading(call, chunk / safe_divisor(max_abs(chunk, 2)), rank, zero)
 
     cost = math.prod(shape) + singular_cost(shape[0], shape[1], rank)
     basis, missing = map_batch(call, compute, [x], batch, [(shape[0], rank), ()], cost)
@@ -125,7 +142,7 @@ def mode_subspaces(
     [(10, 4, 2), (10, 5, 3), (10, 6, 3)]
     """
     zero = _zeroes(deficient)
-    call, (x,) = admit(x=x, spectral=True)
+    call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
     ranks = check_ranks(rank, shape)
     check_finite("x", x)
@@ -163,7 +180,7 @@ def collection_subspaces(
 
 
 def _zeroes(deficient: str) -> bool:
-    return choice("deficient", deficient, ("raise", "zero")) == "zero"
+    return check_choice("deficient", deficient, ("raise", "zero")) == "zero"
 
 
 def _leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
@@ -175,7 +192,7 @@ def _leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
 
 
 def _of_modes(call: Call, x: Array, ranks: Shape, zero: bool) -> list[Array]:
-    x = x / nonzero(peak(x, len(ranks)))
+    x = x / safe_divisor(max_abs(x, len(ranks)))
     return [y for mode, r in enumerate(ranks) for y in _leading(call, unfolding(x, mode), r, zero)]
 
 

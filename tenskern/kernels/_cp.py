@@ -8,15 +8,22 @@ import numpy as np
 import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 
-from tenskern.algebra._eigen import gram
-from tenskern.algebra._hosvd import hosvd, hosvd_cost
-from tenskern.algebra._modes import unfolding
-from tenskern.algebra._singular import fix_signs
-from tenskern.backend._call import EPS, Call, as_array
-from tenskern.backend._collection import Collection
-from tenskern.backend._ops import Array, constant_table, identity, ops
-from tenskern.backend._schedule import budget, even_slices, map_parts
-from tenskern.backend._values import check_finite, noise_floor, nonzero, peak
+from tenskern._arrays import Array, constant_table, identity, ops
+from tenskern._engine import (
+    EPS,
+    Call,
+    Collection,
+    as_array,
+    budget,
+    check_finite,
+    even_slices,
+    map_parts,
+    max_abs,
+    noise_floor,
+    safe_divisor,
+)
+from tenskern.algebra import hosvd
+from tenskern.algebra._internal import fix_signs, gram, hosvd_cost, unfolding
 
 # Moves the start off the saddle points where the HOSVD of a structured tensor puts it.
 _NUDGE = 0.01
@@ -56,9 +63,9 @@ def decomposed(
 
     def compute(part: slice) -> list[Array]:
         x = tensors.stacked(part)
-        scale = nonzero(peak(x, len(shape)))
+        scale = safe_divisor(max_abs(x, len(shape)))
         x = x / scale
-        norm = tl.sqrt(nonzero(ops.sum(x * x, tuple(range(1, x.ndim)))))
+        norm = tl.sqrt(safe_divisor(ops.sum(x * x, tuple(range(1, x.ndim)))))
         bases = hosvd(x, ranks, order=len(shape))[1]
         starts = [_start(basis, rank, mode, len(shape)) for mode, basis in enumerate(bases)]
         first, *rest = _alternate(call, x / norm, starts, max_iter, tol)
@@ -78,8 +85,8 @@ def balanced(call: Call, factors: list[Array]) -> list[Array]:
     units, roots, order = [], [], len(factors)
     for factor in factors:
         scale = ops.max(tl.abs(ops.detach(factor)), 1)
-        factor = factor / nonzero(scale)
-        length = tl.sqrt(nonzero(ops.sum(factor * factor, 1)))
+        factor = factor / safe_divisor(scale)
+        length = tl.sqrt(safe_divisor(ops.sum(factor * factor, 1)))
         units.append(factor / length)
         roots.append(scale ** (1 / order) * length ** (1 / order))
     size = tl.prod(tl.stack(roots, axis=0), axis=0)
@@ -115,13 +122,13 @@ def _alternate(call: Call, x: Array, factors: list[Array], sweeps: int, tol: flo
     ridge = 64 * EPS[call.work] * identity(x, factors[0].shape[2])
     grams = [gram(factor.swapaxes(1, 2)) for factor in factors]
     error: Array = math.inf
-    moving = peak(factors[0], 2) >= 0
+    moving = max_abs(factors[0], 2) >= 0
     for _ in range(sweeps):
         for mode, matrix in enumerate(unfoldings):
             others: Array = math.prod(grams[:mode] + grams[mode + 1 :])
             target = matrix @ _khatri_rao(factors[:mode] + factors[mode + 1 :])
             # Two triangular factors in turn lose half the digits that their product would.
-            half = ops.inv(ops.cholesky(others + ridge * tl.clip(peak(others, 2), 1.0)))
+            half = ops.inv(ops.cholesky(others + ridge * tl.clip(max_abs(others, 2), 1.0)))
             factors[mode] = tl.where(moving, target @ half.swapaxes(1, 2) @ half, factors[mode])
             grams[mode] = gram(factors[mode].swapaxes(1, 2))
         square = 1 + ops.sum(others * grams[-1], (1, 2)) - 2 * ops.sum(target * factors[-1], (1, 2))

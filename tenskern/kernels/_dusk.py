@@ -5,12 +5,19 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._call import EPS, LARGEST, Call, survey
-from tenskern.backend._collection import Collection, listed
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice, number, positive, whole
-from tenskern.backend._tiles import map_tiles
-from tenskern.backend._values import nonzero, peak
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    EPS,
+    LARGEST,
+    Call,
+    Collection,
+    listed,
+    map_tiles,
+    max_abs,
+    safe_divisor,
+    validate_types,
+)
+from tenskern._utils import check_choice, check_int, check_number, check_positive
 from tenskern.kernels._cp import balanced, decomposed, given_factors, is_cp
 from tenskern.kernels._median import median_where, sample
 
@@ -65,10 +72,10 @@ def dusk_kernel(
     array([[24., 48.],
            [48., 96.]])
     """
-    choice("kind", kind, ("rbf", "linear"))
+    check_choice("kind", kind, ("rbf", "linear"))
     if isinstance(bandwidth, str) and bandwidth != "median":
         raise ValueError(f"bandwidth must be a positive number or 'median', got {bandwidth!r}")
-    width = None if isinstance(bandwidth, str) else positive("bandwidth", bandwidth)
+    width = None if isinstance(bandwidth, str) else check_positive("bandwidth", bandwidth)
     call, sides = cp_factors(X, Y, rank=rank, max_iter=max_iter, tol=tol, progress=progress)
     (n, _, p), (m, _, q) = sides[0][0].shape, sides[-1][0].shape
     with ops.scope(call.device):
@@ -97,13 +104,13 @@ def median_width(factors: list[Array]) -> float:
 
 def _median_width(factors: list[Array]) -> Array:
     terms = sample(_flat(tl.concatenate(factors, axis=1).swapaxes(1, 2)))
-    scale = nonzero(peak(terms, 2))
+    scale = safe_divisor(max_abs(terms, 2))
     terms = (terms - terms[0]) / scale
     products = terms @ terms.T
     squares = ops.diagonal(products)[:, None] + ops.diagonal(products) - 2 * products
     apart = squares > max(1e-12, 16 * EPS[ops.dtype(terms)]) * terms.shape[1]
     width = scale[0, 0] * tl.sqrt(median_where(squares, apart, 0.0) / 2)
-    return nonzero(width)
+    return safe_divisor(width)
 
 
 def cp_factors(
@@ -116,19 +123,19 @@ def cp_factors(
     progress: bool = False,
 ) -> tuple[Call, list[list[Array]]]:
     """The call, and for X (and Y, if given) the balanced (n, d_m, rank) factors of each mode."""
-    max_iter, tol = whole("max_iter", max_iter), number("tol", tol, least=0)
+    max_iter, tol = check_int("max_iter", max_iter), check_number("tol", tol, least=0)
     data = {name: listed(x) for name, x in (("X", X), ("Y", Y)) if name == "X" or x is not None}
     known = [x[0].rank for x in data.values() if is_cp(x)]
     if rank is None and not known:
         raise TypeError("rank is needed: the number of terms in each CP decomposition")
     if rank is not None and any(own != rank for own in known):
         raise ValueError(f"rank is {rank}, but the decompositions have {known}; leave rank= out")
-    rank = whole("rank", known[0] if rank is None else rank)
+    rank = check_int("rank", known[0] if rank is None else rank)
     arrays = [
         (name, [[item.weights, *item.factors] for item in x] if is_cp(x) else x)
         for name, x in data.items()
     ]
-    call = survey(arrays, spectral=True)
+    call = validate_types(arrays, spectral=True)
     sources = {name: x if is_cp(x) else Collection(name, x, call) for name, x in data.items()}
     shapes = [x[0].shape if is_cp(x) else x.common_shape() for x in sources.values()]  # type: ignore[index]
     if len(shapes[0]) < 2:
@@ -163,7 +170,7 @@ class _Gaussian:
 
     def __init__(self, call: Call, terms: list[list[Array]], bandwidth: float | Array) -> None:
         joined = [tl.concatenate(side, axis=2) for side in terms]
-        scale = nonzero(ops.maximum(peak(joined[0], 3), peak(joined[-1], 3)))
+        scale = safe_divisor(ops.maximum(max_abs(joined[0], 3), max_abs(joined[-1], 3)))
         self.sides = [x / scale for x in joined]
         self.halves = [0.5 * tl.sum(x * x, axis=2) for x in self.sides]
         limit = LARGEST[call.work] ** 0.125

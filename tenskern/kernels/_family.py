@@ -7,15 +7,20 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern.backend._call import LARGEST, Call
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import choice, number, positive, whole
-from tenskern.backend._values import nonzero
-from tenskern.grassmann._angles import cusp
-from tenskern.grassmann._measures import Chords, Determinants, Tiles, unit_columns, volumes
-from tenskern.grassmann._overlap import Overlap
-from tenskern.grassmann._small import root
-from tenskern.grassmann._stacks import Sides
+from tenskern._arrays import Array, ops
+from tenskern._engine import LARGEST, Call, safe_divisor
+from tenskern._utils import check_choice, check_int, check_number, check_positive
+from tenskern.grassmann._internal import (
+    Chords,
+    Determinants,
+    Overlap,
+    Sides,
+    Tiles,
+    cusp,
+    root,
+    unit_columns,
+    volumes,
+)
 
 EMBEDDINGS = ("projection", "binet-cauchy", "plucker", "geometric-mean")
 KINDS = ("linear", "polynomial", "rbf", "laplace", "binomial", "log")
@@ -40,15 +45,15 @@ class Member:
     def checked(
         cls, embedding: Any, kind: Any, bandwidth: Any, degree: Any, offset: Any
     ) -> "Member":
-        choice("embedding", embedding, EMBEDDINGS)
-        if choice("kind", kind, KINDS) == "polynomial":
-            degree = 2 if degree is None else whole("degree (of a polynomial kernel)", degree)
+        check_choice("embedding", embedding, EMBEDDINGS)
+        if check_choice("kind", kind, KINDS) == "polynomial":
+            degree = 2 if degree is None else check_int("degree (of a polynomial kernel)", degree)
         else:
-            degree = 1.0 if degree is None else positive("degree", degree)
+            degree = 1.0 if degree is None else check_positive("degree", degree)
         if isinstance(bandwidth, str) and bandwidth != "median":
             raise ValueError(f"bandwidth must be a positive number or 'median', got {bandwidth!r}")
-        width = None if isinstance(bandwidth, str) else positive("bandwidth", bandwidth)
-        member = cls(embedding, kind, 1.0, degree, number("offset", offset, least=0))
+        width = None if isinstance(bandwidth, str) else check_positive("bandwidth", bandwidth)
+        member = cls(embedding, kind, 1.0, degree, check_number("offset", offset, least=0))
         return replace(member, bandwidth=width) if member.radial else member
 
     @property
@@ -117,7 +122,7 @@ class _Powers:
 
     def _length(self, call: Call, columns: Array) -> Array:
         """The embedded bases' lengths, from their columns'; their fourth powers stay finite."""
-        logs = 2 * self.power * tl.sum(tl.log(nonzero(columns)), axis=1)
+        logs = 2 * self.power * tl.sum(tl.log(safe_divisor(columns)), axis=1)
         full = ops.min(columns, 1)[:, 0] > 0
         return tl.exp(tl.clip(logs, None, math.log(LARGEST[call.work]) / 4)) * full
 

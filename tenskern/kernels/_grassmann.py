@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from tenskern.backend._ops import Array
-from tenskern.grassmann._measures import assemble
-from tenskern.grassmann._overlap import Overlap
-from tenskern.grassmann._stacks import admit_sides
+from tenskern._arrays import Array
+from tenskern.grassmann._internal import Overlap, assemble, validate_sides
 from tenskern.kernels._family import Member
 from tenskern.kernels._median import settled
 
@@ -78,7 +76,7 @@ def grassmann_kernel(
            [2.56, 4.  ]])
     """
     member = Member.checked(embedding, kind, bandwidth, degree, offset)
-    sides = admit_sides(X, Y)
+    sides = validate_sides(X, Y)
     rank = min(sides.ranks)
     member.check_range(sides.call, [rank])
     if member.bandwidth is None:

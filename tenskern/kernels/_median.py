@@ -7,12 +7,9 @@ from dataclasses import replace
 import numpy as np
 import tensorly as tl
 
-from tenskern.backend._call import Call
-from tenskern.backend._ops import Array, constant_table, ops
-from tenskern.backend._values import nonzero, peak
-from tenskern.grassmann._angles import cusp
-from tenskern.grassmann._measures import assemble
-from tenskern.grassmann._stacks import Sides
+from tenskern._arrays import Array, constant_table, ops
+from tenskern._engine import Call, max_abs, safe_divisor
+from tenskern.grassmann._internal import Sides, assemble, cusp
 from tenskern.kernels._family import Member
 
 _SAMPLE = 512
@@ -37,9 +34,9 @@ def median_distance(
             sides = Sides(plain, sample(bases))
             source = radial.source(sides, weighted=weighted)
             squares = assemble(sides, source, [source])
-            varies = ops.astype(peak(squares, 2) > floor, plain.work)
+            varies = ops.astype(max_abs(squares, 2) > floor, plain.work)
             total, informative = total + squares * varies, informative + varies
-        return tl.sqrt(median_where(total / nonzero(informative), total > floor, 1.0))
+        return tl.sqrt(median_where(total / safe_divisor(informative), total > floor, 1.0))
 
 
 def sample(items: Array) -> Array:

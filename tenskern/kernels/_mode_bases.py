@@ -7,13 +7,21 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra._shapes import check_ranks
-from tenskern.backend._call import LARGEST, Call, as_array, survey
-from tenskern.backend._collection import Collection, listed
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._values import check_finite, check_items, checking
-from tenskern.grassmann._bases import check_bases
-from tenskern.grassmann._subspace import ModeSubspaces, collection_subspaces
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    LARGEST,
+    Call,
+    Collection,
+    as_array,
+    check_finite,
+    check_items,
+    checking,
+    listed,
+    validate_types,
+)
+from tenskern.algebra._internal import check_ranks
+from tenskern.grassmann import ModeSubspaces
+from tenskern.grassmann._internal import check_bases, collection_subspaces
 
 
 def mode_bases(
@@ -30,7 +38,7 @@ def mode_bases(
     data = {"X": gathered("X", X)} | ({} if Y is None else {"Y": gathered("Y", Y)})
     weights = {"uncertainty": uncertainty, "uncertainty_y": uncertainty_y}
     named = [(name, x.bases if isinstance(x, ModeSubspaces) else x) for name, x in data.items()]
-    call = survey([*named, *weights.items()], spectral=True)
+    call = validate_types([*named, *weights.items()], spectral=True)
 
     sources = {
         name: _given(call, name, x) if isinstance(x, ModeSubspaces) else _tensors(call, name, x)
@@ -91,7 +99,7 @@ def gathered(name: str, x: Any) -> Any:
 def _stack(name: str, bases: Sequence[Array]) -> Array:
     if all(isinstance(basis, np.ndarray) for basis in bases):
         return np.stack(bases)  # still host data, which takes the dtype and device of the call
-    return as_array(name, bases, survey([(name, bases)]))
+    return as_array(name, bases, validate_types([(name, bases)]))
 
 
 def _tensors(call: Call, name: str, x: Any) -> Collection:

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import Call, admit, as_array
-from tenskern.backend._ops import Array, identity, ops
-from tenskern.backend._options import choice, number
-from tenskern.backend._values import check_finite, checking
-from tenskern.grassmann._subspace import ModeSubspaces
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import Call, as_array, check_finite, checking, validate
+from tenskern._utils import check_choice, check_number
+from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels._grassmann import grassmann_kernel
 from tenskern.kernels._mode_bases import gathered
-from tenskern.kernels._repair import admit_gram, inverse_root, slack
+from tenskern.kernels._repair import inverse_root, slack, validate_gram
 from tenskern.kernels._soft_kmeans import check_count, is_count, soft_kmeans
 
 CURE = (
@@ -75,10 +74,10 @@ def nystroem_features(
     array([[1.  , 0.36],
            [0.36, 1.  ]])
     """
-    choice("selection", selection, ("random", "soft-kmeans"))
-    ridge = number("ridge", ridge, least=0)
+    check_choice("selection", selection, ("random", "soft-kmeans"))
+    ridge = check_number("ridge", ridge, least=0)
     if repair is not None:
-        choice("repair", repair, ("clip", "flip"))
+        check_choice("repair", repair, ("clip", "flip"))
     if not callable(kernel):
         raise TypeError(f"kernel must be a callable k(X, Y), got {kernel!r}")
     X, pivots = gathered("X", X), gathered("pivots", pivots)
@@ -88,9 +87,9 @@ def nystroem_features(
         count = check_count(pivots, len(X))
         pivots = subset(X, np.random.default_rng(seed).choice(len(X), count, replace=False))
 
-    outer, (rows,) = admit(rows=kernel(X, pivots))
+    outer, (rows,) = validate(rows=kernel(X, pivots))
     among = own_gram(kernel, _placed(pivots, outer))
-    call, among, batch, count = admit_gram("kernel(pivots, pivots)", among)
+    call, among, batch, count = validate_gram("kernel(pivots, pivots)", among)
     call = replace(call, device=outer.device, work=max(call.work, outer.work))
     if batch or tuple(rows.shape) != (len(X), count):
         raise ValueError(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tenskern.backend._options import choice, number
-from tenskern.grassmann._stacks import admit_sides
+from tenskern._utils import check_choice, check_number
+from tenskern.grassmann._internal import validate_sides
 from tenskern.kernels._family import Member
 from tenskern.kernels._grassmann import grassmann_kernel
 from tenskern.kernels._median import median_distance
@@ -47,11 +47,13 @@ def definiteness(kernel: Callable[..., Any] | None = None, **options: Any) -> st
     declared = getattr(kernel, "definiteness", None)
     if declared is not None:
         answer = declared(**options) if callable(declared) else declared
-        return choice("the kernel's definiteness attribute", answer, _ANSWERS)
+        return check_choice("the kernel's definiteness attribute", answer, _ANSWERS)
     if not _in_family(kernel):
         return "unknown"
     options, member = _bound(kernel, options)
-    mu = number("mu", options.get("mu", 0 if kernel is product_kernel else 1), least=0, most=1)
+    mu = check_number(
+        "mu", options.get("mu", 0 if kernel is product_kernel else 1), least=0, most=1
+    )
     # Sums keep conditional definiteness, and products do not.
     return "indefinite" if member.definiteness == "conditional" and mu < 1 else member.definiteness
 
@@ -84,7 +86,7 @@ def median_bandwidth(X: Any, kernel: Callable[..., Any] | None = None, **options
         raise ValueError(f"kernel must be one of {names}, or a partial of one; got {kernel!r}")
     options, member = _bound(kernel, options)
     if kernel is grassmann_kernel:
-        sides = admit_sides(X, None).checked()
+        sides = validate_sides(X, None).checked()
         return float(median_distance(sides.call, member, sides.given))
     rank, uncertainty, deficient = options["rank"], options["uncertainty"], options["deficient"]
     call, (modes,) = mode_bases(X, None, rank, uncertainty, None, deficient, options["progress"])

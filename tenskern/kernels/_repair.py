@@ -6,14 +6,21 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra._eigen import recompose
-from tenskern.algebra._shapes import split_cubic
-from tenskern.algebra._symmetric import check_symmetric
-from tenskern.backend._call import Call, admit
-from tenskern.backend._ops import Array, identity, ops
-from tenskern.backend._options import choice
-from tenskern.backend._schedule import Shape, ensure_fits, map_batch
-from tenskern.backend._values import check_finite, noise_floor, nonzero, peak
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import (
+    Call,
+    Shape,
+    check_finite,
+    ensure_fits,
+    map_batch,
+    max_abs,
+    noise_floor,
+    safe_divisor,
+    validate,
+)
+from tenskern._linalg import eigh
+from tenskern._utils import check_choice
+from tenskern.algebra._internal import check_symmetric, recompose, split_cubic
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,7 @@ def check_gram(gram: Any) -> GramReport:
     >>> report.definiteness, round(report.smallest, 6), round(report.negative_share, 6)
     ('indefinite', -1.0, 0.25)
     """
-    call, gram, batch, side = admit_gram("gram", gram)
+    call, gram, batch, side = validate_gram("gram", gram)
     if batch:
         raise ValueError(f"gram has shape {tuple(gram.shape)}; check one (n, n) matrix at a time")
     ensure_fits(call, [], 6 * side**2)
@@ -89,7 +96,9 @@ def check_gram(gram: Any) -> GramReport:
         smallest=float(plain[0]) * unit,
         largest=float(plain[-1]) * unit,
         smallest_centred=float(centred[0]) * unit,
-        negative_share=float(np.abs(plain[plain < -rounding]).sum() / nonzero(np.abs(plain).sum())),
+        negative_share=float(
+            np.abs(plain[plain < -rounding]).sum() / safe_divisor(np.abs(plain).sum())
+        ),
         rank=int((np.abs(plain) > rounding).sum()),
     )
 
@@ -121,12 +130,12 @@ def repair_gram(gram: Any, *, method: str = "clip") -> Array:
     array([[2., 2.],
            [2., 2.]])
     """
-    choice("method", method, ("clip", "flip", "shift"))
-    call, gram, batch, side = admit_gram("gram", gram)
+    check_choice("method", method, ("clip", "flip", "shift"))
+    call, gram, batch, side = validate_gram("gram", gram)
 
     def compute(chunk: Array) -> Array:
         matrix, scale = _scaled(chunk)
-        values, vectors = ops.eigh(matrix)
+        values, vectors = eigh(matrix)
         if method == "shift":
             last = vectors[:, :, -1:]
             lowest = last.swapaxes(1, 2) @ matrix @ last  # the eigenvalue, with its gradient
@@ -149,8 +158,8 @@ def inverse_root(call: Call, gram: Array, method: str) -> tuple[Array, Array]:
     The eigenvalue is that before the repair, as a fraction of the largest magnitude.
     """
     matrix, scale = _scaled(gram[None])
-    values, vectors = ops.eigh(matrix)
-    top, signs = nonzero(peak(values, 1)), repair_slopes(values, method)
+    values, vectors = eigh(matrix)
+    top, signs = safe_divisor(max_abs(values, 1)), repair_slopes(values, method)
     kept = values * signs > noise_floor(call, len(gram)) * top
     base = tl.where(kept, values * signs, 1.0)
     mapped = base**-0.5 * kept
@@ -170,9 +179,9 @@ def slack(call: Call) -> float:
     return call.eps**0.5
 
 
-def admit_gram(name: str, gram: Any) -> tuple[Call, Array, Shape, int]:
+def validate_gram(name: str, gram: Any) -> tuple[Call, Array, Shape, int]:
     """The call, the checked Gram matrices, their batch shape and their side."""
-    call, (gram,) = admit(spectral=True, **{name: gram})
+    call, (gram,) = validate(spectral=True, **{name: gram})
     batch, side = split_cubic(name, gram, 2)
     check_finite(name, gram)
     check_symmetric(call, name, gram, 2, "it must be k(X, X), of one collection with itself")
@@ -180,6 +189,6 @@ def admit_gram(name: str, gram: Any) -> tuple[Call, Array, Shape, int]:
 
 
 def _scaled(chunk: Array) -> tuple[Array, Array]:
-    scale = nonzero(peak(chunk, 2))
+    scale = safe_divisor(max_abs(chunk, 2))
     chunk = chunk / scale
     return 0.5 * chunk + 0.5 * chunk.swapaxes(1, 2), scale

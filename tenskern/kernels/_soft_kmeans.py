@@ -8,15 +8,25 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern.algebra._eigen import gram
-from tenskern.backend._call import EPS, LARGEST, Call, as_array, survey
-from tenskern.backend._collection import Collection
-from tenskern.backend._ops import Array, identity, ops
-from tenskern.backend._options import choice, positive, whole
-from tenskern.backend._schedule import budget, ensure_fits, even_slices
-from tenskern.backend._values import nonzero, peak, tolerance
-from tenskern.grassmann._bases import check_bases
-from tenskern.grassmann._subspace import ModeSubspaces
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import (
+    EPS,
+    LARGEST,
+    Call,
+    Collection,
+    as_array,
+    budget,
+    ensure_fits,
+    even_slices,
+    max_abs,
+    safe_divisor,
+    tolerance,
+    validate_types,
+)
+from tenskern._utils import check_choice, check_int, check_positive
+from tenskern.algebra._internal import gram
+from tenskern.grassmann import ModeSubspaces
+from tenskern.grassmann._internal import check_bases
 from tenskern.kernels._cp import is_cp
 from tenskern.kernels._mode_bases import gathered
 
@@ -68,14 +78,14 @@ def soft_kmeans(
     >>> pivots.round(6).tolist(), assignments.argmax(1).tolist()
     ([[0.5], [10.5]], [0, 0, 1, 1])
     """
-    n_iter = whole("n_iter", n_iter, least=0)
-    choice("space", space, ("auto", "euclidean", "grassmann"))
-    heat = None if temperature is None else positive("temperature", temperature)
+    n_iter = check_int("n_iter", n_iter, least=0)
+    check_choice("space", space, ("auto", "euclidean", "grassmann"))
+    heat = None if temperature is None else check_positive("temperature", temperature)
     X = gathered("X", X)
     if is_cp(X):
         raise TypeError("X holds CP decompositions, which have no mean; pass the tensors instead")
     data = {"X": X} | ({} if is_count(pivots) else {"pivots": gathered("pivots", pivots)})
-    call = survey((name, getattr(x, "bases", x)) for name, x in data.items())
+    call = validate_types((name, getattr(x, "bases", x)) for name, x in data.items())
     with ops.scope(call.device):
         items, *given = (_modes(call, name, x) for name, x in data.items())
         geometry = _geometry(call, items, given, space, isinstance(X, ModeSubspaces))
@@ -104,7 +114,7 @@ def is_count(pivots: Any) -> bool:
 
 def check_count(pivots: Any, items: int) -> int:
     """The number of pivots to choose among `items`."""
-    count = whole("pivots", pivots)
+    count = check_int("pivots", pivots)
     if count > items:
         raise ValueError(f"pivots is {count}, but X holds {items} items; ask for at most that many")
     return count
@@ -118,10 +128,10 @@ class _Euclidean:
         self.count, self.shape = len(x), tuple(x.shape[1:])
         self.size, self.pair_cost = math.prod(self.shape), 4
         rows = x.reshape(self.count, -1)
-        self.unit = nonzero(peak(rows, 2))
+        self.unit = safe_divisor(max_abs(rows, 2))
         self.origin = ops.sum(ops.detach(rows) / self.unit, 0) / self.count
         rows = rows / self.unit - self.origin
-        self.spread = nonzero(peak(rows, 2))
+        self.spread = safe_divisor(max_abs(rows, 2))
         self.scale, self.unit = self.unit, self.unit * self.spread
         self.items = [rows / self.spread]
         self.squares = ops.sum(self.items[0] ** 2, 1)
@@ -223,7 +233,7 @@ def _are_bases(call: Call, x: Array) -> bool:
         return False
     products = gram(tl.clip(ops.detach(x), -2.0, 2.0).swapaxes(1, 2))
     stray = products - identity(x, x.shape[2]) * (products != 0)
-    return bool(peak(stray, 3)[0, 0, 0] <= tolerance(call))
+    return bool(max_abs(stray, 3)[0, 0, 0] <= tolerance(call))
 
 
 def _parts(call: Call, geometry: _Euclidean | _Grassmann, count: int) -> Sequence[slice]:

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._ops import Array, ops
-from tenskern.backend._options import number
-from tenskern.backend._values import checking
-from tenskern.grassmann._measures import assemble
-from tenskern.grassmann._stacks import Sides
+from tenskern._arrays import Array, ops
+from tenskern._engine import checking
+from tenskern._utils import check_number
+from tenskern.grassmann._internal import Sides, assemble
 from tenskern.kernels._family import Member
 from tenskern.kernels._median import settled
 from tenskern.kernels._mode_bases import mode_bases
@@ -98,9 +97,9 @@ def sum_product_kernel(
 def _share(mu: Any) -> Any:
     """`mu` as a float or, if it is an array of the backend, as it is."""
     if isinstance(mu, np.ndarray) or not ops.owns(mu) or mu.ndim:
-        return number("mu", mu, least=0, most=1)
+        return check_number("mu", mu, least=0, most=1)
     if checking():
-        number("mu", float(ops.detach(mu)), least=0, most=1)
+        check_number("mu", float(ops.detach(mu)), least=0, most=1)
     return mu
 
 

@@ -9,16 +9,14 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern.backend._options import whole
-from tenskern.backend._schedule import progress_bar
+from tenskern._utils import check_int, progress_bar
 from tenskern.learn._action_labels import encoded, spread_over_classes
 from tenskern.learn._action_pivots import KeptSequences
 from tenskern.learn._action_ridge import WEIGHTS, Model, tuned
 from tenskern.learn._action_views import VIEWS
 from tenskern.learn._base import BackendEstimator, to_host
 from tenskern.skeleton import Layout
-from tenskern.skeleton._raw import admitted, check_layout, main_track
-from tenskern.skeleton._turns import depth_axis
+from tenskern.skeleton._internal import admitted, check_layout, depth_axis, main_track
 
 _MOST_TUNED = 1500
 
@@ -110,7 +108,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         if len(classes) < 2:
             (only,) = classes.tolist()
             raise ValueError(f"y has the one class {only!r}; a classifier needs two or more")
-        most = whole("max_pivots", self.max_pivots, least=len(classes))
+        most = check_int("max_pivots", self.max_pivots, least=len(classes))
         drawn, targets = (
             spread_over_classes(labels, self.random_state),
             np.eye(len(classes))[labels],

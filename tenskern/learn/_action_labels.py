@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import library_of
+from tenskern._engine import library_of
 from tenskern.learn._base import to_host
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tenskern.backend._schedule import even_slices
+from tenskern._engine import even_slices
 from tenskern.learn._action_ridge import Distances, Model
 from tenskern.learn._action_views import Bodies, Camera, describe, mirrors
 from tenskern.learn._base import Place, to_host

@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from tenskern.algebra import _simplex
-from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
-from tenskern.descriptors._windows import host_features
+from tenskern.algebra._internal import _simplex
+from tenskern.descriptors._internal import COORDINATES, TIME, Pivots, host_features
 from tenskern.epn import pool
 from tenskern.learn._base import Place, to_host
 from tenskern.learn._stored import record
 from tenskern.skeleton import Layout, preprocess, resample, split_bodies
-from tenskern.skeleton._names import joint_keys
-from tenskern.skeleton._tree import Tree
-from tenskern.skeleton._turns import depth_axis, turned
+from tenskern.skeleton._internal import Tree, depth_axis, joint_keys, turned
 
 VIEWS = ("bones", "paths", "coordination")
 

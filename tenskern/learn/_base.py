@@ -12,11 +12,10 @@ import numpy as np
 import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 
-from tenskern.backend._call import library_of, survey
-from tenskern.backend._collection import listed
-from tenskern.backend._devices import to_numpy
-from tenskern.backend._ops import BACKENDS, Device, ops, primitives, using_backend
-from tenskern.backend._options import choice
+from tenskern._arrays import BACKENDS, Device, ops, primitives, using_backend
+from tenskern._engine import library_of, listed, validate_types
+from tenskern._utils import check_choice
+from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces
 from tenskern.learn._stored import State, StoredEstimator
 
@@ -61,7 +60,7 @@ class BackendEstimator(StoredEstimator):
         lengths or `ModeSubspaces`, and leaves anything else for the operator's door to judge.
         """
         backend = tl.get_backend() if self.backend is None else self.backend
-        with using_backend(choice("backend", backend, BACKENDS)):
+        with using_backend(check_choice("backend", backend, BACKENDS)):
             own = _first_device_array(X)
             if own is not None and not ops.owns(own):
                 library = str(library_of(own))
@@ -123,7 +122,7 @@ def _moved(x: Any, device: Device) -> Any:
     if ops.owns(x):
         return ops.detach(x) if ops.device(x) == device else ops.from_numpy(to_numpy(x), device)
     if isinstance(x, np.ndarray):
-        return replace(survey([("X", x)]), device=device).place(x)
+        return replace(validate_types([("X", x)]), device=device).place(x)
     return x
 
 

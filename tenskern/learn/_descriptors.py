@@ -9,14 +9,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern.backend._collection import listed
+from tenskern._engine import listed
 from tenskern.descriptors import dck, dck_plus, sck
-from tenskern.descriptors._dck_plus import WINDOW_LENGTH
-from tenskern.descriptors._pivots import COORDINATES, TIME
+from tenskern.descriptors._internal import COORDINATES, TIME, WINDOW_LENGTH
 from tenskern.learn._base import BackendEstimator, to_host
 from tenskern.skeleton import Layout, preprocess
-from tenskern.skeleton._limbs import limb_joints
-from tenskern.skeleton._raw import check_layout
+from tenskern.skeleton._internal import check_layout, limb_joints
 
 _NOT_PASSED_ON = ("layout", "align", "vertical", "n_components", "progress", "backend", "device")
 

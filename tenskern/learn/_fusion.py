@@ -10,7 +10,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline, make_union
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tenskern.backend._options import number
+from tenskern._utils import check_number
 from tenskern.learn._base import FLOATS
 from tenskern.learn._items import weights_of
 from tenskern.learn._stored import StoredEstimator
@@ -93,7 +93,7 @@ def make_fusion(*descriptors: Any, weights: Sequence[float] | None = None) -> Fe
             f"got {len(descriptors)} descriptors and weights={weights!r}; pass one descriptor or "
             "more, and one weight for each"
         )
-    shares = [number("each of weights", weight, least=0) for weight in given]
+    shares = [check_number("each of weights", weight, least=0) for weight in given]
     if not any(shares):
         raise ValueError(f"weights are all zero: {weights!r}; make one positive")
     named = make_union(*descriptors).transformer_list

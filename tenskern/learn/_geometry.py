@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import admit
-from tenskern.backend._ops import Array, using_backend
+from tenskern._arrays import Array, using_backend
+from tenskern._engine import validate
 from tenskern.grassmann import ModeSubspaces, mean, pairwise_distances
-from tenskern.grassmann._bases import check_bases
-from tenskern.kernels._nystrom import subset
+from tenskern.grassmann._internal import check_bases
+from tenskern.kernels._internal import subset
 from tenskern.learn._base import to_host
 
 MEAN_METRICS = ("geodesic", "projection")
@@ -33,7 +33,7 @@ def checked_bases(items: Any, fitted: Any = None) -> Any:
     modes = []
     for given in modes_of(items):
         with using_backend("numpy"):
-            call, (bases,) = admit(X=given)
+            call, (bases,) = validate(X=given)
             check_bases(call, "X", bases)
         if bases.ndim != 3:
             raise ValueError(

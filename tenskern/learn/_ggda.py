@@ -7,10 +7,10 @@ from scipy import linalg, sparse
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics import pairwise_distances_argmin
 
-from tenskern.backend._ops import Array, using_backend
-from tenskern.backend._options import number, positive, whole
-from tenskern.backend._values import nonzero
-from tenskern.kernels._repair import centered
+from tenskern._arrays import Array, using_backend
+from tenskern._engine import safe_divisor
+from tenskern._utils import check_int, check_number, check_positive
+from tenskern.kernels._internal import centered
 from tenskern.learn._items import at_most
 from tenskern.learn._kernel import KernelEstimator
 
@@ -75,18 +75,23 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the embedding."""
-        neighbours, ridge = whole("n_neighbors", self.n_neighbors), positive("ridge", self.ridge)
-        beta = number("beta", self.beta, least=0)
+        neighbours, ridge = (
+            check_int("n_neighbors", self.n_neighbors),
+            check_positive("ridge", self.ridge),
+        )
+        beta = check_number("beta", self.beta, least=0)
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
             size, self._codes = len(items), self._encode(y, len(items))
             asked = self.n_components
             count = (
-                max(len(self.classes_) - 1, 1) if asked is None else whole("n_components", asked)
+                max(len(self.classes_) - 1, 1)
+                if asked is None
+                else check_int("n_components", asked)
             )
             at_most("n_components", count, size)
             gram = self._fit_gram(items, place).astype(float)
-        scale = nonzero(np.abs(gram).max())
+        scale = safe_divisor(np.abs(gram).max())
         unit = gram / scale
         squares = unit.diagonal()[:, None] + unit.diagonal() - 2 * unit
         same = self._codes[:, None] == self._codes
@@ -95,7 +100,7 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
         pull = sparse.diags_array(between.sum(axis=1)) - between + beta * within
         spread = unit * within.sum(axis=1) @ unit
         floor = size * np.finfo(float).eps * spread.trace()  # keeps the Cholesky factor real
-        spread[np.diag_indices(size)] += nonzero(max(ridge * _centred_power(unit), floor))
+        spread[np.diag_indices(size)] += safe_divisor(max(ridge * _centred_power(unit), floor))
         top = (size - count, size - 1)
         values, vectors = linalg.eigh(unit @ (pull @ unit), spread, subset_by_index=top)
         vectors = vectors[:, ::-1] / scale

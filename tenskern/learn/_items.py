@@ -10,14 +10,11 @@ from sklearn.utils import check_array, column_or_1d, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from tenskern.backend._call import survey
-from tenskern.backend._collection import Collection
-from tenskern.backend._ops import Array, using_backend
-from tenskern.backend._schedule import working_numbers
-from tenskern.backend._values import check_finite
-from tenskern.datasets._image_sets import ImageSets
+from tenskern._arrays import Array, using_backend
+from tenskern._engine import Collection, check_finite, validate_types, working_numbers
+from tenskern.datasets import ImageSets
 from tenskern.grassmann import ModeSubspaces
-from tenskern.kernels._mode_bases import gathered
+from tenskern.kernels._internal import gathered
 from tenskern.learn._base import FLOATS, BackendEstimator, to_host
 
 
@@ -110,7 +107,7 @@ def gallery_allowed() -> Iterator[None]:
 def in_batches(function: Callable[[Any], Array], items: Any, cost: int) -> Array:
     """`function` of as many items at a time as fit the working memory, at `cost` numbers each."""
     with using_backend("numpy"):
-        size = max(1, working_numbers(survey([])) // max(cost, 1))
+        size = max(1, working_numbers(validate_types([])) // max(cost, 1))
     if len(items) <= size:
         return function(items)
     return np.concatenate([function(items[part]) for part in gen_batches(len(items), size)])
@@ -168,7 +165,9 @@ def tensors_of(items: Any) -> Array:
         return items
     if isinstance(items, list):
         with using_backend("numpy"):
-            Collection("X", items, survey([("X", items)])).common_shape()  # names the odd one
+            Collection(
+                "X", items, validate_types([("X", items)])
+            ).common_shape()  # names the odd one
     raise TypeError(f"X must hold tensors of one shape, got {type(items).__name__}")
 
 

@@ -9,25 +9,34 @@ from scipy import linalg
 from sklearn.utils.validation import check_is_fitted
 from tensorly.cp_tensor import CPTensor
 
-from tenskern.backend._call import Call
-from tenskern.backend._ops import Array, using_backend
-from tenskern.backend._options import choice
-from tenskern.backend._values import check_finite, checking
+from tenskern._arrays import Array, using_backend
+from tenskern._engine import Call, check_finite, checking
+from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
-from tenskern.kernels._dusk import cp_factors, dusk_kernel, median_width
-from tenskern.kernels._family import EMBEDDINGS
-from tenskern.kernels._grassmann import grassmann_kernel
-from tenskern.kernels._nystrom import CURE, describe, own_gram, subset
-from tenskern.kernels._properties import definiteness, median_bandwidth
-from tenskern.kernels._repair import (
-    admit_gram,
-    centered,
+from tenskern.kernels import (
     check_gram,
+    definiteness,
+    dusk_kernel,
+    grassmann_kernel,
+    median_bandwidth,
+    product_kernel,
+    sum_kernel,
+    sum_product_kernel,
+)
+from tenskern.kernels._internal import (
+    CURE,
+    EMBEDDINGS,
+    centered,
+    cp_factors,
+    describe,
     inverse_root,
+    median_width,
+    own_gram,
     repair_slopes,
     slack,
+    subset,
+    validate_gram,
 )
-from tenskern.kernels._tensor import product_kernel, sum_kernel, sum_product_kernel
 from tenskern.learn._base import Place, to_host, warn
 from tenskern.learn._geometry import checked_bases
 from tenskern.learn._items import ItemsEstimator, in_batches
@@ -84,10 +93,10 @@ class KernelEstimator(ItemsEstimator):
     def _bind(self, items: Any, place: Place, *, prepare: bool = True) -> Any:
         """Set `kernel_`, with a median bandwidth fixed for good, and return the items."""
         if self._needs and self.repair is not None:
-            choice("repair", self.repair, ("clip", "flip"))
+            check_choice("repair", self.repair, ("clip", "flip"))
         self._correction = self._columns = self.X_fit_ = None
         if not callable(self.kernel):
-            choice("kernel (if not a callable)", self.kernel, [*_NAMED, "precomputed"])
+            check_choice("kernel (if not a callable)", self.kernel, [*_NAMED, "precomputed"])
         if not isinstance(self.kernel_params, dict | None):
             raise TypeError(f"kernel_params must be a dict or None, got {self.kernel_params!r}")
         if self._precomputed:
@@ -148,7 +157,7 @@ class KernelEstimator(ItemsEstimator):
         else:
             gram = items if chosen is None else items[np.ix_(chosen, chosen)]
         with using_backend("numpy"):
-            return admit_gram("X" if self._precomputed else "kernel(X, X)", gram)[1]
+            return validate_gram("X" if self._precomputed else "kernel(X, X)", gram)[1]
 
     def _keep(self, items: Any, chosen: Any = None) -> None:
         """Remember the items, or the `chosen` ones, as those that new items are compared with."""
@@ -225,7 +234,7 @@ class KernelEstimator(ItemsEstimator):
 def whitener(gram: Array) -> Array:
     """``gram^(-1/2)`` in float64, on the eigenvalues that stand above rounding."""
     with using_backend("numpy"):
-        call, gram, _, _ = admit_gram("the Gram matrix", gram)
+        call, gram, _, _ = validate_gram("the Gram matrix", gram)
         return inverse_root(call, gram.astype(float), "clip")[0]
 
 
@@ -266,7 +275,7 @@ def _sample(gram: Array) -> Array:
 def _flaw(gram: Array, needs: str) -> str | None:
     """What keeps this matrix from being what is needed, in words."""
     with using_backend("numpy"):
-        call = admit_gram("the Gram matrix", gram[:1, :1])[0]
+        call = validate_gram("the Gram matrix", gram[:1, :1])[0]
         trial = gram.astype(float) if needs == "definite" else centered(gram.astype(float))
         trial[np.diag_indices(len(gram))] += slack(call) * np.abs(trial.diagonal()).max()
         try:  # a Cholesky factor proves it, at a fraction of the cost of the eigenvalues

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import choice
-from tenskern.kernels._nystrom import subset
+from tenskern._arrays import Array
+from tenskern._utils import check_choice
+from tenskern.kernels._internal import subset
 from tenskern.learn._geometry import MEAN_METRICS, checked_bases, distances, mean_of, stack_means
 from tenskern.learn._items import ItemsEstimator, weights_of
 from tenskern.learn._kernel import KernelEstimator
@@ -136,7 +136,7 @@ class IntrinsicKMeans(ClusterMixin, ItemsEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`, under the (n,) weights if given."""
-        metric = choice("metric", self.metric, MEAN_METRICS)
+        metric = check_choice("metric", self.metric, MEAN_METRICS)
         known: dict[int, tuple[Array, list[Array]]] = {}  # most clusters stop changing early
 
         def update(labels: Array) -> tuple[Any, Array]:

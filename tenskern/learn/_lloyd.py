@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import whole
+from tenskern._arrays import Array
+from tenskern._utils import check_int
 from tenskern.learn._items import at_most
 
 
@@ -27,8 +27,13 @@ class Search:
 
     @classmethod
     def of(cls, estimator: Any, weights: Array) -> "Search":
-        clusters = at_most("n_clusters", whole("n_clusters", estimator.n_clusters), len(weights))
-        starts, steps = whole("n_init", estimator.n_init), whole("max_iter", estimator.max_iter)
+        clusters = at_most(
+            "n_clusters", check_int("n_clusters", estimator.n_clusters), len(weights)
+        )
+        starts, steps = (
+            check_int("n_init", estimator.n_init),
+            check_int("max_iter", estimator.max_iter),
+        )
         return cls(weights, clusters, starts, steps, check_random_state(estimator.random_state))
 
     def run(

@@ -8,8 +8,8 @@ from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import whole
+from tenskern._arrays import Array
+from tenskern._utils import check_int
 from tenskern.learn._items import at_most, in_batches
 from tenskern.learn._kernel import KernelEstimator, whitener
 
@@ -72,10 +72,10 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit`, and the keys of the same items."""
-        bits, random = whole("n_bits", self.n_bits), check_random_state(self.random_state)
+        bits, random = check_int("n_bits", self.n_bits), check_random_state(self.random_state)
         with self._placement(X) as place:
             items = self._bind(self._validate(X, reset=True), place)
-            count = min(whole("n_pivots", self.n_pivots, least=2), len(items))
+            count = min(check_int("n_pivots", self.n_pivots, least=2), len(items))
             marked = self._subset_size(count)
             self.pivot_indices_ = chosen = np.sort(random.permutation(len(items))[:count])
             self._keep(items, chosen)
@@ -101,7 +101,7 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         """
         check_is_fitted(self)
         size = self._keys.shape[1]
-        count = at_most("n_neighbors", whole("n_neighbors", n_neighbors), size)
+        count = at_most("n_neighbors", check_int("n_neighbors", n_neighbors), size)
 
         def search(keys: Array) -> Array:
             ranks = np.zeros((len(keys), size), np.min_scalar_type(self._n_features_out))
@@ -128,7 +128,7 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             raise ValueError("KernelLSH needs at least 2 items, got n_samples=1")
         if self.subset_size is None:
             return min(30, max(1, pivots // 4))
-        if whole("subset_size", self.subset_size) >= pivots:
+        if check_int("subset_size", self.subset_size) >= pivots:
             raise ValueError(f"subset_size is {self.subset_size}; keep it below {pivots} pivots")
         return int(self.subset_size)
 

@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import choice
-from tenskern.kernels._nystrom import subset
+from tenskern._arrays import Array
+from tenskern._utils import check_choice
+from tenskern.kernels._internal import subset
 from tenskern.learn._geometry import MEAN_METRICS, checked_bases, distances, mean_of, stack_means
 from tenskern.learn._kernel import KernelEstimator
 from tenskern.learn._stored import record
@@ -84,7 +84,7 @@ class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the classes' means, under the (n,) weights if given."""
-        choice("metric", self.metric, MEAN_METRICS)
+        check_choice("metric", self.metric, MEAN_METRICS)
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
             kept, codes, weights = self._encode_weighted(y, sample_weight, len(items))

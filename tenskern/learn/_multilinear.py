@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from tenskern._arrays import Array
+from tenskern._engine import safe_divisor
+from tenskern._utils import check_int, check_number
 from tenskern.algebra import multi_mode_product, unfold
-from tenskern.algebra._shapes import check_ranks
-from tenskern.backend._ops import Array
-from tenskern.backend._options import number, whole
-from tenskern.backend._values import nonzero
+from tenskern.algebra._internal import check_ranks
 from tenskern.grassmann import subspace
 from tenskern.learn._base import to_host
 from tenskern.learn._items import ItemsEstimator, features_of, tensors_of
@@ -68,14 +68,14 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the mean and the bases of (n, *shape) tensors."""
-        sweeps, tol = whole("max_iter", self.max_iter), number("tol", self.tol, least=0)
+        sweeps, tol = check_int("max_iter", self.max_iter), check_number("tol", self.tol, least=0)
         with self._placement(X) as place:
             tensors = tensors_of(self._validate(X, reset=True))
             ranks = check_ranks(self.rank, tensors.shape[1:])
             mean = tensors.mean(axis=0, dtype=float)
             centred = tensors - mean
-            centred /= nonzero(np.abs(centred).max())
-            total = nonzero(np.vdot(centred, centred))
+            centred /= safe_divisor(np.abs(centred).max())
+            total = safe_divisor(np.vdot(centred, centred))
             x = place(centred.astype(np.result_type(tensors, np.float32), copy=False))
             bases = [_leading(x, mode, rank) for mode, rank in enumerate(ranks)]
             kept, self.n_iter_ = _energy(x, bases) / total, 0

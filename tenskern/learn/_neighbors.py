@@ -7,9 +7,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import whole
-from tenskern.kernels._nystrom import subset
+from tenskern._arrays import Array
+from tenskern._utils import check_int
+from tenskern.kernels._internal import subset
 from tenskern.learn._geometry import checked_bases, distances
 from tenskern.learn._items import at_most, in_batches
 from tenskern.learn._kernel import KernelEstimator
@@ -59,7 +59,7 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
             self._codes, everyone = self._encode(y, len(items)), np.arange(len(items))
-            at_most("n_neighbors", whole("n_neighbors", self.n_neighbors), len(items))
+            at_most("n_neighbors", check_int("n_neighbors", self.n_neighbors), len(items))
             if self._uses_kernel():
                 items = self._bind(items, place)
                 self._keep(items)
@@ -81,7 +81,7 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
         """
         check_is_fitted(self)
         asked = self.n_neighbors if n_neighbors is None else n_neighbors
-        count = at_most("n_neighbors", whole("n_neighbors", asked), len(self._codes))
+        count = at_most("n_neighbors", check_int("n_neighbors", asked), len(self._codes))
 
         def nearest(far: Array) -> Array:
             found = np.sort(np.argpartition(far, count - 1, axis=1)[:, :count], axis=1)

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import choice, whole
-from tenskern.kernels._nystrom import subset
-from tenskern.kernels._soft_kmeans import soft_kmeans
+from tenskern._arrays import Array
+from tenskern._utils import check_choice, check_int
+from tenskern.kernels import soft_kmeans
+from tenskern.kernels._internal import subset
 from tenskern.learn._base import Place, to_host, warn
 from tenskern.learn._items import stacked
 from tenskern.learn._kernel import KernelEstimator, whitener
@@ -115,7 +115,9 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
     def _choose(self, items: Any, place: Place) -> tuple[Any, Any]:
         """The pivots, and their indices."""
         if isinstance(self.pivots, str):
-            choice("pivots (if not the pivots themselves)", self.pivots, ("random", "soft-kmeans"))
+            check_choice(
+                "pivots (if not the pivots themselves)", self.pivots, ("random", "soft-kmeans")
+            )
             count, random = self._count(len(items)), check_random_state(self.random_state)
             if self.pivots == "random":
                 given = np.sort(random.permutation(len(items))[:count])
@@ -148,7 +150,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             ) from error
 
     def _count(self, items: int) -> int:
-        count = whole("n_components", self.n_components)
+        count = check_int("n_components", self.n_components)
         if count > items:
             warn(f"n_components is {count}, but X has {items} items; using {items} pivots")
         return min(count, items)

@@ -12,10 +12,9 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-from tenskern.backend._call import Call
-from tenskern.backend._files import atomic_file
-from tenskern.backend._ops import Array, using_backend
-from tenskern.backend._schedule import _size, even_slices, working_numbers
+from tenskern._arrays import Array, using_backend
+from tenskern._engine import Call, _size, even_slices, working_numbers
+from tenskern._utils import atomic_file
 from tenskern.learn._base import Place, to_host
 
 _LONGEST_STRIP = 4096  # which also bounds the terms that are summed in float32

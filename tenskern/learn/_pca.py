@@ -6,8 +6,8 @@ import numpy as np
 from sklearn import decomposition
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import whole
+from tenskern._arrays import Array
+from tenskern._utils import check_int
 from tenskern.learn._kernel import KernelEstimator
 
 
@@ -62,7 +62,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit`, and the coordinates of the same items."""
-        count = None if self.n_components is None else whole("n_components", self.n_components)
+        count = None if self.n_components is None else check_int("n_components", self.n_components)
         with self._placement(X) as place:
             gram = self._fit_gram(self._validate(X, reset=True), place, fallback="clip")
         options = {"kernel": "precomputed", "random_state": self.random_state}

@@ -14,9 +14,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import choice, positive
-from tenskern.backend._schedule import even_slices, progress_bar
+from tenskern._arrays import Array
+from tenskern._engine import even_slices
+from tenskern._utils import check_choice, check_positive, progress_bar
 from tenskern.learn._base import Place
 from tenskern.learn._items import ItemsEstimator
 from tenskern.learn._out_of_core import (
@@ -84,8 +84,10 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
 
     def fit(self, X: Any, y: Any) -> Self:
         """Solve for the coefficients."""
-        ridge = positive("ridge", self.ridge)
-        precomputed = choice("kernel", self.kernel, ("linear", "precomputed")) == "precomputed"
+        ridge = check_positive("ridge", self.ridge)
+        precomputed = (
+            check_choice("kernel", self.kernel, ("linear", "precomputed")) == "precomputed"
+        )
         if self.scratch is not None and not Path(self.scratch).is_dir():
             raise ValueError(f"scratch must be a folder that exists, got {self.scratch!r}")
         with self._placement(X) as place:

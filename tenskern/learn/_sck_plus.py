@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import PCA
 
-from tenskern.backend._call import survey
-from tenskern.backend._collection import Collection, listed
-from tenskern.backend._ops import using_backend
-from tenskern.backend._options import whole
+from tenskern._arrays import using_backend
+from tenskern._engine import Collection, listed, validate_types
+from tenskern._utils import check_int
 from tenskern.descriptors import sck_plus
-from tenskern.descriptors._modalities import JOINTS
-from tenskern.descriptors._sck_plus import WINDOW_LENGTHS
+from tenskern.descriptors._internal import JOINTS, WINDOW_LENGTHS
 from tenskern.learn._base import to_host
 from tenskern.learn._descriptors import Pooled
 from tenskern.skeleton import split_bodies
-from tenskern.skeleton._raw import occupied
+from tenskern.skeleton._internal import occupied
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -63,7 +61,7 @@ class SCKPlus(Pooled):
         self.mean_: dict[str, Any] = {}
         self.components_: dict[str, Any] = {}
         if self.n_components is not None:
-            count = whole("n_components", self.n_components)
+            count = check_int("n_components", self.n_components)
             if not (streams := self._modalities(X)[1]):
                 raise ValueError("n_components reduces scores, but X has none; leave it out")
             for key, stream in streams.items():
@@ -110,7 +108,7 @@ class SCKPlus(Pooled):
         """A stream's checked, rectified frames, end to end."""
         name, stream = f"scores[{key!r}]", to_host(stream)
         with using_backend("numpy"):
-            collection = Collection(name, stream, survey([(name, stream)]))
+            collection = Collection(name, stream, validate_types([(name, stream)]))
             frames = collection.concatenated(slice(0, len(collection)))
         return np.maximum(frames, 0) if self.rectify else frames
 

@@ -8,9 +8,9 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lars_path_gram, lasso_path
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import positive
-from tenskern.backend._values import nonzero
+from tenskern._arrays import Array
+from tenskern._engine import safe_divisor
+from tenskern._utils import check_positive
 from tenskern.learn._base import Place
 from tenskern.learn._kernel import KernelEstimator, whitener
 
@@ -32,11 +32,11 @@ class _Coder(KernelEstimator):
         self.alpha, self.backend, self.device = alpha, backend, device
 
     def _fit_atoms(self, items: Any, place: Place) -> None:
-        positive("alpha", self.alpha)
+        check_positive("alpha", self.alpha)
         gram = self._fit_gram(items, place)
         self._atoms = atoms = _distinct(gram)
         gram = gram[np.ix_(atoms, atoms)]
-        self._scale = float(nonzero(np.abs(gram).max()))
+        self._scale = float(safe_divisor(np.abs(gram).max()))
         self._whitener = whitener(gram / self._scale)
         self._design = np.asfortranarray(gram / self._scale @ self._whitener)
         self._products = np.ascontiguousarray(self._design.T @ self._design)
@@ -47,7 +47,7 @@ class _Coder(KernelEstimator):
         It is posed in units in which K and the penalty are about 1, since the solvers' own
         thresholds are absolute.
         """
-        penalty = 0.5 * positive("alpha", self.alpha)
+        penalty = 0.5 * check_positive("alpha", self.alpha)
         codes = np.zeros_like(rows)
         for code, target in zip(codes, rows[:, self._atoms] @ self._whitener, strict=True):
             code[self._atoms] = self._lasso(target / penalty) * (penalty / self._scale)

@@ -19,9 +19,9 @@ from typing import Any, TypeVar
 from sklearn.base import BaseEstimator
 from tensorly.cp_tensor import CPTensor
 
-from tenskern.backend._call import library_of
-from tenskern.backend._devices import to_numpy
-from tenskern.backend._ops import using_backend
+from tenskern._arrays import using_backend
+from tenskern._engine import library_of
+from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces
 
 State = dict[str, Any]

@@ -6,12 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from tenskern.backend._call import survey
-from tenskern.backend._collection import Collection
-from tenskern.backend._ops import Array, using_backend
-from tenskern.backend._options import whole
-from tenskern.backend._schedule import Part, working_numbers
-from tenskern.backend._values import nonzero
+from tenskern._arrays import Array, using_backend
+from tenskern._engine import Collection, Part, safe_divisor, validate_types, working_numbers
+from tenskern._utils import check_int
 from tenskern.grassmann import ModeSubspaces, mode_subspaces, subspace
 from tenskern.learn._base import to_host
 from tenskern.learn._items import ItemsEstimator, tensors_of
@@ -76,11 +73,11 @@ class ImageSetSubspaces(_Stateless):
 
     def transform(self, X: Any) -> Array:
         """The (n, pixels, rank) bases."""
-        rank = whole("rank", self.rank)
+        rank = check_int("rank", self.rank)
         with self._placement(X) as place:
             items = self._validate(X, reset=False)
             with using_backend("numpy"):
-                call = survey([("X", items)])
+                call = validate_types([("X", items)])
                 sets, numbers = Collection("X", items, call), working_numbers(call)
             pixels = self._check_sizes(sets, rank)
             bases = np.empty((len(sets), pixels, rank), call.dtype)
@@ -119,8 +116,8 @@ class ImageSetSubspaces(_Stateless):
             images = sets.padded(part).reshape(len(lengths), lengths.max(), -1)
         real = np.arange(lengths.max())[:, None] < lengths
         if self.normalize:
-            images = images / nonzero(np.abs(images).max(axis=2, keepdims=True))
-            images /= nonzero(np.linalg.norm(images, axis=2, keepdims=True))
+            images = images / safe_divisor(np.abs(images).max(axis=2, keepdims=True))
+            images /= safe_divisor(np.linalg.norm(images, axis=2, keepdims=True))
         if self.centre:
             images = images - images[:, :1]  # exact for equal images, which then span nothing
             images -= np.mean(images, axis=1, keepdims=True, where=real)

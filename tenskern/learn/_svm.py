@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.svm import SVC
 
-from tenskern.backend._ops import Array
+from tenskern._arrays import Array
 from tenskern.learn._items import gallery_allowed, in_batches
 from tenskern.learn._kernel import KernelEstimator
 

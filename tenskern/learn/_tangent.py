@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern.backend._ops import Array
-from tenskern.backend._options import choice
+from tenskern._arrays import Array
+from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces, exp, log
 from tenskern.learn._base import to_host
 from tenskern.learn._geometry import MEAN_METRICS, checked_bases, like, mean_of, modes_of
@@ -45,7 +45,7 @@ class TangentSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstim
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the reference: the mean of `X`, under the (n,) weights if given."""
-        choice("metric", self.metric, MEAN_METRICS)
+        check_choice("metric", self.metric, MEAN_METRICS)
         with self._placement(X) as place:
             items = checked_bases(self._validate(X, reset=True))
             weights = weights_of(sample_weight, len(items))

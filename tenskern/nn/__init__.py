@@ -1,6 +1,6 @@
 """PyTorch modules on the library's operators. They work whatever TensorLy's backend is."""
 
-from tenskern.backend._extras import needs_extra as _needs_extra
+from tenskern._utils import needs_extra as _needs_extra
 
 with _needs_extra("torch", "tenskern.nn"):
     from tenskern.nn._descriptors import SCK, SCKPlus

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from tenskern import __version__
-from tenskern.backend._files import atomic_file
-from tenskern.datasets._arrays import _DAMAGE
+from tenskern._utils import atomic_file
+from tenskern.datasets._internal import _DAMAGE
 
 FORMAT = "tenskern-uktl"
 # It covers UKTL's config and state_dict too. tests/formats holds a file of each version.

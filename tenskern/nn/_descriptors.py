@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tenskern.backend._ops import using_backend
-from tenskern.backend._options import whole
+from tenskern._arrays import using_backend
+from tenskern._utils import check_int
 from tenskern.descriptors import sck, sck_plus
 from tenskern.nn._pooling import call_operator, unit_rows
 
@@ -29,8 +29,8 @@ class _Descriptor(nn.Module):
         **probes: Any,
     ) -> None:
         super().__init__()
-        self.n_joints = whole("n_joints", n_joints)
-        self.n_coordinates = whole("n_coordinates", n_coordinates)
+        self.n_joints = check_int("n_joints", n_joints)
+        self.n_coordinates = check_int("n_coordinates", n_coordinates)
         if self.n_coordinates > 3:
             raise ValueError(f"n_coordinates must be 2 or 3, got {n_coordinates}")
         self.function, self.normalize, self.options = function, normalize, options
@@ -128,7 +128,7 @@ class SCKPlus(_Descriptor):
         **options: Any,
     ) -> None:
         named = n_scores if isinstance(n_scores, Mapping) else {"scores": n_scores}
-        streams = {key: whole("n_scores", n) for key, n in named.items() if n is not None}
+        streams = {key: check_int("n_scores", n) for key, n in named.items() if n is not None}
         probes = {key: [np.ones((1, n))] for key, n in streams.items()}
         super().__init__(sck_plus, n_joints, n_coordinates, normalize, options, scores=probes)
         self.streams = streams
@@ -175,7 +175,7 @@ def _unpadded(name: str, batch: Batch, lengths: Lengths, rest: tuple[int, ...]) 
         )
     items = []
     for i, (item, count) in enumerate(zip(batch, counts.tolist(), strict=True)):
-        if whole(f"lengths[{i}]", count) > len(item):
+        if check_int(f"lengths[{i}]", count) > len(item):
             raise ValueError(f"lengths[{i}] is {count}, but {name}[{i}] has {len(item)} frames")
         items.append(item[:count])
     return items

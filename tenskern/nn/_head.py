@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from torch import Tensor, nn
 
-from tenskern.backend._options import choice
+from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces
 from tenskern.nn._nystroem import Nystroem
 from tenskern.nn._statistics import refitting
@@ -114,7 +114,7 @@ class KernelHead(nn.Module):
 
     def penalty(self, x: Input, *, kind: str = "batch") -> Tensor:
         """`SigmaNet.penalty` of a batch, to add to the loss; 0 without uncertainty."""
-        choice("kind", kind, PENALTIES)
+        check_choice("kind", kind, PENALTIES)
         if self._sigma_net is None:
             return self.nystroem.rotation.new_zeros(())
         return self._sigma_net.penalty(self.subspaces(x), kind=kind)

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tenskern._arrays import ops, using_backend
+from tenskern._utils import check_int, check_number
 from tenskern.backend import config_context
-from tenskern.backend._ops import ops, using_backend
-from tenskern.backend._options import number, whole
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels import nystroem_features, soft_kmeans
 from tenskern.nn._collective import joined, share_buffers
@@ -31,7 +31,7 @@ class PivotFeatures(nn.Module):
         super().__init__()
         if not callable(kernel):
             raise TypeError(f"kernel must be a callable k(X, Y), got {kernel!r}")
-        self.kernel, self.ridge = kernel, number("ridge", ridge, least=0)
+        self.kernel, self.ridge = kernel, check_number("ridge", ridge, least=0)
         self.n_pivots, self._names = len(pivots[0]), [f"pivots_{m}" for m in range(len(pivots))]
         for name, part in zip(self._names, pivots, strict=True):
             self.register_buffer(name, part)
@@ -129,7 +129,7 @@ class Nystroem(PivotFeatures):
         kernel: Callable[..., Tensor] | None = None,
         ridge: float = 1e-3,
     ) -> None:
-        sizes, count = basis_sizes(shape, rank), whole("n_pivots", n_pivots)
+        sizes, count = basis_sizes(shape, rank), check_int("n_pivots", n_pivots)
         pivots = [random_bases(count, *size) for size in sizes]
         super().__init__(pivots, SumProductKernel() if kernel is None else kernel, ridge)
         self.sizes = sizes

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from tenskern.backend._ops import using_backend
-from tenskern.backend._options import whole
+from tenskern._arrays import using_backend
+from tenskern._utils import check_int
 from tenskern.epn import pool
-from tenskern.epn._pool import Pooling
+from tenskern.epn._internal import Pooling
 
 Result = TypeVar("Result")
 
@@ -69,12 +69,12 @@ class HigherOrderPooling(nn.Module):
         weighted: bool = True,
     ) -> None:
         super().__init__()
-        self.in_features = side = whole("in_features", in_features)
+        self.in_features = side = check_int("in_features", in_features)
         self.reduction: nn.Linear | None = None
         if n_components is not None:
-            side = whole("n_components", n_components)
+            side = check_int("n_components", n_components)
             self.reduction = nn.Linear(self.in_features, side, bias=False)
-        if channel_axis is not None and whole("channel_axis", channel_axis, least=-64) == 0:
+        if channel_axis is not None and check_int("channel_axis", channel_axis, least=-64) == 0:
             raise ValueError("channel_axis is 0, which is the batch's; pass 1, or -1 for the last")
         self.channel_axis, self.normalize = channel_axis, normalize
         self.options: dict[str, Any] = {

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tenskern.backend._options import choice
+from tenskern._utils import check_choice
 from tenskern.nn._recipe import Recipe
 
 # The paper's Section 5.1. It names no augmentation, and holds out no subjects.
@@ -80,4 +80,4 @@ PRESETS = {
 
 def recipe_for(preset: str, options: Mapping[str, Any]) -> Recipe:
     """A preset with some options changed."""
-    return PRESETS[choice("preset", preset, PRESETS)].changed(options)
+    return PRESETS[check_choice("preset", preset, PRESETS)].changed(options)

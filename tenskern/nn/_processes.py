@@ -9,7 +9,7 @@ from torch import distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from tenskern.backend._ops import primitives
+from tenskern._arrays import primitives
 
 
 def rank() -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from tenskern.backend._options import choice, number, positive, whole
+from tenskern._utils import check_choice, check_int, check_number, check_positive
 from tenskern.nn._uktl import UKTL
 
 FROM_DATA = ("n_joints", "n_classes", "n_coordinates")
@@ -68,19 +68,19 @@ class Recipe:
     def __post_init__(self) -> None:
         given = vars(self)
         checked: dict[str, Any] = {
-            name: whole(name, given[name], least=least) for name, least in _COUNTS.items()
+            name: check_int(name, given[name], least=least) for name, least in _COUNTS.items()
         }
         for name, most in _LIMITS.items():
-            checked[name] = number(name, given[name], least=0, most=most)
+            checked[name] = check_number(name, given[name], least=0, most=most)
         for name, words in (_WORDS | _OPTIONAL_WORDS).items():
             if name in _WORDS or given[name] is not None:
-                checked[name] = str(choice(name, given[name], words))
-        checked["learning_rate"] = positive("learning_rate", self.learning_rate)
+                checked[name] = str(check_choice(name, given[name], words))
+        checked["learning_rate"] = check_positive("learning_rate", self.learning_rate)
         if self.max_grad_norm is not None:
-            checked["max_grad_norm"] = positive("max_grad_norm", self.max_grad_norm)
+            checked["max_grad_norm"] = check_positive("max_grad_norm", self.max_grad_norm)
         if not isinstance(self.milestones, Iterable):
             raise TypeError(f"milestones must be a list of epochs, got {self.milestones!r}")
-        checked["milestones"] = tuple(whole("each of milestones", x) for x in self.milestones)
+        checked["milestones"] = tuple(check_int("each of milestones", x) for x in self.milestones)
         if not isinstance(self.bones, bool):
             raise TypeError(f"bones must be True or False, got {self.bones!r}")
         if checked["vertical"] > 2:

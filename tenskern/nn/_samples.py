@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from tenskern.nn._recipe import Recipe
 from tenskern.skeleton import Layout, mirror, preprocess, resample
-from tenskern.skeleton._raw import _tracks, admitted, occupied
+from tenskern.skeleton._internal import _tracks, admitted, occupied
 
 
 @dataclass(frozen=True)

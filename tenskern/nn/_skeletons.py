@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tenskern.backend._values import checking, nonzero
+from tenskern._engine import checking, safe_divisor
 
 TIMINGS, SCALES = ("repeat", "stretch", "motion"), ("axis", "body")
 # Under timing="motion", the share of a body's progress that is time; the rest is distance moved.
@@ -68,7 +68,9 @@ def normalised(
     present[:, 0] |= ~present.any(1)
     x, seen, occupied = batch[present], seen[present], occupied[present]
 
-    x = x / nonzero(x.detach().abs().amax((1, 2, 3), keepdim=True))  # differences cannot overflow
+    x = x / safe_divisor(
+        x.detach().abs().amax((1, 2, 3), keepdim=True)
+    )  # differences cannot overflow
     middle = x.sum(2, keepdim=True) / seen.sum(2, keepdim=True).clamp(min=1)
     origin = torch.where(seen[:, :, centre, None], x[:, :, centre, None], middle)
     x = _retimed((x - origin) * seen, occupied, n_frames, timing)

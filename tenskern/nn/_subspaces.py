@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tenskern.algebra._shapes import check_ranks
-from tenskern.backend._ops import primitives
-from tenskern.backend._options import choice, number, positive, whole
+from tenskern._arrays import primitives
+from tenskern._utils import check_choice, check_int, check_number, check_positive
+from tenskern.algebra._internal import check_ranks
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.kernels import sum_product_kernel
 from tenskern.nn._pooling import call_operator
@@ -42,9 +42,9 @@ class ModeSubspaceLayer(nn.Module):
     def __init__(self, rank: int | Sequence[int]) -> None:
         super().__init__()
         self.rank = (
-            tuple(whole("rank", r) for r in rank)
+            tuple(check_int("rank", r) for r in rank)
             if isinstance(rank, Sequence)
-            else whole("rank", rank)
+            else check_int("rank", rank)
         )
 
     def forward(self, x: Tensor) -> ModeSubspaces:
@@ -89,7 +89,7 @@ class SigmaNet(nn.Module):
     def __init__(self, shape: Sequence[int], rank: int | Sequence[int], *, width: int = 4) -> None:
         super().__init__()
         self.sizes = basis_sizes(shape, rank)
-        width = whole("width", width)
+        width = check_int("width", width)
         self.branches = nn.ModuleList(_Branch(side, r, width) for side, r in self.sizes)
 
     def forward(self, subspaces: ModeSubspaces) -> tuple[Tensor, ...]:
@@ -109,7 +109,7 @@ class SigmaNet(nn.Module):
             running over the batch, which raises sigma. "likelihood" is its Appendix B's
             ``log sigma``, which lowers it.
         """
-        choice("kind", kind, PENALTIES)
+        check_choice("kind", kind, PENALTIES)
         sigma = torch.cat(self(subspaces), 1)
         terms = sigma.log() if kind == "likelihood" else sigma.log1p() - sigma.sum(0).log1p()
         return terms.sum(1).mean()
@@ -162,9 +162,9 @@ class SumProductKernel(nn.Module):
         uncertainty: SigmaNet | None = None,
     ) -> None:
         super().__init__()
-        self.bandwidth = positive("bandwidth", bandwidth)
-        self.combine = choice("combine", combine, COMBINATIONS)
-        if not 0 < number("mu", mu) < 1:
+        self.bandwidth = check_positive("bandwidth", bandwidth)
+        self.combine = check_choice("combine", combine, COMBINATIONS)
+        if not 0 < check_number("mu", mu) < 1:
             raise ValueError(
                 f"mu must start strictly between 0 and 1, got {mu}; to fix it at 1 or 0, pass "
                 'combine="sum" or combine="product"'
@@ -198,7 +198,7 @@ def basis_sizes(shape: Any, rank: Any) -> list[tuple[int, int]]:
     """Each mode's (size, rank), checked."""
     if not isinstance(shape, Sequence) or not shape:
         raise TypeError(f"shape must list the sizes of the tensors' modes, got {shape!r}")
-    sides = tuple(whole("each size in shape", side) for side in shape)
+    sides = tuple(check_int("each size in shape", side) for side in shape)
     return list(zip(sides, check_ranks(rank, sides), strict=True))
 
 

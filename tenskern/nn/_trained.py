@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tenskern.backend._options import whole
-from tenskern.backend._schedule import progress_bar
+from tenskern._utils import check_int, progress_bar
 from tenskern.nn import _checkpoint
 from tenskern.nn._processes import own_device
 from tenskern.nn._samples import Preparation, as_batch
@@ -77,7 +76,7 @@ class TrainedModel:
 
     def predict_proba(self, sequences: Any, *, batch_size: int = 32, progress: bool = False) -> Any:
         """(n, classes) probabilities, in the order of `classes`. The batch size changes none."""
-        size, samples = whole("batch_size", batch_size), self._preparation(sequences)
+        size, samples = check_int("batch_size", batch_size), self._preparation(sequences)
         with progress_bar(progress, len(samples), "sequence") as advance:
             logits = logits_of(self.model, samples, size, len(self.classes), advance)
         return logits.double().softmax(1).numpy()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tenskern.backend._schedule import progress_bar
+from tenskern._utils import progress_bar
 from tenskern.nn import _checkpoint
 from tenskern.nn._processes import own_device, rank
 from tenskern.nn._recipe import Recipe
@@ -22,7 +22,7 @@ from tenskern.nn._samples import Preparation, held_out
 from tenskern.nn._trained import TrainedModel, describe, intact
 from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import Layout, estimate_bone_lengths
-from tenskern.skeleton._raw import admitted, check_layout
+from tenskern.skeleton._internal import admitted, check_layout
 
 
 def train(
@@ -169,7 +169,7 @@ def train(
 
 
 def _classes(labels: Any, count: int) -> tuple[Any, Any]:
-    from tenskern.learn._action_labels import encoded  # scikit-learn is slow to import
+    from tenskern.learn._internal import encoded
 
     classes, targets = encoded("labels", labels, count)
     if len(classes) < 2:
@@ -181,7 +181,7 @@ def _classes(labels: Any, count: int) -> tuple[Any, Any]:
 
 def _validation(targets: Any, groups: Any, chosen: Iterable[Any] | None, recipe: Recipe) -> Any:
     """Which sequences are held out."""
-    from tenskern.learn._action_labels import encoded
+    from tenskern.learn._internal import encoded
 
     subjects, members = ([], None) if groups is None else encoded("groups", groups, len(targets))
     if chosen is None:

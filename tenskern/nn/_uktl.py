@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tenskern.backend._options import choice, number, positive, whole
+from tenskern._utils import check_choice, check_int, check_number, check_positive
 from tenskern.nn._baselines import KernelPCAHead, MeanHead, TensorPCAHead
 from tenskern.nn._encoder import Encoder
 from tenskern.nn._head import KernelHead
@@ -123,35 +123,35 @@ class UKTL(nn.Module):
         if not isinstance(centre_channels, bool):
             raise TypeError(f"centre_channels must be True or False, got {centre_channels!r}")
         self._config: dict[str, Any] = {
-            "n_joints": whole("n_joints", n_joints, least=3),
-            "n_classes": whole("n_classes", n_classes),
-            "n_coordinates": whole("n_coordinates", n_coordinates),
-            "centre": whole("centre", centre, least=0),
-            "n_frames": whole("n_frames", n_frames),
-            "timing": choice("timing", timing, TIMINGS),
-            "scale": choice("scale", scale, SCALES),
-            "motion_gain": positive("motion_gain", motion_gain),
-            "block_length": whole("block_length", block_length),
-            "stride": whole("stride", stride),
-            "hidden": whole("hidden", hidden),
-            "channels": whole("channels", channels),
-            "n_layers": whole("n_layers", n_layers),
-            "n_heads": whole("n_heads", n_heads),
-            "n_triplets": None if n_triplets is None else whole("n_triplets", n_triplets),
-            "dropout": number("dropout", dropout, least=0, most=1),
+            "n_joints": check_int("n_joints", n_joints, least=3),
+            "n_classes": check_int("n_classes", n_classes),
+            "n_coordinates": check_int("n_coordinates", n_coordinates),
+            "centre": check_int("centre", centre, least=0),
+            "n_frames": check_int("n_frames", n_frames),
+            "timing": check_choice("timing", timing, TIMINGS),
+            "scale": check_choice("scale", scale, SCALES),
+            "motion_gain": check_positive("motion_gain", motion_gain),
+            "block_length": check_int("block_length", block_length),
+            "stride": check_int("stride", stride),
+            "hidden": check_int("hidden", hidden),
+            "channels": check_int("channels", channels),
+            "n_layers": check_int("n_layers", n_layers),
+            "n_heads": check_int("n_heads", n_heads),
+            "n_triplets": None if n_triplets is None else check_int("n_triplets", n_triplets),
+            "dropout": check_number("dropout", dropout, least=0, most=1),
             "centre_channels": centre_channels,
-            "variant": choice("variant", variant, VARIANTS),
+            "variant": check_choice("variant", variant, VARIANTS),
             "rank": (
-                [whole("rank", r) for r in rank]
+                [check_int("rank", r) for r in rank]
                 if isinstance(rank, Sequence)
-                else whole("rank", rank)
+                else check_int("rank", rank)
             ),
-            "n_pivots": whole("n_pivots", n_pivots),
-            "bandwidth": None if bandwidth is None else positive("bandwidth", bandwidth),
-            "combine": choice("combine", combine, COMBINATIONS),
-            "penalty": choice("penalty", penalty, PENALTIES),
-            "penalty_weight": number("penalty_weight", penalty_weight, least=0),
-            "label_smoothing": number("label_smoothing", label_smoothing, least=0, most=1),
+            "n_pivots": check_int("n_pivots", n_pivots),
+            "bandwidth": None if bandwidth is None else check_positive("bandwidth", bandwidth),
+            "combine": check_choice("combine", combine, COMBINATIONS),
+            "penalty": check_choice("penalty", penalty, PENALTIES),
+            "penalty_weight": check_number("penalty_weight", penalty_weight, least=0),
+            "label_smoothing": check_number("label_smoothing", label_smoothing, least=0, most=1),
         }
         self.shape = _tensor_shape(self._config)
         self.encoder = Encoder(

@@ -5,7 +5,7 @@ Each function draws on the ``ax`` that it is given, or on a new figure, and retu
 active, and on any device: they are read on the host, without their gradients.
 """
 
-from tenskern.backend._extras import needs_extra as _needs_extra
+from tenskern._utils import needs_extra as _needs_extra
 
 with _needs_extra("plot", "tenskern.plot"):
     from tenskern.plot._curves import principal_angles, uncertainty

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from tenskern._engine import library_of, listed
 from tenskern.backend import to_numpy
-from tenskern.backend._call import library_of
-from tenskern.backend._collection import listed
 
 
 def on_host(x: Any) -> Any:

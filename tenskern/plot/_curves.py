@@ -7,9 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tenskern import grassmann
-from tenskern.backend._call import admit
-from tenskern.backend._ops import using_backend
-from tenskern.backend._values import check_finite
+from tenskern._arrays import using_backend
+from tenskern._engine import check_finite, validate
 from tenskern.plot._arguments import axes, mode_names, on_host
 from tenskern.plot._text import legend
 
@@ -96,7 +95,7 @@ def uncertainty(sigma: Any, *, names: Sequence[str] | None = None, ax: Axes | No
 
 def _weights(name: str, x: Any) -> Any:
     with using_backend("numpy"):
-        _, (values,) = admit(spectral=False, **{name: x})
+        _, (values,) = validate(spectral=False, **{name: x})
         if values.ndim == 0 or values.size == 0:
             raise ValueError(f"{name} has shape {values.shape}, but a mode needs (n, rank) numbers")
         check_finite(name, values)

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.linalg import eigh
 
-from tenskern.backend._ops import using_backend
-from tenskern.backend._values import nonzero
-from tenskern.kernels._repair import admit_gram, centered
+from tenskern._arrays import using_backend
+from tenskern._engine import safe_divisor
+from tenskern.kernels._internal import centered, validate_gram
 from tenskern.plot._arguments import axes, by_class, evenly, on_host
 from tenskern.plot._text import LITERAL, legend
 
@@ -117,7 +117,7 @@ def kernel_embedding(
     if count < 2:
         raise ValueError("gram has shape (1, 1); an embedding needs two items or more")
     groups = [("", np.arange(count))] if labels is None else by_class(labels, class_names, count)
-    scale = nonzero(np.abs(matrix).max())
+    scale = safe_divisor(np.abs(matrix).max())
     with using_backend("numpy"):
         matrix = centered(matrix / scale)
     values, vectors = eigh(matrix, subset_by_index=(count - 2, count - 1))
@@ -151,7 +151,7 @@ def kernel_embedding(
 
 def _admitted(gram: Any) -> Any:
     with using_backend("numpy"):
-        _, matrix, batch, _ = admit_gram("gram", on_host(gram))
+        _, matrix, batch, _ = validate_gram("gram", on_host(gram))
     if batch:
         raise ValueError(f"gram has shape {matrix.shape}; draw one (n, n) matrix at a time")
     return matrix

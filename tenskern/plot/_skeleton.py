@@ -9,15 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
-from tenskern.backend._call import admit
-from tenskern.backend._ops import using_backend
-from tenskern.backend._options import number, positive, whole
-from tenskern.backend._values import check_finite
+from tenskern._arrays import using_backend
+from tenskern._engine import check_finite, validate
+from tenskern._utils import check_int, check_number, check_positive
 from tenskern.plot._arguments import axes, evenly, on_host
 from tenskern.skeleton import Layout
-from tenskern.skeleton._names import joint_words
-from tenskern.skeleton._raw import check_layout, occupied
-from tenskern.skeleton._turns import depth_axis
+from tenskern.skeleton._internal import check_layout, depth_axis, joint_words, occupied
 
 _COLOURS = {"left": "tab:blue", "right": "tab:orange"}
 _MIDLINE = "0.3"
@@ -69,7 +66,7 @@ def skeleton_strip(
     """
     points = _projected(sequence, layout, azimuth, vertical, downward)
     seen = np.flatnonzero(~np.isnan(points).all(axis=(1, 2, 3)))
-    frames = evenly(seen, whole("n_frames", n_frames))
+    frames = evenly(seen, check_int("n_frames", n_frames))
     count, points = len(frames), points[frames]
     lefts, rights = (end(points[..., 0], axis=(1, 2)) for end in (np.nanmin, np.nanmax))
     bottom, top = np.nanmin(points[..., 1]), np.nanmax(points[..., 1])
@@ -125,7 +122,7 @@ def skeleton_animation(
     >>> page = animation.to_jshtml()
     """
     points = _projected(sequence, layout, azimuth, vertical, downward)
-    interval = 1000 / positive("fps", fps)
+    interval = 1000 / check_positive("fps", fps)
     low, high = (end(points, axis=(0, 1, 2)) for end in (np.nanmin, np.nanmax))
     margin = 0.08 * (high - low).max() or 1
     low, high = low - margin, high + margin
@@ -175,11 +172,11 @@ def _projected(
 ) -> Any:
     """(frames, bodies, joints, 2) places on the page, NaN where there is nothing to draw."""
     check_layout(layout)
-    turn, depth = np.radians(number("azimuth", azimuth)), depth_axis(vertical)
+    turn, depth = np.radians(check_number("azimuth", azimuth)), depth_axis(vertical)
     if downward not in (None, True, False):
         raise TypeError(f"downward must be True, False or None, got {downward!r}")
     with using_backend("numpy"):
-        _, (poses,) = admit(sequence=on_host(sequence))
+        _, (poses,) = validate(sequence=on_host(sequence))
         check_finite("sequence", np.where(np.isnan(poses), 0, poses))
     joints = len(layout.names)
     if poses.ndim not in (3, 4) or poses.shape[-2:] not in ((joints, 2), (joints, 3)):

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from tenskern._arrays import using_backend
+from tenskern._engine import check_finite, noise_floor, safe_divisor, validate
 from tenskern.algebra import hosvd
-from tenskern.algebra._shapes import split_filled
-from tenskern.backend._call import admit
-from tenskern.backend._ops import using_backend
-from tenskern.backend._values import check_finite, noise_floor, nonzero
-from tenskern.epn._normalization import Normalization
-from tenskern.epn._tepn import _thin_ranks
+from tenskern.algebra._internal import split_filled
+from tenskern.epn._internal import Normalization, _thin_ranks
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.plot._arguments import axes, mode_names, on_host
 from tenskern.plot._text import LITERAL
@@ -48,7 +46,7 @@ def spectrum(x: Any, gamma: float, *, function: str = "power", ax: Axes | None =
     >>> ax = spectrum(moment(features), 0.36)
     """
     with using_backend("numpy"):
-        call, (x,) = admit(x=on_host(x), spectral=True)
+        call, (x,) = validate(x=on_host(x), spectral=True)
         _, shape = split_filled("x", x, None)
         rule = Normalization.checked(function, gamma, 1.0, len(shape))
         check_finite("x", x)
@@ -64,7 +62,9 @@ def spectrum(x: Any, gamma: float, *, function: str = "power", ax: Axes | None =
     places, marker = np.arange(1, len(before) + 1), "o" if len(before) <= 40 else None
     setting = f"gamma = {gamma:g}" if function == "power" else f"{function}, {gamma:g}"
     for values, label in ((before, "before EPN"), (after, f"after EPN ({setting})")):
-        ax.semilogy(places, values / nonzero(values[0]), marker=marker, markersize=4, label=label)
+        ax.semilogy(
+            places, values / safe_divisor(values[0]), marker=marker, markersize=4, label=label
+        )
     ax.set(
         xlabel=f"{'singular value' if x.ndim == 2 else 'core entry'}, largest first",
         ylabel="magnitude over the largest",
@@ -113,7 +113,10 @@ def mode_factors(
     lefts, ticks = (1 + _GAP) * np.arange(len(factors)), dict[float, str]()
     for left, basis in zip(lefts, factors, strict=True):
         size = len(basis)
-        edges, heights = left + np.linspace(0, 1, size + 1), basis / nonzero(np.abs(basis).max())
+        edges, heights = (
+            left + np.linspace(0, 1, size + 1),
+            basis / safe_divisor(np.abs(basis).max()),
+        )
         for row, vector in enumerate(0.46 * heights.T):
             for part, colour in ((vector.clip(0), "tab:red"), (vector.clip(None, 0), "tab:blue")):
                 ax.stairs(part - row, edges, baseline=-row, fill=True, color=colour, alpha=0.8)
@@ -135,13 +138,13 @@ def mode_factors(
 def _factors(x: Any, rank: Any) -> list[Any]:
     with using_backend("numpy"):
         if not isinstance(x, ModeSubspaces):
-            _, (x,) = admit(x=on_host(x))
+            _, (x,) = validate(x=on_host(x))
             if rank is None:
                 rank = [min(_RANK, most) for most in _thin_ranks(split_filled("x", x, None)[1])]
             return list(mode_subspaces(x, rank, deficient="zero").bases)
         if rank is not None:
             raise ValueError(f"ModeSubspaces bring their own rank; leave rank={rank!r} out")
-        bases = [admit(x=basis)[1][0] for basis in on_host(x.bases)]
+        bases = [validate(x=basis)[1][0] for basis in on_host(x.bases)]
         for mode, basis in enumerate(bases):
             if basis.ndim != 2:
                 raise ValueError(

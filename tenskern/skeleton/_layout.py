@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
-from tenskern.backend._options import positive, whole
+from tenskern._utils import check_int, check_positive
 from tenskern.skeleton._names import OTHER_SIDE, joint_words
 
 
@@ -62,7 +62,7 @@ class Layout:
             bones.sort()
         object.__setattr__(self, "bones", tuple(bones))
         if self.bone_lengths is not None:
-            lengths = tuple(positive("each of bone_lengths", x) for x in self.bone_lengths)
+            lengths = tuple(check_positive("each of bone_lengths", x) for x in self.bone_lengths)
             if len(lengths) != len(bones):
                 raise ValueError(f"bone_lengths has {len(lengths)} entries for {len(bones)} bones")
             object.__setattr__(self, "bone_lengths", lengths)
@@ -123,7 +123,7 @@ class Layout:
             object.__setattr__(self, "bone_lengths", tuple(self.bone_lengths[i] for i in kept))
 
     def _joint(self, name: str, index: int) -> int:
-        if whole(name, index, least=0) >= len(self.names):
+        if check_int(name, index, least=0) >= len(self.names):
             raise ValueError(f"{name} names joint {index}, but they end at {len(self.names) - 1}")
         return int(index)
 

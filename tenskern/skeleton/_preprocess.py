@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._options import choice
+from tenskern._utils import check_choice
 from tenskern.skeleton._gaps import bridged, filled
 from tenskern.skeleton._layout import Layout
 from tenskern.skeleton._raw import admitted, main_track
@@ -75,7 +75,7 @@ def preprocess(
         ("scale", scale, _SCALES),
     ):
         if value is not None:
-            choice(option, value, words)
+            check_choice(option, value, words)
     depth = depth_axis(vertical)
     hips = layout.hips if align else None
     if align and hips is None:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._call import admit, library_of
-from tenskern.backend._ops import using_backend
+from tenskern._arrays import using_backend
+from tenskern._engine import library_of, validate
 from tenskern.skeleton._layout import Layout
 
 
@@ -78,7 +78,7 @@ def _checked(name: str, raw: Any, layout: Layout | None) -> Any:
     poses: Any = raw
     if not (type(raw) is np.ndarray and raw.dtype.kind == "f" and raw.itemsize <= 8):
         with using_backend("numpy"):
-            call, (poses,) = admit(spectral=False, **{name: raw})
+            call, (poses,) = validate(spectral=False, **{name: raw})
             poses = poses if poses is None else call.finish(poses)
     joints = "joints" if layout is None else len(layout.names)
     if np.ndim(poses) not in (3, 4) or joints not in ("joints", poses.shape[-2]):

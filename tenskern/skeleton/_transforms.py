@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._options import whole
+from tenskern._utils import check_int
 from tenskern.skeleton._layout import Layout
 from tenskern.skeleton._raw import admitted, check_layout, occupied
 
@@ -61,7 +61,7 @@ def resample(sequences: Any, n_frames: int) -> list[Any]:
     >>> resample([[[[1, 0]], [[3, 4]]]], 3)[0].tolist()
     [[[1.0, 0.0]], [[2.0, 2.0]], [[3.0, 4.0]]]
     """
-    count, results = whole("n_frames", n_frames), []
+    count, results = check_int("n_frames", n_frames), []
     for name, x in admitted(sequences):
         last = _frame_count(name, x) - 1
         times = np.linspace(0, last, count) if count > 1 else np.array([last / 2])
@@ -99,8 +99,8 @@ def temporal_blocks(sequences: Any, length: int, *, stride: int | None = None) -
     >>> temporal_blocks([np.ones((20, 15, 3))], 8, stride=4)[0].shape
     (4, 8, 15, 3)
     """
-    length = whole("length", length)
-    step, results = length if stride is None else whole("stride", stride), []
+    length = check_int("length", length)
+    step, results = length if stride is None else check_int("stride", stride), []
     for name, x in admitted(sequences):
         frames = _frame_count(name, x)
         starts = np.arange(0, min(max(frames - length, 0) + step, frames), step)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend._options import whole
+from tenskern._utils import check_int
 
 
 def depth_axis(vertical: Any) -> int:
     """The axis that is neither x nor `vertical`, which is checked."""
-    if whole("vertical", vertical) > 2:
+    if check_int("vertical", vertical) > 2:
         raise ValueError(f"vertical must be 1 (y) or 2 (z), got {vertical}")
     return 3 - int(vertical)
 

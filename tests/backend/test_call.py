@@ -89,7 +89,7 @@ def test_a_second_derivative_is_an_error_rather_than_wrong(pt):
 def test_tables_made_in_inference_mode_serve_autograd(pt, rng):
     import torch
 
-    from tenskern.backend import _ops
+    from tenskern._arrays import _ops
     from tenskern.epn import pool
 
     _ops._table.cache_clear()

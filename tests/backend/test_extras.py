@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tenskern.backend._extras import PACKAGES, MissingExtraError, needs_extra
+from tenskern._utils._extras import PACKAGES, MissingExtraError, needs_extra
 
 (SETUP := ConfigParser()).read(Path(__file__).parents[2] / "setup.cfg")
 

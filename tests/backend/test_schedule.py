@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tenskern import config_context, contract, get_config
+from tenskern._engine._call import validate
+from tenskern._engine._schedule import map_batch
 from tenskern.algebra import matrix_power, moment, packed_moment
 from tenskern.backend import TooLargeError
-from tenskern.backend._call import admit
-from tenskern.backend._schedule import map_batch
 from tenskern.descriptors import sck
 from tenskern.epn import pool, tepn
 from tenskern.kernels import sum_product_kernel
@@ -26,7 +26,7 @@ def blas_threads():
 
 def run_in_chunks(x, visit):
     """Pass each item of `x` through the scheduler as a chunk of its own."""
-    call, (x,) = admit(x=x)
+    call, (x,) = validate(x=x)
 
     def compute(chunk):
         visit(chunk)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorly as tl
 
-from tenskern.backend._extras import needs_extra
+from tenskern._utils._extras import needs_extra
 from tenskern.cli import _demo, main
 from tenskern.datasets import make_actions
 

@@ -6,7 +6,7 @@ from tensorly.cp_tensor import CPTensor
 from tensorly.decomposition import parafac
 
 from tenskern import config_context
-from tenskern.backend._ops import using_backend
+from tenskern._arrays._ops import using_backend
 from tenskern.kernels import definiteness, dusk_kernel
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tenskern.backend._ops import using_backend
+from tenskern._arrays._ops import using_backend
 from tenskern.descriptors import sck, sck_plus
 from tenskern.nn import SCK, SCKPlus
 

@@ -206,7 +206,7 @@ def test_any_backend_gives_the_same_features(be):
 def test_evaluation_stays_on_the_device_and_reads_nothing_back():
     from torch._subclasses.fake_tensor import FakeTensorMode
 
-    from tenskern.backend._ops import _table
+    from tenskern._arrays._ops import _table
 
     head = KernelHead(SHAPE, RANK, 4).eval().to("meta")
     try:

@@ -3,7 +3,7 @@ import pytest
 import tensorly as tl
 import torch
 
-from tenskern.backend import _ops, config_context
+from tenskern._arrays import _ops, config_context
 from tenskern.nn import HigherOrderPooling
 
 

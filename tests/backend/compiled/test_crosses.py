@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context
-from tenskern.backend._compiled import _crosses
+from tenskern._engine.numba import _crosses
 from tenskern.grassmann import _bases, _blocks, _planes, pairwise_distances
 from tenskern.kernels import grassmann_kernel
 from tests.support.oracles import orthonormal

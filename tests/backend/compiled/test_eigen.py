@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tenskern.backend._compiled import _eigen
+from tenskern._engine.numba import _eigen
 
 
 def _with_spectrum(rng, values):
@@ -40,7 +40,7 @@ def _blocks(rng, side):
 @pytest.mark.parametrize("side", [1, 2, 3, 7, 21, 33, 64])
 def test_eigenpairs_are_ordered_orthonormal_and_right(rng, kind, side):
     x = MATRICES[kind](rng, side)
-    values, vectors = _eigen.eigh(x)
+    values, vectors = _eigen.descending_eigh(x)
     wanted = np.linalg.eigvalsh(x)[:, ::-1]
     error = (8 + side) * 2.0**-51
     assert (np.diff(values) <= 0).all()
@@ -51,14 +51,14 @@ def test_eigenpairs_are_ordered_orthonormal_and_right(rng, kind, side):
 
 def test_an_item_does_not_depend_on_its_neighbours(rng):
     x = np.concatenate([make(rng, 9)[:2] for make in MATRICES.values()])
-    together = _eigen.eigh(x)
+    together = _eigen.descending_eigh(x)
     for i in range(len(x)):
-        for alone, whole in zip(_eigen.eigh(x[i : i + 1]), together, strict=True):
+        for alone, whole in zip(_eigen.descending_eigh(x[i : i + 1]), together, strict=True):
             np.testing.assert_array_equal(alone[0], whole[i])
 
 
 def test_diagonal_matrices_keep_their_smallest_entries_exactly():
-    values, vectors = _eigen.eigh(np.diag([1e-200, 3.0, 1e-30])[None])
+    values, vectors = _eigen.descending_eigh(np.diag([1e-200, 3.0, 1e-30])[None])
     assert values.tolist() == [[3.0, 1e-30, 1e-200]]
     np.testing.assert_array_equal(vectors[0], np.eye(3)[:, [1, 2, 0]])
 
@@ -68,4 +68,4 @@ def test_diagonal_matrices_keep_their_smallest_entries_exactly():
 def test_what_is_not_finite_is_left_to_the_library(rng, bad, where):
     x = _with_spectrum(rng, np.arange(4.0))
     x[(5, *where)] = bad
-    assert _eigen.eigh(x) is NotImplemented
+    assert _eigen.descending_eigh(x) is NotImplemented

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 from tenskern import config_context
+from tenskern._engine.numba import _launch, runs_compiled
+from tenskern._linalg import inv_definite
 from tenskern.algebra._moments import simplex_moment
 from tenskern.algebra._products import mode_grams, on_every_mode
 from tenskern.algebra._simplex_products import moment_gram, simplex_gram, transform_simplex
 from tenskern.algebra._symmetric import half_gaps
-from tenskern.backend._compiled import _launch, runs_compiled
-from tenskern.backend._numpy import inv_definite
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.descriptors._displacements import gaussian_sums
 from tenskern.descriptors._sck_plus import joined_moment
@@ -82,7 +82,7 @@ def _listed(results):
 @pytest.mark.parametrize(("count", "side"), [(1, 1), (3, 2), (8, 5), (9, 14), (19, 23)])
 def test_a_kernel_equals_its_portable_primitive(rng, module, primitive, make, count, side):
     arguments = make(rng, count, side)
-    twin = getattr(import_module(f"tenskern.backend._compiled.{module}"), primitive.__name__)
+    twin = getattr(import_module(f"tenskern._engine.numba.{module}"), primitive.__name__)
     with config_context(compiled=False):
         expected = primitive(*arguments)
     results = zip(_listed(twin(*arguments)), _listed(primitive(*arguments)), strict=True)
@@ -110,7 +110,7 @@ def test_a_kernel_stays_in_its_scratch_and_ignores_what_was_there(
 
     arguments = make(rng, 9, side)
     expected = primitive(*arguments)
-    monkeypatch.setattr(f"tenskern.backend._compiled.{module}.launch", poisoned)
+    monkeypatch.setattr(f"tenskern._engine.numba.{module}.launch", poisoned)
     np.testing.assert_equal(primitive(*arguments), expected)
 
 
@@ -193,8 +193,8 @@ def test_the_cache_follows_every_file_that_a_kernel_imports_from(tmp_path):
         exec(compile("def f(): pass", str(tmp_path / "_own.py"), "exec"), scope)
         return _launch.kernel(scope["f"]).__qualname__
 
-    (tmp_path / "_own.py").write_text("from tenskern.backend._compiled._near import step")
-    (tmp_path / "_near.py").write_text("from tenskern.backend._compiled._far import PAD")
+    (tmp_path / "_own.py").write_text("from tenskern._engine.numba._near import step")
+    (tmp_path / "_near.py").write_text("from tenskern._engine.numba._far import PAD")
     assert name(4) == name(4) != name(5)
 
 

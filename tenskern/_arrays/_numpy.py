@@ -1,0 +1,186 @@
+"""What TensorLy lacks, or gets wrong for batches, on NumPy. The other backends override it."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tenskern._arrays._ops import Array, Device
+
+Backward: TypeAlias = Callable[..., Sequence[Array]]
+
+
+class Primitives:
+    """One backend's primitives. Dtypes are named by strings such as "float32"."""
+
+    name = "numpy"
+    xp: Any = np  # the library itself, for the functions that all three spell alike
+
+    # Arrays and devices
+
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, np.ndarray)
+
+    def dtype(self, x: Array) -> str:
+        return _dtype_name(x.dtype)
+
+    def device(self, x: Array) -> Device:
+        return "cpu"
+
+    def find_device(self, name: str | None) -> Device:
+        """The device that a user calls `name`; the default one for None."""
+        if name not in (None, "cpu"):
+            raise ValueError(
+                f"the numpy backend has no device {name!r}; use the pytorch or cupy backend"
+            )
+        return "cpu"
+
+    def is_gpu(self, device: Device) -> bool:
+        return False
+
+    def memory(self, device: Device) -> float:
+        """All the memory that the device has, in bytes."""
+        return host_memory()
+
+    def scope(self, device: Device) -> AbstractContextManager[Any]:
+        """A context in which work runs on `device`, in the dtypes that it asks for."""
+        return nullcontext()
+
+    def synchronize(self, device: Device) -> None:
+        """Wait until the device has finished its queue."""
+
+    def from_numpy(self, x: Array, device: Device) -> Array:
+        return x
+
+    def to_numpy(self, x: Array) -> Array:
+        return np.asarray(x)
+
+    def host_view(self, x: Array) -> Array | None:
+        """`x` as a NumPy array in the same memory; None if it is elsewhere or needs a gradient."""
+        return x
+
+    def untraced(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, kept from a library's compiler, which would rewrite its NumPy calls."""
+        return function
+
+    def own_threads(self) -> int | None:
+        """The CPU threads of a library that runs its own; None where the scheduler's apply."""
+        return None
+
+    def astype(self, x: Array, dtype: str) -> Array:
+        return x.astype(dtype, copy=False)
+
+    def empty(self, shape: Sequence[int], dtype: str, device: Device) -> Array:
+        return self.xp.empty(tuple(shape), dtype=dtype)
+
+    def constant(self, values: Any, like: Array) -> Array:
+        """Host values on the device of `like`: floats take its dtype, indices stay indices."""
+        values = np.asarray(values)
+        moved = self.from_numpy(values, self.device(like))
+        return self.astype(moved, self.dtype(like)) if values.dtype.kind == "f" else moved
+
+    # Shapes and indices
+
+    def contiguous(self, x: Array) -> Array:
+        return self.xp.asarray(x, order="C")
+
+    def broadcast_to(self, x: Array, shape: Sequence[int]) -> Array:
+        return self.xp.broadcast_to(x, tuple(shape))
+
+    def strides(self, x: Array) -> Sequence[int]:
+        """In the library's own unit, bytes or entries."""
+        return x.strides
+
+    def split(self, x: Array, size: int) -> Sequence[Array]:
+        """Consecutive views of `size` items each, the last one shorter."""
+        return [x[start : start + size] for start in range(0, len(x), size)]
+
+    def take(self, x: Array, indices: Array, axis: int) -> Array:
+        """The slices at 1-D `indices`, which must be in range."""
+        return x.take(indices, axis=axis, mode="clip")  # skips NumPy's slower checked loop
+
+    def diagonal(self, x: Array) -> Array:
+        return x.diagonal(0, -2, -1)
+
+    def off_diagonal(self, x: Array) -> Array:
+        """A mask for one square matrix, made on its device: False on the diagonal."""
+        index = self.xp.arange(len(x))
+        return index[:, None] != index
+
+    # Entrywise functions and reductions
+
+    def max(self, x: Array, axis: int | tuple[int, ...]) -> Array:
+        """The maximum, keeping the reduced axes."""
+        return self.xp.amax(x, axis=axis, keepdims=True)
+
+    def min(self, x: Array, axis: int | tuple[int, ...]) -> Array:
+        """The minimum, keeping the reduced axes."""
+        return self.xp.amin(x, axis=axis, keepdims=True)
+
+    def sum(self, x: Array, axis: int | tuple[int, ...]) -> Array:
+        """The sum, keeping the reduced axes."""
+        return self.xp.sum(x, axis=axis, keepdims=True)
+
+    def maximum(self, x: Array, y: Array) -> Array:
+        return self.xp.maximum(x, y)
+
+    def copysign(self, magnitude: Array, sign: Array) -> Array:
+        return self.xp.copysign(magnitude, sign)
+
+    def log1p(self, x: Array) -> Array:
+        return self.xp.log1p(x)
+
+    def expm1(self, x: Array) -> Array:
+        return self.xp.expm1(x)
+
+    # Batched linear algebra
+
+    def solve_eigh(self, x: Array) -> tuple[Array, Array]:
+        """One call of the library's solver: eigenvalues ascend."""
+        return self.xp.linalg.eigh(x)
+
+    def inv(self, x: Array) -> Array:
+        """Inverses of matrices known to be regular."""
+        return self.xp.linalg.inv(x)
+
+    def cholesky(self, x: Array) -> Array:
+        """Lower Cholesky factors of matrices known to be positive definite."""
+        return self.xp.linalg.cholesky(x)
+
+    # Gradients
+
+    def tracks(self, *arrays: Array) -> bool:
+        """Whether a gradient will be asked of any of `arrays`."""
+        return False
+
+    def detach(self, x: Array) -> Array:
+        return x
+
+    def custom_gradient(
+        self, value: Array, inputs: Sequence[Array], backward: Backward, *saved: Array
+    ) -> Array:
+        """`value`, computed without a graph, as a differentiable function of `inputs`.
+
+        ``backward(gradient, *saved)`` returns one gradient for each input.
+        """
+        return value
+
+
+@cache
+def _dtype_name(dtype: Any) -> str:
+    return dtype.name  # NumPy works this out anew each time, in Python
+
+
+@cache
+def host_memory() -> float:
+    """Physical memory in bytes, or the container's limit where that is lower."""
+    limits = [float("inf")]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(ValueError, OSError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)

@@ -1,0 +1,126 @@
+"""Collections: one array, or a list of arrays that may differ in length, read a part at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern._arrays import Array, ops
+from tenskern._engine._call import Call, unlisted
+from tenskern._engine._schedule import Part
+from tenskern._engine._values import check_finite, checking, extent
+
+
+def listed(x: Any) -> Any:
+    """An object array of arrays, as scikit-learn and pandas hand them on, as a list."""
+    if not isinstance(x, list | tuple) and getattr(x, "dtype", None) == np.dtype(object):
+        return list(x)
+    return x
+
+
+class Collection:
+    """Items of shape (length, *rest), where only the length may vary.
+
+    Nothing is copied, moved to the device or checked for finiteness until a part is read, so
+    a collection costs no memory of its own. `extent` is the range of the values read so far,
+    while value checks are on.
+    """
+
+    def __init__(self, name: str, items: Any, call: Call) -> None:
+        """`items` must have been surveyed for `call`."""
+        self.name, self.call, self._extents = name, call, [(math.inf, -math.inf)]
+        if isinstance(items, list | tuple):
+            self.items = [unlisted(f"{name}[{i}]", x, call) for i, x in enumerate(items)]
+            shapes = [tuple(x.shape) for x in self.items]
+        else:
+            self.items = array = unlisted(name, items, call)
+            if array.ndim == 0:
+                raise ValueError(f"{name} must be a list of arrays or an array, got one number")
+            shapes = [tuple(array.shape[1:])] * len(array)
+        if not shapes:
+            raise ValueError(f"{name} is empty; pass at least one item")
+        for i, shape in enumerate(shapes):
+            if not shape or 0 in shape:
+                raise ValueError(f"{name}[{i}] has shape {shape}; it needs axes that are not empty")
+            if shape[1:] != shapes[0][1:]:
+                raise ValueError(self._mismatch(i, shape, shapes[0]))
+        self.lengths = np.array([shape[0] for shape in shapes])
+        self.rest: tuple[int, ...] = shapes[0][1:]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        lows, highs = zip(*self._extents, strict=True)
+        return min(lows), max(highs)
+
+    def common_shape(self) -> tuple[int, ...]:
+        """The shape of the items, which must all be the same."""
+        first = (int(self.lengths[0]), *self.rest)
+        for i in np.flatnonzero(self.lengths != first[0])[:1]:
+            raise ValueError(self._mismatch(int(i), (int(self.lengths[i]), *self.rest), first))
+        return first
+
+    def concatenated(self, part: Part) -> Array:
+        """The items of `part` end to end, in the working dtype, checked to be finite."""
+        indices = np.r_[part].tolist()
+        if isinstance(self.items, list):
+            joined = self._join([self.items[i] for i in indices])
+        else:
+            on_device = not isinstance(part, slice) and ops.owns(self.items)
+            joined = self.items[ops.constant(part, self.items) if on_device else part]
+            joined = joined.reshape(-1, *self.rest)
+        loaded = self.call.load(joined)
+        if checking():
+            low, high = extent(loaded)
+            if not (math.isfinite(low) and math.isfinite(high)):
+                for i in indices:
+                    check_finite(f"{self.name}[{i}]", self.call.place(self.items[i]))
+            self._extents.append((low, high))
+        return loaded
+
+    def stacked(self, part: Part) -> Array:
+        """The items of `part`, which share one length, along a new first axis."""
+        return self.concatenated(part).reshape(-1, int(self.lengths[0]), *self.rest)
+
+    def padded(self, part: Part) -> Array:
+        """As `stacked`, with shorter items repeating their last row up to the longest."""
+        lengths = self.lengths[part]
+        rows, longest = self.concatenated(part), int(lengths.max())
+        if lengths.min() < longest:
+            starts = np.cumsum(lengths) - lengths
+            index = starts[:, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
+            rows = ops.take(rows, ops.constant(index.reshape(-1), rows), 0)
+        return rows.reshape(len(lengths), longest, *self.rest)
+
+    def parts_by_length(self, numbers: int, cost: Callable[[int], int]) -> list[Part]:
+        """Groups of similar length, longest first, that each hold at most `numbers` numbers.
+
+        An item padded to n rows holds ``cost(n)`` of them.
+        """
+        order = np.argsort(-self.lengths, kind="stable")
+        uniform = self.lengths.min() == self.lengths.max()
+        parts: list[Part] = []
+        start = 0
+        while start < len(order):
+            count = max(1, numbers // cost(int(self.lengths[order[start]])))
+            stop = min(start + count, len(order))
+            parts.append(slice(start, stop) if uniform else order[start:stop])
+            start = stop
+        return parts
+
+    def _join(self, items: list[Array]) -> Array:
+        if len(items) == 1:
+            return items[0]
+        if all(isinstance(x, np.ndarray) for x in items):
+            return np.concatenate(items)  # so that host data crosses to a GPU in one transfer
+        owns = ops.owns
+        if not all(owns(x) and x.dtype == items[0].dtype for x in items):
+            items = [self.call.load(x) for x in items]
+        return tl.concatenate(items, axis=0)
+
+    def _mismatch(self, i: int, shape: tuple[int, ...], first: tuple[int, ...]) -> str:
+        return f"{self.name}[{i}] has shape {shape}, which does not match {self.name}[0]'s {first}"

@@ -1,0 +1,88 @@
+"""The values in arrays: checks, which the check_values setting turns off, and scales."""
+
+import math
+
+import numpy as np
+import tensorly as tl
+
+from tenskern._arrays import Array, get_config, ops
+from tenskern._engine._call import EPS, LARGEST, Call
+
+
+def checking() -> bool:
+    """Whether value checks are on."""
+    return get_config().check_values
+
+
+def tolerance(call: Call) -> float:
+    """How far, relatively, input may stray from being symmetric, definite or orthonormal.
+
+    It lets finite-difference steps and float32 round trips pass.
+    """
+    return max(1e-4, 8 * call.eps)
+
+
+def noise_floor(call: Call, size: int = 0) -> float:
+    """The fraction of the largest value of a spectrum below which the others are rounding.
+
+    That is the input's rounding, or the solver's on a matrix of side `size`.
+    """
+    return max(8 * call.eps, size * EPS[call.work])
+
+
+def check_finite(name: str, x: Array) -> float:
+    """Refuse NaN and infinity. Returns the largest magnitude, or 0 when checks are off."""
+    if not checking():
+        return 0.0
+    largest = max(map(abs, extent(x)))
+    if not math.isfinite(largest):
+        host = ops.to_numpy(x)
+        index = np.unravel_index(np.argmin(np.isfinite(host)), host.shape)
+        where = f"{name}[{', '.join(map(str, index))}]" if index else name
+        raise ValueError(f"{where} is {host[index]}; {name} must be finite: drop or fill it")
+    return largest
+
+
+def extent(x: Array) -> tuple[float, float]:
+    """The least and the greatest value, NaN if there is one, found without copying `x`."""
+    if 0 in x.shape:
+        return 0.0, 0.0
+    x = ops.detach(x)
+    with ops.scope(ops.device(x)):
+        if ops.name == "pytorch" and ops.dtype(x) in ("uint16", "uint32", "uint64"):
+            x = ops.astype(x, "float64")  # PyTorch has no reductions for these
+        return float(x.min()), float(x.max())
+
+
+def check_items(bad: Array, batch: tuple[int, ...], name: str, complaint: str) -> None:
+    """Raise ``name[i] complaint`` for the first item whose entry in `bad` is set."""
+    if bool(bad.any()):
+        flags = ops.to_numpy(bad).reshape(-1) != 0
+        index = ", ".join(map(str, np.unravel_index(flags.argmax(), batch)))
+        raise ValueError(f"{name}[{index}] {complaint}" if batch else f"{name} {complaint}")
+
+
+def max_abs(x: Array, axes: int) -> Array:
+    """Each item's largest magnitude over its last `axes` axes, which are kept; no gradient."""
+    x = ops.detach(x)
+    lead = tuple(x.shape[: x.ndim - axes])
+    flat = x.reshape(*lead, math.prod(x.shape[x.ndim - axes :]))
+    return ops.maximum(ops.max(flat, -1), -ops.min(flat, -1)).reshape(lead + (1,) * axes)
+
+
+def safe_divisor(x: Array) -> Array:
+    """`x` with ones for its zeros: a safe divisor."""
+    return x + (x == 0)
+
+
+def bounded(gradient: Array) -> Array:
+    """`gradient`, clipped far enough below overflow for the products still to come."""
+    limit = 1e-6 * LARGEST[ops.dtype(gradient)]
+    return tl.clip(gradient, -limit, limit)
+
+
+def times_power(x: Array, scale: Array, exponent: float) -> Array:
+    """``x * scale**exponent`` for a positive `scale`; where that overflows, zeros stay zero."""
+    with np.errstate(over="ignore"):
+        half = tl.clip(scale ** (exponent / 2), None, LARGEST[ops.dtype(x)])
+    return x * half * half

@@ -1,0 +1,98 @@
+# mypy: ignore-errors
+"""Compiling kernels, running them on a batch, and moving items into lanes and out again."""
+
+import re
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numba
+import numpy as np
+
+from tenskern._arrays import ops
+from tenskern._engine._schedule import even_slices
+from tenskern._engine._threads import thread_count
+from tenskern._engine.numba._lanes import LANES, address, scalars
+
+# Starting a thread pays from about this many multiply-adds.
+_THREAD_WORK = 2_000_000
+
+# A function that only kernels call.
+step = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def kernel(function):
+    """Compile on first use, cached on disk where a folder can be written."""
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        # Numba watches only the kernel's own file, and after an edit or an upgrade would run old
+        # steps in scratch of the new size. But it names the cached files after the function.
+        sources = _with_imports(Path(function.__code__.co_filename))
+        function.__qualname__ += f"_{zlib.crc32(sources):08x}"
+        return numba.njit(function, cache=True, **options)
+    except (OSError, RuntimeError):
+        return numba.njit(function, **options)
+
+
+def _with_imports(path):
+    """The source of a file in this folder, and of those here that it imports from."""
+    source = path.read_bytes()
+    names = re.findall(rb"numba\.(\w+) import", source)
+    return source + b"".join(_with_imports(path.with_stem(name.decode())) for name in names)
+
+
+def launch(function, inputs, outputs, *shared, scratch=0, work=0):
+    """Call ``function(*inputs, *outputs, *shared, memory)`` on slices of a batch; list its results.
+
+    Inputs and outputs lead with the batch, and arrive as C-ordered (items, entries) matrices.
+    `memory` holds `scratch` zeroed lanes values, for `pointer`. `work` counts one item's
+    multiply-adds; large batches are spread over the threads that the scheduler left idle.
+    """
+    count = len(outputs[0])
+    if not count:
+        return []
+    arrays = [_read_only(x).reshape(count, -1) for x in inputs]
+    arrays += [x.reshape(count, -1) for x in outputs]
+
+    def run(groups):
+        memory = np.zeros((scratch + 1) * LANES)
+        memory = memory[-(memory.ctypes.data // 8) % LANES :]
+        part = slice(groups.start * LANES, groups.stop * LANES)
+        return function(*(x[part] for x in arrays), *shared, memory)
+
+    groups, threads = -(-count // LANES), count * work // _THREAD_WORK
+    if threads > 1:
+        threads = min(threads, ops.own_threads() or thread_count())
+    first, *others = even_slices(groups, -(-groups // max(threads, 1)))
+    if not others:
+        return [run(first)]
+    with ThreadPoolExecutor(len(others), thread_name_prefix="tenskern") as pool:
+        results = pool.map(run, others)
+        return [run(first), *results]
+
+
+def _read_only(x):
+    """One array type for every input, so that each kernel is compiled once."""
+    x = np.require(x, np.float64, "CA").view()
+    x.flags.writeable = False
+    return x
+
+
+@step
+def interleave(items, first, run):
+    """Put the rows of `items` from `first` on into the lanes of `run`; the last row fills up."""
+    source, target, size = address(items), scalars(run), items.shape[1]
+    last = len(items) - 1
+    for entry in range(size):
+        for lane in range(LANES):
+            target[entry * LANES + lane] = source[min(first + lane, last) * size + entry]
+
+
+@step
+def deinterleave(run, items, first):
+    """The reverse of `interleave`."""
+    source, target, size = scalars(run), address(items), items.shape[1]
+    last = len(items) - 1
+    for entry in range(size):
+        for lane in range(LANES):
+            target[min(first + lane, last) * size + entry] = source[entry * LANES + lane]

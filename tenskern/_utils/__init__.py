@@ -1,0 +1,16 @@
+"""Plumbing: checks of arguments, atomic files, optional dependencies and progress bars."""
+
+from tenskern._utils._extras import needs_extra
+from tenskern._utils._files import atomic_file
+from tenskern._utils._options import check_choice, check_int, check_number, check_positive
+from tenskern._utils._progress import progress_bar
+
+__all__ = [
+    "atomic_file",
+    "check_choice",
+    "check_int",
+    "check_number",
+    "check_positive",
+    "needs_extra",
+    "progress_bar",
+]

@@ -1,0 +1,23 @@
+"""What the packages above this one use of it, beyond its public names."""
+
+from tenskern.skeleton._limbs import limb_joints
+from tenskern.skeleton._names import joint_keys, joint_words, misplaced, words_of
+from tenskern.skeleton._raw import _tracks, admitted, check_layout, main_track, occupied
+from tenskern.skeleton._tree import Tree
+from tenskern.skeleton._turns import depth_axis, turned
+
+__all__ = [
+    "Tree",
+    "_tracks",
+    "admitted",
+    "check_layout",
+    "depth_axis",
+    "joint_keys",
+    "joint_words",
+    "limb_joints",
+    "main_track",
+    "misplaced",
+    "occupied",
+    "turned",
+    "words_of",
+]
