@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tenskern._utils import progress_bar
+
 Content = TypeVar("Content")
 
 _SPARSEST = 1000  # frames spanned for each one present; beyond that they are not frame numbers
