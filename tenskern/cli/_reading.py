@@ -1,6 +1,7 @@
 """What the commands that read users' own files share: options, paths, layouts and values."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from tenskern import skeleton
 from tenskern.datasets._internal import parse_json, skeleton_files, takes_of
 from tenskern.skeleton import Layout
 
+_RECORDED = ("key", "axes", "columns", "min_confidence")
 _LAYOUTS = {
     "msr-action3d": skeleton.MSR_ACTION3D,
     "kinect-v1": skeleton.KINECT_V1,
@@ -17,7 +19,13 @@ _LAYOUTS = {
     "coco17": skeleton.COCO17,
     "openpose18": skeleton.OPENPOSE18,
     "openpose25": skeleton.OPENPOSE25,
+    "mediapipe-pose": skeleton.MEDIAPIPE_POSE,
+    "mediapipe-hand": skeleton.MEDIAPIPE_HAND,
 }
+
+
+class _Default(float):
+    """A flag's default, told apart from the same number typed by the user."""
 
 
 def add_reading(parser: argparse.ArgumentParser, usual_layout: str) -> None:
@@ -30,12 +38,26 @@ def add_reading(parser: argparse.ArgumentParser, usual_layout: str) -> None:
     )
     add("--key", help="the array to take from each .npz")
     add("--axes", help="the axes of arrays, such as bodies,frames,joints,coordinates")
-    add("--min-confidence", type=float, default=0.0, help="JSON joints at or below it are missing")
+    add(
+        "--min-confidence",
+        type=float,
+        default=_Default(0),
+        help="joints whose confidence is not above it are missing",
+    )
 
 
-def reading_options(options: argparse.Namespace) -> dict[str, Any]:
-    """The command's options for `read_sequences`, but for the layout."""
-    return {name: getattr(options, name) for name in ("key", "axes", "min_confidence")}
+def reading_options(
+    options: argparse.Namespace, remembered: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """How files are read: the keywords of `read_sequences` but the layout, as JSON values.
+
+    A model stores this record. Pass it back as `remembered` to read new files in the same way;
+    a flag that the user gives replaces its entry.
+    """
+    record: dict[str, Any] = {"key": None, "axes": None, "min_confidence": 0.0}
+    record |= {name: x for name, x in (remembered or {}).items() if name in _RECORDED}
+    given = {name: getattr(options, name, None) for name in _RECORDED}
+    return record | {name: x for name, x in given.items() if not isinstance(x, _Default | None)}
 
 
 def parsed(text: str) -> Any:
