@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tenskern.nn._all_triplets import all_triplets, suits
+
 
 class Encoder(nn.Module):
     """Maps (n, frames, joints, coordinates) to (n, channels, triplets, blocks)."""
@@ -74,21 +76,25 @@ class HoTLayer(nn.Module):
         )
 
     def forward(self, nodes: Tensor, edges: Tensor | None = None) -> Tensor:
-        """(n, nodes, channels) to (n, edges, channels), for (edges, members) node indices."""
+        """(n, nodes, channels) to (n, edges, channels), for (edges, members) nodes, in order."""
         h = self.norm(nodes)
         mixed = self.queries(h)
-        if edges is not None:  # a product with the incidence matrix: faster than three gathers
+        keys, values = map(self._heads, self.keys_values(h).chunk(2, -1))
+        if edges is not None:
+            shares = mixed.unflatten(2, (self.members, -1))
+            fast = self.members == 3 and suits(self, nodes, edges)
+            if fast and (output := all_triplets(self, shares, keys, values, edges)) is not None:
+                return output
+            # A product with the incidence matrix is faster than three gathers.
             incidence = functional.one_hot(edges, nodes.shape[1]).mT.flatten(1).to(mixed.dtype)
-            mixed = incidence.expand(len(h), -1, -1) @ mixed.view(len(h), incidence.shape[1], -1)
+            mixed = incidence.expand(h.shape[0], -1, -1) @ shares.flatten(1, 2)
         queries, skip = mixed.chunk(2, -1)
-        q, k, v = (
-            x.unflatten(2, (self.n_heads, -1)).transpose(1, 2)
-            for x in (queries, *self.keys_values(h).chunk(2, -1))
-        )
-        y = skip + self.out(
-            functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
-        )
+        attention = functional.scaled_dot_product_attention(self._heads(queries), keys, values)
+        y = skip + self.out(attention.transpose(1, 2).flatten(2))
         return y + self.mlp(y)
+
+    def _heads(self, x: Tensor) -> Tensor:
+        return x.unflatten(2, (self.n_heads, -1)).transpose(1, 2)
 
 
 def choose_triplets(n_joints: int, count: int) -> list[tuple[int, ...]]:

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from tenskern.nn import _all_triplets
 from tenskern.nn._encoder import HoTLayer, choose_triplets
 from tenskern.nn._skeletons import normalised
 from tenskern.skeleton import resample
@@ -82,3 +83,32 @@ def test_triplets_are_all_there_or_evenly_spread():
     some = choose_triplets(20, 40)
     assert len(set(some) & set(every)) == 40
     assert np.ptp(np.bincount(np.ravel(some))) <= 2
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sharpness", "tolerance"),
+    [(torch.float64, 1, 1e-12), (torch.float32, 3, 1e-5), (torch.float32, 1000, 1e-5)],
+)
+def test_the_route_for_all_triplets_gives_the_layers_values_and_gradients(
+    monkeypatch, dtype, sharpness, tolerance
+):
+    monkeypatch.setattr(_all_triplets, "_CHUNK_ENTRIES", 4000)
+    torch.manual_seed(0)
+    layer, edges = HoTLayer(8, 2, 3).to(dtype), torch.tensor(choose_triplets(12, 220))
+    with torch.no_grad():
+        for parameter in layer.mlp[0].parameters():
+            parameter.normal_()
+        layer.keys_values.weight *= sharpness  # at 1000 the product of attentions underflows
+    nodes = torch.randn(5, 12, 8, dtype=dtype, requires_grad=True)
+
+    def results():
+        y = layer(nodes, edges)
+        return y, *torch.autograd.grad(y.sin().sum(), [nodes, *layer.parameters()])
+
+    found, calls = results(), []
+    layer.out.register_forward_hook(lambda *_: calls.append(1))  # so the modules must run
+    expected = results()
+    assert calls
+    assert torch.equal(found[0], expected[0]) == (sharpness == 1000)
+    for one, other in zip(found, expected, strict=True):
+        assert (one - other).norm() <= tolerance * other.norm()
