@@ -8,8 +8,7 @@ with _needs_extra("torch", "tenskern.nn"):
     from tenskern.nn._nystroem import Nystroem
     from tenskern.nn._pooling import HigherOrderPooling
     from tenskern.nn._subspaces import ModeSubspaceLayer, SigmaNet, SumProductKernel
-    from tenskern.nn._trained import TrainedModel, load_model
-    from tenskern.nn._training import train
+    from tenskern.nn._training import TrainedModel, load_model, train
     from tenskern.nn._uktl import UKTL
 
 __all__ = [

@@ -1,3 +1,4 @@
+import pickle
 import shutil
 from fractions import Fraction
 from pathlib import Path
@@ -19,6 +20,14 @@ def test_version_1_predicts_as_it_did():
     assert np.ptp(found[:, 0]) > 0.1
     assert (trained.classes.tolist(), trained.class_names) == ([3, 7], ["sit", "stand"])
     assert len(trained.layout.bone_lengths) == 5
+
+
+def test_a_pickled_model_of_version_1_predicts_as_it_did(tmp_path):
+    trained = pickle.loads(FILE.with_suffix(".pickle").read_bytes())
+    trained.save(tmp_path / "a.pt")
+    for each in (trained, nn.load_model(tmp_path / "a.pt")):
+        found = each.predict_proba(STORED["sequences"])
+        np.testing.assert_allclose(found, STORED["probabilities"], atol=1e-3)
 
 
 def test_version_1_resumes(tmp_path):

@@ -4,13 +4,14 @@ Run from the repository's root as ``python -m tests.formats.write_checkpoint``. 
 version's files are never written again: later releases must go on reading them.
 """
 
+import pickle
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from tenskern.nn import load_model, train
-from tenskern.nn._checkpoint import FORMAT_VERSION
+from tenskern.nn._training._checkpoint import FORMAT_VERSION
 from tenskern.skeleton import Layout
 from tests.support.training import MODEL, OPTIONS
 
@@ -44,5 +45,6 @@ if __name__ == "__main__":
     sequences[::2, 1] = sequences[1, 0, 4, 5] = np.nan
     with suppress(KeyboardInterrupt):
         run(sequences, file, overwrite=True, callback=stop)
+    file.with_suffix(".pickle").write_bytes(pickle.dumps(load_model(file), protocol=4))
     expected = load_model(file).predict_proba(sequences)
     np.savez(file.with_suffix(".npz"), sequences=sequences, probabilities=expected)

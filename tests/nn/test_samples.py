@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tenskern.nn._presets import recipe_for
-from tenskern.nn._samples import Preparation, augmented
+from tenskern.nn._training._presets import recipe_for
+from tenskern.nn._training._samples import Preprocessor, augmented
 from tenskern.skeleton import Layout
 
 ARMS = Layout(["neck", "left_hand", "right_hand"], [(0, 1), (0, 2)], 0)
@@ -21,7 +21,7 @@ def sample(rng):
 def test_passers_by_are_dropped_and_shorter_bodies_repeat(rng):
     bodies = rng.normal(size=(4, 8, 3, 2))
     bodies[1, 1:] = bodies[2, 3:] = np.nan
-    (found,) = Preparation(ARMS, 2, 2, {})([bodies])
+    (found,) = Preprocessor(ARMS, 2, 2, {})([bodies])
     centred = bodies - bodies[:, :, :1]
     np.testing.assert_allclose(found, [centred[0], centred[2, [0, 1, 2] * 3][:8]], atol=1e-6)
 

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from tenskern.nn import UKTL, load_model, train
-from tenskern.nn._presets import PRESETS, recipe_for
-from tenskern.nn._samples import held_out
+from tenskern.nn._training._presets import PRESETS, recipe_for
+from tenskern.nn._training._samples import held_out
 from tests.support.training import MODEL, OPTIONS, actions
 from tests.support.training_pair import PLAIN, work
 
@@ -154,6 +154,23 @@ def test_a_run_is_replaced_only_on_request(tmp_path):
     assert file.read_bytes() == content
     fit(checkpoint=file, overwrite=True, model=QUICK)
     assert load_model(file).epoch == 2
+
+
+def test_a_second_run_on_the_same_file_is_refused(tmp_path):
+    file, refused = tmp_path / "run.pt", []
+
+    def intrude(record):
+        for more in ({"overwrite": True}, {"resume": True}):
+            with pytest.raises(FileExistsError, match="being written by another run") as error:
+                fit(checkpoint=tmp_path / "other" / ".." / "run.pt", seed=1, **more)
+            refused.append(error)
+
+    (tmp_path / "other").mkdir()
+    first = fit(checkpoint=file, model=QUICK, callback=intrude, _reading={"key": "xyz"})
+    assert len(refused) == 4
+    assert_equal(load_model(file).model.state_dict(), first.model.state_dict())
+    load_model(file).save(file)
+    assert load_model(file)._reading == {"key": "xyz"}
 
 
 @pytest.mark.parametrize("lacking", [20, 20_000])  # the stream's last write fails, or PyTorch's

@@ -6,10 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tenskern.nn import _checkpoint
-from tenskern.nn._presets import recipe_for
-from tenskern.nn._recipe import Recipe
-from tenskern.nn._trained import intact
+from tenskern.nn._training import _checkpoint
+from tenskern.nn._training._options import TrainingOptions
+from tenskern.nn._training._presets import recipe_for
+from tenskern.nn._training._trained import intact
 from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import Layout
 
@@ -24,7 +24,7 @@ def planned(
     *,
     resume: bool,
     overwrite: bool,
-) -> tuple[Recipe, dict[str, Any] | None]:
+) -> tuple[TrainingOptions, dict[str, Any] | None]:
     """The run's recipe, and the checkpoint to resume, if any.
 
     To fail before the data are read, call it first without the layout.
@@ -82,7 +82,7 @@ def _defaults(key: str) -> dict[str, Any]:
     """A file that is older than an option was trained with its default, as `load_model` assumes."""
     if key == "inputs":
         return {}
-    declared = inspect.signature(UKTL if key == "config" else Recipe).parameters.values()
+    declared = inspect.signature(UKTL if key == "config" else TrainingOptions).parameters.values()
     return {x.name: x.default for x in declared if x.default is not x.empty}
 
 

@@ -3,12 +3,14 @@
 import pickle
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 
 from tenskern import __version__
 from tenskern._utils import atomic_file
@@ -74,6 +76,26 @@ def check_destination(path: Path, *, may_exist: bool) -> None:
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def reserved(path: Path) -> Iterator[None]:
+    """Keep other runs from writing `path`. The system frees the lock of a process that dies."""
+    check_destination(path, may_exist=True)
+    target = path.resolve()
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        raise FileExistsError(
+            f"{path} is being written by another run; stop that one, or choose another name"
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows keeps an open file
+                Path(lock.lock_file).unlink()
 
 
 def storable(x: Any) -> Any:

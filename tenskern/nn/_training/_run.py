@@ -17,16 +17,18 @@ from torch.nn.functional import cross_entropy
 
 from tenskern.nn._collective import summed
 from tenskern.nn._processes import rank, replicated, world_size
-from tenskern.nn._recipe import Recipe
-from tenskern.nn._samples import as_batch, augmented
-from tenskern.nn._trained import logits_of
+from tenskern.nn._training._options import TrainingOptions
+from tenskern.nn._training._samples import as_batch, augmented
+from tenskern.nn._training._trained import logits_of
 from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import Layout
 
 WEIGHTS, VALIDATION, _ORDER, _AUGMENTATION, _DROPOUT, _PIVOTS = range(6)
 
 
-def generator(recipe: Recipe, purpose: int, epoch: int = 0, item: int = 0) -> np.random.Generator:
+def generator(
+    recipe: TrainingOptions, purpose: int, epoch: int = 0, item: int = 0
+) -> np.random.Generator:
     """The random numbers of one purpose."""
     return np.random.default_rng([recipe.seed, purpose, epoch, item])
 
@@ -45,7 +47,7 @@ class Run:
     def __init__(
         self,
         model: UKTL,
-        recipe: Recipe,
+        recipe: TrainingOptions,
         layout: Layout,
         samples: list[Any],
         labels: Any,
@@ -183,7 +185,7 @@ class Run:
         )
 
 
-def _optimizer(model: UKTL, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimizer(model: UKTL, recipe: TrainingOptions) -> torch.optim.Optimizer:
     shared: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(model.parameters(), momentum=recipe.momentum, **shared)

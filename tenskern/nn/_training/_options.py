@@ -27,7 +27,7 @@ _OPTIONAL_WORDS = {"autocast": ("bfloat16", "float16"), "align": ("frame", "sequ
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class TrainingOptions:
     """All that decides a run, beside its data. `train` documents the fields.
 
     They hold plain Python values, which a checkpoint can store.
@@ -89,7 +89,7 @@ class Recipe:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
-    def changed(self, options: Mapping[str, Any]) -> "Recipe":
+    def changed(self, options: Mapping[str, Any]) -> "TrainingOptions":
         """This recipe with other values. Options of the model are added to its own."""
         if misplaced := [x for x in options if x in model_options() and x not in vars(self)]:
             raise TypeError(f"{misplaced[0]} is the model's; pass model={{{misplaced[0]!r}: ...}}")

@@ -13,13 +13,13 @@ import numpy as np
 import torch
 
 from tenskern._utils import progress_bar
-from tenskern.nn import _checkpoint
 from tenskern.nn._processes import own_device, rank
-from tenskern.nn._recipe import Recipe
-from tenskern.nn._resuming import check_same, planned
-from tenskern.nn._run import VALIDATION, WEIGHTS, Run, generator, seed_torch
-from tenskern.nn._samples import Preparation, held_out
-from tenskern.nn._trained import TrainedModel, describe, intact
+from tenskern.nn._training import _checkpoint
+from tenskern.nn._training._options import TrainingOptions
+from tenskern.nn._training._resuming import check_same, planned
+from tenskern.nn._training._run import VALIDATION, WEIGHTS, Run, generator, seed_torch
+from tenskern.nn._training._samples import Preprocessor, held_out
+from tenskern.nn._training._trained import TrainedModel, describe, intact
 from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import Layout, estimate_bone_lengths
 from tenskern.skeleton._internal import admitted, check_layout
@@ -40,6 +40,7 @@ def train(
     device: str | torch.device | None = None,
     progress: bool = False,
     callback: Callable[[dict[str, float]], object] | None = None,
+    _reading: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> TrainedModel:
     """Train `UKTL` on raw skeleton sequences.
@@ -121,36 +122,40 @@ def train(
             f"class_names must be a dict from labels to names, got {type(class_names).__name__}"
         )
     path, place = None if checkpoint is None else Path(checkpoint), own_device(device)
-    recipe, earlier = planned(preset, options, layout, path, resume=resume, overwrite=overwrite)
-    if resume and earlier is None:
-        warnings.warn(f"there is no {path} to resume, so the run starts afresh", stacklevel=2)
+    with ExitStack() as stack:
+        if path is not None and rank() == 0:
+            stack.enter_context(_checkpoint.reserved(path))
+        recipe, earlier = planned(preset, options, layout, path, resume=resume, overwrite=overwrite)
+        if resume and earlier is None:
+            warnings.warn(f"there is no {path} to resume, so the run starts afresh", stacklevel=2)
 
-    raw = [x for _, x in admitted(sequences, layout)]
-    if odd := [i for i, x in enumerate(raw) if x.shape[-1] != raw[0].shape[-1]]:
-        raise ValueError(
-            f"sequences[{odd[0]}] is {raw[odd[0]].shape[-1]}-D, but sequences[0] is "
-            f"{raw[0].shape[-1]}-D; train on one kind"
-        )
-    classes, targets = _classes(labels, len(raw))
-    held = _validation(targets, groups, validation_groups, recipe)
-    preparation = _preparation([raw[i] for i in np.flatnonzero(~held)], layout, recipe)
-    inputs = {
-        "sequences": _digest(raw),
-        "labels": _digest([classes, targets]),
-        "validation subjects": _digest([held]),
-        "layout": _digest([np.array(repr(layout))]),
-    }
-    if earlier is not None:
-        check_same(path, earlier, "inputs", inputs)
-    names = [str((class_names or {}).get(label, label)) for label in classes.tolist()]
+        raw = [x for _, x in admitted(sequences, layout)]
+        if odd := [i for i, x in enumerate(raw) if x.shape[-1] != raw[0].shape[-1]]:
+            raise ValueError(
+                f"sequences[{odd[0]}] is {raw[odd[0]].shape[-1]}-D, but sequences[0] is "
+                f"{raw[0].shape[-1]}-D; train on one kind"
+            )
+        classes, targets = _classes(labels, len(raw))
+        held = _validation(targets, groups, validation_groups, recipe)
+        preprocessor = _preprocessor([raw[i] for i in np.flatnonzero(~held)], layout, recipe)
+        inputs = {
+            "sequences": _digest(raw),
+            "labels": _digest([classes, targets]),
+            "validation subjects": _digest([held]),
+            "layout": _digest([np.array(repr(layout))]),
+        }
+        if earlier is not None:
+            check_same(path, earlier, "inputs", inputs)
+        names = [str((class_names or {}).get(label, label)) for label in classes.tolist()]
 
-    with _own_generators(place), torch.enable_grad():
+        stack.enter_context(_own_generators(place))
+        stack.enter_context(torch.enable_grad())
         seed_torch(generator(recipe, WEIGHTS), place)
-        model = _model(preparation, len(classes), recipe).to(place)
-        fixed = describe(model, preparation, classes, names)
-        fixed |= {"options": asdict(recipe), "inputs": inputs}
+        model = _model(preprocessor, len(classes), recipe).to(place)
+        fixed = describe(model, preprocessor, classes, names)
+        fixed |= {"options": asdict(recipe), "inputs": inputs, "reading": dict(_reading or {})}
         fixed["held_out"] = np.flatnonzero(held).tolist()
-        run = Run(model, recipe, preparation.layout, preparation(raw), targets, held)
+        run = Run(model, recipe, preprocessor.layout, preprocessor(raw), targets, held)
         if earlier is not None:
             check_same(path, earlier, "config", model.config)
             with intact(path):
@@ -160,7 +165,7 @@ def train(
             for _ in range(left):
                 record = run.next_epoch(advance)
                 if first and path is not None:
-                    if record["epoch"] == 1:  # another run may have taken the name meanwhile
+                    if record["epoch"] == 1:  # a file may have taken the name meanwhile
                         _checkpoint.check_destination(path, may_exist=overwrite)
                     _checkpoint.write(path, fixed | run.state())
                 if first and callback is not None:
@@ -179,7 +184,9 @@ def _classes(labels: Any, count: int) -> tuple[Any, Any]:
     return classes, targets
 
 
-def _validation(targets: Any, groups: Any, chosen: Iterable[Any] | None, recipe: Recipe) -> Any:
+def _validation(
+    targets: Any, groups: Any, chosen: Iterable[Any] | None, recipe: TrainingOptions
+) -> Any:
     """Which sequences are held out."""
     from tenskern.learn._internal import encoded
 
@@ -203,17 +210,17 @@ def _validation(targets: Any, groups: Any, chosen: Iterable[Any] | None, recipe:
     return held
 
 
-def _preparation(training: list[Any], layout: Layout, recipe: Recipe) -> Preparation:
+def _preprocessor(training: list[Any], layout: Layout, recipe: TrainingOptions) -> Preprocessor:
     if recipe.bones and layout.bone_lengths is None:
         layout = estimate_bone_lengths(training, layout)
     steps = {name: getattr(recipe, name) for name in ("bones", "align", "vertical")}
     steps |= {"centre": "frame", "scale": "skeleton"}
-    return Preparation(layout, training[0].shape[-1], recipe.max_bodies, steps)
+    return Preprocessor(layout, training[0].shape[-1], recipe.max_bodies, steps)
 
 
-def _model(preparation: Preparation, n_classes: int, recipe: Recipe) -> UKTL:
-    layout = preparation.layout
-    options = {"n_coordinates": preparation.n_coordinates, "centre": layout.centre, **recipe.model}
+def _model(preprocessor: Preprocessor, n_classes: int, recipe: TrainingOptions) -> UKTL:
+    layout = preprocessor.layout
+    options = {"n_coordinates": preprocessor.n_coordinates, "centre": layout.centre, **recipe.model}
     return UKTL(len(layout.names), n_classes, **options)
 
 

@@ -1,0 +1,177 @@
+"""A trained model with all that it needs to classify raw sequences."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tenskern._utils import check_int, progress_bar
+from tenskern.nn._processes import own_device
+from tenskern.nn._training import _checkpoint
+from tenskern.nn._training._samples import Preprocessor, as_batch
+from tenskern.nn._uktl import UKTL
+from tenskern.skeleton import Layout
+
+
+class TrainedModel:
+    """What `train` and `load_model` return: a `UKTL` with its preprocessing and its classes.
+
+    Its methods take raw sequences like those it was trained on: a list of NumPy arrays of
+    (frames, joints, coordinates) or (bodies, frames, joints, coordinates), with NaN for gaps.
+
+    Attributes
+    ----------
+    model
+        The `UKTL`, in evaluation mode.
+    layout
+        The joints that it expects.
+    classes, class_names
+        The label and the name of each of the model's outputs.
+    epoch
+        The epoch, from 1, whose weights these are.
+    held_out
+        The indices of the sequences that validated, and so did not train.
+    history
+        A dict for each epoch: "epoch", "learning_rate" (its last step's), "loss", "accuracy",
+        "seconds" and, if sequences were held out, "validation_loss" and "validation_accuracy".
+
+    Examples
+    --------
+    >>> from tenskern.datasets import make_actions
+    >>> from tenskern.nn import train
+    >>> data = make_actions(n_subjects=2, n_repeats=1)
+    >>> trained = train(data.sequences, data.labels, data.layout, epochs=1, model={"n_pivots": 8})
+    >>> trained.predict_proba(data.sequences[:3]).shape
+    (3, 8)
+    """
+
+    # How the command read the training files. Older pickles have none of their own.
+    _reading: Mapping[str, Any] = MappingProxyType({})
+
+    def __init__(self, content: dict[str, Any], device: torch.device) -> None:
+        with torch.random.fork_rng(devices=[]):
+            self.model = UKTL(**content["config"])
+        self.model.load_state_dict(content["weights"])
+        self.model.to(device).eval()
+        self.layout = Layout(**content["preprocessing"]["layout"])
+        self._preparation = Preprocessor(**content["preprocessing"] | {"layout": self.layout})
+        self.classes = np.array(content["classes"])
+        self.class_names: list[str] = content["class_names"]
+        self.epoch: int = content["epoch"]
+        self.held_out: list[int] = content["held_out"]
+        self.history: list[dict[str, float]] = content["history"]
+        self._reading = content.get("reading", {})
+
+    def __repr__(self) -> str:
+        return (
+            f"TrainedModel({len(self.classes)} classes, {len(self.layout.names)} joints, "
+            f"epoch {self.epoch})"
+        )
+
+    def prepare(self, sequences: Any) -> list[Tensor]:
+        """Raw sequences as a batch for `model` and its methods, on its device."""
+        return as_batch(self._preparation(sequences), self.model)
+
+    def predict_proba(self, sequences: Any, *, batch_size: int = 32, progress: bool = False) -> Any:
+        """(n, classes) probabilities, in the order of `classes`. The batch size changes none."""
+        size, samples = check_int("batch_size", batch_size), self._preparation(sequences)
+        with progress_bar(progress, len(samples), "sequence") as advance:
+            logits = logits_of(self.model, samples, size, len(self.classes), advance)
+        return logits.double().softmax(1).numpy()
+
+    def predict(self, sequences: Any, *, batch_size: int = 32, progress: bool = False) -> Any:
+        """(n,) the likeliest of `classes` for each sequence."""
+        chances = self.predict_proba(sequences, batch_size=batch_size, progress=progress)
+        return self.classes[chances.argmax(axis=1)]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint for `load_model`, without the state that resuming needs."""
+        content = describe(self.model, self._preparation, self.classes, self.class_names)
+        content |= {"epoch": self.epoch, "held_out": self.held_out, "history": self.history}
+        content |= {"reading": dict(self._reading), "weights": self.model.state_dict()}
+        _checkpoint.write(Path(path), content)
+
+
+def load_model(
+    path: str | os.PathLike[str], *, device: str | torch.device | None = None
+) -> TrainedModel:
+    """Open a checkpoint that `train`, ``tenskern train`` or `TrainedModel.save` wrote.
+
+    It is read with ``weights_only=True``, so no code in it can run.
+
+    Parameters
+    ----------
+    path
+        The file. That of an unfinished run gives the model so far.
+    device
+        Where the model goes; by default PyTorch's default device.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from tenskern.datasets import make_actions
+    >>> from tenskern.nn import train
+    >>> data = make_actions(n_subjects=2, n_repeats=1)
+    >>> with TemporaryDirectory() as folder:
+    ...     options = {"epochs": 1, "model": {"n_pivots": 8}, "checkpoint": f"{folder}/run.pt"}
+    ...     _ = train(data.sequences, data.labels, data.layout, **options)
+    ...     load_model(f"{folder}/run.pt").classes
+    array([1, 2, 3, 4, 5, 6, 7, 8])
+    """
+    place, content = own_device(device), _checkpoint.read(Path(path))
+    with intact(path):
+        return TrainedModel(content, place)
+
+
+def describe(
+    model: UKTL, preprocessor: Preprocessor, classes: Any, names: list[str]
+) -> dict[str, Any]:
+    """The part of a checkpoint that training does not change."""
+    preprocessing = asdict(preprocessor)
+    preprocessing["layout"]["names"] = tuple(map(str, preprocessor.layout.names))
+    return {
+        "config": dict(model.config),
+        "preprocessing": preprocessing,
+        "classes": classes.tolist(),
+        "class_names": names,
+    }
+
+
+@contextmanager
+def intact(path: object) -> Iterator[None]:
+    """Blame the checkpoint for entries that are absent or do not fit."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except (KeyError, TypeError, RuntimeError) as error:
+        reason = f"it has no entry {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is not as training wrote it: {reason}") from None
+
+
+def logits_of(
+    model: UKTL,
+    samples: Sequence[Any],
+    batch_size: int,
+    n_classes: int,
+    advance: Callable[[int], None] = lambda count: None,
+) -> Tensor:
+    """(n, classes) in float32 on the host, in evaluation mode."""
+    logits, training = torch.empty(len(samples), n_classes, device="cpu"), model.training
+    model.eval()
+    try:
+        with torch.no_grad():
+            for start in range(0, len(samples), batch_size):
+                batch = as_batch(samples[start : start + batch_size], model)
+                logits[start : start + batch_size] = model(batch)
+                advance(len(batch))
+    finally:
+        model.train(training)
+    return logits
