@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tenskern._engine import checking, safe_divisor
+from tenskern.backend import get_config
 
 TIMINGS, SCALES = ("repeat", "stretch", "motion"), ("axis", "body")
 # Under timing="motion", the share of a body's progress that is time; the rest is distance moved.
@@ -47,7 +47,9 @@ def padded(x: Any, n_joints: int, n_coordinates: int, like: Tensor) -> Tensor:
         batch = items[0].new_zeros(len(items), bodies, frames, *tail)
         for i, item in enumerate(items):
             batch[i, : item.shape[0], : item.shape[1]] = item
-    if checking() and bool((bad := batch.isinf().flatten(1).any(1)).any()):
+    if torch.compiler.is_compiling() or not get_config().check_values:
+        return batch
+    if (bad := batch.isinf().flatten(1).any(1)).any():
         raise ValueError(f"x[{int(bad.nonzero()[0])}] holds infinity; mark missing joints with NaN")
     return batch
 
@@ -59,18 +61,22 @@ def normalised(
 
     A frame that is all zeros or NaN is dropped, and so is a body without frames; a sequence
     without any body counts as one body at rest in the origin. A missing joint sits on the centre,
-    and a missing centre at the mean of the other joints.
+    and a missing centre at the mean of the other joints. Under a trace, where no shape may depend
+    on values, bodies without frames are returned too, as zeros.
     """
     seen = ~batch.isnan().any(-1, keepdim=True)
     batch = torch.where(seen, batch, 0.0)
     occupied = (batch != 0).flatten(3).any(3)
     present = occupied.any(2)
-    present[:, 0] |= ~present.any(1)
-    x, seen, occupied = batch[present], seen[present], occupied[present]
+    first = torch.arange(present.shape[1], device=batch.device) == 0
+    present = present | (first & ~present.any(1, keepdim=True))
+    x, seen, occupied = (
+        each.flatten(0, 1) if torch.compiler.is_compiling() else each[present]
+        for each in (batch, seen, occupied)
+    )
 
-    x = x / safe_divisor(
-        x.detach().abs().amax((1, 2, 3), keepdim=True)
-    )  # differences cannot overflow
+    largest = x.detach().abs().amax((1, 2, 3), keepdim=True)
+    x = x / largest.masked_fill(largest == 0, 1)  # so that differences cannot overflow
     middle = x.sum(2, keepdim=True) / seen.sum(2, keepdim=True).clamp(min=1)
     origin = torch.where(seen[:, :, centre, None], x[:, :, centre, None], middle)
     x = _retimed((x - origin) * seen, occupied, n_frames, timing)
@@ -79,7 +85,8 @@ def normalised(
     if scale == "axis":
         reach = x.abs().amax((1, 2), keepdim=True)
     else:
-        reach = 2 * torch.linalg.vector_norm(x, dim=(1, 2, 3), keepdim=True) / x[0].numel() ** 0.5
+        size = n_frames * x.shape[2] * x.shape[3]
+        reach = 2 * torch.linalg.vector_norm(x, dim=(1, 2, 3), keepdim=True) / size**0.5
     # An axis that holds only rounding, as the depth of a flat figure does, is not blown up.
     return x / reach.clamp(min=1e-4), present
 
@@ -88,7 +95,7 @@ def _retimed(x: Tensor, occupied: Tensor, n_frames: int, timing: str) -> Tensor:
     """`n_frames` frames of each body, made of those that are `occupied`."""
     order = occupied.logical_not().to(torch.uint8).argsort(dim=1, stable=True)
     count = occupied.sum(1, keepdim=True).clamp(min=1)
-    bodies = torch.arange(len(x), device=x.device)[:, None]
+    bodies = torch.arange(x.shape[0], device=x.device)[:, None]
     steps, span = torch.arange(n_frames, device=x.device), max(n_frames - 1, 1)
 
     def frames(indices: Tensor) -> Tensor:
@@ -111,5 +118,5 @@ def _evenly_moving(x: Tensor) -> Tensor:
     wanted = torch.linspace(0, 1, count, dtype=x.dtype, device=x.device) * ends[:, -1:]
     index = torch.searchsorted(ends.detach(), wanted.detach()).clamp(max=count - 2)
     back = (ends.gather(1, index) - wanted) / steps.gather(1, index)
-    bodies = torch.arange(len(x), device=x.device)[:, None]
+    bodies = torch.arange(x.shape[0], device=x.device)[:, None]
     return torch.lerp(x[bodies, index + 1], x[bodies, index], back[:, :, None, None])

@@ -201,10 +201,13 @@ class UKTL(nn.Module):
         if config["centre_channels"]:
             tensors = tensors - tensors[..., :1]  # so that equal blocks leave no rounding
             tensors = tensors - tensors.mean(3, keepdim=True)
-        if len(tensors) == len(batch):
+        if torch.compiler.is_compiling():
+            totals = (tensors.unflatten(0, present.shape) * present[..., None, None, None]).sum(1)
+        elif len(tensors) == len(batch):
             return tensors
-        totals = tensors.new_zeros(len(batch), *self.shape)
-        totals = totals.index_add(0, present.nonzero()[:, 0], tensors)
+        else:  # the sum keeps the encoder's order in memory, which saves transposing twice
+            totals = torch.zeros_like(tensors[: len(batch)])
+            totals = totals.index_add_(0, present.nonzero()[:, 0], tensors)
         return totals / present.sum(1)[:, None, None, None]
 
     def uncertainty(self, x: Any) -> tuple[Tensor, ...]:
@@ -288,6 +291,8 @@ def _checked_labels(labels: Any, batch: Tensor, n_classes: int) -> Tensor:
             f"number for each of the {len(batch)} sequences"
         )
     labels = labels.long()
+    if torch.compiler.is_compiling():
+        return labels
     least, most = int(labels.min()), int(labels.max())
     if least < 0 or most >= n_classes:
         raise ValueError(

@@ -99,6 +99,20 @@ def test_bodies_are_encoded_apart_and_averaged():
     assert_close(together, torch.stack([(each[0] + each[1]) / 2, each[2]]))
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("options", [{}, EXTRAS])
+def test_it_compiles_whole_and_exports_with_any_batch_and_length(options):
+    model = fitted(variant="backbone", **options)
+    x, other = motions(6)[0].view(3, 2, 12, 6, 3), motions(10, 17)[0].view(5, 2, 17, 6, 3)
+    other[0, 0] = other[1, :, 9:] = other[2] = 0
+    other[3, 1, 4, 2] = torch.nan
+    free = {0: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
+    exported = torch.export.export(model, (x,), dynamic_shapes=[free]).module()
+    compiled = torch.compile(model, fullgraph=True, backend="eager")
+    for traced in (exported, compiled):
+        assert_close(traced(other), model(other), atol=2e-4, rtol=0)
+
+
 def test_motion_gain_and_centred_channels():
     plain, changed, x = fitted(), fitted(motion_gain=3, centre_channels=True), motions(3)[0]
     changed.load_state_dict(plain.state_dict())
