@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from tenskern._arrays import Array
+from tenskern._storage import INCIDENTAL, Grid, significant, working_bytes
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
-from tenskern.distributed._fingerprint import INCIDENTAL
-from tenskern.distributed._folder import Grid
 from tenskern.distributed._items import Items, loaded, n_bytes
-from tenskern.distributed._lazy import LazyMatrix, Plan, checked_dtype, chunk_length
+from tenskern.distributed._lazy import LazyMatrix, checked_dtype, chunk_length
+from tenskern.distributed._plan import Plan
 from tenskern.distributed._task import Placement, Recipe
-from tenskern.learn._internal import Place, working_bytes
+from tenskern.learn._internal import Place
 
 _MOST_ROWS = 1024  # in a chunk, which is the work that a kill can lose
 
@@ -96,7 +96,7 @@ def lazy_descriptors(
         block,
         Placement.of(sequences, backend, device),
         settings_of("descriptor", descriptor),
-        unwrapped(descriptor),
+        identity(descriptor),
         names=names,
         dtype=dtype,
         chunk_size=chunk_size,
@@ -151,6 +151,13 @@ def unwrapped(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
         options = {p.name: p.default for p in declared if p.kind is p.KEYWORD_ONLY} | options
     names = sorted(options.keys() - INCIDENTAL)
     return function, arguments, {name: options[name] for name in names}
+
+
+def identity(function: Any) -> Any:
+    """What stands for a function with its options in a fingerprint."""
+    function, arguments, options = unwrapped(function)
+    owner = type(function) if hasattr(function, "get_params") else function
+    return function, arguments, significant(owner, options)
 
 
 def plain(x: Any) -> Any:

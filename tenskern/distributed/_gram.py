@@ -7,24 +7,20 @@ import numpy as np
 
 from tenskern._arrays import Array
 from tenskern._engine import even_slices
-from tenskern.distributed._descriptors import _as_it_is, lazy_rows, settings_of, unwrapped
-from tenskern.distributed._folder import Grid
+from tenskern._storage import Grid, strip_products, tile_side, working_bytes
+from tenskern.distributed._descriptors import _as_it_is, identity, lazy_rows, settings_of, unwrapped
 from tenskern.distributed._items import Items, loaded, n_bytes
-from tenskern.distributed._lazy import LazyMatrix, Plan, checked_dtype, chunk_length
+from tenskern.distributed._lazy import LazyMatrix, checked_dtype, chunk_length
+from tenskern.distributed._plan import Plan
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.distributed._task import Placement, Recipe
 from tenskern.kernels import dusk_kernel
 from tenskern.kernels._internal import _SAMPLE, check_count, is_count, own_gram
 from tenskern.learn import Nystroem
-from tenskern.learn._internal import (
-    KernelEstimator,
-    Place,
-    stacked,
-    strip_products,
-    tile_side,
-    to_host,
-    working_bytes,
-)
+from tenskern.learn._internal import KernelEstimator, Place, stacked, to_host
+
+_PROBED = 6  # items on each side, on which a caller's kernel is tried
+_SAME = {"float64": 1e-4, "float32": 2e-3}  # beyond rounding, even of a narrower type within
 
 
 def lazy_gram(
@@ -93,7 +89,9 @@ def lazy_gram(
     grid = Grid((rows.count, columns.count), chunks, dtype or trial.dtype.name)
     settings |= _origins(X=X, Y=Y)
     plan = Plan(recipe, rows, columns, grid)
-    return LazyMatrix._of(plan, trial, settings, rows.names, unwrapped(kernel))
+    if kernel is not None and not bound._own_kernel():
+        _check_tiles_agree(plan)
+    return LazyMatrix._of(plan, trial, settings, rows.names, identity(kernel))
 
 
 def lazy_nystroem_features(
@@ -153,9 +151,11 @@ def lazy_nystroem_features(
     settings = {"kernel": "dot"} if kernel is None else settings_of("kernel", model.kernel_)
     settings |= {"nystroem": {"pivots": len(chosen), "repair": repair}, **_origins(X=X)}
     block, options = partial(_features, model), {"dtype": dtype, "chunk_size": chunk_size}
-    return lazy_rows(
-        items, block, placement, settings, (unwrapped(kernel), chosen, repair), **options
-    )
+    function = identity(kernel), chosen, repair
+    features = lazy_rows(items, block, placement, settings, function, **options)
+    if kernel is not None and not model._own_kernel():
+        _check_tiles_agree(features._plan)
+    return features
 
 
 class _Kernel(KernelEstimator):
@@ -194,6 +194,39 @@ def _check_kernel(kernel: Any) -> None:
         raise TypeError(f"kernel must be a callable k(X, Y), or None, got {kernel!r}")
     if unwrapped(kernel)[2].get("uncertainty") is not None:
         raise ValueError("uncertainty belongs to the items, so a kernel in tiles cannot take it")
+
+
+def _check_tiles_agree(plan: Plan) -> None:
+    """Refuse a kernel whose values depend on the other items of a tile.
+
+    A few items are computed together, and then cut along each axis that the tiles cut.
+    """
+    if plan.grid.counts == (1, 1):
+        return
+
+    def sample(items: Items | None, cut: bool) -> tuple[Any, list[Any]]:
+        if items is None:
+            return None, [None]
+        last = min(items.count, _PROBED) if items.delayed else items.count
+        chosen = np.unique(np.linspace(0, last - 1, _PROBED).astype(int))
+        some = items.take(chosen)
+        return some, [some[:1], some[1:]] if cut else [some]
+
+    down, across = (count > 1 for count in plan.grid.counts)
+    (rows, row_parts), (columns, column_parts) = (
+        sample(plan.rows, down),
+        sample(plan.columns, across),
+    )
+    together = plan.recipe.trial(rows, columns)
+    apart = np.block([[plan.recipe.trial(x, y) for y in column_parts] for x in row_parts])
+    gap = np.abs(together - apart).max()
+    if gap > _SAME[together.dtype.name] * np.abs(together).max():
+        raise ValueError(
+            f"the kernel's value for a pair moves by {gap:.2g} with the other items of the call, "
+            'so its tiles would not fit together. If it hides bandwidth="median", pass the number '
+            "that tenskern.kernels.median_bandwidth gives, or bind the option in the open: "
+            'functools.partial(sum_kernel, rank=2, bandwidth="median")'
+        )
 
 
 def _check_rows(*sides: Any) -> None:

@@ -10,9 +10,8 @@ import dask.array
 import numpy as np
 from dask.callbacks import Callback
 
-from tenskern.distributed._fingerprint import fingerprint
-from tenskern.distributed._folder import Folder, Index
-from tenskern.distributed._lazy import Plan
+from tenskern._storage import Folder, Index, fingerprint
+from tenskern.distributed._plan import Plan
 from tenskern.distributed._task import Recipe
 
 

@@ -1,7 +1,8 @@
 """What the packages above this one use of it, beyond its public names."""
 
+from tenskern._storage import located
 from tenskern.distributed._descriptors import lazy_rows, plain, settings_of
-from tenskern.distributed._folder import check_target, located
+from tenskern.distributed._folder import check_target
 from tenskern.distributed._items import Items
 from tenskern.distributed._task import Placement
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._storage import fingerprint, is_array
 from tenskern.datasets._internal import OpenedSequences
-from tenskern.distributed._fingerprint import fingerprint, is_array
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.grassmann import ModeSubspaces
 from tenskern.learn._internal import to_host

@@ -2,7 +2,7 @@
 
 import errno
 import uuid
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,58 +11,23 @@ import numpy as np
 import tenskern
 from tenskern._arrays import Array
 from tenskern._engine import even_slices
-from tenskern._utils import check_choice, check_int, needs_extra, progress_bar
-from tenskern.distributed._fingerprint import fingerprint
-from tenskern.distributed._folder import (
+from tenskern._storage import (
     DTYPES,
-    Draft,
-    Folder,
-    Grid,
     Index,
     Location,
     Record,
+    claimed,
     draft_of,
-    drop_spent_draft,
-    holds_already,
+    fingerprint,
     located,
 )
-from tenskern.distributed._items import Items, n_bytes
+from tenskern._utils import check_choice, check_int, needs_extra, progress_bar
+from tenskern.distributed._folder import Draft, drop_spent_draft, holds_already
+from tenskern.distributed._plan import Plan, run_here
 from tenskern.distributed._stored import StoredMatrix
-from tenskern.distributed._task import Recipe
-from tenskern.learn._internal import claimed, working_bytes
+from tenskern.distributed._task import InMemory
 
 _SAMPLED = 64
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A recipe and its inputs. `columns` is None for whole rows, and `rows` if symmetric."""
-
-    recipe: Recipe
-    rows: Items
-    columns: Items | None
-    grid: Grid
-
-    @property
-    def symmetric(self) -> bool:
-        return self.columns is self.rows
-
-    def mirrors(self, index: Index) -> bool:
-        """Whether computing this chunk gives another one too."""
-        return self.symmetric and index[0] != index[1]
-
-    def needed(self, chunks: Any) -> list[Index]:
-        """The chunks to compute in order to have these."""
-        return sorted({(min(x), max(x)) if self.symmetric else x for x in chunks})
-
-    def parts(self, index: Index) -> tuple[Index, Index | None]:
-        """The (axis, place) of the parts that a chunk takes."""
-        if self.columns is None or (self.symmetric and index[0] == index[1]):
-            return (0, index[0]), None
-        return (0, index[0]), (0 if self.symmetric else 1, index[1])
-
-    def items(self, axis: int) -> Items:
-        return self.columns if axis and self.columns else self.rows
 
 
 class LazyMatrix:
@@ -116,6 +81,16 @@ class LazyMatrix:
     def __repr__(self) -> str:
         (rows, columns), (down, across) = self.shape, self._plan.grid.counts
         return f"LazyMatrix({rows} x {columns} {self.dtype}, in {down} x {across} chunks)"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a LazyMatrix cannot become an array without being computed")
+        plan, sink = self._plan, InMemory(self._plan.grid)
+        if plan.delayed:
+            self.to_dask().store(sink.matrix, lock=False, scheduler="synchronous")
+        else:
+            run_here(plan, sink, plan.needed(plan.grid.indices()), lambda count: None)
+        return sink.matrix.astype(dtype or self.dtype, copy=False)
 
     def store(
         self,
@@ -173,8 +148,8 @@ class LazyMatrix:
         try:
             with progress_bar(progress, total, "chunk") as advance:
                 advance(total - len(todo))
-                if client is None and not (plan.rows.delayed or plan.items(1).delayed):
-                    _write_here(plan, draft.folder, todo, advance)
+                if client is None and not plan.delayed:
+                    run_here(plan, draft.folder, todo, advance)
                 else:
                     _graphs().write(plan, self._token, draft.folder, todo, client, advance)
         except BaseException as error:
@@ -227,28 +202,3 @@ def _graphs() -> Any:
     with needs_extra("dask", "computing with Dask"):
         from tenskern.distributed import _graphs
     return _graphs
-
-
-def _write_here(plan: Plan, folder: Folder, todo: list[Index], advance: Any) -> None:
-    """Tiles share their parts, so prepared ones are kept while they take little room."""
-    kept: dict[Index, Any] = {}
-    room = 0 if plan.columns is None else working_bytes() // 8
-
-    def prepared(key: Index) -> Any:
-        nonlocal room
-        if key in kept:
-            return kept[key]
-        span = plan.grid.span(*key)
-        part = plan.recipe.prepared(plan.items(key[0]).part(span), span)
-        if n_bytes(part) <= room:
-            kept[key], room = part, room - n_bytes(part)
-        return part
-
-    current, rows = None, None
-    for index in todo:
-        left, right = plan.parts(index)
-        if left != current:
-            rows = None  # frees the old part before the new one is read
-            current, rows = left, prepared(left)
-        plan.recipe.write(folder, index, plan.mirrors(index), rows, right and prepared(right))
-        advance(1)

@@ -10,9 +10,8 @@ import numpy as np
 
 from tenskern._arrays import Array, using_backend
 from tenskern._engine import Call, ensure_fits
+from tenskern._storage import Folder, Index, Location, draft_of, fingerprint, located, read_metadata
 from tenskern._utils import needs_extra
-from tenskern.distributed._fingerprint import fingerprint
-from tenskern.distributed._folder import Folder, Index, Location, draft_of, located, read_metadata
 
 
 class StoredMatrix:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorly as tl
@@ -21,11 +21,10 @@ from tenskern._arrays import (
     primitives,
     using_backend,
 )
-from tenskern._engine import library_of
+from tenskern._engine import Call, TooLargeError, ensure_fits, library_of
+from tenskern._storage import Folder, Grid, Index, is_array, working_bytes
 from tenskern._utils import check_choice
-from tenskern.distributed._fingerprint import is_array
-from tenskern.distributed._folder import Folder, Index
-from tenskern.learn._internal import Place, _first_device_array, _moved, to_host, working_bytes
+from tenskern.learn._internal import Place, _first_device_array, _moved, to_host
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,24 @@ class Placement:
                 yield partial(_moved, device=device)
 
 
+class InMemory:
+    """Takes chunks as a `Folder` does, into one NumPy array."""
+
+    def __init__(self, grid: Grid) -> None:
+        try:
+            with using_backend("numpy"):
+                ensure_fits(Call(grid.dtype, "float64", "cpu", False), [grid.shape])
+        except TooLargeError as error:
+            raise TooLargeError(f"{error}, or put the matrix on disk with .store(path)") from None
+        self.grid, self.matrix = grid, np.empty(grid.shape, grid.dtype)
+
+    def write(self, index: Index, block: Array) -> None:
+        self.matrix[self.grid.span(0, index[0]), self.grid.span(1, index[1])] = block
+
+
+Sink: TypeAlias = Folder | InMemory
+
+
 @dataclass(frozen=True)
 class Recipe:
     """How to turn parts of the inputs into chunks.
@@ -93,12 +110,12 @@ class Recipe:
             return self.prepare(part, place)
 
     def trial(self, rows: Any, columns: Any) -> Array:
-        """The result for one item, or one pair. A real chunk will repeat its warnings."""
-        recipe, one = replace(self, placement=self.placement.here()), slice(0, 1)
+        """The result for a few items. A real chunk will repeat its warnings."""
+        recipe, span = replace(self, placement=self.placement.here()), slice(0, len(rows))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            sides = [None if x is None else recipe.prepared(x, one) for x in (rows, columns)]
-            return recipe.chunk(sides[0], sides[1], (one, None), None)
+            sides = [None if x is None else recipe.prepared(x, span) for x in (rows, columns)]
+            return recipe.chunk(sides[0], sides[1], (span, None), None)
 
     def chunk(
         self, rows: Any, columns: Any, spans: tuple[slice, slice | None], dtype: str | None
@@ -124,14 +141,14 @@ class Recipe:
             )
         return block
 
-    def write(self, folder: Folder, index: Index, mirrored: bool, rows: Any, columns: Any) -> None:
+    def write(self, sink: Sink, index: Index, mirrored: bool, rows: Any, columns: Any) -> None:
         """Compute a chunk and store it, with its mirror image if it has one."""
-        grid = folder.grid
+        grid = sink.grid
         spans = grid.span(0, index[0]), grid.span(1, index[1])
         block = self.chunk(rows, columns, spans, grid.dtype)
-        folder.write(index, block)
+        sink.write(index, block)
         if mirrored:
-            folder.write((index[1], index[0]), block.T)
+            sink.write((index[1], index[0]), block.T)
 
 
 @contextmanager

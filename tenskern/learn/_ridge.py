@@ -16,10 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tenskern._arrays import Array
 from tenskern._engine import even_slices
-from tenskern._utils import check_choice, check_positive, progress_bar
-from tenskern.learn._base import Place
-from tenskern.learn._items import ItemsEstimator
-from tenskern.learn._out_of_core import (
+from tenskern._storage import (
     TiledCholesky,
     claimed,
     ensure_disk,
@@ -27,6 +24,9 @@ from tenskern.learn._out_of_core import (
     tile_side,
     working_bytes,
 )
+from tenskern._utils import check_choice, check_positive, progress_bar
+from tenskern.learn._base import Place
+from tenskern.learn._items import ItemsEstimator
 
 
 class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore[misc]

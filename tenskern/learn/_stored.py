@@ -21,6 +21,7 @@ from tensorly.cp_tensor import CPTensor
 
 from tenskern._arrays import using_backend
 from tenskern._engine import library_of
+from tenskern._storage import significant
 from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces
 
@@ -51,6 +52,11 @@ def record(kind: str) -> Callable[[Record], Record]:
 
 class StoredEstimator(BaseEstimator):  # type: ignore[misc]
     """An estimator that pickles in the stored format."""
+
+    def _identity(self) -> Any:
+        """What stands for the estimator in the fingerprint of a stored matrix."""
+        state = {key: x for key, x in vars(self).items() if key != "_n_features_out"}
+        return type(self), significant(type(self), state)
 
     def __getstate__(self) -> State:
         state = dict(vars(self))

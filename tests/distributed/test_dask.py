@@ -77,6 +77,7 @@ def test_a_matrix_of_lazy_rows_is_stored_without_a_cluster(tmp_path):
         return lazy_gram(lazy_descriptors(sequences, sck, chunk_size=2), chunk_size=3)
 
     expected, path = sck(ragged(5)), tmp_path / "gram.zarr"
+    assert_allclose(np.asarray(gram(ragged(5))), expected @ expected.T)
     for _ in range(2):
         assert_allclose(gram(ragged(5)).store(path).read(), expected @ expected.T)
     with pytest.raises(FileExistsError, match="other inputs"):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import Normalizer
 
 from tenskern import config_context, descriptors, kernels, learn
+from tenskern.backend import TooLargeError
 from tenskern.datasets import make_actions
 from tenskern.distributed import lazy_descriptors, lazy_gram, lazy_nystroem_features
 from tenskern.grassmann import mode_subspaces, subspace
@@ -154,8 +155,42 @@ def test_half_of_the_tiles_are_computed(stored):
         pairs.append(len(X) * len(Y))
         return X @ Y.T
 
-    stored(lazy_gram(np.ones((8, 1)), kernel=kernel, chunk_size=2))
-    assert sum(pairs) == 1 + 10 * 4
+    matrix = lazy_gram(np.ones((8, 1)), kernel=kernel, chunk_size=2)
+    pairs.clear()
+    stored(matrix)
+    assert sum(pairs) == 10 * 4
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_hidden_median_is_refused_wherever_tiles_would_differ(rng, dtype):
+    def hidden(X, Y=None):
+        return kernels.sum_kernel(X, Y, rank=2, bandwidth="median")
+
+    def centred(X, Y):
+        return (X - X.mean(axis=0)).reshape(len(X), -1) @ Y.reshape(len(Y), -1).T + 99
+
+    X = rng.normal(size=(9, 3, 4, 5)).astype(dtype)
+    for refused in (
+        lambda: lazy_gram(X, kernel=hidden, chunk_size=4),
+        lambda: lazy_gram(X[:2], X, kernel=hidden, chunk_size=8),
+        lambda: lazy_nystroem_features(X, 1, kernel=centred, chunk_size=4),
+    ):
+        with pytest.raises(ValueError, match="tiles would not fit together.*median_bandwidth"):
+            refused()
+    assert_allclose(lazy_gram(X, kernel=hidden), hidden(X), atol=1e-5)
+    assert_allclose(lazy_gram(X, X[:4], kernel=hidden, chunk_size=4), hidden(X, X[:4]), atol=1e-5)
+
+
+def test_numpy_computes_a_lazy_matrix(rng):
+    x = rng.normal(size=(7, 3))
+    assert_allclose(np.asarray(lazy_gram(x, chunk_size=3)), x @ x.T)
+    assert_allclose(np.array(lazy_gram(x, x[:5], chunk_size=2)), x @ x[:5].T)
+    rows = np.asarray(lazy_descriptors(x, abs, chunk_size=2), dtype="float32")
+    assert_array_equal(rows, abs(x).astype("float32"), strict=True)
+    with pytest.raises(ValueError, match="without being computed"):
+        np.asarray(lazy_gram(x), copy=False)
+    with pytest.raises(TooLargeError, match=r"GB.*\.store\(path\)"):
+        np.asarray(lazy_gram(np.broadcast_to(x[0], (10**7, 3))))
 
 
 def test_dot_products_of_selections_and_their_features(stored, rng):

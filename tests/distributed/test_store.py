@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context, descriptors, learn
+from tenskern._storage import fingerprint
 from tenskern._utils._extras import MissingExtraError
 from tenskern.distributed import LazyMatrix, StoredMatrix, _stored, lazy_descriptors, lazy_gram
-from tenskern.distributed._fingerprint import fingerprint
 from tests.support.jobs import SMALL, killed_while_writing, ragged, stamps
 
 sck = partial(descriptors.sck, **SMALL)
@@ -212,7 +212,6 @@ def meanwhile(monkeypatch, event):
     monkeypatch.setattr(os, "fsync", lambda file: (next(syncs, None) or int)())
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs file locks")
 @pytest.mark.parametrize("factor", [1, 2])
 def test_a_second_job_is_refused_and_harms_nothing(path, monkeypatch, factor):
     def second_job():

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from tenskern import config_context
+from tenskern._storage import FORMAT_VERSION
 from tenskern.cli import main as command
 from tenskern.distributed import StoredMatrix, lazy_gram
-from tenskern.distributed._folder import FORMAT_VERSION
 
 FOLDER = Path(__file__).resolve().with_name("matrices")
 

@@ -9,10 +9,10 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_predict
 
 from tenskern import config_context
+from tenskern._storage import TiledCholesky
 from tenskern.datasets import load_msr_action3d
 from tenskern.distributed import lazy_descriptors, lazy_gram
 from tenskern.learn import SCK, OutOfCoreRidgeClassifier
-from tenskern.learn._out_of_core import TiledCholesky
 from tests.support.memory import traced
 
 TILES_OF_12 = 48 * 12**2
@@ -94,7 +94,6 @@ def test_an_interrupted_fit_resumes_and_another_problem_does_not(tmp_path, monke
     assert not list(scratch.iterdir())
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs file locks")
 def test_fits_that_overlap_may_share_their_scratch(tmp_path, monkeypatch):
     (x, y), models = problem(30, 40), []
     labels = [y[::-1], y]

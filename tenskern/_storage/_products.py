@@ -1,10 +1,7 @@
 """Matrix products and Cholesky's method for matrices that stay on disk."""
 
 import math
-import os
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +10,9 @@ from scipy import linalg
 from scipy.linalg import blas
 
 from tenskern._arrays import Array, using_backend
-from tenskern._engine import Call, _size, even_slices, working_numbers
+from tenskern._engine import Call, even_slices, working_numbers
 from tenskern._utils import atomic_file
-from tenskern.learn._base import Place, to_host
+from tenskern.backend import to_numpy
 
 _LONGEST_STRIP = 4096  # which also bounds the terms that are summed in float32
 
@@ -31,42 +28,11 @@ def tile_side() -> int:
     return min(math.isqrt(working_bytes() // 48), _LONGEST_STRIP)
 
 
-def ensure_disk(folder: Path, size: int, what: str) -> None:
-    """Refuse, before any work, to write more than the disk holds."""
-    if size > (free := shutil.disk_usage(folder).free):
-        raise OSError(
-            f"{what} needs {_size(size)} of disk, but {folder} has {_size(free)} free; make "
-            "room, or choose another folder"
-        )
-
-
-@contextmanager
-def claimed(path: Path) -> Iterator[bool]:
-    """Yields whether no other job holds `path`. The system ends the claim of a killed process.
-
-    Where there are no locks, as on Windows and some network file systems, every claim succeeds.
-    The lock lies beside `path`, since NFS cannot remove a folder that holds an open file.
-    """
-    lock, alone = path.with_name(f".{path.name}.tenskern-lock"), True
-    with ExitStack() as stack:
-        try:
-            import fcntl
-
-            stream = stack.enter_context(lock.open("ab"))
-            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Its last holder may have removed it just now, and a third job made another.
-            alone = lock.exists() and os.path.samestat(os.fstat(stream.fileno()), lock.stat())
-        except BlockingIOError:
-            alone = False
-        except (ImportError, OSError):
-            pass
-        if alone and lock.exists():
-            stack.callback(lock.unlink, missing_ok=True)
-        yield alone
-
-
 def strip_products(
-    readers: Sequence[Callable[[slice], Array]], height: int, width: int, place: Place
+    readers: Sequence[Callable[[slice], Array]],
+    height: int,
+    width: int,
+    place: Callable[[Array], Array],
 ) -> Array:
     """``A B'`` in float64, or ``A A'`` of one matrix, from functions that read some columns.
 
@@ -76,7 +42,7 @@ def strip_products(
     for strip in even_slices(width, min(working_bytes() // (64 * height), _LONGEST_STRIP)):
         sides = [place(read(strip)) for read in readers]
         with np.errstate(over="ignore", invalid="ignore"):  # the callers check the result
-            product = to_host(sides[0] @ sides[-1].T)
+            product = to_numpy(sides[0] @ sides[-1].T)
             del sides
             total = (
                 product.astype(float, copy=False)

@@ -6,7 +6,7 @@ import pickle
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -15,11 +15,18 @@ import numpy as np
 
 from tenskern._engine import library_of
 from tenskern.backend import to_numpy
-from tenskern.learn._internal import StoredEstimator
 
 _BLOCK_BYTES = 2**24
 INCIDENTAL = frozenset({"progress", "backend", "device"})  # options that leave the values alone
 _INSTALLED = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
+
+# Options that are newer than the stored format, with their defaults. They count only when they are
+# changed, so that a job which was begun before they existed is still the same job.
+_WHITENING, _MODES = {"ridge": 1e-4, "centre": False}, {"modes": None, "mode_weights": None}
+_NEWER: dict[str, Mapping[str, Any]] = {
+    **dict.fromkeys(["pool", "sck", "sck_plus", "SCK", "SCKPlus"], _WHITENING),
+    **dict.fromkeys(["sum_kernel", "product_kernel", "sum_product_kernel"], _MODES),
+}
 
 
 def fingerprint(*things: Any) -> str:
@@ -29,6 +36,14 @@ def fingerprint(*things: Any) -> str:
     counts by its type alone.
     """
     return _digest(things, frozenset())
+
+
+def significant(owner: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of a function or a class that tell one job from another, in order."""
+    ours = [x for x in getattr(owner, "__mro__", [owner]) if _is_ours(x)]
+    newer = _NEWER.get(getattr(ours[0], "__name__", ""), {}) if ours else {}
+    unchanged = {k for k, x in newer.items() if repr(options.get(k)) == repr(x)}
+    return {name: options[name] for name in sorted(options.keys() - INCIDENTAL - unchanged)}
 
 
 def is_array(x: Any) -> bool:
@@ -71,9 +86,6 @@ class _Pickler(pickle.Pickler):
             return _array_digest(to_numpy(x))
         if hasattr(type(x), "_identity"):
             return inner(x._identity())
-        if isinstance(x, StoredEstimator):
-            names = sorted(vars(x).keys() - INCIDENTAL - {"_n_features_out"})
-            return inner((type(x), {name: vars(x)[name] for name in names}))
         if isinstance(x, FunctionType):
             return inner(_function_parts(x))
         if type(x).__name__ in ("CPUDispatcher", "_lru_cache_wrapper"):  # Numba's, and a cache
@@ -91,6 +103,10 @@ def _array_digest(x: Any) -> str:
     for start in range(0, len(x), rows):
         digest.update(x[start : start + rows].tobytes())
     return digest.hexdigest()
+
+
+def _is_ours(x: Any) -> bool:
+    return str(getattr(x, "__module__", "")).startswith("tenskern.")
 
 
 def _is_users(module: str | None) -> bool:
@@ -111,7 +127,7 @@ def _members(cls: type) -> dict[str, Any]:
 def _function_parts(function: FunctionType) -> Any:
     """This library's functions count by name, so that a job outlives an upgrade."""
     users = _is_users(function.__globals__.get("__name__"))  # `wraps` changes __module__
-    if not users and (function.__module__ or "").startswith("tenskern."):
+    if not users and _is_ours(function):
         return function.__name__
     code, used = function.__code__, {}
     names = dict.fromkeys(_names(code)) if users else {}
