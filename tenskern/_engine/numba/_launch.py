@@ -1,13 +1,17 @@
 # mypy: ignore-errors
 """Compiling kernels, running them on a batch, and moving items into lanes and out again."""
 
+import pickle
 import re
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numba
 import numpy as np
+from numba.core import serialize
+from numba.core.caching import FunctionCache
 
 from tenskern._arrays import ops
 from tenskern._engine._schedule import even_slices
@@ -23,21 +27,60 @@ step = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper
 
 def kernel(function):
     """Compile on first use, cached on disk where a folder can be written."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    with suppress(OSError, RuntimeError):  # no source, or no folder
         # Numba watches only the kernel's own file, and after an edit or an upgrade would run old
         # steps in scratch of the new size. But it names the cached files after the function.
         sources = _with_imports(Path(function.__code__.co_filename))
-        function.__qualname__ += f"_{zlib.crc32(sources):08x}"
-        return numba.njit(function, cache=True, **options)
-    except (OSError, RuntimeError):
-        return numba.njit(function, **options)
+        function.__qualname__ += f"_{zlib.crc32(sources):08x}_{LANES}"
+        compiled.__qualname__, compiled._cache = function.__qualname__, _Cache(function)
+    return compiled
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, in which a damaged file is a miss and a failed write is no error."""
+
+    def __init__(self, function):
+        super().__init__(function)
+        self._cache_file = _CheckedFiles(self._cache_file)
+
+    def load_overload(self, signature, context):
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes may raise anything
+            with suppress(OSError):
+                self.flush()  # a new index, so that the code compiled next can be saved
+            return None
+
+    def save_overload(self, signature, result):
+        with suppress(Exception):  # a full disk, or a damaged index that cannot be replaced
+            super().save_overload(signature, result)
+
+
+class _CheckedFiles:
+    """Stores machine code with a checksum of it and of the types and processor that it is for.
+
+    Numba numbers its files without a lock, so the index of a shared cache may name another
+    process's file; and it would run damaged code that still unpickles.
+    """
+
+    def __init__(self, files):
+        self.files, self.flush = files, files.flush
+
+    def save(self, key, data):
+        content = serialize.dumps(data)
+        self.files.save(key, (zlib.crc32(str(key).encode() + content), content))
+
+    def load(self, key):
+        checksum, content = self.files.load(key) or (None, b"")
+        whole = checksum == zlib.crc32(str(key).encode() + content)
+        return pickle.loads(content) if whole else None
 
 
 def _with_imports(path):
     """The source of a file in this folder, and of those here that it imports from."""
     source = path.read_bytes()
-    names = re.findall(rb"numba\.(\w+) import", source)
+    names = re.findall(rb"_engine\.numba\.(\w+) import", source)
     return source + b"".join(_with_imports(path.with_stem(name.decode())) for name in names)
 
 
