@@ -1,4 +1,7 @@
 import os
+import zlib
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +9,7 @@ import pytest
 import tensorly as tl
 from hypothesis import HealthCheck, settings
 
+from tenskern import config_context
 from tests.support import backends
 
 settings.register_profile(
@@ -23,6 +27,37 @@ def pytest_report_header():
     return "backends: " + ", ".join(backend.label for backend in backends.ALL)
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--one-of-each",
+        action="store_true",
+        help="run one variant of each test on each GPU, but all of the files test_devices.py",
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--one-of-each"):
+        return
+    variants = defaultdict(list)
+    for item in items:
+        whole = item.path.name == "test_devices.py"
+        name = item.nodeid if whole else item.nodeid.partition("[")[0]
+        variants[name, backends.CUPY.label in item.name].append(item)
+    # A checksum picks the same one in every process, and another place in each test's list.
+    items[:] = [x[zlib.crc32(name.encode()) % len(x)] for (name, _), x in variants.items()]
+
+
+@pytest.fixture(autouse=True)
+def _gpu_tests_compile_nothing(request):
+    """Their references on the CPU would spend a minute in Numba, in each of pytest's workers."""
+    if request.node.get_closest_marker("gpu") and "compiled" not in request.path.parts[-2:]:
+        with config_context(compiled=False):
+            yield
+    else:
+        yield
+
+
 def _activate(backend):
     tl.set_backend(backend.name)
     yield backend
@@ -31,17 +66,54 @@ def _activate(backend):
     assert active == backend.name, "a call left the backend changed"
 
 
-@pytest.fixture(params=backends.ALL, ids=lambda backend: backend.label)
+def _each(*candidates):
+    """Fixture parameters, marked so that ``pytest -m gpu`` selects the GPUs."""
+    return [
+        pytest.param(x, id=x.label, marks=[pytest.mark.gpu] * x.counts_as_gpu)
+        for x in candidates
+        if x is not None
+    ] or [pytest.param(None, marks=pytest.mark.skip(reason="PyTorch is not installed"))]
+
+
+def _allow_atomics(backend, monkeypatch):
+    """A GPU sums some gradients in no fixed order, and `gradcheck` wants two runs to be equal."""
+    import torch
+
+    for name in ("gradcheck", "gradgradcheck") if backend.device != "cpu" else ():
+        check = partial(getattr(torch.autograd, name), nondet_tol=1e-9)
+        monkeypatch.setattr(torch.autograd, name, check)
+
+
+@pytest.fixture(params=_each(*backends.ALL))
 def be(request):
     """Each backend and device in turn, made active."""
     yield from _activate(request.param)
 
 
-@pytest.fixture(params=backends.TORCH or [None], ids=lambda backend: backend and backend.label)
-def pt(request):
+@pytest.fixture(params=_each(*backends.TORCH))
+def pt(request, monkeypatch):
     """PyTorch on each of its devices, made active."""
-    if request.param is None:
-        pytest.skip("PyTorch is not installed")
+    _allow_atomics(request.param, monkeypatch)
+    yield from _activate(request.param)
+
+
+@pytest.fixture(params=_each(*backends.TORCH))
+def device(request, monkeypatch):
+    """The name of each PyTorch device, for layers, which work under any active backend."""
+    _allow_atomics(request.param, monkeypatch)
+    return request.param.device
+
+
+@pytest.fixture(params=_each(backends.TORCH_GPU))
+def torch_gpu(request, monkeypatch):
+    """PyTorch on a GPU, real or emulated, made active."""
+    _allow_atomics(request.param, monkeypatch)
+    yield from _activate(request.param)
+
+
+@pytest.fixture(params=_each(backends.CUPY))
+def cupy_gpu(request):
+    """CuPy, real or emulated, made active."""
     yield from _activate(request.param)
 
 

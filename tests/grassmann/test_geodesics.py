@@ -111,7 +111,7 @@ def test_transport_turns_the_way_there_into_the_way_back(be, rng):
 def test_gradients(pt, rng, angles):
     X, Y = at_angles(angles, rng)
     assert_gradient(pt, log, X, Y)
-    assert_gradient(pt, exp, X, pt.numpy(log(X, Y)))
+    assert_gradient(pt, exp, X, pt.numpy(log(*pt.arrays([X, Y]))))
     assert_gradient(pt, geodesic, X, Y, np.array([0.3, 1.2]))
     assert_gradient(pt, parallel_transport, X, Y, tangent_at(X, rng))
 

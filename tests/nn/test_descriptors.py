@@ -46,13 +46,13 @@ def test_scores_are_cut_too_and_carry_gradients(rng):
 
 @both
 @pytest.mark.parametrize("autocast", [False, True])
-def test_degenerate_input_trains_beside_another_network(rng, kind, autocast):
-    base = torch.tensor(rng.uniform(-1, 1, (8, 2, 3)), dtype=torch.float32)
+def test_degenerate_input_trains_beside_another_network(device, rng, kind, autocast):
+    base = torch.tensor(rng.uniform(-1, 1, (8, 2, 3)), dtype=torch.float32, device=device)
     padded = torch.cat([base[:2], 0 * base[2:]])
     x = torch.stack([0 * base, 0 * base + 0.3, padded, base[:2].repeat(4, 1, 1)]).requires_grad_()
-    layer, other = kind(2, normalize=True), torch.nn.Linear(48, 5)
-    classifier = torch.nn.Linear(layer.out_features + 5, 2)
-    with torch.autocast("cpu", enabled=autocast):
+    layer, other = kind(2, normalize=True), torch.nn.Linear(48, 5, device=device)
+    classifier = torch.nn.Linear(layer.out_features + 5, 2, device=device)
+    with torch.autocast(device, enabled=autocast):
         rows = layer(x)
         logits = classifier(torch.cat([rows, other(x.flatten(1))], dim=1))
     logits.float().square().sum().backward()

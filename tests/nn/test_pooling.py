@@ -67,25 +67,25 @@ def test_gradient_against_finite_differences(order):
 
 @pytest.mark.parametrize("autocast", [None, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("order", [2, 3])
-def test_degenerate_input_has_finite_gradients(order, autocast):
+def test_degenerate_input_has_finite_gradients(device, order, autocast):
     base = randn(8, 6, dtype=torch.float32)
     padded = torch.cat([base[:2], torch.zeros(6, 6)])
     cases = [base * 0, base * 0 + 1, padded, base[:2].repeat(4, 1), base[:, :3].repeat(1, 2)]
     for components in (None, 5):
-        x = torch.stack(cases).requires_grad_()
+        x = torch.stack(cases).to(device).requires_grad_()
         layer = HigherOrderPooling(6, order=order, n_components=components, normalize=True)
-        with torch.autocast("cpu", autocast, enabled=autocast is not None):
-            rows = layer(x)
+        with torch.autocast(device, autocast, enabled=autocast is not None):
+            rows = layer.to(device)(x)
         rows.float().sum().backward()
         assert all(
             y.isfinite().all() for y in (rows, x.grad, *(p.grad for p in layer.parameters()))
         )
 
 
-def test_float16_overflows_neither_under_autocast_nor_when_normalised():
-    x = torch.full((1, 5, 1), 4096.0, dtype=torch.float16)
+def test_float16_overflows_neither_under_autocast_nor_when_normalised(device):
+    x = torch.full((1, 5, 1), 4096.0, dtype=torch.float16, device=device)
     torch.testing.assert_close(HigherOrderPooling(1, normalize=True)(x), x.new_ones(1, 1))
-    with torch.autocast("cpu", torch.float16):
+    with torch.autocast(device, torch.float16):
         rows = HigherOrderPooling(1)(x)
     assert rows.item() == pytest.approx(4096**1.5)
 

@@ -57,8 +57,8 @@ def test_it_learns_to_classify_new_subjects():
 
 
 @pytest.mark.parametrize("variant", ["backbone", "kernel-pca", "tensor-pca", "ktl"])
-def test_the_other_variants_train_in_bfloat16(variant):
-    trained = fit(epochs=1, model={"variant": variant}, autocast="bfloat16")
+def test_the_other_variants_train_in_bfloat16(device, variant):
+    trained = fit(epochs=1, model={"variant": variant}, autocast="bfloat16", device=device)
     assert trained.model.config["variant"] == variant
     assert np.isfinite(trained.predict_proba(SEQUENCES[:2])).all()
 

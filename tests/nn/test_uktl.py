@@ -124,7 +124,7 @@ def test_motion_gain_and_centred_channels():
 
 @every_variant
 @pytest.mark.parametrize("refresh", [False, True])
-def test_degenerate_input_is_finite(variant, refresh):
+def test_degenerate_input_is_finite(device, variant, refresh):
     x = motions(3)[0]
     for batch in (
         torch.zeros(2, 2, 5, 6, 3),
@@ -134,7 +134,7 @@ def test_degenerate_input_is_finite(variant, refresh):
         [pad(x[0, :2], (0, 0, 0, 0, 0, 30)), x[1] * torch.tensor([1, 0, 0]), x[2] * torch.nan],
         [x[0] * 1e38, x[1] * 1e-42],
     ):
-        model = small(variant=variant, **EXTRAS if refresh else {})
+        model = small(variant=variant, **EXTRAS if refresh else {}).to(device)
         if refresh:
             model.refresh([batch])
         for _ in range(2):
@@ -154,13 +154,13 @@ def test_config_and_state_dict_rebuild_the_model(variant):
 
 @every_variant
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.float16])
-def test_other_dtypes_and_autocast(variant, dtype):
-    x, model = motions(9)[0], small(variant=variant).to(dtype)
+def test_other_dtypes_and_autocast(device, variant, dtype):
+    x, model = motions(9)[0].to(device), small(variant=variant).to(device, dtype)
     model.refresh([x])
     assert assert_finite_step(model, x).dtype == dtype
     if dtype != torch.float64:
-        model = small(variant=variant)
-        with torch.autocast("cpu", dtype):
+        model = small(variant=variant).to(device)
+        with torch.autocast(device, dtype):
             model.refresh([x])
             assert_finite_step(model, x)
 

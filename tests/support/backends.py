@@ -1,5 +1,11 @@
-"""The backends and devices that this machine can test."""
+"""The backends and devices that this machine can test.
 
+Where PyTorch or CuPy finds no GPU, a stand-in takes its place. PyTorch's is slow, so only the
+tests that ask for a GPU by name use it. With TENSKERN_EMULATE=1, as in ``.ci/gpu --rehearse``,
+the stand-ins count as this machine's GPUs, and every test that takes a device runs on them.
+"""
+
+import os
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -14,6 +20,11 @@ class Backend:
     label: str
     name: str
     device: str
+
+    @property
+    def counts_as_gpu(self):
+        """Whether its tests carry the marker `gpu`."""
+        return self.device != "cpu" and (REHEARSING or "emulated" not in self.label)
 
     def array(self, x, dtype="float64"):
         """Host data as an array of this backend, on its device."""
@@ -44,15 +55,22 @@ def _has_real_cupy():
         return False
 
 
-TORCH = []
+REHEARSING = os.environ.get("TENSKERN_EMULATE") == "1"
+
+TORCH, TORCH_GPU = [], None
 if find_spec("torch"):
     import torch
 
-    TORCH.append(Backend("pytorch", "pytorch", "cpu"))
-    if torch.cuda.is_available():
-        TORCH.append(Backend("pytorch-cuda", "pytorch", "cuda"))
+    if torch.cuda.is_available() and not REHEARSING:
+        TORCH_GPU = Backend("pytorch-cuda", "pytorch", "cuda")
+    else:
+        from tests.support import emulated_torch
 
-EMULATED = not _has_real_cupy()
+        emulated_torch.install()
+        TORCH_GPU = Backend("pytorch-emulated", "pytorch", emulated_torch.NAME)
+    TORCH = [Backend("pytorch", "pytorch", "cpu"), *[TORCH_GPU] * TORCH_GPU.counts_as_gpu]
+
+EMULATED = REHEARSING or not _has_real_cupy()  # of CuPy
 if EMULATED:
     emulated_cupy.install()
 CUPY = Backend("cupy-emulated" if EMULATED else "cupy-cuda", "cupy", "cuda")

@@ -1,13 +1,17 @@
 """A stand-in for CuPy on machines without a GPU.
 
 It wraps NumPy in arrays that are as strict as CuPy's: they do not turn into NumPy arrays, and
-they refuse host operands. It drives TensorLy's real CuPy backend, and counts array operations
-and the waits that reading a value back would cost. It says nothing of cuSOLVER or of speed.
+they refuse host operands. There are two devices. New arrays go to the thread's current one, and
+an operation refuses arrays of the other, as CuPy does without peer access.
+
+It drives TensorLy's real CuPy backend, and counts array operations and the waits that reading a
+value back would cost. It says nothing of cuSOLVER or of speed.
 """
 
 import sys
+import threading
+import weakref
 from collections import Counter
-from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -16,31 +20,91 @@ counts = Counter()
 
 _MISSING = {"svdvals", "vector_norm"}
 _SOLVER_LIMIT = 23000
+_DEVICES = 2
+# These launch nothing if they can give a view, and `copy` fetches from any device.
+_ANYWHERE = {
+    *("reshape", "ravel", "swapaxes", "transpose", "moveaxis", "squeeze", "expand_dims", "view"),
+    *("broadcast_to", "diagonal", "copy", "item", "tolist", "shape", "ndim"),
+}
 
 
-@dataclass(frozen=True)
+class _Thread(threading.local):
+    def __init__(self):
+        self.devices = [0]  # the last is current
+
+
+_thread = _Thread()
+
+
 class Device:
-    id: int = 0
     mem_info = (2**33, 2**33)
 
+    def __init__(self, device=None):
+        self.id = _thread.devices[-1] if device is None else int(device)
+
+    def __int__(self):
+        return self.id
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and self.id == other.id
+
+    def __hash__(self):
+        return self.id
+
+    def __repr__(self):
+        return f"<emulated CUDA Device {self.id}>"
+
     def __enter__(self):
+        _thread.devices.append(self.id)
         return self
 
     def __exit__(self, *error):
-        pass
+        _thread.devices.pop()
 
     def synchronize(self):
         counts["waits"] += 1
+
+
+class _Pool:
+    """The memory of the arrays that were made while a `MemoryHook` was watching."""
+
+    used, hooks = 0, []
+
+    def used_bytes(self):
+        return self.used
+
+    def add(self, size):
+        self.used += size
+
+    def free_all_blocks(self):
+        pass
+
+
+_pool = _Pool()
+
+
+class MemoryHook:
+    def __enter__(self):
+        _pool.hooks.append(self)
+        return self
+
+    def __exit__(self, *error):
+        _pool.hooks.remove(self)
 
 
 class ndarray:
     __module__ = "cupy"
     __array_ufunc__ = None
     __hash__ = None
-    device = Device()
 
-    def __init__(self, data):
+    def __init__(self, data, view_of=None):
         self._data = np.asarray(data)
+        self.device = Device() if view_of is None else view_of.device
+        for hook in _pool.hooks if view_of is None else ():
+            _pool.add(self._data.nbytes)
+            owner = self._data if self._data.base is None else self._data.base
+            weakref.finalize(owner, _pool.add, -self._data.nbytes)
+            hook.malloc_postprocess(device_id=self.device.id, mem_size=self._data.nbytes)
 
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
@@ -49,7 +113,10 @@ class ndarray:
         if name.startswith("_"):
             raise AttributeError(name)
         value = getattr(self._data, name)
-        return _on_device(value, name) if callable(value) else _wrap(value)
+        if callable(value):
+            method = _on_device(getattr(np.ndarray, name), name)
+            return lambda *args, **kwargs: method(self, *args, **kwargs)
+        return ndarray(value, self) if isinstance(value, np.ndarray) else value
 
     def __len__(self):
         return len(self._data)
@@ -64,17 +131,20 @@ class ndarray:
         if any(isinstance(part, ndarray | np.ndarray | list) for part in parts):
             counts["operations"] += 1  # a gather; slices are free
             counts["uploads"] += any(isinstance(part, np.ndarray | list) for part in parts)
-        return ndarray(self._data[_unwrap(index, host=True)])
+            _check_device([self, *parts], "indexing")
+            return ndarray(self._data[_unwrap(index, host=True)])
+        return ndarray(self._data[index], self)
 
     def __setitem__(self, index, value):
         counts["operations"] += 1
+        _check_device([self, index, value], "assignment")
         self._data[_unwrap(index, host=True)] = _unwrap(value)
 
     def __repr__(self):
         return f"emulated {self._data!r}"
 
     def take(self, indices, axis=None):
-        return _on_device(self._data.take, "take")(indices, axis)
+        return _on_device(np.take, "take")(self, indices, axis)
 
     def get(self):
         return asnumpy(self)
@@ -98,23 +168,45 @@ def _unwrap(x, host=False):
     return x
 
 
+def _check_device(operands, name):
+    for x in operands:
+        if isinstance(x, list | tuple):
+            _check_device(x, name)
+        elif isinstance(x, ndarray) and x.device.id != _thread.devices[-1]:
+            raise ValueError(
+                f"The device where the array resides ({x.device.id}) is different from the "
+                f"current device ({_thread.devices[-1]}), in {name}"
+            )
+
+
 def _on_device(function, name):
-    def call(*args, **kwargs):
+    def call(*operands, **options):
         counts["operations"] += 1
         counts[name] += 1
         counts["waits"] += name in ("item", "tolist", "nonzero", "flatnonzero", "unique")
-        counts["waits"] += name == "where" and len(args) == 1
-        args, kwargs = _unwrap(args), {key: _unwrap(value) for key, value in kwargs.items()}
+        counts["waits"] += name == "where" and len(operands) == 1
+        args, kwargs = _unwrap(operands), {key: _unwrap(value) for key, value in options.items()}
         if name in ("eigh", "eigvalsh") and np.prod(args[0].shape[:-2]) > _SOLVER_LIMIT:
             raise RuntimeError("CUSOLVER_STATUS_INVALID_VALUE")
         with np.errstate(all="ignore"):  # a GPU does not warn
-            return _wrap(function(*args, **kwargs))
+            result = function(*args, **kwargs)
+        if name == "astype" and result is args[0]:
+            return operands[0]
+        if name not in _ANYWHERE:
+            _check_device([operands, *options.values()], name)
+        elif isinstance(operands[0], ndarray) and _is_view(result, args[0]):
+            return ndarray(result, operands[0])
+        return _wrap(result)
 
     return call
 
 
+def _is_view(x, other):
+    return isinstance(x, np.ndarray) and (not x.size or np.may_share_memory(x, other))
+
+
 def _operator(name):
-    return lambda self, *others: _on_device(getattr(self._data, name), name)(*others)
+    return _on_device(getattr(np.ndarray, name), name)
 
 
 def _read_back(convert):
@@ -136,8 +228,9 @@ for _type in (bool, int, float):
 
 def asarray(x, dtype=None, order=None):
     counts["uploads"] += not isinstance(x, ndarray)
-    copy = None if isinstance(x, ndarray) else True
-    return ndarray(np.array(_unwrap(x, host=True), dtype=dtype, order=order or "K", copy=copy))
+    here = isinstance(x, ndarray) and x.device == Device()
+    data = np.array(_unwrap(x, host=True), dtype, order=order or "K", copy=None if here else True)
+    return x if here and data is x._data else ndarray(data)
 
 
 def asnumpy(x):
@@ -170,7 +263,13 @@ def install():
         asarray=asarray,
         asnumpy=asnumpy,
         linalg=_module("cupy.linalg", np.linalg),
-        cuda=SimpleNamespace(Device=Device, runtime=SimpleNamespace(getDeviceCount=lambda: 1)),
+        is_available=lambda: True,
+        get_default_memory_pool=lambda: _pool,
+        cuda=SimpleNamespace(
+            Device=Device,
+            MemoryHook=MemoryHook,
+            runtime=SimpleNamespace(getDeviceCount=lambda: _DEVICES),
+        ),
     )
     special = _module("cupyx.scipy.special", scipy.special)
     _module("cupyx", None, scipy=_module("cupyx.scipy", None, special=special))
