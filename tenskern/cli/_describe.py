@@ -18,8 +18,10 @@ from tenskern.cli._reading import (
     chosen_layout,
     input_files,
     parsed,
+    printable,
     reading_options,
     star_layout,
+    stated_layout,
 )
 from tenskern.cli._svm import DESCRIPTORS, descriptor_name
 from tenskern.datasets import open_sequences
@@ -118,8 +120,9 @@ def _run(options: argparse.Namespace) -> None:
     files = input_files(options.files, options.layout, options.output)
     layout = chosen_layout(options.layout)
     found = open_sequences(files, layout=layout, progress=progress, **reading)
-    steps = _steps(options, found.layout, dynamic)
-    layout = found.layout or star_layout(found.sequences[0].shape[-2])
+    layout = stated_layout(found, layout, files)
+    steps = _steps(options, layout, dynamic)
+    layout = layout or star_layout(found.sequences[0].shape[-2])
     if dynamic:
         parameters["joints"] = _joints(options.joints, layout)
     descriptor = partial(function, **parameters)
@@ -135,7 +138,7 @@ def _run(options: argparse.Namespace) -> None:
     with _warning_once():
         matrix.store(options.output, overwrite=options.overwrite, progress=progress)
     count, size = matrix.shape
-    print(f"{options.output} holds {count} x {size} {options.descriptor} values")
+    print(f"{printable(options.output)} holds {count} x {size} {options.descriptor} values")
 
 
 def _rows(descriptor: Any, prepare: Any, options: argparse.Namespace, raw: Any, place: Any) -> Any:

@@ -1,12 +1,14 @@
 """What the commands that read users' own files share: options, paths, layouts and values."""
 
 import argparse
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tenskern import skeleton
-from tenskern.datasets._internal import parse_json, skeleton_files, takes_of
+from tenskern.datasets import Recordings
+from tenskern.datasets._internal import is_plain, parse_json, skeleton_files, takes_of
 from tenskern.skeleton import Layout
 
 _RECORDED = ("key", "axes", "columns", "min_confidence")
@@ -36,8 +38,9 @@ def add_reading(parser: argparse.ArgumentParser, usual_layout: str) -> None:
         help=f"{', '.join(_LAYOUTS)}, or a JSON file of names, bones and centre (default: "
         f"{usual_layout})",
     )
-    add("--key", help="the array to take from each .npz")
+    add("--key", help="the array to take from each .npz, .mat or JSON object")
     add("--axes", help="the axes of arrays, such as bodies,frames,joints,coordinates")
+    add("--columns", help="what each joint's numbers are in arrays, such as y,x,confidence")
     add(
         "--min-confidence",
         type=float,
@@ -93,6 +96,23 @@ def chosen_layout(name: str | None) -> Layout | None:
         return Layout(**fields)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} is not a layout of names, bones and centre: {error}") from None
+
+
+def stated_layout(found: Recordings, given: Layout | None, files: list[Path]) -> Layout | None:
+    """The layout that was given or that the format fixes, not one that tables' names suggest.
+
+    A layout changes what a command computes, so a suggestion is only reported.
+    """
+    if given is not None or found.layout is None or not all(map(is_plain, files)):
+        return found.layout
+    name = next(name for name, layout in _LAYOUTS.items() if layout == found.layout)
+    warnings.warn(f"the tables have the joints of --layout {name}; pass it to use it", stacklevel=1)
+    return None
+
+
+def printable(text: object) -> str:
+    """Users' text for one line of a log, with line breaks and terminal codes spelt out."""
+    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in str(text))
 
 
 def star_layout(joints: int) -> Layout:

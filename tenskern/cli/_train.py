@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.cli._reading import add_reading, parsed
+from tenskern.cli._reading import add_reading, parsed, printable, reading_options
 from tenskern.cli._train_data import DATASETS, load
 from tenskern.datasets import ActionDataset
 
@@ -141,7 +141,10 @@ def _run(options: argparse.Namespace) -> None:
             raise ValueError(error) from None
         except KeyboardInterrupt:
             if first and options.output.exists():
-                print(f"tenskern: stopped; --resume continues {options.output}", file=sys.stderr)
+                print(
+                    f"tenskern: stopped; --resume continues {printable(options.output)}",
+                    file=sys.stderr,
+                )
             raise
 
 
@@ -153,7 +156,7 @@ def _train(options: argparse.Namespace, device: Any, first: bool) -> None:
 
     def say(text: str) -> None:
         if first:
-            tqdm.write(text)
+            tqdm.write(printable(text))
             sys.stdout.flush()
 
     settings, start = _settings(options), time.perf_counter()
@@ -181,6 +184,7 @@ def _train(options: argparse.Namespace, device: Any, first: bool) -> None:
         device=device,
         progress=progress,
         callback=lambda record: say(_epoch_line(record, recipe.epochs)),
+        _reading=reading_options(options),
         **existing,
         **settings,
     )

@@ -16,12 +16,26 @@ from tenskern.cli._benchmarks import (
     protocols_of,
     warn_if_partial,
 )
-from tenskern.cli._reading import chosen_layout, input_files, reading_options, star_layout
+from tenskern.cli._reading import (
+    chosen_layout,
+    input_files,
+    reading_options,
+    star_layout,
+    stated_layout,
+)
 from tenskern.cli._train_labels import folder_labels, listed_labels
-from tenskern.datasets import ActionDataset, load_kinetics, protocol_splits, read_sequences
+from tenskern.datasets import (
+    ActionDataset,
+    Recordings,
+    load_kinetics,
+    protocol_splits,
+    read_sequences,
+)
+from tenskern.datasets._internal import AmbiguousAxesWarning
+from tenskern.skeleton import Layout
 
 DATASETS = (*BENCHMARKS, "kinetics", "files")
-_FOR_FILES = ("labels", "layout", "key", "axes")
+_FOR_FILES = ("labels", "layout", "key", "axes", "columns")
 
 
 def load(
@@ -89,7 +103,9 @@ def _paths(options: argparse.Namespace) -> list[Path]:
         if getattr(options, name) is not None:
             raise ValueError(f"--{name} is for the data set 'files'; {options.dataset} has its own")
     if options.min_confidence and options.dataset in BENCHMARKS:
-        raise ValueError(f"--min-confidence is for JSON files; {options.dataset} has none")
+        raise ValueError(
+            f"--min-confidence is for JSON files and tables, not for {options.dataset}"
+        )
     if options.dataset == "kinetics" and (path / "kinetics_train").is_dir():
         if test is None and (path / "kinetics_val").is_dir():
             test = path / "kinetics_val"
@@ -122,10 +138,8 @@ def _own_files(
     for path in paths:
         files = input_files([path], options.layout, options.output)
         files = [file for file in files if sheet is None or not file.samefile(sheet)]
-        found.append(
-            read_sequences(files, layout=layout, progress=progress, **reading_options(options))
-        )
-        layout = found[-1].layout
+        found.append(_recordings(files, layout, options, progress))
+        layout = stated_layout(found[-1], layout, files)
     if len(shapes := {x.sequences[0].shape[-2:] for x in found}) > 1:
         raise ValueError(f"{paths[0]} and {paths[1]} have different frames: {sorted(shapes)}")
     if layout is None:
@@ -154,6 +168,19 @@ def _own_files(
     return parts
 
 
+def _recordings(
+    files: list[Path], layout: Layout | None, options: argparse.Namespace, progress: bool
+) -> Recordings:
+    """A model that took bodies for sequences would be wrong for good, so that doubt is an error."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", AmbiguousAxesWarning)
+        try:
+            reading = reading_options(options)
+            return read_sequences(files, layout=layout, progress=progress, **reading)
+        except AmbiguousAxesWarning as doubt:
+            raise ValueError(str(doubt).replace("is read as", "could be")) from None
+
+
 def _part(data: ActionDataset, indices: Any) -> ActionDataset:
     return replace(
         data,
@@ -161,4 +188,6 @@ def _part(data: ActionDataset, indices: Any) -> ActionDataset:
         labels=data.labels[indices],
         subjects=data.subjects[indices],
         names=[data.names[i] for i in indices],
+        splits=None,
+        confidences=None,
     )

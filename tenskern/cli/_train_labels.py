@@ -1,6 +1,5 @@
 """The classes of users' own recordings: from their folders, or from a table."""
 
-import csv
 import re
 import warnings
 from collections.abc import Iterator
@@ -8,12 +7,13 @@ from decimal import Decimal
 from pathlib import Path, PurePath
 from typing import Any
 
-from tenskern.datasets._internal import is_number, read_text
+from tenskern.datasets._internal import is_number, rows_of, table_lines
 
 _COLUMNS = (("name", "file"), ("label", "class"), ("subject",))
+_MOST_HEADINGS = 1000
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _NO_VALUE = re.compile(r"|nan|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
-_MEMBER = re.compile(r"(?<=\.npz):[^/]*$", re.IGNORECASE)
+_MEMBER = re.compile(r"(?s)(.*?\.(?:npz|csv|tsv|txt|json|pkl)):(.*)", re.IGNORECASE)
 
 
 def folder_labels(root: Path, names: list[str]) -> list[str]:
@@ -75,20 +75,24 @@ def listed_labels(file: Path, names: list[str]) -> dict[str, tuple[str, Any]]:
 
 
 def _spellings(name: str) -> set[str]:
-    """Every ending of its path, with or without the extension. A clip's folder stands for it."""
+    """Every ending of its path, with or without the extension.
+
+    A clip's folder stands for it, and so does its own name in a file of several.
+    """
     path = Path(name).absolute()
-    file = Path(_MEMBER.sub("", path.as_posix()))
+    member = _MEMBER.fullmatch(path.as_posix())
+    file = Path(member[1]) if member else path
     forms = {path, file, file.with_suffix("") if file.is_file() else file.parent}
+    forms |= {Path(member[2])} if member else set()
     return {PurePath(*x.parts[i:]).as_posix() for x in forms for i in range(len(x.parts))}
 
 
 def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
     """The line and the (name, label) or (name, label, subject) of each row below the headings."""
-    lines = read_text(file).splitlines()
+    lines = table_lines(file)
     start, separator, headings, columns = _headings(file, lines)
-    for number, text in enumerate(lines[start:], start + 1):
-        cells = _cells(text, separator)
-        if not any(cells) or cells[0].startswith("#"):
+    for number, cells, is_comment in rows_of(file, [""] * start + lines[start:], separator):
+        if is_comment:
             continue
         if any(cells[len(headings) :]):
             raise ValueError(
@@ -102,18 +106,15 @@ def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def _headings(file: Path, lines: list[str]) -> tuple[int, str, list[str], list[int]]:
-    for number, text in enumerate(lines, 1):
+    for number, text in enumerate(lines[:_MOST_HEADINGS], 1):
         for separator in ",;\t|":
-            cells = [cell.lower() for cell in _cells(text.lstrip("# "), separator)]
+            cells = [cell.lower() for cell in _cells(file, text, separator)]
             places = [[cells.index(x) for x in words if x in cells] for words in _COLUMNS]
             if places[0] and places[1]:
                 return number, separator, cells, [found[0] for found in places if found]
     raise ValueError(f"{file} needs a row of headings: name, label and, if known, subject")
 
 
-def _cells(text: str, separator: str) -> list[str]:
-    try:
-        (cells,) = csv.reader([text], delimiter=separator, skipinitialspace=True)
-    except csv.Error as error:
-        raise ValueError(f"cannot read the row {text[:40]!r}: {error}") from None
-    return [cell.strip() for cell in cells]
+def _cells(file: Path, text: str, separator: str) -> list[str]:
+    """One line's cells, read as a comment's are, so that a stray quotation mark is harmless."""
+    return next(rows_of(file, [f"# {text[:10_000]}"], separator)).cells

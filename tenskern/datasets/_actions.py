@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tenskern.skeleton import Layout
 
 
@@ -25,6 +27,14 @@ class ActionDataset:
         The action that each label stands for.
     source
         Which data set this is, such as "utkinect". It decides the protocols that apply.
+    splits
+        The indices of each split that the file itself names, or None.
+    confidences
+        Each sequence's (bodies, frames, joints) scores, where the loader keeps them, or None.
+
+    See Also
+    --------
+    protocol_splits : Its training and test indices.
 
     Examples
     --------
@@ -41,6 +51,8 @@ class ActionDataset:
     names: list[str]
     class_names: dict[int, str]
     source: str = ""
+    splits: dict[str, Any] | None = None
+    confidences: list[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.sequences)
@@ -50,3 +62,13 @@ class ActionDataset:
             f"ActionDataset({len(self)} sequences, {len(set(self.labels))} actions, "
             f"{len(set(self.subjects))} subjects, {len(self.layout.names)} joints)"
         )
+
+
+def in_float32(name: object, values: Any) -> Any:
+    """A copy in the sensors' precision, which halves a data set's memory."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = values.astype(np.float32)
+    if np.isinf(narrow).any():
+        index = [int(i) for i in np.argwhere(np.isinf(narrow))[0]]
+        raise ValueError(f"{name} has {values[tuple(index)]:g} at {index}, which is out of range")
+    return narrow

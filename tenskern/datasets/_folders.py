@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from tenskern.datasets._formats._limits import check_nesting
+
 
 def files_below(folder: Path) -> list[Path]:
     """The files in and below a folder, sorted, without hidden ones and macOS's archive litter."""
@@ -12,6 +14,7 @@ def files_below(folder: Path) -> list[Path]:
         raise ValueError(f"{folder} is a file; pass the folder of unpacked skeleton files")
     files, visited = [], set()
     for parent, folders, names in os.walk(folder, onerror=_fail, followlinks=True):
+        check_nesting(folder, len(Path(parent).parts) - len(folder.parts))
         visited.add(os.path.realpath(parent))
         folders[:] = [
             name

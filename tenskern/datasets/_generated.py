@@ -56,6 +56,10 @@ def make_actions(
     seed
         For ``numpy.random.default_rng``.
 
+    See Also
+    --------
+    load_msr_action3d : Recorded sequences with the same joints.
+
     Examples
     --------
     >>> make_actions(n_subjects=2, n_repeats=1)

@@ -1,7 +1,6 @@
 """Folders of image sets."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from tenskern._utils import check_int, needs_extra, progress_bar
+from tenskern.datasets._formats._limits import check_memory, check_nesting
+from tenskern.datasets._formats._text import natural_key
 
 _IMAGES = frozenset({
     ".avif", ".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm",
@@ -29,6 +30,10 @@ class ImageSets:
         For each set, the name of the top folder that it lies in.
     names
         Each set's folder, relative to the root.
+
+    See Also
+    --------
+    load_image_sets : Reads them from folders.
 
     Examples
     --------
@@ -76,6 +81,10 @@ def load_image_sets(
     progress
         Show a progress bar.
 
+    See Also
+    --------
+    tenskern.learn.ImageSetSubspaces : A subspace for each set.
+
     Examples
     --------
     >>> from pathlib import Path
@@ -95,11 +104,16 @@ def load_image_sets(
     root = Path(path).expanduser()
     folders = _find_sets(root)
     sets, first = [], None
-    with progress_bar(progress, sum(map(len, folders.values())), "file") as advance:
+    count = sum(map(len, folders.values()))
+    pixel_bytes = count * (24 if color else 8)
+    check_memory(root, pixel_bytes * size[0] * size[1] if size else 0)
+    with progress_bar(progress, count, "file") as advance:
         for files in folders.values():
             images = []
             for file in files:
                 for image in _read(file, size, color):
+                    if first is None:
+                        check_memory(root, pixel_bytes * image.shape[0] * image.shape[1])
                     first = first or (file, image.shape[:2])
                     if image.shape[:2] != first[1]:
                         raise ValueError(
@@ -143,22 +157,18 @@ def _find_sets(root: Path) -> dict[Path, list[Path]]:
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> dict[Path, list[Path]]:
+    check_nesting(folder, len(above))
     real = folder.resolve()
     if real in above:
         raise ValueError(f"{folder} is a link to a folder above it; remove the link")
     shown = (x for x in folder.iterdir() if not x.name.startswith((".", "__MACOSX")))
-    entries = sorted(shown, key=_natural)
+    entries = sorted(shown, key=lambda x: natural_key(x.name))
     files = [x for x in entries if x.suffix.lower() in _IMAGES and not x.is_dir()]
     found = {folder: files} if files else {}
     for entry in entries:
         if entry.is_dir():
             found |= _walk(entry, (*above, real))
     return found
-
-
-def _natural(path: Path) -> tuple[list[Any], str]:
-    pieces = re.split(r"([0-9]+)", path.name.casefold())
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], path.name
 
 
 def _read(file: Path, size: tuple[int, int] | None, color: bool) -> list[Any]:

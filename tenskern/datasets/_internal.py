@@ -1,11 +1,16 @@
 """What the packages above this one use of it, beyond its public names."""
 
-from tenskern.datasets._arrays import _DAMAGE
-from tenskern.datasets._json import parse_json
-from tenskern.datasets._msr import SEQUENCES
+from tenskern.datasets._benchmarks._msr import SEQUENCES
+from tenskern.datasets._formats._numpy import _DAMAGE
+from tenskern.datasets._formats._options import AmbiguousAxesWarning
+from tenskern.datasets._formats._registry import SUMMARY as FORMATS
+from tenskern.datasets._formats._registry import is_plain
+from tenskern.datasets._formats._rows import rows_of, table_lines
+from tenskern.datasets._formats._text import is_number, parse_json
 from tenskern.datasets._opened import OpenedSequences
-from tenskern.datasets._recordings import _ARRAYS, _TABLES, FORMATS, skeleton_files, takes_of
-from tenskern.datasets._table import is_number, read_text
+from tenskern.datasets._recordings import skeleton_files, takes_of
+
+_ARRAYS, _TABLES = (".npy", ".npz", ".mat"), (".csv", ".tsv")
 
 __all__ = [
     "FORMATS",
@@ -13,10 +18,13 @@ __all__ = [
     "_ARRAYS",
     "_DAMAGE",
     "_TABLES",
+    "AmbiguousAxesWarning",
     "OpenedSequences",
     "is_number",
+    "is_plain",
     "parse_json",
-    "read_text",
+    "rows_of",
     "skeleton_files",
+    "table_lines",
     "takes_of",
 ]

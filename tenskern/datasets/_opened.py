@@ -4,19 +4,17 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tenskern.datasets._bodies import with_bodies
-from tenskern.datasets._json import openpose_clips
+from tenskern.datasets._formats._registry import Content
 from tenskern.datasets._recordings import (
-    Content,
     Location,
     Recordings,
+    Survey,
+    checked_options,
     listed_files,
-    read_sequences,
     reading_jobs,
 )
 from tenskern.skeleton import Layout
@@ -29,19 +27,40 @@ def open_sequences(
     layout: Layout | None = None,
     key: str | None = None,
     axes: str | Sequence[str] | None = None,
+    columns: str | Sequence[str] | None = None,
     min_confidence: float = 0.0,
     progress: bool = False,
 ) -> Recordings:
-    """`read_sequences` for more files than memory holds: a sequence is read when it is indexed.
+    """Open more skeleton files than memory holds: a sequence is read when it is indexed.
 
     Every file is read once now and let go, so that a bad one fails at the start of a long job.
     A file that changes afterwards is an error. The result's ``sequences`` has a length and
-    takes integers, slices, index arrays and masks; all but integers select without reading.
+    takes integers, slices, index arrays and masks; all but integers select without reading. Each
+    single file must fit in memory.
 
     Parameters
     ----------
-    paths, layout, key, axes, min_confidence, progress
-        As for `read_sequences`. Each single file must fit in memory.
+    paths
+        One or several. Their order is kept, and a folder's files come in order of name.
+    layout
+        The joints. A table's named joints are put in its order.
+    key
+        The array to take from each ``.npz``, ``.mat`` or JSON object.
+    axes
+        The axes of arrays, if they are not (frames, joints, coordinates) or a stack of those:
+        "bodies,frames,joints,coordinates", or "sequences,coordinates,frames,joints,bodies" for
+        ST-GCN's.
+    columns
+        What each joint's numbers are in arrays and in tables without names, if not x, y and
+        perhaps z: "x,y,confidence", or "y,x,confidence" for MoveNet's. "skip" passes one over.
+    min_confidence
+        Joints whose confidence is not above this are missing, in every format that has any.
+    progress
+        Show a progress bar.
+
+    See Also
+    --------
+    read_sequences : Reads them all at once, and lists the formats.
 
     Examples
     --------
@@ -52,27 +71,21 @@ def open_sequences(
     ...     open_sequences(folder).sequences[1].shape
     (7, 17, 2)
     """
-    files, orders = listed_files(paths), dict[tuple[str, ...], Path]()
-    jobs, anchored = (  # later reads may happen in another working directory
-        reading_jobs(named, layout, key, axes, min_confidence, orders)
-        for named in (files, [file.absolute() for file in files])
+    files, options = (
+        listed_files(paths),
+        checked_options(layout, key, axes, columns, min_confidence),
     )
-
-    entries, kinds = [], dict[Any, Path]()
-    for file, (sequences, own) in with_bodies(list(jobs), lambda file: jobs[file](), progress):
+    survey = Survey(reading_jobs(files, options), progress)
+    # Later reads may happen in another working directory.
+    anchored = reading_jobs([file.absolute() for file in files], options)
+    entries = []
+    for file, sequences in survey:
         for place, (name, x) in enumerate(sequences.items()):
             if not occupied(x).any():
                 raise ValueError(f"{name} has no frame with a body in it; leave it out")
             entries.append(_Entry(name, anchored[file.absolute()], place, _digest(x)))
-            kinds.setdefault((own, x.shape[-2:]), file)
-
-    # One file of each kind shows whether they all agree, and on which layout.
-    clips = openpose_clips(files)
-    some = [x for file in kinds.values() for x in clips.get(file, {0: file}).values()]
-    options: dict[str, Any] = {"key": key, "axes": axes, "min_confidence": min_confidence}
-    layout = read_sequences(some, layout=layout, **options).layout
     opened: Any = OpenedSequences(entries)
-    return Recordings(opened, opened.names, layout)
+    return Recordings(opened, opened.names, survey.conclude(layout))
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +125,7 @@ class OpenedSequences(Sequence[Any]):
         if read is not entry.read:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # they were given when the file was opened
-                sequences = list(entry.read()[0].values())
+                sequences = list(entry.read().sequences.values())
             self._last = entry.read, sequences
         if entry.place >= len(sequences) or _digest(sequences[entry.place]) != entry.digest:
             raise ValueError(f"{entry.name} has changed since it was opened; open the files again")

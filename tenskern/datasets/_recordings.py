@@ -2,38 +2,37 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tenskern._utils import check_number
-from tenskern.datasets._actions import ActionDataset
-from tenskern.datasets._arrays import checked_axes, read_arrays
-from tenskern.datasets._bodies import NobodyError, with_bodies
-from tenskern.datasets._csv import read_csv
-from tenskern.datasets._florence import FLORENCE_FILE, load_florence3d
+from tenskern.datasets._benchmarks._utkinect import LABEL_FILE, TAKE_FILE
 from tenskern.datasets._folders import files_below
-from tenskern.datasets._json import OPENPOSE_FILE, is_clip, openpose_clips, read_clip, read_json
-from tenskern.datasets._msr import MSR_FILE, read_msr
-from tenskern.datasets._ntu import read_ntu
-from tenskern.datasets._utkinect import LABEL_FILE, TAKE_FILE, load_utkinect, read_take
-from tenskern.skeleton import KINECT_V1, MSR_ACTION3D, NTU_RGBD, OPENPOSE18, OPENPOSE25, Layout
-from tenskern.skeleton._internal import check_layout, misplaced, occupied
-
-FORMATS = (
-    ".skeleton, OpenPose or Kinetics-Skeleton .json, .npy, .npz, .csv, .tsv, or the text files of "
-    "MSR-Action3D, UTKinect and Florence3D"
+from tenskern.datasets._formats._batch import each_file
+from tenskern.datasets._formats._openpose import openpose_clips
+from tenskern.datasets._formats._options import (
+    AmbiguousAxesWarning,
+    Notes,
+    Options,
+    checked_axes,
+    checked_columns,
 )
-_TABLES = (".csv", ".tsv")
-_ARRAYS = (".npy", ".npz")
-_PIXELS, _SUREST = 50.0, 1.5  # OpenPose's confidences can pass 1
+from tenskern.datasets._formats._registry import (
+    SUMMARY,
+    Content,
+    Source,
+    formats_named_as,
+    read_source,
+)
+from tenskern.skeleton import Layout
+from tenskern.skeleton._internal import check_layout, misplaced
 
 Location = str | os.PathLike[str]
-Content = tuple[dict[str, Any], Layout | None]
+Jobs = dict[Path, Callable[[], Content]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,9 +44,14 @@ class Recordings:
     sequences
         Raw (frames, joints, coordinates) arrays, after an axis of bodies in formats with one.
     names
-        Each one's file, followed by ``:key`` or ``[index]`` where a file holds several.
+        Each one's file, followed by ``:key``, ``:clip`` or ``[index]`` where a file holds several.
     layout
-        The one given, or else the format's own. None for plain arrays and tables.
+        The one given, or else the format's own. None for arrays, and for tables whose joints are
+        not those of MediaPipe or YOLO.
+
+    See Also
+    --------
+    read_sequences, open_sequences : They return it.
 
     Examples
     --------
@@ -73,37 +77,45 @@ def read_sequences(
     layout: Layout | None = None,
     key: str | None = None,
     axes: str | Sequence[str] | None = None,
+    columns: str | Sequence[str] | None = None,
     min_confidence: float = 0.0,
     progress: bool = False,
 ) -> Recordings:
-    """Read files, and the files in and below folders, each in the format that its name says.
+    """Read files, and the files in and below folders, each in the format that it has.
 
-    These are every format of this package's other readers, and:
+    - Tables (``.csv``, ``.tsv``) with a frame or a joint in each row, among them those of
+      MediaPipe, YOLO, DeepLabCut and Vicon. Columns such as ``track_id`` and ``video`` part the
+      bodies and the clips.
+    - JSON from OpenPose, AlphaPose and Kinetics-Skeleton, and results in COCO's form.
+    - Arrays in ``.npy``, ``.npz``, ``.mat`` and ``.json``. Pickled objects are refused.
+    - The files of the benchmarks that this package loads.
 
-    - ``.npy`` and ``.npz``: a (frames, joints, coordinates) array, or a stack of them. An archive
-      gives all such arrays; one named ``lengths`` cuts a long array or trims a padded stack.
-      Pickled objects are refused.
-    - ``.csv`` and ``.tsv``: a frame a row, under names such as ``hip_x`` or ``x0`` or, given the
-      layout, under none; or a joint a row, under ``frame, joint, x, y, z``. Other columns are
-      ignored, and an empty cell is a missing joint.
-
-    Of several files, those that show nobody are left out with a warning.
+    Of several files, those that show nobody are left out with a warning. Each other doubt, such
+    as a column that was not understood, draws one warning however many files share it.
 
     Parameters
     ----------
     paths
         One or several. Their order is kept, and a folder's files come in order of name.
     layout
-        The joints. Named columns are put in its order.
+        The joints. A table's named joints are put in its order.
     key
-        The array to take from each ``.npz``.
+        The array to take from each ``.npz``, ``.mat`` or JSON object.
     axes
-        The axes of the arrays, if they are not the usual ones: "bodies,frames,joints,coordinates",
-        or "sequences,coordinates,frames,joints,bodies" for ST-GCN's.
+        The axes of arrays, if they are not (frames, joints, coordinates) or a stack of those:
+        "bodies,frames,joints,coordinates", or "sequences,coordinates,frames,joints,bodies" for
+        ST-GCN's.
+    columns
+        What each joint's numbers are in arrays and in tables without names, if not x, y and
+        perhaps z: "x,y,confidence", or "y,x,confidence" for MoveNet's. "skip" passes one over.
     min_confidence
-        In JSON files, joints whose confidence is not above this are missing.
+        Joints whose confidence is not above this are missing, in every format that has any.
     progress
         Show a progress bar.
+
+    See Also
+    --------
+    open_sequences : The same, for more files than memory holds.
 
     Examples
     --------
@@ -114,27 +126,20 @@ def read_sequences(
     ...     [x.shape for x in read_sequences(folder).sequences]
     [(9, 17, 2), (7, 17, 2)]
     """
-    jobs = reading_jobs(listed_files(paths), layout, key, axes, min_confidence, {})
+    options = checked_options(layout, key, axes, columns, min_confidence)
+    survey = Survey(reading_jobs(listed_files(paths), options), progress)
+    found = {name: x for _, sequences in survey for name, x in sequences.items()}
+    return Recordings(list(found.values()), list(found), survey.conclude(layout))
 
-    found: dict[str, Any] = {}
-    layouts: dict[Layout, Path] = {}
-    for file, (sequences, own) in with_bodies(list(jobs), lambda file: jobs[file](), progress):
-        found |= sequences
-        if own is not None:
-            layouts.setdefault(own, file)
-    if len(layouts) > 1:
-        one, other, *_ = layouts.values()
-        raise ValueError(f"{one} and {other} have different skeletons; read them separately")
-    layout = layout or next(iter(layouts), None)
-    _check_shapes(found, layout)
-    for own, file in layouts.items():
-        if layout and (name := misplaced(own.names, layout.names)):
-            raise ValueError(
-                f"{file} has {name} as joint {own.names.index(name)}, and the given layout has it "
-                "elsewhere; leave the layout out, since this format has its own"
-            )
-    _warn_of_confidences(found)
-    return Recordings(list(found.values()), list(found), layout)
+
+def checked_options(
+    layout: Layout | None, key: str | None, axes: Any, columns: Any, min_confidence: float
+) -> Options:
+    """The arguments of `read_sequences` that say how a file is read."""
+    if layout is not None:
+        check_layout(layout)
+    floor = check_number("min_confidence", min_confidence, least=0)
+    return Options(layout, key, checked_axes(axes), checked_columns(columns), floor)
 
 
 def listed_files(paths: Location | Iterable[Location]) -> list[Path]:
@@ -151,12 +156,12 @@ def listed_files(paths: Location | Iterable[Location]) -> list[Path]:
 
 def skeleton_files(path: Path) -> list[Path]:
     """The file itself, or those in and below the folder whose names say they hold skeletons."""
-    found = [path] if path.is_file() else list(filter(_is_readable, files_below(path)))
+    found = [path] if path.is_file() else list(filter(_is_sought, files_below(path)))
     if files := [file for file in found if file.name != "zarr.json"]:
         return files
     if found:
         raise ValueError(f"{path} holds stored descriptors, but no skeleton files")
-    raise ValueError(f"{path} holds no skeleton files: {FORMATS}")
+    raise ValueError(f"{path} holds no skeleton files: {SUMMARY}")
 
 
 def takes_of(file: Path) -> list[Path]:
@@ -165,116 +170,85 @@ def takes_of(file: Path) -> list[Path]:
     return [take for take in below if TAKE_FILE.fullmatch(take.name.lower())]
 
 
-def _is_readable(file: Path) -> bool:
-    name = file.name.lower()
-    return bool(
-        name.endswith((".skeleton", ".npy", ".npz", *_TABLES))
-        or name in (LABEL_FILE.lower(), FLORENCE_FILE.lower())
-        or is_clip(file)
-        or MSR_FILE.fullmatch(name)
-        or TAKE_FILE.fullmatch(name)
-    )
+def _is_sought(file: Path) -> bool:
+    return any(kind.sought(file) for kind in formats_named_as(file)[:1])
 
 
-def reading_jobs(
-    files: list[Path],
-    layout: Layout | None,
-    key: str | None,
-    axes: Any,
-    min_confidence: float,
-    orders: dict[tuple[str, ...], Path],
-) -> dict[Path, Callable[[], Content]]:
-    """What to read, in order. OpenPose's frames make one clip, and UTKinect's labels cut takes.
-
-    Tables that share `orders` give their joints in one order, as in `read_csv`.
-    """
-    if layout is not None:
-        check_layout(layout)
-    order, floor = checked_axes(axes), check_number("min_confidence", min_confidence, least=0)
-    read = partial(_read, layout=layout, key=key, axes=order, floor=floor, orders=orders)
+def reading_jobs(files: list[Path], options: Options) -> Jobs:
+    """What to read, in order. OpenPose's frames make one clip, and UTKinect's labels cut takes."""
     clips = openpose_clips(files)
     starts = {min(frames.values()): clip for clip, frames in clips.items()}
+    in_clips = {file for frames in clips.values() for file in frames.values()}
     labelled = [file.parent for file in files if file.name.lower() == LABEL_FILE.lower()]
-    jobs: dict[Path, Callable[[], Content]] = {}
+    jobs: Jobs = {}
     for file in files:
         cut = TAKE_FILE.fullmatch(file.name.lower()) and any(map(file.is_relative_to, labelled))
-        if file in starts:
-            jobs[starts[file]] = partial(_read_openpose, starts[file], clips[starts[file]], floor)
-        elif not (cut or OPENPOSE_FILE.fullmatch(file.name)):
-            jobs[file] = partial(read, file)
+        if clip := starts.get(file):
+            jobs[clip] = partial(_read_openpose, clip, clips[clip], options.floor)
+        elif not (cut or file in in_clips):
+            jobs[file] = partial(_read, file, **vars(options))
     return jobs
 
 
-def _read(
-    file: Path,
-    *,
-    layout: Layout | None,
-    key: str | None,
-    axes: list[str] | None,
-    floor: float,
-    orders: dict[tuple[str, ...], Path],
-) -> Content:
-    name = file.name.lower()
-    if name.endswith(_ARRAYS):
-        return read_arrays(file, layout, key, axes), None
-    if name.endswith(".skeleton"):
-        return _single(file, read_ntu(file), NTU_RGBD)
-    if name.endswith(".json"):
-        return _image_poses(file, read_json(file, floor))
-    if MSR_FILE.fullmatch(name):
-        return _single(file, read_msr(file), MSR_ACTION3D)
-    if TAKE_FILE.fullmatch(name):
-        return _single(file, read_take(file)[1], KINECT_V1)
-    if name == LABEL_FILE.lower():
-        return _members(file, load_utkinect(file.parent))
-    if name == FLORENCE_FILE.lower():
-        return _members(file, load_florence3d(file))
-    if name.endswith((*_TABLES, ".txt")):
-        return _single(file, read_csv(file, layout, orders), None)
-    raise ValueError(f"{file} is not named as a skeleton file: {FORMATS}")
+# Pickles of `open_sequences`' result name these two functions and their arguments.
+def _read(file: Path, **options: Any) -> Content:
+    return read_source(Source(file, Options(**options)))
 
 
 def _read_openpose(clip: Path, frames: dict[int, Path], floor: float) -> Content:
-    return _image_poses(clip, read_clip(clip, frames, floor))
+    return read_source(Source(clip, Options(floor=floor), frames))
 
 
-def _image_poses(file: Path, bodies: Any) -> Content:
-    return _single(file, bodies, {18: OPENPOSE18, 25: OPENPOSE25}.get(bodies.shape[2]))
+class Survey:
+    """Runs the jobs, and keeps what it takes to tell whether the files go together."""
 
+    def __init__(self, jobs: Jobs, progress: bool) -> None:
+        self._jobs, self._progress = jobs, progress
+        self._own: dict[Layout, Path] = {}
+        self._suggested: set[Layout | None] = set()
+        self._shapes: dict[tuple[int, int], str] = {}
+        self._notes: Notes = {}
+        self._noted = Counter[str]()
 
-def _single(file: Path, sequence: Any, layout: Layout | None) -> Content:
-    if not occupied(sequence).any():
-        raise NobodyError(file)
-    return {str(file): sequence}, layout
+    def __iter__(self) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """Each job's name, and its sequences by name."""
+        for file, content in each_file(list(self._jobs), lambda x: self._jobs[x](), self._progress):
+            if content.plain or content.layout is None:
+                self._suggested.add(content.layout)
+            else:
+                self._own.setdefault(content.layout, file)
+            for name, x in content.sequences.items():
+                self._shapes.setdefault(x.shape[-2:], name)
+            self._notes = content.notes | self._notes
+            self._noted.update(content.notes.keys())
+            yield file, content.sequences
 
-
-def _members(file: Path, data: ActionDataset) -> Content:
-    return {f"{file}:{n}": x for n, x in zip(data.names, data.sequences, strict=True)}, data.layout
-
-
-def _warn_of_confidences(found: dict[str, Any]) -> None:
-    """Pose estimators save (x, y, confidence), which has the shape of 3-D data."""
-    for name, sequence in found.items():
-        third = np.nan_to_num(sequence[..., 2:])
-        if not (third.any() and third.min() >= 0 and third.max() <= _SUREST):
-            return
-        if np.nanmax(np.abs(sequence)) > _PIXELS:
-            warnings.warn(
-                f"{name} is read as 3-D, but looks like x and y in pixels and a confidence; if so, "
-                "save only x and y, with NaN for missing joints",
-                stacklevel=3,
-            )
-            return
-
-
-def _check_shapes(found: dict[str, Any], layout: Layout | None) -> None:
-    first, sample = next(iter(found.items()))
-    for name, sequence in found.items():
-        joints, coordinates = sequence.shape[-2:]
-        if layout is not None and joints != len(layout.names):
-            raise ValueError(f"{name} has {joints} joints, but the layout has {len(layout.names)}")
-        if (joints, coordinates) != sample.shape[-2:]:
-            raise ValueError(
-                f"{name} has {joints} joints in {coordinates}-D, but {first} has "
-                f"{sample.shape[-2]} in {sample.shape[-1]}-D; read them separately"
-            )
+    def conclude(self, given: Layout | None) -> Layout | None:
+        """Check the files against each other, give their warnings, and return their layout."""
+        if len(self._own) > 1:
+            one, other, *_ = self._own.values()
+            raise ValueError(f"{one} and {other} have different skeletons; read them separately")
+        agreed = next(iter(self._suggested)) if len(self._suggested) == 1 else None
+        layout = given or next(iter(self._own), agreed)
+        sample, first = next(iter(self._shapes.items()))
+        for (joints, coordinates), name in self._shapes.items():
+            if layout is not None and joints != len(layout.names):
+                raise ValueError(
+                    f"{name} has {joints} joints, but the layout has {len(layout.names)}"
+                )
+            if (joints, coordinates) != sample:
+                raise ValueError(
+                    f"{name} has {joints} joints in {coordinates}-D, but {first} has {sample[0]} "
+                    f"in {sample[1]}-D; read them separately"
+                )
+        for own, file in self._own.items():
+            if layout and (moved := misplaced(own.names, layout.names)):
+                raise ValueError(
+                    f"{file} has {moved} as joint {own.names.index(moved)}, and the given layout "
+                    "has it elsewhere; leave the layout out, since this format has its own"
+                )
+        for kind, message in self._notes.items():
+            more = f" (likewise {count} more files)" if (count := self._noted[kind] - 1) else ""
+            category = AmbiguousAxesWarning if kind == "axes" else UserWarning
+            warnings.warn(message + more, category, stacklevel=3)
+        return layout

@@ -2,6 +2,7 @@
 
 from tenskern.skeleton._limbs import limb_joints
 from tenskern.skeleton._names import joint_keys, joint_words, misplaced, words_of
+from tenskern.skeleton._origin import lost_at_origin
 from tenskern.skeleton._raw import _tracks, admitted, check_layout, main_track, occupied
 from tenskern.skeleton._tree import Tree
 from tenskern.skeleton._turns import depth_axis, turned
@@ -15,6 +16,7 @@ __all__ = [
     "joint_keys",
     "joint_words",
     "limb_joints",
+    "lost_at_origin",
     "main_track",
     "misplaced",
     "occupied",

@@ -61,6 +61,10 @@ def preprocess(
     A list of finite (frames, joints, coordinates) arrays, each in its input's dtype, or in
     float64 for integers.
 
+    References
+    ----------
+    Vemulapalli, Arrate and Chellappa, CVPR 2014.
+
     Examples
     --------
     >>> leg = Layout(["hip", "knee"], [(0, 1)], 0, bone_lengths=[0.5])
@@ -125,13 +129,18 @@ def estimate_bone_lengths(sequences: Any, layout: Layout) -> Layout:
     Parameters
     ----------
     sequences
-        As for `preprocess`; use training data only.
+        A list of (frames, joints, coordinates) arrays, with or without bodies. Use training data
+        only.
     layout
         Their joints.
 
     Returns
     -------
     A new `Layout`, whose `bone_lengths` has one entry for each bone.
+
+    See Also
+    --------
+    preprocess : Gives bones these lengths.
 
     Examples
     --------

@@ -1,5 +1,6 @@
-"""Raw sequences at the door: their checks, their bodies and their empty frames."""
+"""Raw sequences: their checks, their bodies and their empty frames."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from tenskern._arrays import using_backend
 from tenskern._engine import library_of, validate
 from tenskern.skeleton._layout import Layout
+from tenskern.skeleton._origin import lost_at_origin
 
 
 def split_bodies(sequences: Any) -> tuple[list[Any], Any]:
@@ -24,6 +26,10 @@ def split_bodies(sequences: Any) -> tuple[list[Any], Any]:
         A list of (frames, joints, coordinates), with their missing joints and empty frames.
     owners : (len(tracks),)
         The index in `sequences` that each track came from, ascending. Every index occurs.
+
+    See Also
+    --------
+    preprocess : Keeps only the first body.
 
     Examples
     --------
@@ -42,13 +48,26 @@ def check_layout(layout: Any) -> None:
 
 
 def admitted(sequences: Any, layout: Layout | None = None) -> Iterator[tuple[str, Any]]:
-    """Each sequence's name in messages, and its array of floats, which may hold NaN."""
+    """Each sequence's name in messages, and its array of floats, which may hold NaN.
+
+    Every function and estimator that takes raw sequences comes through here.
+    """
     if isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable):
         hint = "; pass its .sequences" if hasattr(sequences, "sequences") else ""
         raise TypeError(f"sequences must be a list of arrays, got {type(sequences).__name__}{hint}")
+    warned = False
     for i, raw in enumerate(sequences):
         name = f"sequences[{i}]"
-        yield name, _checked(name, raw, layout)
+        poses = _checked(name, raw, layout)
+        corner = None if warned else lost_at_origin(poses)
+        if corner is not None and corner[occupied(poses)].any():
+            warned = True
+            warnings.warn(  # always the same text and place, so that Python shows it once
+                "some joints lie at exactly (0, 0), the image's corner, and are taken as "
+                "positions; if they are missing, mark them: x[(x == 0).all(axis=-1)] = numpy.nan",
+                stacklevel=1,
+            )
+        yield name, poses
 
 
 def occupied(poses: Any) -> Any:

@@ -1,12 +1,18 @@
 """Changes of side and of timing. They keep bodies, missing joints and empty frames."""
 
+import math
+import operator
 from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import using_backend
+from tenskern._engine import ensure_fits, validate
 from tenskern._utils import check_int
 from tenskern.skeleton._layout import Layout
 from tenskern.skeleton._raw import admitted, check_layout, occupied
+
+_ALWAYS_FITS = 2**18  # numbers
 
 
 def mirror(sequences: Any, layout: Layout) -> list[Any]:
@@ -24,6 +30,10 @@ def mirror(sequences: Any, layout: Layout) -> list[Any]:
     Returns
     -------
     A list of arrays of the same shapes.
+
+    See Also
+    --------
+    Layout : Its ``mirrored`` lists each joint's partner.
 
     Examples
     --------
@@ -56,13 +66,19 @@ def resample(sequences: Any, n_frames: int) -> list[Any]:
     -------
     A list of (n_frames, joints, coordinates), after any axis of bodies.
 
+    See Also
+    --------
+    temporal_blocks : Cuts sequences instead of stretching them.
+
     Examples
     --------
     >>> resample([[[[1, 0]], [[3, 4]]]], 3)[0].tolist()
     [[[1.0, 0.0]], [[2.0, 2.0]], [[3.0, 4.0]]]
     """
     count, results = check_int("n_frames", n_frames), []
-    for name, x in admitted(sequences):
+    named = list(admitted(sequences))
+    _check_fits(named, [count] * len(named), copies=6)
+    for name, x in named:
         last = _frame_count(name, x) - 1
         times = np.linspace(0, last, count) if count > 1 else np.array([last / 2])
         before, after = np.floor(times).astype(int), np.ceil(times).astype(int)
@@ -94,18 +110,38 @@ def temporal_blocks(sequences: Any, length: int, *, stride: int | None = None) -
     -------
     A list of (blocks, length, joints, coordinates), after any axis of bodies.
 
+    See Also
+    --------
+    resample : Brings whole sequences to one length.
+
     Examples
     --------
     >>> temporal_blocks([np.ones((20, 15, 3))], 8, stride=4)[0].shape
     (4, 8, 15, 3)
     """
     length = check_int("length", length)
-    step, results = length if stride is None else check_int("stride", stride), []
-    for name, x in admitted(sequences):
-        frames = _frame_count(name, x)
-        starts = np.arange(0, min(max(frames - length, 0) + step, frames), step)
-        results.append(x.take(starts[:, None] + np.arange(length), axis=-3, mode="clip"))
-    return results
+    step = length if stride is None else check_int("stride", stride)
+    named = list(admitted(sequences))
+    frames = [_frame_count(name, x) for name, x in named]
+    starts = [range(0, min(max(count - length, 0) + step, count), step) for count in frames]
+    _check_fits(named, [len(firsts) * length for firsts in starts], copies=0)
+    return [
+        x.take(np.add.outer(firsts, np.arange(length)), axis=-3, mode="clip")
+        for (_, x), firsts in zip(named, starts, strict=True)
+    ]
+
+
+def _check_fits(named: list[tuple[str, Any]], frames: list[int], copies: int) -> None:
+    """Refuse results of so many frames, where making one takes `copies` of it in float64."""
+    sizes = [math.prod(x.shape[:-3] + x.shape[-2:]) for _, x in named]
+    if sum(map(operator.mul, frames, sizes)) < _ALWAYS_FITS:
+        return
+    sample = named[0][1]
+    skeletons = sum(n * math.prod(x.shape[:-3]) for n, (_, x) in zip(frames, named, strict=True))
+    doubles = max(n * (copies * size + 2) for n, size in zip(frames, sizes, strict=True))
+    with using_backend("numpy"):
+        call, _ = validate(spectral=False, sequences=np.ones(1, sample.dtype))
+        ensure_fits(call, [(skeletons, *sample.shape[-2:])], doubles * 8 // max(sample.itemsize, 4))
 
 
 def _frame_count(name: str, x: Any) -> int:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from tenskern import config_context, descriptors
 from tenskern.cli import main
 from tenskern.distributed import StoredMatrix
-from tenskern.skeleton import FLORENCE3D, NTU_RGBD, Layout, preprocess
+from tenskern.skeleton import COCO17, FLORENCE3D, NTU_RGBD, Layout, preprocess
 from tests.support import skeleton_files as files
 from tests.support.jobs import killed_while_writing, ragged, stamps
 
@@ -193,3 +193,12 @@ def test_a_layout_file_is_neither_described_nor_replaced(tmp_path, clips, capsys
     assert describe(layout, clips[0] / "a.npy", "--layout", layout) == 1
     assert "is no stored matrix" in capsys.readouterr().err
     assert layout.read_text() == text
+
+
+def test_a_layout_that_a_table_suggests_is_only_reported(tmp_path, rng, capsys):
+    x = rng.uniform(-1, 1, (3, 17, 2))
+    names = [f"{joint}_{axis}" for joint in COCO17.names for axis in "xy"]
+    (tmp_path / "a.csv").write_text(files.rows_text([names, *x.reshape(3, -1)], ","))
+    assert describe(tmp_path / "out.zarr", tmp_path) == 0
+    assert "--layout coco17" in capsys.readouterr().err
+    assert_allclose(read_back(tmp_path / "out.zarr")[0], descriptors.sck([x]), atol=1e-12)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from tenskern.cli import _train, main
+from tenskern.cli._reading import printable
 from tenskern.cli._train_labels import listed_labels
 from tenskern.datasets import load_ntu, read_openpose
 from tenskern.skeleton import OPENPOSE18, OPENPOSE25
@@ -58,7 +59,7 @@ def model(arrays, tmp_path_factory):
 
 
 def test_every_option_has_a_flag():
-    from tenskern.nn._presets import PRESETS
+    from tenskern.nn._internal import PRESETS
 
     flags = {name for group in _train.FLAGS.values() for name in group}
     assert flags == {field.name for field in fields(PRESETS["cpu"])} - {"model"}
@@ -246,3 +247,39 @@ def test_under_torchrun(arrays, tmp_path):
     )
     assert printed.count("epoch 2/2") == printed.count("test accuracy") == 1
     assert nn.load_model(tmp_path / "a.pt").epoch == 2
+
+
+def test_stacks_that_could_be_bodies_need_axes_which_the_model_remembers(tmp_path, rng, capsys):
+    for label, take in np.ndindex(2, 3):
+        (folder := tmp_path / "data" / f"class {label}").mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{take}.npy", rng.normal(size=(2, 6, 15, 3)))
+    arguments = ["files", tmp_path / "data", tmp_path / "a.pt", "--layout", "florence3d"]
+    assert train(*arguments) == 1
+    (refusal,) = capsys.readouterr().err.splitlines()
+    assert re.match(r"tenskern: error: .*0\.npy .* could be 2 sequences; .*--axes", refusal)
+    assert train(*arguments, "--axes", "bodies,frames,joints,coordinates", "--epochs", 1) == 0
+    assert nn.load_model(tmp_path / "a.pt")._reading["axes"] == "bodies,frames,joints,coordinates"
+
+
+def test_a_running_jobs_output_is_not_overwritten(arrays, tmp_path, capsys, monkeypatch):
+    arguments = ["files", arrays / "train", tmp_path / "a.pt", "--overwrite", "--epochs", 1]
+    statuses = []
+
+    def start_another(record, epochs):
+        monkeypatch.undo()
+        before = (tmp_path / "a.pt").read_bytes()
+        statuses.append(train(*arguments, "--seed", 1))
+        assert (tmp_path / "a.pt").read_bytes() == before
+        return ""
+
+    monkeypatch.setattr(_train, "_epoch_line", start_another)
+    assert (train(*arguments), statuses) == (0, [1])
+    assert "a.pt is being written by another run" in capsys.readouterr().err
+
+
+def test_labels_in_a_fence_with_a_line_break_and_clips_by_their_own_names(tmp_path):
+    text = '```csv\nname;label\nwalk;"café\nau lait"\nall.csv:run;=1+1\n```\n'
+    (tmp_path / "labels.csv").write_text(text, encoding="cp1252")
+    found = listed_labels(tmp_path / "labels.csv", ["x/all.csv:walk", "x/all.csv:run"])
+    assert [label for label, _ in found.values()] == ["café\nau lait", "=1+1"]
+    assert printable("café\r\x1b[2J") == r"café\r\x1b[2J"

@@ -91,6 +91,12 @@ def test_ntu_folder(tmp_path, clip):
     assert np.ravel(protocol_splits(data)).tolist() == [0, 1]
     assert np.ravel(protocol_splits(data, "ntu60-cross-view")).tolist() == [1, 0]
     assert load_ntu(tmp_path, actions=[50]).names == ["S001C002P003R001A050"]
+    (listed := tmp_path / "missing.txt").write_text("Missing:\nS002C001P001R001A001\r\n")
+    for exclude in ([listed, "s001c002p003r001a050.skeleton"], [listed, folder / data.names[1]]):
+        assert load_ntu(tmp_path, exclude=exclude).names == ["S001C001P001R002A007"]
+    assert load_ntu(tmp_path, exclude=str(listed)).names == data.names
+    with pytest.raises(ValueError, match="'absent.txt', which is neither"):
+        load_ntu(tmp_path, exclude="absent.txt")
 
 
 def crowd(rng, joints, first):

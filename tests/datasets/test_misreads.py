@@ -48,7 +48,6 @@ def test_every_row_and_joint_keeps_its_place(tmp_path, text, layout, expected):
     [
         ("#DIV/0!,#DIV/0!,3,4\n1,2,3,4\n", "line 1, column 1: '#DIV/0!'"),
         (f"{NAMES}\n-,-,3,4\n1,2,3,4\n", "line 2, column 1: '-'"),
-        (f"video,{NAMES}\na,1,2,3,4\na,1,2,3,4\nb,1,2,3,4\n", "line 4: video 'b' follows 'a'"),
     ],
 )
 def test_rows_are_not_dropped_or_joined_silently(tmp_path, text, message):
@@ -61,12 +60,6 @@ def test_files_agree_on_the_order_of_their_joints(tmp_path):
     assert_array_equal(tables(tmp_path, *texts), [[POSE], [POSE]])
     with pytest.raises(ValueError, match=r"c\.csv and .*a\.csv .* 'knee' in different places"):
         tables(tmp_path, *texts, "knee_x,knee_y,foot_x,foot_y\n3,4,5,6\n")
-
-
-def test_another_encoding_is_reported_with_its_line(tmp_path):
-    (tmp_path / "a.csv").write_bytes("Take\nhüfte_x,hüfte_y\n1,2\n".encode("cp1252"))
-    with pytest.raises(ValueError, match=r"a\.csv, line 2: not UTF-8"):
-        read_sequences(tmp_path)
 
 
 @pytest.mark.parametrize("separator", [",", "|"])

@@ -87,7 +87,7 @@ def test_rows_of_other_joints_are_reported(tmp_path):
     ("rows", "layout", "message"),
     [
         (FLAT, None, "give the layout"),
-        (NUMBERED, LEG, "7 numbers a row, but 2 joints need 4 or 6"),
+        ([[*row, 0.5] for row in FLAT[::-1]], LEG, "7 numbers a row, but 2 joints need 4 or 6"),
         ([NAMES, *FLAT[:2], FLAT[2][:4]], LEG, "line 4: expected 6 fields but found 4"),
         ([FLAT[0], NUMBERED[1]], LEG, "line 2: expected 6 fields but found 7"),
         ([NAMES, *NUMBERED], LEG, "line 2: expected 6 fields but found 7"),

@@ -6,8 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import loadmat
 from scipy.spatial.transform import Rotation
 
+from tenskern.backend import TooLargeError
 from tenskern.datasets import load_florence3d
 from tenskern.skeleton import (
+    COCO17,
     FLORENCE3D,
     NTU_RGBD,
     Layout,
@@ -199,3 +201,20 @@ def test_temporal_blocks(frames, length, stride, expected):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_joints_in_the_images_corner_draw_one_warning(rng):
+    pixels = rng.uniform(200, 400, (3, 5, 17, 2))
+    pixels[:, 1] = 0  # an empty frame
+    for sound in (pixels, pixels - pixels[..., :1, :]):
+        preprocess(sound, COCO17)
+    pixels[1:, 2, 9] = 0
+    with pytest.warns(UserWarning, match=r"exactly \(0, 0\)") as caught:
+        preprocess(pixels, COCO17)
+    assert len(caught) == 1
+
+
+def test_more_frames_than_memory_holds_are_refused():
+    for function in (resample, temporal_blocks):
+        with pytest.raises(TooLargeError, match=r"\(1000000000000, 20, 3\) takes 480,000\.0 GB"):
+            function([np.ones((9, 20, 3))], 10**12)

@@ -86,3 +86,20 @@ def kinetics_text(frames, label="juggling", index=7):
         for number, people in frames.items()
     ]
     return json.dumps({"data": data, "label": label, "label_index": index})
+
+
+def pyskl_content(rng):
+    """Three clips of two bodies and two frames, named as NTU's. The second is for validation."""
+    names = [f"S001C001P00{i}R001A00{i}" for i in (1, 2, 3)]
+    annotations = [
+        {
+            "frame_dir": name,
+            "label": label,
+            "total_frames": 2,
+            "img_shape": (1080, 1920),
+            "keypoint": rng.uniform(100, 900, (2, 2, 17, 2)).astype(np.float16),
+            "keypoint_score": rng.uniform(0.1, 1, (2, 2, 17)).astype(np.float16),
+        }
+        for label, name in enumerate(names)
+    ]
+    return {"split": {"xsub_train": names[::2], "xsub_val": names[1:2]}, "annotations": annotations}

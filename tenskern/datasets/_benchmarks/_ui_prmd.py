@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tenskern.datasets._actions import ActionDataset
-from tenskern.datasets._arrays import naming_damage, read_arrays
 from tenskern.datasets._folders import files_below
+from tenskern.datasets._formats._numpy import load_arrays, read_numpy
+from tenskern.datasets._formats._options import Options
 from tenskern.skeleton import UI_PRMD
 
 # fmt: off
@@ -38,6 +39,10 @@ def load_ui_prmd(path: str | os.PathLike[str]) -> ActionDataset:
     path
         The archive, or a folder in or below which it is the only one.
 
+    References
+    ----------
+    Vakanski, Jun, Paul and Baker, Data 3(1):2, 2018.
+
     Examples
     --------
     >>> from pathlib import Path
@@ -49,11 +54,8 @@ def load_ui_prmd(path: str | os.PathLike[str]) -> ActionDataset:
     ActionDataset(2 sequences, 2 actions, 1 subjects, 22 joints)
     """
     file = Path(path) if Path(path).is_file() else _find(Path(path))
-    sequences = list(read_arrays(file, UI_PRMD, "xyz", None).values())
-    with naming_damage(file):
-        content = np.load(file, allow_pickle=False)
-        keys = [key for key in (*_KEYS[1:], "parents") if key in getattr(content, "files", ())]
-        arrays = {key: np.asarray(content[key]) for key in keys}
+    sequences = list(read_numpy(file, Options(UI_PRMD, "xyz"), {}).values())
+    arrays = load_arrays(file, [*_KEYS[1:], "parents"])[0]
     if absent := [key for key in _KEYS[1:] if key not in arrays]:
         raise ValueError(f"{file} has no array {absent[0]!r}; UI-PRMD's holds {', '.join(_KEYS)}")
     _check_joints(file, sequences, arrays.get("parents"))

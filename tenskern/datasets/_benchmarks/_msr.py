@@ -10,7 +10,8 @@ import numpy as np
 from tenskern._utils import progress_bar
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._folders import files_below, note_once
-from tenskern.datasets._table import read_table
+from tenskern.datasets._formats._numbers import read_numbers
+from tenskern.datasets._formats._poses import with_gaps
 from tenskern.skeleton import MSR_ACTION3D
 
 # fmt: off
@@ -57,6 +58,10 @@ def load_msr_action3d(
     -------
     Sequences of (frames, 20, 3), with the layout `MSR_ACTION3D`.
 
+    References
+    ----------
+    Li, Zhang and Liu, CVPR Workshops 2010.
+
     Examples
     --------
     >>> from pathlib import Path
@@ -101,9 +106,9 @@ def _find(folder: Path) -> list[tuple[str, Path]]:
     return sorted(found.items())
 
 
-def read_msr(file: Path) -> Any:
-    """One file's (frames, 20, 3)."""
-    table, lines = read_table(file, 4)
+def read_msr(file: Path, floor: float = 0.0) -> Any:
+    """One file's (frames, 20, 3). Confidences count only with a `floor`, as in published work."""
+    table, lines = read_numbers(file, 4)
     rows, joints = table[:, :3], len(MSR_ACTION3D.names)
     if len(rows) % joints:
         raise ValueError(
@@ -112,4 +117,5 @@ def read_msr(file: Path) -> Any:
         )
     if (reach := np.abs(rows).max()) > _FARTHEST:
         raise ValueError(f"{file} reaches {reach:g}, not metres: it may hold {_OTHER_DOWNLOAD}")
-    return np.ascontiguousarray(rows.reshape(-1, joints, 3))
+    poses = np.ascontiguousarray(rows.reshape(-1, joints, 3))
+    return with_gaps(poses, table[:, 3].reshape(-1, joints), floor) if floor else poses

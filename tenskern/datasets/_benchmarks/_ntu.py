@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from tenskern._utils import check_int
-from tenskern.datasets._actions import ActionDataset
-from tenskern.datasets._bodies import NobodyError, main_actor_first, with_bodies
+from tenskern.datasets._actions import ActionDataset, in_float32
 from tenskern.datasets._folders import files_below, note_once
-from tenskern.datasets._table import is_number, miscount, read_rows, separator_of
+from tenskern.datasets._formats._batch import each_file
+from tenskern.datasets._formats._numbers import miscount, read_rows, separator_of
+from tenskern.datasets._formats._poses import Poses, sequence_of
+from tenskern.datasets._formats._text import is_number, read_text
+from tenskern.datasets._formats._tracks import NobodyError
 from tenskern.skeleton import NTU_RGBD
 
-_FILE = re.compile(r"(S\d{3}C\d{3}P\d{3}R\d{3}A\d{3})\.SKELETON")
+_NAME = re.compile(r"S\d{3}C\d{3}P\d{3}R\d{3}A\d{3}")
+_FILE = re.compile(rf"({_NAME.pattern})\.SKELETON")
 _JOINTS, _BODY_FIELDS, _JOINT_FIELDS = 25, 10, 12
 _FIELD = re.compile(r"[^\s,;]+")
 _WINDOWS_NAN = re.compile(r"-?(nan\(ind\)|1\.#(ind|qnan)\d*)", re.IGNORECASE)
@@ -29,11 +33,20 @@ def read_ntu(path: str | os.PathLike[str]) -> Any:
     Bodies are followed by their tracking id, whatever their order in a frame. The one that moves
     most, the main actor, comes first. A file that shows nobody is an error.
 
+    Parameters
+    ----------
+    path
+        The file.
+
     Returns
     -------
     (bodies, frames, 25, 3)
         In metres, with y up. NaN marks an absent body, and a joint that the file gives as NaN or
         as exactly zero, which is the camera's own place.
+
+    References
+    ----------
+    Shahroudy, Liu, Ng and Wang, CVPR 2016.
 
     Examples
     --------
@@ -50,19 +63,15 @@ def read_ntu(path: str | os.PathLike[str]) -> Any:
     file = Path(path)
     if file.is_dir():
         raise ValueError(f"{file} is a folder; load_ntu reads folders")
-    frames, places, rows = _structure(file, read_rows(file))
-    if not places:
-        raise NobodyError(file)
-    joints = _coordinates(file, rows)
-    joints[np.isnan(joints).any(axis=1) | ~joints.any(axis=1)] = np.nan
-    body, frame = np.array(places).T
-    bodies = np.full((body.max() + 1, frames, _JOINTS, 3), np.nan)
-    bodies[body, frame] = joints.reshape(-1, _JOINTS, 3)
-    return main_actor_first(file, bodies)
+    return sequence_of(file, ntu_poses(file))
 
 
 def load_ntu(
-    path: str | os.PathLike[str], *, actions: Iterable[int] | None = None, progress: bool = False
+    path: str | os.PathLike[str],
+    *,
+    actions: Iterable[int] | None = None,
+    exclude: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None = None,
+    progress: bool = False,
 ) -> ActionDataset:
     """Read the ``SsssCcccPpppRrrrAaaa.skeleton`` files in or below a folder, in order of name.
 
@@ -75,12 +84,19 @@ def load_ntu(
         The folder; for NTU-120, one that holds both archives' folders.
     actions
         Read only these labels, such as ``range(1, 61)``.
+    exclude
+        Samples to leave out unread: their names, or a text file that lists them, such as the
+        authors' ``NTU_RGBD_samples_with_missing_skeletons.txt``, or several such files.
     progress
         Show a progress bar.
 
     Returns
     -------
     Sequences of (bodies, frames, 25, 3), with the layout `NTU_RGBD`.
+
+    References
+    ----------
+    Shahroudy, Liu, Ng and Wang, CVPR 2016.
 
     Examples
     --------
@@ -104,19 +120,55 @@ def load_ntu(
             note_once(found, match[1], file)
         elif file.suffix.lower() == ".skeleton":
             raise ValueError(f"{file} is not named SsssCcccPpppRrrrAaaa.skeleton, so has no label")
-    files = [found[name] for name in sorted(found) if wanted is None or int(name[17:]) in wanted]
+    names = sorted(found.keys() - _excluded(exclude))
+    files = [found[name] for name in names if wanted is None or int(name[17:]) in wanted]
     if not files:
-        content = "none of these actions" if found else "no SsssCcccPpppRrrrAaaa.skeleton files"
+        content = "none of these actions" if names else "only excluded samples"
+        content = content if found else "no SsssCcccPpppRrrrAaaa.skeleton files"
         raise ValueError(f"{path} holds {content}")
     read = {
-        file.stem.upper(): bodies.astype(np.float32)
-        for file, bodies in with_bodies(files, read_ntu, progress)
+        file.stem.upper(): in_float32(file, bodies)
+        for file, bodies in each_file(files, read_ntu, progress)
     }
     labels, subjects = np.array([(int(name[17:]), int(name[9:12])) for name in read]).T
     classes = {int(label): f"A{label:03}" for label in np.unique(labels)}
     return ActionDataset(
         list(read.values()), labels, subjects, NTU_RGBD, list(read), classes, "ntu"
     )
+
+
+def ntu_poses(file: Path) -> Poses:
+    """The long form of one file. A joint at exactly zero is at the camera, and so is lost."""
+    frames, places, rows = _structure(file, read_rows(file))
+    if not places:
+        raise NobodyError(file)
+    joints = _coordinates(file, rows)
+    joints[~joints.any(axis=1)] = np.nan
+    body, frame = np.array(places).T
+    skeletons = joints.reshape(-1, _JOINTS, 3)
+    return Poses(skeletons, None, frame, body, bodies="tracked", all_frames=np.arange(frames))
+
+
+def _excluded(exclude: Any) -> set[str]:
+    """The samples that `exclude` names, or that the files which it names list."""
+    several = isinstance(exclude, Iterable) and not isinstance(exclude, str | bytes)
+    names: set[str] = set()
+    for item in exclude if several else () if exclude is None else [exclude]:
+        if not isinstance(item, str | os.PathLike):
+            raise TypeError(f"exclude takes names of samples, or a file of them; got {item!r}")
+        name = Path(item).name.strip().upper().removesuffix(".SKELETON")
+        if _NAME.fullmatch(name):
+            names.add(name)
+        elif Path(item).is_file():
+            if not (listed := _NAME.findall(read_text(Path(item)).upper())):
+                raise ValueError(f"{item} lists no sample such as S001C002P005R002A008")
+            names.update(listed)
+        elif name:
+            raise ValueError(
+                f"exclude has {str(item)!r}, which is neither a sample such as "
+                "S001C002P005R002A008 nor a file that lists samples"
+            )
+    return names
 
 
 def _structure(file: Path, rows: Rows) -> tuple[int, list[tuple[int, int]], Rows]:
@@ -135,7 +187,7 @@ def _structure(file: Path, rows: Rows) -> tuple[int, list[tuple[int, int]], Rows
     def leading_number(fields: int, what: str) -> int:
         ((line, text),) = take(1, what)
         found = _FIELD.findall(text)
-        if len(found) != fields or not (match := re.fullmatch(r"(\d+)(\.0*)?", found[0])):
+        if len(found) != fields or not (match := re.fullmatch(r"(\d{1,30})(\.0*)?", found[0])):
             raise ValueError(f"{file}, line {line}: expected {what}, but found {text[:60]!r}")
         return int(match[1])
 

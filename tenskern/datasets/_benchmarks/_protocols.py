@@ -1,5 +1,6 @@
 """The published ways of parting each data set into training and test sequences."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,15 @@ _GENERAL = ("odd-even", "leave-one-subject-out")
 def protocol_names(data: ActionDataset) -> tuple[str, ...]:
     """The protocols that apply to a data set, its standard one first.
 
+    Parameters
+    ----------
+    data
+        What a loader returned.
+
+    See Also
+    --------
+    protocol_splits : A protocol's training and test indices.
+
     Examples
     --------
     >>> from tenskern.datasets import make_actions
@@ -54,7 +64,7 @@ def protocol_names(data: ActionDataset) -> tuple[str, ...]:
     """
     if not isinstance(data, ActionDataset):
         raise TypeError(f"data must be an ActionDataset, got {type(data).__name__}")
-    return tuple(dict.fromkeys(_OWN.get(data.source, ()) + _GENERAL))
+    return tuple(dict.fromkeys((*_listed(data), *_OWN.get(data.source, ()), *_GENERAL)))
 
 
 def protocol_splits(data: ActionDataset, protocol: str | None = None) -> list[tuple[Any, Any]]:
@@ -75,6 +85,12 @@ def protocol_splits(data: ActionDataset, protocol: str | None = None) -> list[tu
         - "leave-one-subject-out".
         - "ntu60-cross-subject", "ntu60-cross-view": on actions 1 to 60 only.
         - "ntu120-cross-subject", "ntu120-cross-setup".
+        - a pair of the data set's own ``splits``: "xsub" for ``xsub_train`` and ``xsub_val``,
+          "split1" for ``train1`` and ``test1``, "split" for ``train`` and ``val``.
+
+    See Also
+    --------
+    protocol_names : The protocols that apply.
 
     Examples
     --------
@@ -85,6 +101,8 @@ def protocol_splits(data: ActionDataset, protocol: str | None = None) -> list[tu
     """
     names = protocol_names(data)
     protocol = names[0] if protocol is None else check_choice("protocol", protocol, names)
+    if listed := _listed(data).get(protocol):
+        return [listed]
     splits = []
     for used in _subsets(data, protocol):
         for trains in _training(data, protocol):
@@ -96,6 +114,20 @@ def protocol_splits(data: ActionDataset, protocol: str | None = None) -> list[tu
                 )
             splits.append((train, test))
     return splits
+
+
+def _listed(data: ActionDataset) -> dict[str, tuple[Any, Any]]:
+    """The (train, test) pairs among the splits that came with the data, by name."""
+    splits, pairs = {k: x for k, x in (data.splits or {}).items() if len(x)}, {}
+    for name in splits:
+        others = (name.replace("train", word) for word in ("test", "val") if "train" in name)
+        if other := next((x for x in others if x in splits), None):
+            stem = re.sub(r"_?train_?", "", name)
+            pairs[f"split{stem}" if stem.isdecimal() or not stem else stem] = (
+                splits[name].copy(),
+                splits[other].copy(),
+            )
+    return pairs
 
 
 def _subsets(data: ActionDataset, protocol: str) -> list[Any]:

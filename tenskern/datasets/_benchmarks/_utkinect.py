@@ -11,7 +11,8 @@ import numpy as np
 from tenskern._utils import progress_bar
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._folders import files_below, note_once
-from tenskern.datasets._table import read_table, read_text
+from tenskern.datasets._formats._numbers import read_numbers
+from tenskern.datasets._formats._rows import table_lines
 from tenskern.skeleton import KINECT_V1
 
 # fmt: off
@@ -55,6 +56,10 @@ def load_utkinect(
     Returns
     -------
     Sequences of (frames, 20, 3), with the layout `KINECT_V1`.
+
+    References
+    ----------
+    Xia, Chen and Aggarwal, CVPR Workshops 2012.
 
     Examples
     --------
@@ -112,7 +117,7 @@ def load_utkinect(
 
 def read_take(file: Path) -> tuple[Any, Any]:
     """The frame numbers, each once, and their poses."""
-    table, lines = read_table(file, 1 + 3 * len(KINECT_V1.names))
+    table, lines = read_numbers(file, 1 + 3 * len(KINECT_V1.names))
     frames = table[:, 0]
     steps = np.diff(frames, append=np.inf)
     for row in np.flatnonzero(steps < 0)[:1]:
@@ -152,13 +157,13 @@ def _read_labels(file: Path) -> dict[str, dict[str, tuple[int, int, int]]]:
 
 
 def _fields(file: Path) -> Iterator[tuple[int, list[str]]]:
-    for line, text in enumerate(read_text(file).lower().splitlines(), 1):
+    for line, text in enumerate(map(str.lower, table_lines(file)), 1):
         if (fields := re.findall(r'[^\s:,;"]+', text)) and fields[0][0] != "#":
             yield line, fields
 
 
 def _span(where: str, bounds: list[str]) -> tuple[int, int]:
-    if len(bounds) == 2 and all(re.fullmatch(r"\d+(\.0*)?", bound) for bound in bounds):
+    if len(bounds) == 2 and all(re.fullmatch(r"\d{1,15}(\.0*)?", bound) for bound in bounds):
         first, last = (int(float(bound)) for bound in bounds)
         if first <= last:
             return first, last

@@ -1,27 +1,18 @@
-"""Text files of numbers in rows, as people really save them."""
+"""The benchmarks' text files, whose rows hold a known count of plain numbers."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tenskern.datasets._formats._rows import table_lines
+from tenskern.datasets._formats._text import is_number
+
 _SEPARATORS = (None, ",", ";")  # None is any white space
 
 
-def read_text(path: Path) -> str:
-    """The file's text, in UTF-8 or, where a byte-order mark says so, UTF-16."""
-    data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: not UTF-8 text; save it as such") from None
-
-
-def read_table(path: Path, columns: int) -> tuple[Any, list[int]]:
+def read_numbers(path: Path, columns: int) -> tuple[Any, list[int]]:
     """The (rows, `columns`) finite numbers in a file, and each row's line number.
 
     Fields may be quoted, and parted by white space, commas, semicolons or bars. Blank lines, lines
@@ -43,7 +34,9 @@ def read_table(path: Path, columns: int) -> tuple[Any, list[int]]:
 
 def read_rows(path: Path) -> list[tuple[int, str]]:
     """The number and text of each line of data, from the first that is not a header."""
-    lines = enumerate(read_text(path).replace('"', "").replace("|", " ").splitlines(), 1)
+    lines = enumerate(
+        "\n".join(table_lines(path)).replace('"', "").replace("|", " ").split("\n"), 1
+    )
     rows = [(n, text) for n, line in lines if (text := line.strip(" \t,;")) and text[0] != "#"]
     first = next((i for i, (_, text) in enumerate(rows) if not _is_header(text)), None)
     if first is None:
@@ -76,15 +69,6 @@ def _is_header(text: str) -> bool:
 def counts_columns(fields: list[str], start: int = 0) -> bool:
     """Whether they are the 0, 1, 2, ... that pandas writes above unnamed columns."""
     return len(fields) > 3 and all(field == str(i) for i, field in enumerate(fields, start))
-
-
-def is_number(field: str) -> bool:
-    """Whether Python reads it as a float, NaN and infinity included."""
-    try:
-        float(field)
-    except ValueError:
-        return False
-    return True
 
 
 def _fault(text: str, separator: str | None, columns: int) -> str | None:

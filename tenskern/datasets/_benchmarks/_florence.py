@@ -7,7 +7,7 @@ import numpy as np
 
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._folders import files_below, note_once
-from tenskern.datasets._table import read_table
+from tenskern.datasets._formats._numbers import read_numbers
 from tenskern.skeleton import FLORENCE3D
 
 # fmt: off
@@ -32,6 +32,10 @@ def load_florence3d(path: str | os.PathLike[str]) -> ActionDataset:
     -------
     Sequences of (frames, 15, 3), with the layout `FLORENCE3D`.
 
+    References
+    ----------
+    Seidenari, Varano, Berretti, Del Bimbo and Pala, CVPR Workshops 2013.
+
     Examples
     --------
     >>> from pathlib import Path
@@ -45,7 +49,7 @@ def load_florence3d(path: str | os.PathLike[str]) -> ActionDataset:
     """
     file = Path(path) if Path(path).is_file() else _find(Path(path))
     joints = len(FLORENCE3D.names)
-    table, lines = read_table(file, 3 + 3 * joints)
+    table, lines = read_numbers(file, 3 + 3 * joints)
     ids, poses = table[:, :3], table[:, 3:].reshape(-1, joints, 3)
     valid = (ids == np.round(ids)) & (ids >= 1) & (ids <= (1e9, 10, len(ACTIONS)))
     for row in np.flatnonzero(~valid.all(axis=1))[:1]:

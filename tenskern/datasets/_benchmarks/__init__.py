@@ -1,0 +1,1 @@
+"""Loaders of the benchmark data sets, and their protocols."""

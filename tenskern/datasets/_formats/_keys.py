@@ -1,0 +1,221 @@
+"""Which clip, body and frame each row of a table belongs to."""
+
+import itertools
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tenskern.datasets._formats._header import Header
+from tenskern.datasets._formats._options import Notes
+from tenskern.datasets._formats._poses import row_codes
+from tenskern.datasets._formats._sheet import MISSING, Sheet
+from tenskern.datasets._formats._text import natural_key
+
+_IMAGE = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)$", re.IGNORECASE)
+_LAST_NUMBER = re.compile(r"[-_. ]?\d{1,20}\D{0,20}$")
+_ALWAYS_BODIES = ("body", "body id", "person", "person id")  # these give an axis of one body too
+
+
+@dataclass
+class Keys:
+    """A number for each row in `frame`, `body` and `clip`, as `Poses` takes them.
+
+    `used` are the columns that they came from. `untracked` says that `body` only numbers the
+    detections, so that no body is seen twice. `ranked` says that `frame` only gives an order.
+    """
+
+    frame: Any = None
+    body: Any = None
+    clip: Any = None
+    clip_names: list[str] = field(default_factory=list)
+    untracked: bool = False
+    ranked: bool = False
+    used: set[int] = field(default_factory=set)
+
+
+def coded(cells: list[str]) -> tuple[Any, list[str]]:
+    """Each cell's number, in order of appearance, and the distinct cells. 3.0 is the id 3."""
+    ids = {cell: re.sub(r"^(-?\d+)[.,]0*$", r"\1", cell) for cell in dict.fromkeys(cells)}
+    places = {name: i for i, name in enumerate(dict.fromkeys(ids.values()))}
+    codes = {cell: places[name] for cell, name in ids.items()}
+    return np.fromiter(map(codes.__getitem__, cells), int, len(cells)), list(places)
+
+
+def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
+    """Place every row, or refuse a table in which two rows claim one place.
+
+    `joint` numbers each row's joint, and is None where a row holds a whole skeleton.
+    """
+    keys, roles = Keys(), header.roles
+    bodies = sorted(roles["body"], key=lambda i: "track" not in header.names[i])
+    clips = list(roles["clip"])
+    for column in roles["subject"]:  # people who alternate are together, and others take turns
+        codes = coded(_filled_down(sheet.texts(column)))[0]
+        (bodies if (np.diff(codes) < 0).any() else clips).append(column)
+    clocks = [*roles["frame"], *roles["index"][:1] * header.is_deeplabcut]
+    images = [i for i in dict.fromkeys([*clocks, *clips]) if _holds_images(sheet, header, i)]
+    clocks, clips = ([i for i in columns if i not in images] for columns in (clocks, clips))
+    keys.used = {*bodies, *clips, *clocks, *images, *roles["time"]}
+
+    if bodies:
+        keys.body = _ids(sheet, bodies[0])
+    clock = _set_frames(sheet, header, keys, clocks, images)
+    for column in clips:
+        _part_clips(sheet, keys, column, joint)
+    if keys.frame is None:
+        _count_frames(sheet, header, keys, joint, bodies)
+
+    spare = bodies[1:] + [i for i in roles["id"] if header.names[i] == "id"]
+    while repeat := _first_repeat(keys.frame, keys.body, keys.clip, joint):
+        if not spare:
+            raise _repeated(sheet, header, keys, clock, *repeat)
+        keys.used.add(column := spare.pop(0))
+        ids = _ids(sheet, column)
+        keys.body = ids if keys.body is None else row_codes(keys.body, ids)
+    if clock in roles["time"]:
+        _note_disorder(sheet, header, keys, clock, joint, notes)
+    if keys.ranked:
+        keys.frame = (
+            row_codes(keys.frame) if keys.clip is None else row_codes(keys.clip, keys.frame)
+        )
+    _settle_bodies(header, keys, bodies)
+    return keys
+
+
+def _ids(sheet: Sheet, column: int) -> Any:
+    cells = map(str.casefold, sheet.texts(column))
+    return coded(["" if cell in MISSING else cell for cell in cells])[0]
+
+
+def _filled_down(cells: list[str]) -> list[str]:
+    """A merged cell is saved in its first row only."""
+    return list(itertools.accumulate(cells, lambda old, new: new or old))
+
+
+def _holds_images(sheet: Sheet, header: Header, column: int) -> bool:
+    named = re.fullmatch(r"(image|img|frame name).*", header.names[column])
+    return bool(named or all(map(_IMAGE.search, set(_filled_down(sheet.texts(column))))))
+
+
+def _set_frames(
+    sheet: Sheet, header: Header, keys: Keys, clocks: list[int], images: list[int]
+) -> int:
+    """Number the frames, by frame numbers, images or times. Return the column, or -1."""
+    if images:  # walk/001.png and run/001.png are frames of two clips
+        codes, names = coded(_filled_down(sheet.texts(images[0])))
+        owners, stems = coded([_LAST_NUMBER.sub("", name).rstrip("/\\") for name in names])
+        if 1 < len(stems) <= len(names) / 2:
+            keys.clip, keys.clip_names = owners[codes], stems
+    if clocks:
+        if header.is_deeplabcut and np.isinf(sheet.values(clocks[0])).all():
+            return -1  # labelled frames, under a folder's and an image's name
+        keys.frame = sheet.whole_numbers(clocks[0])
+        return clocks[0]
+    if images:
+        order = sorted(range(len(names)), key=lambda i: natural_key(names[i]))
+        keys.frame, keys.ranked = np.argsort(order)[codes], True
+        return images[0]
+    if not header.roles["time"]:
+        return -1
+    column = max(header.roles["time"], key=lambda i: len(set(sheet.texts(i))))
+    times, cells = sheet.values(column), sheet.texts(column)
+    stamp = len(sheet) > 2 and len(set(cells)) == 1 and keys.body is None and not header.is_long
+    if stamp or np.isnan(times).all():  # one time for all rows dates the recording
+        return -1
+    for row in np.flatnonzero(np.isnan(times))[:1]:
+        if keys.body is not None or header.is_long:
+            raise sheet.fault(row, column, "is not a time, so the row belongs to no frame")
+        cells = [f"\n{i}" if np.isnan(times[i]) else cell for i, cell in enumerate(cells)]
+    keys.frame = row_codes(times) if np.isfinite(times).all() else coded(cells)[0]
+    keys.ranked = True
+    return column
+
+
+def _part_clips(sheet: Sheet, keys: Keys, column: int, joint: Any) -> None:
+    """Part the clips by one more column, unless it is new in every frame and so counts them."""
+    codes, names = coded(_filled_down(sheet.texts(column)))
+    if len(names) == 1:
+        return
+    if keys.frame is not None:
+        pairs, frames = (row_codes(keys.frame, keys.clip, x).max() + 1 for x in (codes, None))
+        if pairs == frames == row_codes(codes, keys.clip).max() + 1:
+            return
+    elif not _first_repeat(codes, keys.clip, keys.body, joint):
+        keys.frame, keys.ranked = codes, True
+        return
+    if keys.clip is not None:
+        pairs = row_codes(keys.clip, codes)
+        if pairs.max() + 1 == len(keys.clip_names):
+            return
+        first = np.unique(pairs, return_index=True)[1]
+        joined = [f"{keys.clip_names[keys.clip[row]]}:{names[codes[row]]}" for row in first]
+        order = np.argsort(first)
+        codes, names = np.argsort(order)[pairs], [joined[i] for i in order]
+    keys.clip, keys.clip_names = codes, names
+
+
+def _count_frames(sheet: Sheet, header: Header, keys: Keys, joint: Any, bodies: list[int]) -> None:
+    """Where nothing tells the time, each row is the next frame."""
+    if joint is not None:
+        raise ValueError(f"{sheet.file} has a joint a row, so it needs the columns frame and joint")
+    keys.frame, keys.ranked = np.arange(len(sheet)), True
+    if bodies and row_codes(keys.body, keys.clip).max() >= max(len(keys.clip_names), 1):
+        raise ValueError(
+            f"{sheet.file} has several bodies under {header.shown[bodies[0]]!r}, so it needs a "
+            "column named frame"
+        )
+
+
+def _settle_bodies(header: Header, keys: Keys, bodies: list[int]) -> None:
+    if keys.body is None:
+        return
+    count, frames = keys.body.max() + 1, row_codes(keys.frame, keys.clip).max() + 1
+    if bodies and header.names[bodies[0]] in _ALWAYS_BODIES:
+        return
+    if count == 1:
+        keys.body = None
+    elif frames > 2 and count == row_codes(keys.body, keys.frame, keys.clip).max() + 1:
+        keys.untracked = True
+
+
+def _first_repeat(*columns: Any) -> tuple[int, int] | None:
+    """The first row that agrees with an earlier one in all the columns, and that earlier row."""
+    codes = row_codes(*columns)
+    if codes.max() + 1 == len(codes):
+        return None
+    earliest = np.unique(codes, return_index=True)[1][codes]
+    row = int(np.argmax(earliest != np.arange(len(codes))))
+    return row, int(earliest[row])
+
+
+def _repeated(
+    sheet: Sheet, header: Header, keys: Keys, clock: int, row: int, earlier: int
+) -> ValueError:
+    known = keys.used | {i for axes in header.points.values() for i in axes.values()}
+    known |= {*header.roles["aside"], *header.roles["confidence"], *header.roles["index"]}
+    others = (i for i in range(sheet.width) if i not in known)
+    differ = [header.shown[i] for i in others if sheet.cell(row, i) != sheet.cell(earlier, i)]
+    hint = f" (the rows differ in {', '.join(map(repr, differ[:3]))})" if differ else ""
+    what = f"{header.names[clock]} {sheet.cell(row, clock):.60}" if clock >= 0 else "this frame"
+    return ValueError(
+        f"{sheet.file}, line {sheet.lines[row]}: {what} was given on line {sheet.lines[earlier]}"
+        f"{hint}; several bodies need a column named body, several clips one named clip, and "
+        "frames that share a time one named frame"
+    )
+
+
+def _note_disorder(
+    sheet: Sheet, header: Header, keys: Keys, clock: int, joint: Any, notes: Notes
+) -> None:
+    """Times that run neither forwards nor backwards may be those of two clips."""
+    track = row_codes(np.zeros(len(sheet)), keys.clip, keys.body, joint)
+    order = np.argsort(track, kind="stable")
+    steps = np.diff(keys.frame[order]) * (np.diff(track[order]) == 0)
+    if (steps < 0).any() and (steps > 0).any():
+        line = sheet.lines[order[np.argmax(steps < 0) + 1]]
+        notes["times"] = (
+            f"{sheet.file}, line {line}: {header.shown[clock]!r} goes back, and the rows are put "
+            "in its order; if another clip starts here, give the table a column named clip"
+        )

@@ -1,0 +1,169 @@
+"""The long form that formats are read into, and the one way from it to sequences.
+
+Missing joints, confidences, bodies and clips are settled here, and in no format's own reader.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from tenskern.datasets._formats._limits import check_memory
+from tenskern.datasets._formats._options import Notes
+from tenskern.datasets._formats._tracks import NobodyError, followed, main_actor_first
+from tenskern.skeleton._internal import lost_at_origin, occupied
+
+_SPARSEST = 1000  # frames spanned for each one present; beyond that they are not frame numbers
+_SURE = 0.5  # YOLO moves every joint below this confidence to (0, 0)
+
+
+@dataclass(frozen=True)
+class Poses:
+    """Rows of (clip, body, frame, joint, coordinates, confidence), no two for the same place.
+
+    Attributes
+    ----------
+    coordinates, confidence
+        (rows, joints, 2 or 3) and (rows, joints). A row holds a whole skeleton, or one joint.
+    frame, body, clip
+        Whole numbers, one for each row. Bodies and clips count from 0, and None stands for one.
+    joint, n_joints
+        Where a row holds one joint: its index, or -1 for none, and how many joints there are.
+    bodies
+        How the bodies are told apart and ordered. "listed" keeps the order of `body`, "tracked"
+        puts the main actor first, and "untracked" people are first followed from frame to frame.
+    clip_names
+        One for each clip.
+    all_frames
+        The numbers of all the frames of a single clip, if some have no row.
+    zero_is_lost
+        Whether a confidence of zero marks a lost joint wherever the joint lies.
+    """
+
+    coordinates: Any
+    confidence: Any
+    frame: Any
+    body: Any = None
+    clip: Any = None
+    joint: Any = None
+    n_joints: int = 0
+    bodies: Literal["listed", "tracked", "untracked"] = "listed"
+    clip_names: Sequence[str] = ()
+    all_frames: Any = None
+    zero_is_lost: bool = False
+
+
+def sequences_of(name: object, poses: Poses, floor: float, notes: Notes) -> dict[str, Any]:
+    """Each clip's sequence, under `name`, followed by the clip's own where there are several."""
+    if poses.joint is not None:
+        poses = _whole_skeletons(name, poses)
+    points = with_gaps(poses.coordinates, poses.confidence, floor, poses.zero_is_lost)
+    poses = replace(poses, coordinates=points)
+    if len(poses.clip_names) < 2:
+        return {str(name): _sequence(name, poses, slice(None))}
+    order, sequences = np.argsort(poses.clip, kind="stable"), {}
+    parts = np.split(order, np.cumsum(np.bincount(poses.clip))[:-1])
+    for clip, rows in zip(poses.clip_names, parts, strict=True):
+        try:
+            sequences[f"{name}:{clip}"] = _sequence(f"{name}:{clip}", poses, rows)
+        except NobodyError:
+            notes.setdefault("nobody", f"left out the clip {clip!r} of {name}: it shows no body")
+    if not sequences:
+        raise NobodyError(name)
+    return sequences
+
+
+def sequence_of(name: object, poses: Poses, floor: float = 0.0) -> Any:
+    """The sequence of a format that holds one clip."""
+    return sequences_of(name, poses, floor, {})[str(name)]
+
+
+def with_gaps(points: Any, confidence: Any, floor: float, zero_is_lost: bool = False) -> Any:
+    """(..., joints, coordinates) with NaN in all coordinates of each missing joint.
+
+    Without a `floor`, a confidence of zero marks a lost joint only at the origin, unless
+    `zero_is_lost`: MediaPipe gives that confidence to every landmark of a hand.
+    """
+    lost, sure = np.isnan(points).any(axis=-1), np.False_
+    if confidence is not None:
+        if confidence.dtype.itemsize < 8:  # 0.3 in float32 is not above min_confidence=0.3
+            floor = confidence.dtype.type(min(floor, np.finfo(confidence.dtype).max))
+        sure = confidence >= _SURE
+        if zero_is_lost:
+            lost |= ~(confidence > floor)
+        else:
+            lost |= (confidence <= floor) & (True if floor else ~points.any(axis=-1))
+    if lost.any():
+        points = np.where(lost[..., None], np.nan, points)
+    if (corner := lost_at_origin(points)) is not None:
+        points = np.where((corner & ~sure)[..., None], np.nan, points)
+    return points
+
+
+def row_codes(*columns: Any) -> Any:
+    """One number for each row, counting the distinct rows of these columns in sorted order."""
+    codes = np.unique(columns[0], return_inverse=True)[1]
+    for column in columns[1:]:
+        if column is not None:
+            values, more = np.unique(column, return_inverse=True)
+            codes = np.unique(codes * len(values) + more, return_inverse=True)[1]
+    return codes
+
+
+def _whole_skeletons(name: object, poses: Poses) -> Poses:
+    """A row for each body in each frame, with NaN for the joints that had no row."""
+    owner = row_codes(poses.frame, poses.body, poses.clip)
+    first, kept = np.unique(owner, return_index=True)[1], poses.joint >= 0
+    check_memory(name, 100 * len(first) * poses.n_joints)
+
+    def gathered(values: Any) -> Any:
+        whole = np.full((len(first), poses.n_joints, *values.shape[2:]), np.nan)
+        whole[owner[kept], poses.joint[kept]] = values[kept, 0]
+        return whole
+
+    return replace(
+        poses,
+        coordinates=gathered(poses.coordinates),
+        confidence=None if poses.confidence is None else gathered(poses.confidence),
+        frame=poses.frame[first],
+        body=None if poses.body is None else poses.body[first],
+        clip=None if poses.clip is None else poses.clip[first],
+        joint=None,
+    )
+
+
+def _sequence(name: object, poses: Poses, rows: Any) -> Any:
+    points, frame = poses.coordinates[rows], poses.frame[rows]
+    seen = ~np.isnan(points[..., 0]).all(axis=1)
+    if not (seen.any() and occupied(points).any()):
+        raise NobodyError(name)
+    first, span = _span(name, frame if poses.all_frames is None else poses.all_frames)
+    if not seen.all():
+        points, frame = points[seen], frame[seen]
+    if poses.bodies == "untracked":
+        body = followed(name, frame, points)
+    elif poses.body is None:
+        body = np.zeros(len(frame), dtype=int)
+    else:
+        body = np.unique(poses.body[rows][seen], return_inverse=True)[1]
+    shape = (int(body.max()) + 1, span, *points.shape[1:])
+    copies = 1 if poses.bodies == "listed" else 4
+    check_memory(f"{name}, of shape {shape},", copies * shape[0] * span * points[0].nbytes)
+    bodies = np.full(shape, np.nan)
+    bodies[body, frame - first] = points
+    if poses.bodies != "listed":
+        return main_actor_first(bodies)
+    return bodies[0] if poses.body is None else bodies
+
+
+def _span(name: object, numbers: Any) -> tuple[int, int]:
+    """The lowest frame number, and how many frames lie from it to the highest."""
+    distinct = np.unique(numbers)
+    first, last = int(distinct[0]), int(distinct[-1])
+    if last - first + 1 > _SPARSEST * len(distinct):
+        raise ValueError(
+            f"{name} numbers {len(distinct)} frames from {first} to {last}; if these are times, "
+            "number the frames 0, 1, 2, ..."
+        )
+    return first, last - first + 1

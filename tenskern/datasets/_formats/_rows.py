@@ -1,0 +1,102 @@
+"""The rows of a text table, wherever in the file it stands. `csv` reads their syntax."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tenskern.datasets._formats._limits import check_memory
+from tenskern.datasets._formats._text import read_text
+
+SEPARATORS = ";\t,| "
+_BLANK = ' \t,;|"\x1a\N{NO-BREAK SPACE}'
+_FENCE = re.compile(r"^[ \t]*(?:```|~~~).*$", re.MULTILINE)
+_MARKDOWN_RULE = re.compile(r"[ :|]*+-{3,}+[ :]*+\|[-:| ]*+")
+_VICON_SECTION = re.compile(
+    r'^"?(Trajectories|Devices|Joints|Model Outputs|Segments|Events)[",;\t ]*$', re.MULTILINE
+)
+_LIKE_A_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*+(?<!,)([eE][-+]?\d+)?")
+
+
+class Row(NamedTuple):
+    """One record, with the line on which it starts."""
+
+    line: int
+    cells: list[str]
+    is_comment: bool
+
+
+def table_lines(file: Path) -> list[str]:
+    """The file's lines, where those outside a Markdown fence or Vicon's trajectories are empty."""
+    text = read_text(file)
+    cells = max(map(text.count, SEPARATORS))
+    check_memory(file, 3 * len(text) + 100 * cells + 250 * text.count("\n"))
+    start, stop = 0, len(text)
+    if "```" in text or "~~~" in text:
+        fences = list(itertools.islice(_FENCE.finditer(text), 3))
+        if len(fences) not in (0, 2):
+            line = text.count("\n", 0, fences[-1].start()) + 1
+            raise ValueError(
+                f"{file}, line {line}: this Markdown fence is unclosed, or opens a second block; "
+                "keep one table in a file"
+            )
+        start, stop = (fences[0].end(), fences[1].start()) if fences else (start, stop)
+    if "Trajectories" in text:
+        sections = list(_VICON_SECTION.finditer(text, start, stop))
+        ends = [section.start() for section in sections[1:]] + [stop] * bool(sections)
+        spans = [(x.start(), e) for x, e in zip(sections, ends, strict=True) if x[1][0] == "T"]
+        start, stop = spans[0] if len(spans) == 1 else (start, stop)
+    return [""] * text.count("\n", 0, start) + text[start:stop].split("\n")
+
+
+def numeric_separator(lines: list[str]) -> str:
+    """The separator that parts a sample of the lines into the most numbers."""
+    filled = [text for text in lines if text.strip(_BLANK) and not _is_comment(text)]
+    sample = [text[:500].strip() for text in filled[:: len(filled) // 8 + 1] + filled[-2:]]
+
+    def score(separator: str) -> float:
+        cells = [cell.strip() for text in sample for cell in _cells([text], separator)]
+        numbers = sum(map(bool, map(_LIKE_A_NUMBER.fullmatch, cells)))
+        return numbers + sum(separator in text for text in sample) * (separator != " ") / 2
+
+    return max(SEPARATORS, key=score)
+
+
+def rows_of(file: Path, lines: list[str], separator: str) -> Iterator[Row]:
+    """The rows that are not blank, with their cells stripped. A quoted cell may span lines."""
+    numbered = enumerate(lines, 1)
+
+    def continued(line: int, text: str) -> Iterator[str]:
+        yield text + "\n"
+        for _, more in numbered:
+            yield more + "\n"
+        raise ValueError(f"{file}, line {line}: a quotation mark opens here and is never closed")
+
+    for line, text in numbered:
+        if not text.strip(_BLANK) or (separator == "|" and _MARKDOWN_RULE.fullmatch(text)):
+            continue
+        comment = _is_comment(text)
+        text = text.lstrip("# \t") if comment else text.strip() if separator == " " else text
+        quoted = '"' in text and not comment
+        try:
+            cells = _cells(continued(line, text) if quoted else [text], separator)
+        except csv.Error as error:
+            hint = "; is a quotation mark never closed?" if quoted else ""
+            raise ValueError(f"{file}, line {line}: {error}{hint}") from None
+        if quoted and any("\n" in x and x.count(separator) >= len(cells) - 1 > 1 for x in cells):
+            raise ValueError(
+                f"{file}, line {line}: a quotation mark opens here and takes in whole rows; "
+                "remove it, or close it"
+            )
+        yield Row(line, list(map(str.strip, cells)), comment)
+
+
+def _cells(lines: Iterable[str], separator: str) -> list[str]:
+    return next(csv.reader(lines, delimiter=separator, skipinitialspace=True), [])
+
+
+def _is_comment(text: str) -> bool:
+    """Excel's #N/A and #DIV/0! are values."""
+    return text.lstrip().startswith("#") and not re.match(r"\s*#(N/A|[A-Z/0]+[!?])", text)

@@ -1,0 +1,226 @@
+"""A table's headings and cells, as spreadsheets and data frames write them."""
+
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tenskern.datasets._formats._header import names_axes
+from tenskern.datasets._formats._limits import check_memory
+from tenskern.datasets._formats._numbers import counts_columns
+from tenskern.datasets._formats._rows import Row, numeric_separator, rows_of, table_lines
+from tenskern.datasets._formats._text import is_number
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none", "nan"})
+_MOST_HEADINGS = 500
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+# Grouped digits that leave no doubt: 1,234.5 and 1.234,5, or with spaces or apostrophes.
+_GROUPED = re.compile(
+    r"[+-]?[1-9]\d{0,2}(?:([,.])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+"
+    r"|(['\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}])\d{3}(?:\2\d{3})*(?:[,.]\d+)?)"
+)
+
+
+class Sheet:
+    """A table's `headings`, which are the rows of words above it, and its rows of `width` cells.
+
+    `lines` holds each row's line in the file. Blank lines, comments, a note below the table and
+    empty columns without a name on the right are passed over.
+    """
+
+    def __init__(self, file: Path) -> None:
+        self.file, lines = file, table_lines(file)
+        self._ends_whole = not lines[-1].strip()
+        rows = rows_of(file, lines, numeric_separator(lines))
+        top = list(itertools.islice(rows, _MOST_HEADINGS))
+        top += itertools.islice((row for row in rows if not row.is_comment), 2)
+        start = _first_data(top)
+        if start is None:
+            raise ValueError(f"{file} holds no rows of numbers")
+        first = top[start].cells
+        widest = max(_filled(row.cells) for row in top[start:] if not row.is_comment)
+        above = [
+            row.cells
+            for row in top[:start]
+            if not row.is_comment or len(row.cells) == len(first) or names_axes(row.cells)
+        ]
+        named = [row for row in above if names_axes(row)]
+        named = named or [row for row in above if 2 * sum(map(bool, row)) > widest]
+        self._stride = _filled(named[-1]) if named else len(first)
+        if named:  # a name may stand in the row above, over an empty cell
+            self._stride = max(self._stride, min(widest, max(map(_filled, above))))
+        check_memory(file, 40 * self._stride * (len(lines) - lines.count("")))
+        widest = self._store(itertools.chain(top[start:], rows), is_number(first[0]))
+        self.width = self._stride if named else widest
+        self.headings = [(row + [""] * self.width)[: self.width] for row in above if named]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def check_widths(self, lead: int) -> None:
+        """Refuse short rows, but for those that stop after the `lead` cells before the joints."""
+        for row, count in self._short:
+            last = row == len(self) - 1
+            nobody = count <= lead and is_number(self.cell(row, count - 1))
+            if count < self.width and not (nobody and (self._ends_whole or not last)):
+                cause = "is the file cut short?" if last else "is a cell lost, or a line broken?"
+                raise ValueError(
+                    f"{self.file}, line {self.lines[row]}: expected {self.width} fields but found "
+                    f"{count}; {cause}"
+                )
+
+    def texts(self, column: int) -> list[str]:
+        """One column's cells."""
+        return self._cells[column :: self._stride]
+
+    def values(self, column: int) -> Any:
+        """One column's numbers, with NaN for cells that have none and infinity for other text."""
+        cells = self.texts(column)
+        try:
+            if "_" not in "".join(cells):
+                return np.array([cell or "nan" for cell in cells], dtype=float)
+        except ValueError:
+            pass
+        commas = any("," in cell for cell in cells) and self._has_decimal_commas(cells)
+        return np.array([_value(cell, commas) for cell in cells])
+
+    def numbers(self, columns: Sequence[int]) -> Any:
+        """(rows, columns) of finite numbers, with NaN for cells that say they have none."""
+        values = np.empty((len(self), len(columns)))
+        for place, column in enumerate(columns):
+            values[:, place] = self.values(column)
+        for row, place in np.argwhere(np.isinf(values))[:1]:
+            hint = "write decimals with a point, and no thousands marks"
+            hint = hint if "," in self.cell(row, columns[place]) else "leave it empty if missing"
+            raise self.fault(row, columns[place], f"is not a finite number; {hint}")
+        return values
+
+    def whole_numbers(self, column: int) -> Any:
+        """One column, which must be full of whole numbers."""
+        values = self.values(column)
+        for row in np.flatnonzero((values != np.round(values)) | (np.abs(values) > 2**53))[:1]:
+            raise self.fault(row, column, "is not a whole number")
+        return values.astype(np.int64)
+
+    def fault(self, row: int, column: int, complaint: str) -> ValueError:
+        """The error about one cell."""
+        where = f"{self.file}, line {self.lines[row]}, column {column + 1}"
+        return ValueError(f"{where}: {self.cell(row, column)[:60]!r} {complaint}")
+
+    def cell(self, row: int, column: int) -> str:
+        """One cell's text."""
+        return self._cells[row * self._stride + column]
+
+    def _store(self, rows: Iterable[Row], starts_with_numbers: bool) -> int:
+        """Keep the cells in one flat list, and return how many columns are in use."""
+        self.lines: list[int] = []
+        self._cells: list[str] = []
+        self._short: list[tuple[int, int]] = []
+        stride, widest, end = self._stride, 0, 0
+        for line, cells, is_comment in rows:
+            if is_comment:
+                continue
+            if (filled := _filled(cells)) > stride:
+                raise ValueError(
+                    f"{self.file}, line {line}: expected {stride} fields but found {filled}; is a "
+                    "column unnamed, or a separator inside a number?"
+                )
+            if len(cells) < stride:
+                self._short.append((len(self), len(cells)))
+            self._cells += cells if len(cells) == stride else (cells + [""] * stride)[:stride]
+            self.lines.append(line)
+            widest = max(widest, filled)
+            if not (filled == 1 and starts_with_numbers and _is_word(cells[0])):
+                end = len(self)
+        del self.lines[end:], self._cells[end * stride :]
+        self._short = [(row, count) for row, count in self._short if row < end]
+        return widest
+
+    def _has_decimal_commas(self, cells: list[str]) -> bool:
+        """Whether a column's commas can only be decimal marks: 1,234 could be either kind."""
+        pointed = any("." in cell and is_number(cell) for cell in cells)
+        return not pointed and self._shows_decimal_commas
+
+    @cached_property
+    def _shows_decimal_commas(self) -> bool:
+        commas = (cell for cell in self._cells if "," in cell and not _THOUSANDS.fullmatch(cell))
+        return any(is_number(cell.replace(",", ".")) for cell in commas)
+
+
+def _first_data(top: list[Row]) -> int | None:
+    """The index of the first row of data. All that stands above names such as hip_x is a title."""
+    plain = [(i, row.cells) for i, row in enumerate(top) if not row.is_comment]
+    if not plain:
+        return None
+    last = plain[-1][1]
+    for i, row in enumerate(top):
+        words = sum(map(_is_word, row.cells))
+        if words > 1 and names_axes(row.cells) and 2 * _filled(row.cells) > _filled(last):
+            return next((k for k, cells in plain if k > i and not _is_words(cells)), None)
+        numbers = sum(map(_is_figure, row.cells))
+        if not row.is_comment and 2 * numbers > len(last) > 4 and not _counts(row.cells, last):
+            break
+    wide = False
+    for i, row in enumerate(top):
+        wide = wide or len(row.cells) == len(last) < 2 * _filled(row.cells)
+        if not (row.is_comment or _is_heading(row.cells, last, wide)):
+            return i
+    return None
+
+
+def _is_heading(cells: list[str], last: list[str], wide: bool) -> bool:
+    """Whether a row is mostly words, in a table that does not name its coordinates.
+
+    A row of the table's width with a number in it is data, however many words it has, unless it
+    is a short note such as "fps, 30" that comes before any `wide` row.
+    """
+    given = [cell for cell in cells if cell.lower() not in MISSING - {"nan"}]
+    if counts_columns(given):
+        return _counts(cells, last)
+    words = sum(not _is_figure(cell) for cell in given)
+    if wide and len(cells) == len(last) and words < len(given):
+        return False
+    return words > 0 and 2 * words >= len(given)
+
+
+def _counts(cells: list[str], last: list[str]) -> bool:
+    """Whether it is pandas's 0, 1, 2, ... over a table whose `last` row does not count too."""
+    first = last[0]
+    also = cells[0] and first.isdecimal() and len(first) < 16 and counts_columns(last, int(first))
+    return counts_columns([cell for cell in cells if cell]) and not also
+
+
+def _is_words(cells: list[str]) -> bool:
+    """Whether it is a further row of headings, such as the units."""
+    return not any(map(_is_figure, cells)) and 2 * sum(map(_is_word, cells)) >= _filled(cells)
+
+
+def _is_word(cell: str) -> bool:
+    plain = cell.lower() in MISSING or cell.startswith("#") or is_number(cell)
+    return not plain and any(map(str.isalpha, cell)) and not _is_figure(cell)
+
+
+def _is_figure(cell: str) -> bool:
+    return is_number(re.sub(r"[\s.,'\N{MINUS SIGN}]", "", cell))
+
+
+def _filled(cells: list[str]) -> int:
+    """How many cells there are, up to the last that is not empty."""
+    count = len(cells)
+    while count and not cells[count - 1]:
+        count -= 1
+    return count
+
+
+def _value(cell: str, decimal_commas: bool) -> float:
+    """Infinity stands for anything unreadable."""
+    cell = cell.replace("\N{MINUS SIGN}", "-")
+    if grouped := _GROUPED.fullmatch(cell):
+        cell = cell.replace(grouped[1] or grouped[2], "").replace(",", ".")
+    elif decimal_commas:
+        cell = cell.replace(",", ".")
+    return np.nan if cell.lower() in MISSING else float(cell) if is_number(cell) else np.inf
