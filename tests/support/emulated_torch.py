@@ -149,45 +149,46 @@ def _traits(function):
 def _run(function, *args, **kwargs):
     """One operation of the device, done on the CPU."""
     name, writes, reshapes = _traits(function)
-    wrappers = {}
-
-    def unwrap(x, host_allowed=False):
-        if isinstance(x, DeviceTensor):
-            wrappers[id(x.host)] = x
-            return x.host
-        if isinstance(x, list | tuple):
-            return [unwrap(item, host_allowed) for item in x]
-        if isinstance(x, torch.Tensor):
-            if not host_allowed and (x.ndim or (writes and x is args[0])):
-                raise RuntimeError(
-                    f"Expected all tensors to be on the same device, but {name} found {NAME}:0 "
-                    f"and {x.device}"
-                )
-            wrappers[id(x)] = x
-        return torch.device("cpu") if isinstance(x, torch.device) and x.type == NAME else x
-
-    def wrap(x):
-        if isinstance(x, list | tuple):
-            return type(x)(map(wrap, x))
-        if not isinstance(x, torch.Tensor):
-            return x
-        if id(x) in wrappers:
-            return wrappers[id(x)]
-        if _module.counting and not function.is_view:
-            storage = x.untyped_storage()
-            _module.allocate(storage.nbytes())
-            weakref.finalize(storage, _module.allocate, -storage.nbytes())
-        return DeviceTensor(x)
-
-    target = kwargs.get("device") or next((x for x in args if isinstance(x, torch.device)), None)
-    hosts = [
-        unwrap(x, name == "copy_" or (i == 1 and name in _INDEXING)) for i, x in enumerate(args)
-    ]
-    options = {key: unwrap(x) for key, x in kwargs.items()}
+    given = {}  # the operands, by the id of their values, since a result may be one of them
+    hosts = [_unwrap(x, given, name, i, writes) for i, x in enumerate(args)]
+    options = {key: _unwrap(x, given, name) for key, x in kwargs.items()}
+    target = kwargs.get("device") or next((x for x in args if type(x) is torch.device), None)
     if target is not None and target.type != NAME:
         return function(*hosts, **options | {"copy": True} if name == "to" else options)
-    result = wrap(function(*_as_cuda_would(name, hosts), **options))
+    result = _wrap(function(*_as_cuda_would(name, hosts), **options), given, function.is_view)
     return return_and_correct_aliasing(function, args, kwargs, result) if reshapes else result
+
+
+def _unwrap(x, given, name, position=None, writes=False):
+    if type(x) is DeviceTensor:
+        given[id(x.host)] = x
+        return x.host
+    if isinstance(x, list | tuple):
+        return [_unwrap(item, given, name, position, writes) for item in x]
+    if type(x) is torch.device and x.type == NAME:
+        return torch.device("cpu")
+    if isinstance(x, torch.Tensor):
+        crosses = name == "copy_" or (position == 1 and name in _INDEXING)
+        if not crosses and (x.ndim or (writes and position == 0)):
+            raise RuntimeError(
+                f"Expected all tensors to be on the same device, but {name} found {NAME}:0 "
+                f"and {x.device}"
+            )
+        given[id(x)] = x
+    return x
+
+
+def _wrap(x, given, is_view):
+    if not isinstance(x, torch.Tensor):
+        listed = isinstance(x, list | tuple)
+        return type(x)([_wrap(item, given, is_view) for item in x]) if listed else x
+    if id(x) in given:
+        return given[id(x)]
+    if _module.counting and not is_view:
+        storage = x.untyped_storage()
+        _module.allocate(storage.nbytes())
+        weakref.finalize(storage, _module.allocate, -storage.nbytes())
+    return DeviceTensor(x)
 
 
 def _as_cuda_would(name, args):
