@@ -30,6 +30,8 @@ TARGETS = {
     "pytorch-portable": "PyTorch CPU, no Numba",
     "pytorch-cuda": "PyTorch CUDA",
     "cupy-cuda": "CuPy",
+    "jax-cpu": "JAX CPU",
+    "jax-cuda": "JAX CUDA",
 }
 BY_TARGET = {
     "time_call": "time, ms",
@@ -42,6 +44,7 @@ BY_TARGET = {
 def load(folder):
     """The newest run's description, and its values by benchmark and parameters."""
     runs = [file for file in folder.glob("*/*.json") if file.name != "machine.json"]
+    runs = [file for file in runs if not file.stem.endswith("-devices")]  # those of .ci/gpu
     if not runs:
         raise SystemExit(f"no results under {folder}; run asv with --set-commit-hash first")
     run = json.loads(max(runs, key=lambda file: file.stat().st_mtime).read_text())
@@ -60,7 +63,7 @@ def number(value, factor=1):
     if value is None:
         return ""
     value *= factor
-    if 0 < value < 0.01:
+    if 0 < value < 0.001:
         return f"{value:.1e}"
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
@@ -69,6 +72,14 @@ def markdown(head, rows, words=1):
     """A table whose first `words` columns are text; nothing if it has no rows."""
     rule = ["---"] * words + ["--:"] * (len(head) - words)
     return "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *rows]) if rows else ""
+
+
+def line(cells, widths):
+    """A row of a table that is printed as it grows, padded for a terminal; for None, the rule."""
+    if cells is None:
+        cells = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    rest = (cell.rjust(width) for cell, width in zip(cells[1:], widths[1:], strict=True))
+    return f"| {' | '.join([cells[0].ljust(widths[0]), *rest])} |"
 
 
 def headline(values):

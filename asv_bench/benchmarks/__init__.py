@@ -1,1 +1,5 @@
-"""asv benchmarks; docs/performance.md says how to run them."""
+"""asv benchmarks; docs/benchmarking.md says how to run them."""
+
+
+class Skip(NotImplementedError):
+    """What a benchmark needs is absent. asv skips a benchmark whose setup raises this."""

@@ -27,6 +27,7 @@ class Case:
     each: Callable | None = None
     whole: Callable | None = None
     pairs: bool = False  # whether the size is that of a matrix of pairs
+    view: Callable = common.first_rows  # what of its result should be the same on every target
 
     @cache  # noqa: B019 (asv sets a benchmark up again for each of its samples)
     def input(self, size="base"):
@@ -61,7 +62,7 @@ def _entries(data):
 
 THIRD = "bni,bnj,bnk->bijk"
 normal, bases, near, moments = inputs.normal, inputs.bases, inputs.near_bases, inputs.moments
-_MATRICES = {
+MATRICES = {
     "kernels.projection": (kernels.grassmann_kernel, plain.projection_kernel),
     "kernels.binet_cauchy": (
         partial(kernels.grassmann_kernel, embedding="binet-cauchy"),
@@ -87,6 +88,7 @@ CASES = {
         500,
         (21, 21, 21),
         each=lambda x: plain.hosvd(x, x.shape),
+        view=lambda result: abs(common.first_rows(result[0])),
     ),
     "algebra.matrix_power": Case(
         partial(algebra.matrix_power, exponent=0.5),
@@ -108,6 +110,7 @@ CASES = {
         400,
         (1024, 41),
         whole=lambda x: np.linalg.svd(x, full_matrices=False).U[..., :5],
+        view=common.span,
     ),
     "grassmann.principal_angles": Case(
         lambda x: grassmann.principal_angles(x[:, 0], x[:, 1]),
@@ -117,12 +120,16 @@ CASES = {
         whole=lambda x: plain.angles(x[:, 0].swapaxes(1, 2) @ x[:, 1]),
     ),
     "grassmann.geodesic": Case(
-        lambda x: grassmann.geodesic(x[:, 0], x[:, 1], 0.5), bases, 4000, (2, 100, 5)
+        lambda x: grassmann.geodesic(x[:, 0], x[:, 1], 0.5),
+        bases,
+        4000,
+        (2, 100, 5),
+        view=common.span,
     ),
-    "grassmann.mean": Case(grassmann.mean, near, 8, (50, 200, 5)),
+    "grassmann.mean": Case(grassmann.mean, near, 8, (50, 200, 5), view=common.span),
     **{
         f"{name}/{d}x{p}": Case(call, bases, n, (d, p), whole=baseline, pairs=True)
-        for name, (call, baseline) in _MATRICES.items()
+        for name, (call, baseline) in MATRICES.items()
         for n, d, p in SHAPES
     },
     "kernels.sum_product_kernel": Case(
@@ -140,7 +147,11 @@ CASES = {
         lambda x: kernels.nystroem_features(x, x[:200]), near, 5000, (64, 4)
     ),
     "kernels.soft_kmeans": Case(
-        lambda x: kernels.soft_kmeans(x, min(50, len(x)), n_iter=10), near, 2000, (64, 4)
+        lambda x: kernels.soft_kmeans(x, min(50, len(x)), n_iter=10),
+        near,
+        2000,
+        (64, 4),
+        view=lambda result: common.span(result[0]),
     ),
     "kernels.repair_gram": Case(
         lambda x: kernels.repair_gram(x + x.T), lambda n: normal(n, n), 600, pairs=True
@@ -151,6 +162,12 @@ CASES = {
     "descriptors.dck_plus": Case(descriptors.dck_plus, inputs.msr_limbs, 100),
     "descriptors.sck_kernel": Case(descriptors.sck_kernel, inputs.msr_sized, 30, pairs=True),
 }
+# The rows of the manual's performance table.
+HEADLINE = [
+    *(f"descriptors.{name}" for name in ("sck", "sck_plus", "dck")),
+    *("epn.tepn", "epn.pool", "algebra.hosvd", "backend.contract", "kernels.sum_product_kernel"),
+    *(f"{name}/{d}x{p}" for name in reversed(MATRICES) for _, d, p in SHAPES),
+]
 
 if common.FORKING:
     inputs.msr_sized()

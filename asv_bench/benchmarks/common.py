@@ -1,11 +1,11 @@
-"""What the benchmarks share: targets, waiting for devices, and measuring memory."""
+"""What the benchmarks share: targets, waiting for devices, and timing."""
 
 import ctypes
 import gc
+import inspect
 import os
 import sys
 import time
-import tracemalloc
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from functools import cache
@@ -16,12 +16,18 @@ import tensorly as tl
 from threadpoolctl import threadpool_limits
 
 from tenskern import descriptors, epn, grassmann, set_config
-from tenskern.backend import synchronize, to_backend
+from tenskern.backend import synchronize, to_backend, to_numpy
+
+from . import Skip, memory
 
 # A fraction shrinks the inputs, for a dry run whose figures mean nothing.
 SCALE = float(os.environ.get("TENSKERN_BENCH_SCALE", 1))
 # Whether asv forks each measurement from this process, which then loads what all of them need.
 FORKING = "run_server" in sys.argv
+# Whether .ci/gpu is rehearsing, on emulated GPUs and with no time for Numba to compile.
+REHEARSING = os.environ.get("TENSKERN_EMULATE") == "1"
+# JAX would otherwise take three quarters of a GPU's memory as it starts.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def _has_cuda_driver():
@@ -31,8 +37,11 @@ def _has_cuda_driver():
     return False
 
 
-GPUS = ["pytorch-cuda", "cupy-cuda"]
-TARGETS = ["numpy-cpu", "pytorch-cpu", *(GPUS if _has_cuda_driver() else [])]
+CPUS = ["numpy-cpu", "pytorch-cpu", "jax-cpu"]
+GPUS = ["pytorch-cuda", "cupy-cuda", "jax-cuda"]
+# JAX compiles anew in each process, which a dry run has no time for; .ci/gpu rehearses it.
+TARGETS = [x for x in CPUS + GPUS * _has_cuda_driver() if SCALE >= 1 or "jax" not in x]
+STAND_INS = {}  # the emulated device for a GPU target, in a rehearsal
 PORTABLE = ["numpy-portable", "pytorch-portable"]  # the CPU, with the compiled kernels off
 DTYPES = ["float64", "float32"]
 
@@ -69,15 +78,35 @@ if FORKING:
 def activate(target):
     """Switch to the target's backend and return it with the device; asv skips an absent one."""
     backend, device = target.replace("portable", "cpu").split("-")
-    if device == "cpu" and target not in PORTABLE:
+    device = STAND_INS.get(target, device)
+    compiled = target not in PORTABLE and not REHEARSING
+    if compiled and target in ("numpy-cpu", "pytorch-cpu"):
         load_kernels()
-    set_config(compiled=target not in PORTABLE)
+    set_config(compiled=compiled)
     try:
         tl.set_backend(backend)
         to_backend([0.0], device=device)
     except (ImportError, ValueError) as error:
-        raise NotImplementedError(f"{target} is absent") from error
+        tl.set_backend("numpy")
+        raise Skip(f"no {backend} on {device}: {error}") from error
     return backend, device
+
+
+def needs_whitening(operator):
+    """Skip the benchmark on a commit whose `operator` has no ``method="whiten"``."""
+    if "ridge" not in inspect.signature(operator).parameters:
+        raise Skip(f'{operator.__name__} has no method="whiten" at this commit')
+
+
+def first_rows(result):
+    """The start of a result, which is enough to compare, on the host in float64."""
+    return to_numpy(result[:64]).astype("float64")
+
+
+def span(bases):
+    """Like `first_rows`, but the same for any bases of the same subspaces."""
+    bases = first_rows(bases)
+    return bases @ (bases.swapaxes(-1, -2) @ np.cos(np.arange(bases.shape[-2]))[:, None])
 
 
 class Operator(ABC):
@@ -90,17 +119,28 @@ class Operator(ABC):
     param_names = ["target", "dtype"]
     timeout = 600
     number, repeat, rounds, warmup_time = 1, (2, 5, 2.0), 1, 0
+    reference = "numpy-portable"  # the target that the others are compared with, in float64
+    warmed = None
 
     @abstractmethod
     def prepare(self, *parameters):
         """The call to measure; `self.array` moves its host data to the target."""
 
-    def setup(self, target, dtype, *parameters):
+    def place(self, target, dtype, *parameters):
+        """Make the call ready on the target, without running it."""
         self.backend, self.device = activate(target)
         self.dtype = dtype
         self.call = self.prepare(*parameters)
-        if self.device == "cuda":  # compiles kernels and creates the solvers' handles
-            self.run()
+
+    def setup(self, *parameters):
+        self.place(*parameters)
+        if SCALE >= 1 and self.warmed != parameters:  # asv sets up again for each sample
+            self.run()  # compiles kernels and creates the solvers' handles
+            self.warmed = parameters
+
+    def sample(self):
+        """Run once, and give host values that should be the same on every target."""
+        return first_rows(self.run())
 
     def teardown(self, *parameters):
         tl.set_backend("numpy")
@@ -115,6 +155,8 @@ class Operator(ABC):
     def run(self):
         result = self.call()
         synchronize(self.device)
+        for array in memory.arrays_in(result) if self.backend == "jax" else ():
+            array.block_until_ready()  # JAX dispatches ahead, on a CPU too
         return result
 
     def time_call(self, *parameters):
@@ -122,71 +164,9 @@ class Operator(ABC):
 
     def track_working_memory(self, *parameters):
         """The call's peak on its device, less its input and its output."""
-        return working_memory(self.run, f"{self.backend}-{self.device}")
+        return memory.working_memory(self.run, self.backend, self.device)
 
     track_working_memory.unit = "MB"
-
-
-def working_memory(run, target="numpy-cpu"):
-    """In MB: the peak of ``run()`` on the target's device, less its result."""
-    peak, result = _PEAKS[target](run)
-    return max(peak - _nbytes(result), 0) / 1e6
-
-
-def _nbytes(result):
-    parts = getattr(result, "bases", result)
-    return sum(map(_nbytes, parts)) if isinstance(parts, list | tuple) else result.nbytes
-
-
-def _numpy_peak(run):
-    tracemalloc.start()
-    try:
-        result = run()
-        return tracemalloc.get_traced_memory()[1], result
-    finally:
-        tracemalloc.stop()
-
-
-def _torch_cpu_peak(run):
-    from torch.profiler import ProfilerActivity, profile
-
-    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-        result = run()
-    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
-    changes = [e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())]
-    return int(np.cumsum([0, *changes]).max()), result
-
-
-def _torch_cuda_peak(run):
-    import torch
-
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    result = run()
-    return torch.cuda.max_memory_allocated() - before, result
-
-
-def _cupy_peak(run):
-    import cupy
-
-    pool = cupy.get_default_memory_pool()
-    used = [pool.used_bytes()]
-
-    class Watch(cupy.cuda.MemoryHook):
-        def malloc_postprocess(self, **details):
-            used.append(pool.used_bytes())
-
-    with Watch():
-        result = run()
-    return max(used) - used[0], result
-
-
-_PEAKS = {
-    "numpy-cpu": _numpy_peak,
-    "pytorch-cpu": _torch_cpu_peak,
-    "pytorch-cuda": _torch_cuda_peak,
-    "cupy-cuda": _cupy_peak,
-}
 
 
 def seconds(call, repeats=1, patience=np.inf):

@@ -13,15 +13,9 @@ from pathlib import Path
 
 from tenskern.backend import to_backend
 
-from . import common, floors
-from .cases import CASES, SHAPES, Case
+from . import common, floors, memory
+from .cases import CASES, HEADLINE, MATRICES, Case
 
-_MATRICES = ("grassmann.geodesic_distances", "kernels.binet_cauchy", "kernels.projection")
-OPERATORS = [
-    *(f"descriptors.{name}" for name in ("sck", "sck_plus", "dck")),
-    *("epn.tepn", "epn.pool", "algebra.hosvd", "backend.contract", "kernels.sum_product_kernel"),
-    *(f"{name}/{d}x{p}" for name in _MATRICES for _, d, p in SHAPES),
-]
 TARGETS = ["numpy-cpu", "numpy-portable", "pytorch-cpu", "pytorch-portable"]
 # The plain SCK+ takes minutes on the whole set, so it runs on every sixteenth sequence.
 _EVERY = {"descriptors.sck_plus": 16}
@@ -29,13 +23,13 @@ _PEERS = Path(__file__).parent.parent / "peers.py"
 
 
 def _seconds(case, target, data):
-    """The best of the runs that start within half a second, after one on a few items."""
+    """The best of the runs that start within half a second, after one that compiles."""
     try:
         common.activate(target)
     except NotImplementedError:
         return math.nan
     data = list(map(to_backend, data)) if isinstance(data, list) else to_backend(data)
-    case.call(data[:16])
+    case.call(data)
     time.sleep(0.15 * common.SCALE)  # idle BLAS and OpenMP threads spin for a while
     return common.seconds(partial(case.call, data), 9, patience=0.5 * common.SCALE)
 
@@ -43,7 +37,7 @@ def _seconds(case, target, data):
 def _peer_seconds(name, data):
     """From peers.py, in the environment that TENSKERN_PEERS names; NaN without one."""
     python = os.environ.get("TENSKERN_PEERS")
-    if not python or not name.startswith(_MATRICES):
+    if not python or not name.startswith(tuple(MATRICES)):
         return math.nan
     command = [python, _PEERS, name.partition("/")[0], *map(str, data.shape)]
     return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
@@ -58,7 +52,7 @@ def measure(name):
     figures["numpy-cpu"] = min(figures["numpy-cpu"], _seconds(case, "numpy-cpu", data))
     figures["floor"] = floors.floor(name, data)
     figures["tenfold"] = _seconds(case, "numpy-cpu", case.input("tenfold"))
-    figures["memory"] = common.working_memory(partial(case.call, data))
+    figures["memory"] = memory.working_memory(partial(case.call, data))
     figures["peer"] = _peer_seconds(name, data)
     figures["items"] = len(data)
     Case.input.cache_clear()
@@ -66,18 +60,18 @@ def measure(name):
 
 
 class Headline:
-    params, param_names = [OPERATORS], ["operator"]
+    params, param_names = [HEADLINE], ["operator"]
 
     def setup_cache(self):
         common.load_kernels()
-        return {name: measure(name) for name in OPERATORS}
+        return {name: measure(name) for name in HEADLINE}
 
     setup_cache.timeout = 3600
 
     def track_seconds(self, figures, name, side):
         return figures[name][side]
 
-    track_seconds.params = [OPERATORS, [*TARGETS, "baseline", "peer", "floor"]]
+    track_seconds.params = [HEADLINE, [*TARGETS, "baseline", "peer", "floor"]]
     track_seconds.param_names = ["operator", "side"]
     track_seconds.unit = "seconds"
 

@@ -1,11 +1,17 @@
 """PyTorch's layers, forward and backward, in float32."""
 
-from .common import Operator, cores, scaled, seconds
+from tenskern.backend import synchronize
 
-TARGETS = ["pytorch-cpu", "pytorch-cuda"]
+from .common import SCALE, Operator, cores, first_rows, scaled, seconds, span
+from .common import TARGETS as EVERY_TARGET
+
+TARGETS = [target for target in EVERY_TARGET if target.startswith("pytorch")]
 BATCH = scaled(32)
 # UKTL's tensors on NTU RGB+D: 16 channels, the triplets of 25 joints, and 18 blocks.
 NTU_BATCH, NTU_RANK = (BATCH, 16, 2300, 18), 8
+SHRUNK = (
+    {"n_frames": 60, "n_triplets": 60, "n_pivots": 8} if SCALE < 1 else {}
+)  # UKTL, in a dry run
 
 
 def with_backward(forward, x):
@@ -20,12 +26,44 @@ class Layer(Operator):
 
     params = [TARGETS, ["float32"]]
     repeat = (1, 5, 2.0)
+    reference = "pytorch-portable"
 
     def random(self, *shape):
         import torch
 
         generator = torch.Generator().manual_seed(0)
-        return torch.randn(shape, generator=generator).to(self.device).requires_grad_()
+        return self.array(torch.randn(shape, generator=generator).numpy()).requires_grad_()
+
+    def through(self, layer, x):
+        """The forward and backward pass of a layer that has no weights."""
+        self.forward = lambda: layer(x)
+        return with_backward(lambda x: [layer(x)], x)
+
+    def uktl_step(self, x):
+        """One SGD step of ``UKTL(25, 60)`` on the sequences `x`."""
+        import torch
+
+        from tenskern.nn import UKTL
+
+        def build(**options):
+            torch.manual_seed(0)
+            return UKTL(25, 60, **SHRUNK, **options).to(x.device, x.dtype)
+
+        self.model, labels = build(), torch.arange(len(x), device=x.device) % 60
+        optimizer = torch.optim.SGD(self.model.parameters(), 0.1, 0.9)
+        self.forward = lambda: build(dropout=0.0)(x[:2], labels[:2])[0][None]  # no random draws
+
+        def step():
+            optimizer.zero_grad()
+            loss, _ = self.model(x, labels)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return step
+
+    def sample(self):
+        return first_rows(self.forward())
 
     def best_seconds(self, call, repeats=1):
         """A baseline's time at its better thread setting."""
@@ -33,8 +71,7 @@ class Layer(Operator):
 
         def run():
             call()
-            if self.device == "cuda":
-                torch.cuda.synchronize()
+            synchronize(self.device)
 
         before, times = torch.get_num_threads(), []
         try:
@@ -51,7 +88,11 @@ class ModeSubspaces(Layer):
         from tenskern.nn import ModeSubspaceLayer
 
         self.x, layer = self.random(*NTU_BATCH), ModeSubspaceLayer(NTU_RANK)
+        self.forward = lambda: layer(self.x[:2]).bases[1]
         return with_backward(lambda x: layer(x).bases, self.x)
+
+    def sample(self):
+        return span(self.forward())
 
     def speedup(self, left_vectors):
         def forward(x):
@@ -93,31 +134,14 @@ class Pooling(Layer):
 
         channels = {2: 128, 3: 32}[order]
         layer = HigherOrderPooling(channels, order=order)
-        return with_backward(lambda x: [layer(x)], self.random(BATCH, channels, 14, 14))
+        return self.through(layer, self.random(BATCH, channels, 14, 14))
 
 
 class TrainingStep(Layer):
     """One SGD step of ``UKTL(25, 60)`` on 32 sequences of 200 frames, each with two bodies."""
 
-    time_call = None  # it would double the run
-
     def prepare(self):
-        import torch
-
-        from tenskern.nn import UKTL
-
-        self.model = model = UKTL(25, 60).to(self.device)
-        optimizer = torch.optim.SGD(model.parameters(), 0.1, 0.9)
-        x, labels = self.random(BATCH, 2, 200, 25, 3).detach(), torch.arange(BATCH) % 60
-
-        def step():
-            optimizer.zero_grad()
-            loss, _ = model(x, labels)
-            loss.backward()
-            optimizer.step()
-            return loss
-
-        return step
+        return self.uktl_step(self.random(BATCH, 2, 200, 25, 3).detach())
 
     def track_parameters(self, *parameters):
         return sum(x.numel() for x in self.model.parameters())

@@ -1,8 +1,12 @@
 """Every case by backend, device, dtype and size: time, memory, and the ratio to plain NumPy."""
 
+from functools import partial
 from itertools import product
 
+import numpy as np
+
 from tenskern import descriptors, kernels
+from tenskern.backend import to_backend
 
 from . import common, inputs
 from .cases import CASES, SIZES
@@ -26,9 +30,11 @@ class Operators(common.Operator):
     ]
 
     def prepare(self, name, size):
-        case = CASES[name]
-        data = self.move(case.input(size))
-        return lambda: case.call(data)
+        self.case = CASES[name]
+        return partial(self.case.call, self.move(self.case.input(size)))
+
+    def sample(self):
+        return self.case.view(self.run())
 
 
 class Speedups(common.Operator):
@@ -52,20 +58,62 @@ class Speedups(common.Operator):
 
 
 class SckNtu(common.Operator):
-    """56,880 sequences of NTU RGB+D's size, on GPUs only."""
+    """Sequences of NTU RGB+D's size: a fortieth of its 56,880, and on GPUs all of them."""
 
-    params = [common.GPUS, ["float32"]]
+    params = [common.TARGETS, ["float32"], [1422, 56_880]]
+    param_names = [*common.Operator.param_names, "sequences"]
+    skip_params = [(target, "float32", 56_880) for target in common.CPUS]
 
-    def prepare(self):
-        distinct = self.move(inputs.ntu_sized(320))
-        sequences = [distinct[i % 320] for i in range(common.scaled(56_880))]
-        return lambda: descriptors.sck(sequences)
+    def prepare(self, count):
+        count = count if common.SCALE >= 1 else common.scaled(count / 80)
+        self.sequences = self.move(inputs.ntu_sized(min(count, 320)))
+        cycled = [self.sequences[i % 320] for i in range(count)]
+        return partial(descriptors.sck, cycled)
+
+    def sample(self):
+        return common.first_rows(descriptors.sck(self.sequences[:64]))
+
+
+class SckRoutes:
+    """`sck` of the headline's sequences by two routes, which take turns in one process."""
+
+    timeout = 600
+
+    def ratio(self, *routes):
+        sequences, times = CASES["descriptors.sck"].input(), np.full(2, np.inf)
+        for turn in range(2 * common.scaled(4)):
+            target, options = routes[turn % 2]
+            common.activate(target)
+            call = partial(descriptors.sck, list(map(to_backend, sequences)), **options)
+            times[turn % 2] = min(times[turn % 2], common.seconds(call))
+        return float(times[0] / times[1])
+
+
+class SckOnPytorch(SckRoutes):
+    def setup(self):
+        common.activate("pytorch-cpu")
+
+    def track_time_over_numpy(self):
+        return self.ratio(("pytorch-cpu", {}), ("numpy-cpu", {}))
+
+    track_time_over_numpy.unit = "times"
+
+
+class WhitenedSck(SckRoutes):
+    def setup(self):
+        common.needs_whitening(descriptors.sck)
+
+    def track_speedup_over_tepn(self):
+        return self.ratio(("numpy-cpu", {}), ("numpy-cpu", {"method": "whiten"}))
+
+    track_speedup_over_tepn.unit = "times"
 
 
 class LargeGram(common.Operator):
     """The projection kernel of 20,000 bases of 20 x 8: 3.2 GB of output."""
 
-    params = [[target for target in common.TARGETS if target != "pytorch-cpu"], ["float64"]]
+    params = [common.TARGETS, ["float64"]]
+    skip_params = [("pytorch-cpu", "float64"), ("jax-cpu", "float64")]
 
     def prepare(self):
         x = self.array(inputs.bases(common.scaled(20_000), 20, 8))

@@ -28,13 +28,14 @@ def moment(vectors):
 
 
 @cache
-def _upper(side):
+def upper_triples(side):
+    """The sorted index triples, as three arrays, and the root of how often each occurs."""
     triples = list(combinations_with_replacement(range(side), 3))
     return tuple(np.transpose(triples)), np.sqrt([len(set(permutations(t))) for t in triples])
 
 
 def pack(tensor):
-    where, factors = _upper(len(tensor))
+    where, factors = upper_triples(len(tensor))
     return tensor[where] * factors
 
 

@@ -47,7 +47,7 @@ class StreamedSck(OnDisk, Operator):
     PyTorch on the CPU is left out, since its profiler takes minutes over so many chunks.
     """
 
-    params = [[x for x in TARGETS if x != "pytorch-cpu"], ["float32"], [40, 400]]
+    params = [[x for x in TARGETS if x not in ("pytorch-cpu", "jax-cpu")], ["float32"], [40, 400]]
     param_names = [*Operator.param_names, "sequences"]
 
     def prepare(self, count):

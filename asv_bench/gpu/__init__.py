@@ -1,0 +1,1 @@
+"""The stages of .ci/gpu, which need neither git nor asv, nor tenskern installed."""
