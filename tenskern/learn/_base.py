@@ -57,7 +57,7 @@ class BackendEstimator(StoredEstimator):
 
         Without `backend` that is the active one. Without `device` it is the device that `X` is
         on, or else the backend's default. The mover takes an array, a list of arrays of any
-        lengths or `ModeSubspaces`, and leaves anything else for the operator's door to judge.
+        lengths or `ModeSubspaces`, and leaves anything else for the operator to validate.
         """
         backend = tl.get_backend() if self.backend is None else self.backend
         with using_backend(check_choice("backend", backend, BACKENDS)):
@@ -98,12 +98,34 @@ def to_host(x: Any) -> Any:
     return x if library_of(x) in (None, "numpy") else to_numpy(x)
 
 
+def is_single(x: Any) -> bool:
+    """Whether these host items are in float32."""
+    return bool(getattr(_first_array(x), "dtype", None) == np.float32)
+
+
+def widened(x: Any) -> Any:
+    """Host items with float64 arrays for those in float32."""
+    if isinstance(x, ModeSubspaces):
+        return replace(x, bases=tuple(map(widened, x.bases)))
+    if isinstance(x, CPTensor):
+        with using_backend("numpy"):
+            return CPTensor((widened(x.weights), widened(x.factors)))
+    if isinstance(x, list | tuple):
+        return [widened(item) for item in x]
+    return x.astype(float) if is_single(x) else x
+
+
 def _first_device_array(x: Any) -> Any:
+    x = _first_array(x)
+    return None if library_of(x) in (None, "numpy") else x
+
+
+def _first_array(x: Any) -> Any:
     x = x.bases if isinstance(x, ModeSubspaces) else listed(x)
     x = x.factors if isinstance(x, CPTensor) else x
     if isinstance(x, list | tuple):
-        return _first_device_array(x[0]) if x else None
-    return None if library_of(x) in (None, "numpy") else x
+        return _first_array(x[0]) if x else None
+    return x
 
 
 def _moved(x: Any, device: Device) -> Any:

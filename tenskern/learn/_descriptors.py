@@ -1,6 +1,6 @@
 """The skeleton descriptors as transformers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tenskern._engine import listed
 from tenskern.descriptors import dck, dck_plus, sck
-from tenskern.descriptors._internal import COORDINATES, TIME, WINDOW_LENGTH
+from tenskern.descriptors._internal import COORDINATES, JOINTS, TIME, WINDOW_LENGTH
 from tenskern.learn._base import BackendEstimator, to_host
 from tenskern.skeleton import Layout, preprocess
 from tenskern.skeleton._internal import check_layout, limb_joints
@@ -67,6 +67,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         """Most descriptors have nothing to learn."""
 
     def _described(self, X: Any, progress: bool) -> Any:
+        X = _joints_of(X)
         with self._placement(X) as place:
             sequences = place(self._prepared(X))
             return to_host(type(self)._operator(sequences, progress=progress, **self._options()))
@@ -90,6 +91,17 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         tags.input_tags.allow_nan = self.layout is not None
         return tags
+
+
+def _joints_of(X: Any) -> Any:
+    """Of clips that are dicts of modalities, the joints; other sequences as they are."""
+    clips = listed(X)
+    if not (isinstance(clips, list | tuple) and clips and isinstance(clips[0], Mapping)):
+        return X
+    for i, clip in enumerate(clips):
+        if not (isinstance(clip, Mapping) and JOINTS in clip):
+            raise ValueError(f"X[{i}] has no {JOINTS!r}; only SCKPlus describes scores alone")
+    return [clip[JOINTS] for clip in clips]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -3,14 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import blas, lapack
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics import pairwise_distances_argmin
 
-from tenskern._arrays import Array, using_backend
-from tenskern._engine import safe_divisor
+from tenskern._arrays import Array
+from tenskern._engine import even_slices
 from tenskern._utils import check_int, check_number, check_positive
-from tenskern.kernels._internal import centered
+from tenskern.learn._gram import largest, leading_spectrum, owned, strips
 from tenskern.learn._items import at_most
 from tenskern.learn._kernel import KernelEstimator
 
@@ -55,7 +56,7 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
     array([1])
     """
 
-    _needs = None
+    _needs, _matrices = None, 3
 
     def __init__(
         self,
@@ -90,28 +91,30 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
                 else check_int("n_components", asked)
             )
             at_most("n_components", count, size)
-            gram = self._fit_gram(items, place).astype(float)
-        scale = safe_divisor(np.abs(gram).max())
-        unit = gram / scale
-        squares = unit.diagonal()[:, None] + unit.diagonal() - 2 * unit
-        same = self._codes[:, None] == self._codes
-        within = _graph(squares, same & ~np.eye(size, dtype=bool), neighbours)
-        between = _graph(squares, ~same, neighbours)
+            unit = owned(self._fit_gram(items, place))
+        scale = largest(unit) or 1.0
+        unit /= scale
+        within, between = _graphs(unit, self._codes, neighbours)
         pull = sparse.diags_array(between.sum(axis=1)) - between + beta * within
-        spread = unit * within.sum(axis=1) @ unit
-        floor = size * np.finfo(float).eps * spread.trace()  # keeps the Cholesky factor real
-        spread[np.diag_indices(size)] += safe_divisor(max(ridge * _centred_power(unit), floor))
-        top = (size - count, size - 1)
-        values, vectors = linalg.eigh(unit @ (pull @ unit), spread, subset_by_index=top)
-        vectors = vectors[:, ::-1] / scale
+
+        # With R'R the right-hand matrix and C = K R^-1, the solutions are a = R^-1 v for the
+        # leading eigenvectors v of C' pull C. Each step reuses the memory of the one before.
+        factor = _spread_factor(unit, within.sum(axis=1), ridge * _centred_power(unit))
+        reduced = blas.dtrsm(1.0, factor, unit.T, trans_a=True, overwrite_b=True).T
+        packed = lapack.dtrttp(factor)[0]
+        values, vectors = leading_spectrum(_congruence(reduced, pull, factor.T), count)
+        del factor
+        embedding = reduced @ vectors
+        del reduced, unit
+        vectors = blas.dtrsm(1 / scale, lapack.dtpttr(size, packed)[0], vectors)
         signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(count)])
-        self.eigenvalues_, self.components_ = values[::-1], vectors * signs
-        self.embedding_, self._n_features_out = gram @ self.components_, count
+        self.eigenvalues_, self._n_features_out = values[::-1], count
+        self.components_, self.embedding_ = (x[:, ::-1] * signs[::-1] for x in (vectors, embedding))
         return self
 
     def transform(self, X: Any) -> Array:
         """The (n, components) embedding."""
-        return self._map_rows(X, lambda rows: (rows @ self.components_).astype(rows.dtype))
+        return self._map_rows(X, lambda rows: rows @ self.components_, like=True)
 
     def predict(self, X: Any) -> Array:
         """The label of the nearest training item in the embedding."""
@@ -121,15 +124,46 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
         return self.classes_[self._codes[nearest]]
 
 
-def _graph(squares: Array, allowed: Array, neighbours: int) -> Any:
-    """Links each item with its nearest `allowed` ones, and those with it."""
-    order = np.argsort(np.where(allowed, squares, np.inf), axis=1, kind="stable")[:, :neighbours]
-    links = np.zeros_like(allowed)
-    np.put_along_axis(links, order, True, axis=1)
-    links &= allowed
-    return sparse.csr_array(links | links.T, dtype=float)
+def _graphs(gram: Array, codes: Array, neighbours: int) -> list[Any]:
+    """Links of each item, both ways, with its nearest ones of its own class and of the others."""
+    own, side = gram.diagonal(), len(gram)
+    pieces: tuple[list[Any], list[Any]] = [], []
+    for rows in strips(side):
+        squares, same = own[rows, None] + own - 2 * gram[rows], codes[rows, None] == codes
+        others = ~np.eye(len(same), side, rows.start, dtype=bool)
+        for found, allowed in zip(pieces, (same & others, ~same), strict=True):
+            order = np.argsort(np.where(allowed, squares, np.inf), axis=1, kind="stable")
+            links = np.zeros_like(allowed)
+            np.put_along_axis(links, order[:, :neighbours], True, axis=1)
+            found.append(sparse.csr_array(links & allowed, dtype=float))
+    return [graph.maximum(graph.T) for graph in map(sparse.vstack, pieces)]
+
+
+def _spread_factor(gram: Array, degrees: Array, ridge: float) -> Array:
+    """The upper triangular R with ``R'R = K diag(degrees) K + ridge I``.
+
+    It comes from a QR factorisation, since that product would lose what tells near items apart.
+    """
+    side = len(gram)
+    floor = (side * np.finfo(float).eps) ** 2 * (degrees @ np.einsum("ij,ij->i", gram, gram))
+    factor = np.zeros((side, side), order="F")
+    np.fill_diagonal(factor, (max(ridge, floor) or 1.0) ** 0.5)
+    for rows in even_slices(side, max(side // 8, 32)):
+        below = np.multiply(degrees[rows, None] ** 0.5, gram[rows], order="F")
+        factor = lapack.dtpqrt(0, min(side, 32), factor, below, overwrite_a=1, overwrite_b=1)[0]
+    return factor
+
+
+def _congruence(x: Array, middle: Any, out: Array) -> Array:
+    """Write ``x' middle x`` into `out`, for a sparse, symmetric `middle`."""
+    for rows in strips(len(x)):
+        out[rows, : rows.stop] = (middle @ x[:, rows]).T @ x[:, : rows.stop]
+        out[: rows.start, rows] = out[rows, : rows.start].T
+    return out
 
 
 def _centred_power(gram: Array) -> float:
-    with using_backend("numpy"):
-        return float(np.sum(centered(gram) ** 2)) / len(gram)
+    """The mean squared eigenvalue of the centred matrix."""
+    means = gram.mean(axis=0)
+    parts = (gram[rows] - means[rows, None] - (means - means.mean()) for rows in strips(len(gram)))
+    return sum(float(np.vdot(x, x)) for x in parts) / len(gram)

@@ -1,4 +1,4 @@
-"""The estimators' door: scikit-learn's validation, widened to bases, tensors and ragged lists."""
+"""scikit-learn's validation of `X`, `y` and weights, widened to bases, tensors and ragged lists."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, column_or_1d, gen_batches
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from tenskern._arrays import Array, using_backend
 from tenskern._engine import Collection, check_finite, validate_types, working_numbers
+from tenskern._utils import check_number
 from tenskern.datasets import ImageSets
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels._internal import gathered
@@ -84,14 +86,23 @@ class ItemsEstimator(BackendEstimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         return codes
 
-    def _encode_weighted(self, y: Any, sample_weight: Any, count: int) -> tuple[Array, ...]:
+    def _encode_weighted(
+        self, y: Any, sample_weight: Any, count: int, class_weight: dict[Any, Any] | None = None
+    ) -> tuple[Array, ...]:
         """The indices, codes and weights of the items that weigh; `classes_` has only theirs."""
         codes, weights = self._encode(y, count), weights_of(sample_weight, count)
+        if class_weight is not None:
+            for label, weight in class_weight.items():
+                check_number(f"class_weight[{label!r}]", weight, least=0)
+            labels = self.classes_[codes]
+            by_class = compute_class_weight(class_weight, classes=self.classes_, y=labels)
+            weights = weights * by_class[codes]
         kept = np.flatnonzero(weights)
         present, codes = np.unique(codes[kept], return_inverse=True)
         self.classes_ = self.classes_[present]
         if len(present) < 2:
-            weighed = "" if weights.all() else " with any sample_weight"
+            given = "sample_weight" if class_weight is None else "sample_weight and class_weight"
+            weighed = "" if weights.all() else f" with any {given}"
             raise ValueError(f"y has only one class{weighed}; a classifier needs two or more")
         return kept, codes, weights[kept]
 

@@ -5,16 +5,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 from sklearn.utils.validation import check_is_fitted
 from tensorly.cp_tensor import CPTensor
 
-from tenskern._arrays import Array, using_backend
-from tenskern._engine import Call, check_finite, checking
+from tenskern._arrays import Array, get_config, using_backend
+from tenskern._engine import Call, TooLargeError, check_finite, checking, ensure_fits
 from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.kernels import (
-    check_gram,
     definiteness,
     dusk_kernel,
     grassmann_kernel,
@@ -26,20 +24,17 @@ from tenskern.kernels import (
 from tenskern.kernels._internal import (
     CURE,
     EMBEDDINGS,
-    centered,
     cp_factors,
     describe,
-    inverse_root,
     median_width,
     own_gram,
-    repair_slopes,
-    slack,
     subset,
-    validate_gram,
 )
-from tenskern.learn._base import Place, to_host, warn
+from tenskern.learn._base import Place, is_single, to_host, warn, widened
 from tenskern.learn._geometry import checked_bases
+from tenskern.learn._gram import ENOUGH, WORDS, borrowed, flaw, owned, repair
 from tenskern.learn._items import ItemsEstimator, in_batches
+from tenskern.learn._stored import State
 
 _ON_MODES = {"sum-product": sum_product_kernel, "sum": sum_kernel, "product": product_kernel}
 _NAMED: dict[str, Any] = {
@@ -48,8 +43,6 @@ _NAMED: dict[str, Any] = {
     "dusk": dusk_kernel,
 }
 _OWN = (grassmann_kernel, dusk_kernel, *_ON_MODES.values())
-_ENOUGH = {"definite": ("definite",), "conditional": ("definite", "conditional")}
-_WORDS = {"conditional": "only conditionally definite", "indefinite": "indefinite"}
 # The check of a matrix takes cubic time, so beyond this many items it looks at a sample.
 _CHECKED = 2000
 
@@ -65,6 +58,8 @@ class KernelEstimator(ItemsEstimator):
     kernel_params: dict[str, Any] | None
     repair: str | None
     _needs: str | None = "conditional"
+    _matrices = 1  # how many float64 Gram matrices a fit holds at its peak, without a repair
+    _subtracts = True  # whether it takes differences of kernel values, as in a distance
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -75,6 +70,11 @@ class KernelEstimator(ItemsEstimator):
     @property
     def _precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def _upgrade(self, state: State) -> None:
+        if (dense := state.get("_correction")) is not None:  # version 1 kept I - F F'
+            values, vectors = np.linalg.eigh(np.eye(len(dense)) - dense)
+            state["_correction"] = vectors[:, values > 0.5] * values[values > 0.5] ** 0.5
 
     def _takes_rows(self) -> bool:
         function = _parts(self.kernel)[0]
@@ -147,17 +147,46 @@ class KernelEstimator(ItemsEstimator):
         with using_backend("numpy"):
             return [CPTensor((None, list(item))) for item in zip(*factors, strict=True)]
 
+    def _widens(self, items: Any, others: Any, place: Place) -> bool:
+        """Whether to compute the kernel of float32 items in float64.
+
+        In float32, ``k(x, x) + k(y, y) - 2 k(x, y)`` is all rounding at distances below 1e-3.
+        """
+        wanted = self._subtracts and not self._precomputed and get_config().precision == "double"
+        if not (wanted and (is_single(items) or is_single(others))):
+            return False
+        if self._own_kernel():
+            return True
+        try:
+            self.kernel_(place(widened(items[:1])), place(widened(others[:1])))
+        except (RuntimeError, TypeError, ValueError):  # such as a network with float32 weights
+            return False
+        return True
+
     def _gram(self, items: Any, place: Place, chosen: Any = None) -> Array:
-        """The Gram matrix of the items, or of the `chosen` ones."""
-        if not self._precomputed:
-            items = items if chosen is None else subset(items, chosen)
-            gram = _checked(own_gram(self.kernel_, place(items)), len(items), len(items))
-            if self._own_kernel():
-                return gram
-        else:
-            gram = items if chosen is None else items[np.ix_(chosen, chosen)]
-        with using_backend("numpy"):
-            return validate_gram("X" if self._precomputed else "kernel(X, X)", gram)[1]
+        """The Gram matrix of the items, or of the `chosen` ones; read-only if not ours."""
+        if self._precomputed and chosen is None:
+            return borrowed("X", items)
+        if self._precomputed:
+            borrowed("X", gram := items[np.ix_(chosen, chosen)])
+            return gram
+        items = items if chosen is None else subset(items, chosen)
+        items = widened(items) if self._widens(items, items, place) else items
+        gram = _checked(own_gram(self.kernel_, place(items)), len(items), len(items))
+        return gram if self._own_kernel() else borrowed("kernel(X, X)", gram)
+
+    def _ensure_room(self, side: int) -> None:
+        """Refuse, before any work, a fit whose matrices of this side cannot be held."""
+        count = 3 if self._needs and self.repair else self._matrices
+        count += self._precomputed and count > 1  # the caller's matrix is not overwritten
+        try:
+            with using_backend("numpy"):
+                ensure_fits(Call("float64", "float64", "cpu", False), [(count, side, side)])
+        except TooLargeError as error:
+            raise TooLargeError(
+                f"{type(self).__name__} holds {count} x {side:,} x {side:,} numbers while it fits: "
+                f"{error}, or train a linear model on the features of Nystroem with fewer pivots"
+            ) from None
 
     def _keep(self, items: Any, chosen: Any = None) -> None:
         """Remember the items, or the `chosen` ones, as those that new items are compared with."""
@@ -171,6 +200,7 @@ class KernelEstimator(ItemsEstimator):
         self, items: Any, place: Place, chosen: Any = None, *, fallback: str | None = None
     ) -> Array:
         """The vetted Gram matrix of the items, or of the `chosen` ones in order, which are kept."""
+        self._ensure_room(len(items if chosen is None else chosen))
         items = self._bind(items, place)
         chosen = None if chosen is None or len(chosen) == len(items) else chosen
         self._keep(items, chosen)
@@ -184,58 +214,58 @@ class KernelEstimator(ItemsEstimator):
         if self._needs is None:
             return gram
         declared = "unknown" if self._precomputed else definiteness(self.kernel_)
-        if declared in _ENOUGH[self._needs]:
+        if declared in ENOUGH[self._needs]:
             return gram
         if self.repair is None:
             if declared != "unknown":
-                self._warn(f"is {_WORDS[declared]}")
-            elif checking() and (flaw := _flaw(_sample(gram), self._needs)):
-                self._warn(flaw)
+                self._warn(f"is {WORDS[declared]}")
+            elif checking() and (found := flaw(_sample(gram), self._needs)):
+                self._warn(found)
         method = self.repair or fallback
-        if method is None or not _flaw(gram, self._needs):
+        if method is None or not flaw(gram, self._needs):
             return gram
-        values, vectors = linalg.eigh(gram.astype(float))
-        with using_backend("numpy"):
-            slopes = repair_slopes(values, method)
-        self._correction = vectors * slopes @ vectors.T  # takes k(x) to the repaired kernel's
-        return (vectors * (values * slopes) @ vectors.T).astype(gram.dtype)
+        dtype, gram = gram.dtype, owned(gram)
+        self._correction = repair(gram, method)
+        return gram.astype(dtype, copy=False)
 
-    def _warn(self, flaw: str) -> None:
+    def _warn(self, found: str) -> None:
         name = "precomputed kernel" if self._precomputed else f"kernel {describe(self.kernel_)}"
         needs = "definite" if self._needs == "definite" else "definite or conditionally definite"
-        warn(f"{type(self).__name__} needs a {needs} kernel, but the {name} {flaw}; {CURE}")
+        warn(f"{type(self).__name__} needs a {needs} kernel, but the {name} {found}; {CURE}")
 
-    def _map_rows(self, X: Any, function: Callable[[Array], Array]) -> Array:
-        """`function` of the kernel between `X` and the kept items, a batch of rows at a time."""
+    def _map_rows(self, X: Any, function: Callable[[Array], Array], *, like: bool = False) -> Array:
+        """`function` of the kernel between `X` and the kept items, a batch of rows at a time.
+
+        Pass ``like=True`` for features, which are to be in float32 if the items are.
+        """
         check_is_fitted(self)
         with self._placement(X) as place:
             items = self._validate(X, reset=False)
             if _parts(self.kernel_)[0] is grassmann_kernel:
                 items = checked_bases(items, self.X_fit_)
-            return self._map_items(items, place, function)
+            return self._map_items(items, place, function, like=like)
 
-    def _map_items(self, items: Any, place: Place, function: Callable[[Array], Array]) -> Array:
-        kept = place(self.X_fit_)
+    def _map_items(
+        self, items: Any, place: Place, function: Callable[[Array], Array], *, like: bool = False
+    ) -> Array:
+        wide = self._widens(items, self.X_fit_, place)
+        single = wide and is_single(items) and is_single(self.X_fit_)
+        kept = place(widened(self.X_fit_) if wide else self.X_fit_)
 
         def compute(batch: Any) -> Array:
             if not self._precomputed:
+                batch = widened(self._prepared(batch, place)) if wide else batch
                 rows = _checked(self.kernel_(place(batch), kept), len(batch), self._width)
             elif getattr(batch, "ndim", 0) != 2:
                 raise ValueError('with kernel="precomputed", X must be the matrix k(X, X_train)')
             else:
                 rows = batch if self._columns is None else batch[:, self._columns]
+            dtype = np.float32 if single else rows.dtype
             if self._correction is not None:
-                rows = (rows @ self._correction).astype(rows.dtype)
-            return function(rows)
+                rows = rows - rows @ self._correction @ self._correction.T
+            return function(rows).astype(dtype, copy=False) if like else function(rows)
 
         return in_batches(compute, items, 4 * self._width)
-
-
-def whitener(gram: Array) -> Array:
-    """``gram^(-1/2)`` in float64, on the eigenvalues that stand above rounding."""
-    with using_backend("numpy"):
-        call, gram, _, _ = validate_gram("the Gram matrix", gram)
-        return inverse_root(call, gram.astype(float), "clip")[0]
 
 
 def _parts(kernel: Any) -> tuple[Any, dict[str, Any]]:
@@ -270,21 +300,3 @@ def _sample(gram: Array) -> Array:
         return gram
     chosen = np.random.default_rng(0).choice(len(gram), _CHECKED, replace=False)
     return gram[np.ix_(chosen, chosen)]
-
-
-def _flaw(gram: Array, needs: str) -> str | None:
-    """What keeps this matrix from being what is needed, in words."""
-    with using_backend("numpy"):
-        call = validate_gram("the Gram matrix", gram[:1, :1])[0]
-        trial = gram.astype(float) if needs == "definite" else centered(gram.astype(float))
-        trial[np.diag_indices(len(gram))] += slack(call) * np.abs(trial.diagonal()).max()
-        try:  # a Cholesky factor proves it, at a fraction of the cost of the eigenvalues
-            linalg.cholesky(trial.T, overwrite_a=True, check_finite=False)
-        except linalg.LinAlgError:
-            report = check_gram(gram)
-            if report.definiteness not in _ENOUGH[needs]:
-                return (
-                    f"is {_WORDS[report.definiteness]} on this data, with eigenvalues from "
-                    f"{report.smallest:.4g} to {report.largest:.4g}"
-                )
-    return None

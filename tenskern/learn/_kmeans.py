@@ -73,6 +73,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):  # type: ignore[misc]
             weights = weights_of(sample_weight, len(items))
             kept = np.flatnonzero(weights)
             search, gram = Search.of(self, weights[kept]), self._fit_gram(items, place, kept)
+        gram = gram.astype(float, copy=False)
         own = gram.diagonal()[:, None]
 
         def update(labels: Array) -> tuple[FeatureMeans, Array]:

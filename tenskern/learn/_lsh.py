@@ -4,14 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from tenskern._arrays import Array
 from tenskern._utils import check_int
+from tenskern.learn._gram import centre, owned, rounding, whitener
 from tenskern.learn._items import at_most, in_batches
-from tenskern.learn._kernel import KernelEstimator, whitener
+from tenskern.learn._kernel import KernelEstimator
 
 
 class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
@@ -48,6 +48,8 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
            [7]]))
     """
 
+    _matrices = 2
+
     def __init__(
         self,
         kernel: Any = "projection",
@@ -78,14 +80,16 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             count = min(check_int("n_pivots", self.n_pivots, least=2), len(items))
             marked = self._subset_size(count)
             self.pivot_indices_ = chosen = np.sort(random.permutation(len(items))[:count])
+            self._ensure_room(count)
             self._keep(items, chosen)
             gram = self._vetted(self._gram(items, place, chosen))
             # Taking out its mean changes no e.k, and keeps rounding in K's null space out.
             marks = (random.random_sample((count, bits)).argsort(axis=0) < marked) - marked / count
-            centred = KernelCenterer().set_output(transform="default").fit_transform(gram)
-            planes = whitener(0.5 * (centred + centred.T)) @ marks
+            floor, gram = rounding(gram), owned(gram)
+            origin, planes = gram.mean(axis=0), whitener(centre(gram), floor) @ marks
+            del gram
             self.hyperplanes_ = planes - planes.mean(axis=0)
-            self._offsets = gram.mean(axis=0, dtype=float) @ self.hyperplanes_
+            self._offsets = origin @ self.hyperplanes_
             keys = self._map_items(items, place, self._bits)
         self._keys, self._n_features_out = _packed(keys), bits
         return keys

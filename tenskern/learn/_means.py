@@ -28,7 +28,7 @@ class FeatureMeans:
     @classmethod
     def of(cls, gram: Array, groups: Array, weights: Array) -> tuple["FeatureMeans", Array]:
         """The means, and the items' squared distances to them less their own k(x, x)."""
-        shares = (weights / np.bincount(groups, weights)[groups]).astype(gram.dtype)
+        shares = weights / np.bincount(groups, weights)[groups]
         products = _averaged(gram, groups, shares)
         norms = np.bincount(groups, shares * products[np.arange(len(groups)), groups])
         return cls(groups, shares, norms), norms - 2 * products

@@ -66,6 +66,12 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
     def _takes_rows(self) -> bool:
         return True
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the table that `transform` returns. Cores that are not flat stay an array."""
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}
+        return self
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the mean and the bases of (n, *shape) tensors."""
         sweeps, tol = check_int("max_iter", self.max_iter), check_number("tol", self.tol, least=0)
@@ -112,6 +118,12 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
             bases = [place(basis) for basis in self.components_]
             tensors = to_host(multi_mode_product(place(cores), bases, order=len(ranks)))
         return (tensors + self.mean_).astype(cores.dtype, copy=False)
+
+
+# scikit-learn puts the results of these methods in tables. It sets the name as a class is made.
+MultilinearPCA._sklearn_auto_wrap_output_keys = property(
+    lambda self: {"transform"} if self.flatten else set()
+)
 
 
 def _leading(x: Array, mode: int, rank: int) -> Array:

@@ -66,7 +66,7 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
                 blocks = (
                     self._gram(items, place, everyone[i]) for i in gen_batches(len(items), 64)
                 )
-                self._norms: Array = np.concatenate([block.diagonal() for block in blocks])
+                self._norms: Array = np.concatenate([x.diagonal().astype(float) for x in blocks])
             else:
                 self._norms, self.X_fit_ = None, subset(checked_bases(items), everyone)
                 first = place(self.X_fit_[:1])

@@ -11,8 +11,9 @@ from tenskern._utils import check_choice, check_int
 from tenskern.kernels import soft_kmeans
 from tenskern.kernels._internal import subset
 from tenskern.learn._base import Place, to_host, warn
+from tenskern.learn._gram import owned, rounding, whitener
 from tenskern.learn._items import stacked
-from tenskern.learn._kernel import KernelEstimator, whitener
+from tenskern.learn._kernel import KernelEstimator
 
 
 class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
@@ -54,7 +55,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
            [0.36, 1.  ]])
     """
 
-    _needs = "definite"
+    _needs, _matrices, _subtracts = "definite", 2, False
 
     def __init__(
         self,
@@ -87,10 +88,12 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
 
     def transform(self, X: Any) -> Array:
         """The (n, pivots) features."""
-        return self._map_rows(X, self._features)
+        return self._map_rows(X, self._features, like=True)
 
     def _features(self, rows: Array) -> Array:
-        return (rows @ self.normalization_ - self.mean_).astype(rows.dtype, copy=False)
+        features = rows @ self.normalization_
+        features -= self.mean_
+        return features
 
     def _fit(self, X: Any) -> Array:
         """Returns the training features if it had to compute them."""
@@ -104,13 +107,17 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
                 if self.component_indices_ is None and not isinstance(self.pivots, str):
                     self._check_given(items, source, place)
             self._keep(source, chosen)
-            self.normalization_ = whitener(self._vetted(self._gram(source, place, chosen)))
+            self._ensure_room(self._width)
+            gram = self._vetted(self._gram(source, place, chosen))
+            floor, gram = rounding(gram), owned(gram)
+            self.normalization_ = whitener(gram, floor)
             self._n_features_out, self.mean_ = self._width, np.zeros(self._width)
             if not self.centre:
                 return None
-            features = self._map_items(items, place, self._features)
+            features = self._map_items(items, place, self._features, like=True)
         self.mean_ = features.mean(axis=0, dtype=float)
-        return (features - self.mean_).astype(features.dtype, copy=False)
+        features -= self.mean_
+        return features
 
     def _choose(self, items: Any, place: Place) -> tuple[Any, Any]:
         """The pivots, and their indices."""

@@ -3,11 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn import decomposition
+from scipy.sparse.linalg import eigsh
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
 
 from tenskern._arrays import Array
 from tenskern._utils import check_int
+from tenskern.learn._base import is_single
+from tenskern.learn._gram import centre, largest, leading_spectrum, owned
 from tenskern.learn._kernel import KernelEstimator
 
 
@@ -40,6 +43,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     (10, 3)
     """
 
+    _matrices = 2
+
     def __init__(
         self,
         kernel: Any = "projection",
@@ -65,20 +70,33 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         count = None if self.n_components is None else check_int("n_components", self.n_components)
         with self._placement(X) as place:
             gram = self._fit_gram(self._validate(X, reset=True), place, fallback="clip")
-        options = {"kernel": "precomputed", "random_state": self.random_state}
-        solver = decomposition.KernelPCA(count, **options).fit(gram)
-        # The solver takes the matrix for data, and would keep it. These are all that is needed.
-        values = solver.eigenvalues_.astype(float)
-        real = values > len(gram) * np.finfo(gram.dtype).eps * np.abs(gram).max()
-        axes = solver.eigenvectors_ * real / np.sqrt(np.where(real, values, 1))
-        kept = real if count is None else slice(None)
-        self.eigenvalues_, self._axes = (values * real)[kept], (axes - axes.mean(axis=0))[:, kept]
-        self._origin, self._n_features_out = gram.mean(axis=0, dtype=float), self._axes.shape[1]
-        return self._coordinates(gram)
+        single = is_single(gram) or is_single(self.X_fit_)
+        # Rounding in the matrix, or else in the items, whose square shows in the variances.
+        eps = max(np.finfo(gram.dtype).eps, single * (8 * float(np.finfo(np.float32).eps)) ** 2)
+        floor, gram = len(gram) * eps * largest(gram), owned(gram)
+        self._origin = gram.mean(axis=0)
+        values, vectors = self._leading(centre(gram), count)
+        del gram
+        kept = np.count_nonzero(values > floor) if count is None else len(values)
+        self.eigenvalues_ = np.where(values > floor, values, 0)[:kept]
+        vectors = vectors[:, :kept].copy()
+        vectors *= [np.sign(x[np.abs(x).argmax()]) for x in vectors.T]
+        roots = np.sqrt(self.eigenvalues_)
+        coordinates = np.multiply(vectors, roots, dtype=np.float32 if single else float)
+        vectors *= (roots > 0) / np.where(roots > 0, roots, 1)
+        vectors -= vectors.mean(axis=0)
+        self._axes, self._n_features_out = vectors, kept
+        return coordinates
+
+    def _leading(self, gram: Array, count: int | None) -> tuple[Array, Array]:
+        """The largest eigenvalues first, with their vectors. Lanczos finds few of many sooner."""
+        side, random = len(gram), check_random_state(self.random_state)
+        if count is not None and count < 10 and side > 200 and largest(gram):
+            values, vectors = eigsh(gram, count, which="LA", v0=random.uniform(-1, 1, side))
+        else:
+            values, vectors = leading_spectrum(gram, min(count or side, side))
+        return values[::-1], vectors[:, ::-1]
 
     def transform(self, X: Any) -> Array:
         """The (n, components) coordinates."""
-        return self._map_rows(X, self._coordinates)
-
-    def _coordinates(self, rows: Array) -> Array:
-        return ((rows - self._origin) @ self._axes).astype(rows.dtype, copy=False)
+        return self._map_rows(X, lambda rows: (rows - self._origin) @ self._axes, like=True)

@@ -1,22 +1,21 @@
 """Kernel sparse coding, and its classifier."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import lars_path_gram, lasso_path
 
 from tenskern._arrays import Array
-from tenskern._engine import safe_divisor
 from tenskern._utils import check_positive
 from tenskern.learn._base import Place
-from tenskern.learn._kernel import KernelEstimator, whitener
+from tenskern.learn._gram import compose, largest, owned, positive_spectrum, rounding, strips
+from tenskern.learn._kernel import KernelEstimator
+from tenskern.learn._lasso import lasso
+from tenskern.learn._stored import State
 
 
 class _Coder(KernelEstimator):
-    _needs = "definite"
+    _needs, _matrices = "definite", 2
 
     def __init__(
         self,
@@ -34,45 +33,38 @@ class _Coder(KernelEstimator):
     def _fit_atoms(self, items: Any, place: Place) -> None:
         check_positive("alpha", self.alpha)
         gram = self._fit_gram(items, place)
-        self._atoms = atoms = _distinct(gram)
-        gram = gram[np.ix_(atoms, atoms)]
-        self._scale = float(safe_divisor(np.abs(gram).max()))
-        self._whitener = whitener(gram / self._scale)
-        self._design = np.asfortranarray(gram / self._scale @ self._whitener)
-        self._products = np.ascontiguousarray(self._design.T @ self._design)
+        self._atoms, floor = _distinct(gram), rounding(gram)
+        if len(self._atoms) < len(gram):
+            gram = gram[np.ix_(self._atoms, self._atoms)]
+        self._scale, gram = largest(gram) or 1.0, owned(gram)
+        gram /= self._scale
+        self._values, self._vectors = positive_spectrum(gram, floor)
+        self._products = compose(self._values, self._vectors, gram)
+
+    def _upgrade(self, state: State) -> None:
+        super()._upgrade(state)
+        if (
+            "_design" in state
+        ):  # version 1 kept K^(1/2) and K^(-1/2); their product's trace is the rank
+            rank = round(float(np.vdot(state.pop("_whitener").T, design := state.pop("_design"))))
+            vectors, roots, _ = np.linalg.svd(design)
+            state["_values"], state["_vectors"] = roots[:rank] ** 2, vectors[:, :rank]
 
     def _encode_rows(self, rows: Array) -> Array:
-        """The lasso with design ``K^(1/2)`` and target ``K^(-1/2) k(x)``.
-
-        It is posed in units in which K and the penalty are about 1, since the solvers' own
-        thresholds are absolute.
-        """
-        penalty = 0.5 * check_positive("alpha", self.alpha)
-        codes = np.zeros_like(rows)
-        for code, target in zip(codes, rows[:, self._atoms] @ self._whitener, strict=True):
-            code[self._atoms] = self._lasso(target / penalty) * (penalty / self._scale)
+        penalty = 0.5 * check_positive("alpha", self.alpha) / self._scale
+        codes, targets = np.zeros(rows.shape), rows[:, self._atoms].astype(float) / self._scale
+        codes[:, self._atoms] = lasso(self._products, self._values, self._vectors, targets, penalty)
         return codes
-
-    def _lasso(self, target: Array) -> Array:
-        """Least-angle regression is exact where atoms are alike and coordinate descent crawls,
-        but may stray at ties. Descent from its answer proves that optimal, or mends it.
-        """
-        size, pull = len(target), target @ self._design
-        path = {"n_samples": 1, "alpha_min": 1.0, "method": "lasso", "max_iter": 10 * size}
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            start = lars_path_gram(pull, self._products, return_path=False, **path)[2]
-        descent = {"alphas": np.array([1 / size]), "tol": 1e-8, "max_iter": 10000}
-        known = {"precompute": self._products, "Xy": pull, "check_input": False}
-        code = lasso_path(self._design, target, coef_init=start, **known, **descent)[1][:, 0]
-        # An atom that left the path keeps a crumb of rounding, which is not part of the support.
-        return np.where(np.abs(code) > size * np.finfo(float).eps * np.abs(code).max(), code, 0.0)
 
 
 def _distinct(gram: Array) -> Array:
     """The atoms that repeat no earlier one."""
-    norms = gram.diagonal()[:, None] + gram.diagonal()
-    same = np.abs(norms - 2 * gram) <= 64 * np.finfo(gram.dtype).eps * np.abs(norms)
-    return np.flatnonzero(~np.tril(same, -1).any(axis=1))
+    own, repeats = gram.diagonal(), np.empty(len(gram), bool)
+    for rows in strips(len(gram)):
+        norms = own[rows, None] + own
+        same = np.abs(norms - 2 * gram[rows]) <= 64 * np.finfo(gram.dtype).eps * np.abs(norms)
+        repeats[rows] = np.tril(same, rows.start - 1).any(axis=1)
+    return np.flatnonzero(~repeats)
 
 
 class KernelSparseCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Coder):  # type: ignore[misc]
@@ -105,7 +97,7 @@ class KernelSparseCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Code
 
     def transform(self, X: Any) -> Array:
         """The (n, atoms) codes."""
-        return self._map_rows(X, self._encode_rows)
+        return self._map_rows(X, self._encode_rows, like=True)
 
 
 class SparseCodingClassifier(ClassifierMixin, _Coder):  # type: ignore[misc]

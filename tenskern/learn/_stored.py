@@ -29,7 +29,9 @@ State = dict[str, Any]
 Record = TypeVar("Record", bound=type)
 
 # The first takes version 1 to 2, and so on. Each gets the estimator and its plain state to edit.
-MIGRATIONS: list[Callable[[BaseEstimator, State], None]] = []
+MIGRATIONS: list[Callable[[Any, State], None]] = [
+    lambda estimator, state: estimator._upgrade(state),
+]
 
 _VERSION, _KIND, _ROUTING = "_format_version", "__tenskern__", "_metadata_request"
 _RECORDS: dict[str, Any] = {"mode-subspaces": ModeSubspaces}
@@ -52,6 +54,9 @@ def record(kind: str) -> Callable[[Record], Record]:
 
 class StoredEstimator(BaseEstimator):  # type: ignore[misc]
     """An estimator that pickles in the stored format."""
+
+    def _upgrade(self, state: State) -> None:
+        """Edit the plain state of version 1 into that of version 2."""
 
     def _identity(self) -> Any:
         """What stands for the estimator in the fingerprint of a stored matrix."""

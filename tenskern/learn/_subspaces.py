@@ -20,6 +20,10 @@ class _Stateless(TransformerMixin, ItemsEstimator):  # type: ignore[misc]
         tags.requires_fit = False
         return tags
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept a pipeline's choice of table. Subspaces are no table, so they stay as they are."""
+        return self
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check `X`. There is nothing to learn."""
         with self._placement(X):

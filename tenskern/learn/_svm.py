@@ -42,6 +42,8 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
     ['upright']
     """
 
+    _subtracts = False  # libsvm keeps the kernel in float32 whatever it is given
+
     def __init__(
         self,
         kernel: Any = "projection",
@@ -60,11 +62,13 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the machine. An item's weight, of the (n,) given, multiplies its `C`."""
+        by_class = self.class_weight if isinstance(self.class_weight, dict) else None
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
-            kept, codes, weights = self._encode_weighted(y, sample_weight, len(items))
+            kept, codes, weights = self._encode_weighted(y, sample_weight, len(items), by_class)
             gram = self._fit_gram(items, place, kept)
-        solver = SVC(kernel="precomputed", C=self.C, class_weight=self.class_weight, tol=self.tol)
+        balance = self.class_weight if by_class is None else None
+        solver = SVC(kernel="precomputed", C=self.C, class_weight=balance, tol=self.tol)
         with gallery_allowed():
             solver.fit(gram, self.classes_[codes], sample_weight=weights)
         self.support_, self.n_support_ = kept[solver.support_], solver.n_support_

@@ -162,3 +162,17 @@ def test_a_fusion_is_searched_by_subject(data):
     grid = {"featureunion__sck__describe__gamma": [0.5, 1]}
     search = GridSearchCV(pipeline, grid, cv=GroupKFold(3), error_score="raise")
     assert search.fit(data.sequences, data.labels, groups=data.subjects).best_score_ > 0.7
+
+
+def test_every_descriptor_takes_the_joints_of_clips_with_scores(rng):
+    data = make_actions(n_subjects=1, n_repeats=1, frames=(6, 8))
+    clips = [{"joints": x, "rgb": rng.random((len(x), 3))} for x in data.sequences[:3]]
+    small = {"n_pivots": 2, "n_time_pivots": 2}
+    plus = SCKPlus(data.layout, **small)
+    for cls in (SCK, DCK, DCKPlus):
+        other = cls(data.layout, **small)
+        parts = other.transform(data.sequences[:3]), plus.transform(clips)
+        expected = np.hstack([DescriptorScaler().fit_transform(x) for x in parts]) / 2**0.5
+        assert_allclose(make_fusion(other, plus).fit(clips).transform(clips), expected)
+        with pytest.raises(ValueError, match=r"X\[1\] has no 'joints'"):
+            other.transform([clips[0], {"rgb": clips[1]["rgb"]}])

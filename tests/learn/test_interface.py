@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import RidgeClassifier
@@ -296,3 +297,16 @@ def test_items_of_the_wrong_kind():
 def test_bad_parameters(estimator, message):
     with pytest.raises((TypeError, ValueError), match=message):
         estimator.fit(X, Y)
+
+
+@each([learn.ImageSetSubspaces(1), learn.TensorSubspaces(1), learn.MultilinearPCA(flatten=False)])
+def test_steps_that_give_no_table_pass_through_a_pipeline_of_tables(estimator):
+    pytest.importorskip("pandas")
+    last = learn.MultilinearPCA() if hasattr(estimator, "flatten") else learn.TangentSpace()
+    pipeline, items = make_pipeline(estimator, last), data_for(estimator)
+    expected = clone(pipeline).fit_transform(items)
+    table = clone(clone(pipeline).set_output(transform="pandas")).fit(items).transform(items)
+    assert table.columns[0] == f"{type(last).__name__.lower()}0"
+    assert_allclose(table, expected)
+    with sklearn.config_context(transform_output="pandas"):
+        assert clone(pipeline).fit_transform(items).equals(table)

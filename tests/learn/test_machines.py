@@ -5,11 +5,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lars_path_gram
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.svm import SVC
 
 from tenskern import learn
+from tenskern.kernels import grassmann_kernel
 from tests.support.clusters import clustered_bases, embedded, lines, projectors
 
 BASES, LABELS = clustered_bases(60, noise=1.0)
@@ -76,6 +78,17 @@ def test_sparse_codes_meet_the_conditions_of_the_minimum(atoms, alpha):
     assert used.any(axis=1).all()
     assert_allclose(slope[used], np.sign(codes[used]), atol=1e-5)
     assert np.abs(slope).max() < 1 + 1e-5
+
+
+@pytest.mark.parametrize("kind", ["linear", "rbf"])
+def test_sparse_codes_of_many_items_are_those_of_least_angle_regression(kind):
+    bases = clustered_bases(260, side=9, noise=1.0)[0]
+    gram, options = grassmann_kernel(bases, kind=kind), {"kernel_params": {"kind": kind}}
+    codes = learn.KernelSparseCoder(alpha=0.05, **options).fit(bases[:120]).transform(bases[120:])
+    for i in (0, 139):  # of two batches
+        path = {"n_samples": 1, "alpha_min": 0.025, "method": "lasso", "return_path": False}
+        expected = lars_path_gram(gram[120 + i, :120], gram[:120, :120], **path)[2]
+        assert_allclose(codes[i], expected, atol=1e-9)
 
 
 def test_sparse_codes_hold_no_crumbs_of_rounding():

@@ -69,3 +69,20 @@ def test_transformers():
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
         learn.KernelSVC().fit(X, Y, weights)
+
+
+@pytest.mark.parametrize("class_weight", [{0: 0, 1: 1, 2: 3}, {0: 0.0, 2: 3}])
+def test_a_class_weight_of_zero_is_a_sample_weight_of_zero(class_weight):
+    fitted = learn.KernelSVC(class_weight=class_weight).fit(NOISY, Y, WEIGHTS)
+    expected = learn.KernelSVC().fit(NOISY, Y, WEIGHTS * np.array([0, 1, 3])[Y])
+    assert fitted.classes_.tolist() == [1, 2]
+    assert_allclose(fitted.decision_function(TEST), expected.decision_function(TEST))
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "message"),
+    [({0: 0, 1: 0}, "one class with any .* class_weight"), ({0: -1}, r"class_weight\[0\] must")],
+)
+def test_bad_class_weights(class_weight, message):
+    with pytest.raises(ValueError, match=message):
+        learn.KernelSVC(class_weight=class_weight).fit(X, Y)
