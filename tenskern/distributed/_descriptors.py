@@ -44,7 +44,7 @@ def lazy_descriptors(
     backend: str | None = None,
     device: str | None = None,
 ) -> LazyMatrix:
-    """``descriptor(sequences)``, to be computed a chunk of rows at a time.
+    """A plan for a matrix with one descriptor in each row, to be computed a chunk at a time.
 
     Only the first sequence is described now, which checks the options and gives the size.
 
@@ -54,23 +54,23 @@ def lazy_descriptors(
         A list or an array; the sequences of `tenskern.datasets.open_sequences`; a memory-mapped,
         Zarr or Dask array; a stored or lazy matrix; or any object with a length and items by
         index, which is read once more to be fingerprinted.
-    descriptor
+    descriptor : callable or transformer
         A function from a collection, on the backend and device, to one row for each item, with
         its options bound by `functools.partial`. Or a transformer: ``SCKPlus(layout)`` of
         `tenskern.learn` preprocesses raw sequences too. A row must depend on its item alone.
-    names
+    names : list of str, optional
         One for each row, to be stored with it. By default those of opened files.
-    dtype
-        "float32" or "float64", to which the results are cast; by default the first row's.
-    chunk_size
+    chunk_size : int, optional
         Rows in a chunk. By default they and their items take an eighth of the working memory.
-    backend, device
-        Where chunks are computed: by default on the active backend, and on the device that
-        `sequences` are on.
+    dtype : {"float32", "float64"}, optional
+        The results are cast to it; by default they keep the first one's.
+    backend, device : str, optional
+        Where chunks are computed: by default on the active backend, and on the inputs' device.
 
     Returns
     -------
-    A `LazyMatrix` of shape (n, size).
+    LazyMatrix
+        Of shape (n, size).
 
     Examples
     --------
@@ -79,6 +79,11 @@ def lazy_descriptors(
     >>> sequences = np.random.default_rng(0).uniform(-1, 1, (500, 30, 15, 3))
     >>> lazy_descriptors(sequences, partial(sck, gamma=0.5), dtype="float32", chunk_size=100)
     LazyMatrix(500 x 26565 float32, in 5 x 1 chunks)
+
+    See Also
+    --------
+    lazy_gram : The dot products of the rows.
+    tenskern.learn.OutOfCoreRidgeClassifier : Trains on the stored rows.
     """
     method = getattr(descriptor, "transform", descriptor)
     if not callable(method) or isinstance(descriptor, type):

@@ -33,28 +33,37 @@ def lazy_gram(
     backend: str | None = None,
     device: str | None = None,
 ) -> LazyMatrix:
-    """``kernel(X, Y)``, or the dot products ``X Y'``, to be computed in square tiles.
+    """A plan for a Gram matrix, to be computed in square tiles.
 
-    Without `Y` only half of the tiles are computed, and the matrix is exactly symmetric.
-    Dot products of stored rows read them in strips, so the rows may be of any length.
+    .. math:: K_{ij} = k(X_i, Y_j)
+
+    Without `Y` only half of the tiles are computed, and the matrix is exactly symmetric. Dot
+    products of stored rows read them in strips, so the rows may be of any length. Mode subspaces
+    and CP factors are found once for each item while they fit an eighth of the working memory,
+    and again for each tile beyond that.
 
     Parameters
     ----------
     X, Y
-        n and m items, in any form that `lazy_descriptors` takes, or `ModeSubspaces`. `Y` is `X`
-        by default.
-    kernel
-        A function ``k(X, Y)``, with its options bound by `functools.partial`; a value must
-        depend on its pair alone. A "median" bandwidth of this library's kernels is measured now,
-        once for all tiles. By default the dot product, which is the kernel of descriptors.
-    dtype, backend, device
-        As for `lazy_descriptors`.
-    chunk_size
+        n and m items: lists, arrays in memory or on disk, `ModeSubspaces`, opened sequences, or
+        stored or lazy matrices. `Y` is `X` by default.
+    kernel : callable, optional
+        A function ``k(X, Y)``, with its options bound by `functools.partial`; by default the dot
+        product, which is the kernel of descriptors. A ``bandwidth="median"`` that is bound in this
+        way is measured now, once for all tiles. A function whose value for a pair depends on the
+        other items, as when it hides such a median, is refused if that shows on a few of them. So
+        is ``uncertainty``, which belongs to the items.
+    chunk_size : int, optional
         The side of a tile. By default the largest that the working memory holds.
+    dtype : {"float32", "float64"}, optional
+        The results are cast to it; by default they keep the first one's.
+    backend, device : str, optional
+        Where chunks are computed: by default on the active backend, and on the inputs' device.
 
     Returns
     -------
-    A `LazyMatrix` of shape (n, m).
+    LazyMatrix
+        Of shape (n, m).
 
     Examples
     --------
@@ -63,6 +72,10 @@ def lazy_gram(
     >>> tensors = np.random.default_rng(0).normal(size=(100, 4, 5, 6))
     >>> lazy_gram(tensors, tensors[:20], kernel=partial(sum_kernel, rank=2), chunk_size=50)
     LazyMatrix(100 x 20 float64, in 2 x 1 chunks)
+
+    See Also
+    --------
+    lazy_nystroem_features : A smaller matrix that approximates this one.
     """
     dtype, placement, rows = checked_dtype(dtype), Placement.of(X, backend, device), Items("X", X)
     columns = rows if Y is None else Items("Y", Y)
@@ -106,33 +119,48 @@ def lazy_nystroem_features(
     backend: str | None = None,
     device: str | None = None,
 ) -> LazyMatrix:
-    """``k(X, pivots) k(pivots, pivots)^(-1/2)``, to be computed a chunk of rows at a time.
+    r"""A plan for Nyström features, whose dot products approximate a kernel.
 
-    These are `tenskern.kernels.nystroem_features`. The pivots are read, and their inverse root is
-    found, once and now; both stay in memory, beside the working memory.
+    .. math:: Z = k(X, P)\, k(P, P)^{-1/2}
+
+    The pivots P are read, and their inverse root is found, once and now. Both stay in memory,
+    beside the working memory.
 
     Parameters
     ----------
-    X, kernel
-        As for `lazy_gram`. The kernel must be definite.
-    pivots
+    X
+        n items: a list, an array in memory or on disk, `ModeSubspaces`, opened sequences, or a
+        stored or lazy matrix.
+    pivots : items or int
         Items like those of `X`, or how many of them to draw at random. Features compare only
         under the same pivots.
-    repair
-        As for `tenskern.learn.Nystroem`.
+    kernel : callable, optional
+        A definite kernel ``k(X, Y)``, with its options bound by `functools.partial`; by default the
+        dot product.
+    repair : {None, "clip", "flip"}
+        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
     seed
         For the draw: whatever `numpy.random.default_rng` takes.
-    dtype, chunk_size, backend, device
-        As for `lazy_descriptors`.
+    chunk_size : int, optional
+        Rows in a chunk. By default they and their items take an eighth of the working memory.
+    dtype : {"float32", "float64"}, optional
+        The results are cast to it; by default they keep the first one's.
+    backend, device : str, optional
+        Where chunks are computed: by default on the active backend, and on the inputs' device.
 
     Returns
     -------
-    A `LazyMatrix` of shape (n, pivots).
+    LazyMatrix
+        Of shape (n, pivots).
 
     Examples
     --------
     >>> lazy_nystroem_features(np.random.default_rng(0).normal(size=(5000, 300)), 100)
     LazyMatrix(5000 x 100 float64, in 5 x 1 chunks)
+
+    See Also
+    --------
+    tenskern.learn.Nystroem : The same in memory, as a transformer.
     """
     placement, items = Placement.of(X, backend, device), Items("X", X)
     if is_count(pivots):

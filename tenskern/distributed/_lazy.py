@@ -31,22 +31,35 @@ _SAMPLED = 64
 
 
 class LazyMatrix:
-    """Descriptors, a Gram matrix or features, to be computed a chunk at a time.
+    """A matrix of descriptors, kernel values or features that is yet to be computed.
 
-    `lazy_descriptors`, `lazy_gram` and `lazy_nystroem_features` make one. It keeps the backend,
-    the device and the `tenskern.config_context` settings of that moment, and every chunk is
-    computed with them, in whichever process. Results are NumPy arrays, with no gradient.
+    `lazy_descriptors`, `lazy_gram` and `lazy_nystroem_features` make one. `store` computes it to
+    disk, `numpy.asarray` into memory, and `to_dask` makes it a Dask array.
+
+    It keeps the backend, the device and the `tenskern.config_context` settings of the moment when
+    it was made, and every chunk is computed with them, in whichever process. Results are NumPy
+    arrays, with no gradient.
 
     Attributes
     ----------
-    shape, dtype, chunks, settings, names
-        As for `StoredMatrix`.
+    shape, dtype
+        The numbers of rows and columns, and "float32" or "float64".
+    chunks
+        The shape of the blocks in which it is computed and stored.
+    settings
+        The function, all its options, the order of a descriptor's entries, and where it ran.
+    names
+        Each row's name, or None if the items had none.
 
     Examples
     --------
     >>> from tenskern.distributed import lazy_gram
     >>> lazy_gram(np.ones((1000, 8)), chunk_size=250)
     LazyMatrix(1000 x 1000 float64, in 4 x 4 chunks)
+
+    See Also
+    --------
+    StoredMatrix : What `store` returns.
     """
 
     shape: Index

@@ -15,26 +15,32 @@ from tenskern._utils import needs_extra
 
 
 class StoredMatrix:
-    """What `LazyMatrix.store` or ``tenskern describe`` wrote at `path`, opened but not read.
-
-    A matrix that is unfinished, lacks a chunk or has a newer format is refused.
+    """A matrix on disk, opened but not read.
 
     Indexing by slices, index arrays, masks or `numpy.ix_` selects without reading, so
     scikit-learn's splitters keep the data on disk. `read`, `numpy.asarray` and an integer index
     read. Ascending indices read fastest.
 
+    Parameters
+    ----------
+    path : str or Path
+        A folder that `LazyMatrix.store` or ``tenskern describe`` wrote. One that is unfinished,
+        lacks a chunk or has a newer format is refused.
+
     Attributes
     ----------
-    shape, dtype, ndim
-        As for an array.
+    shape, dtype
+        The numbers of rows and columns, and "float32" or "float64".
     chunks
-        The shape of one file's block.
-    path
-        The folder.
+        The shape of the blocks in which it is computed and stored.
     settings
         The function, all its options, the order of a descriptor's entries, and where it ran.
     names
-        Each selected row's name, or None if the items had none.
+        Each row's name, or None if the items had none.
+    ndim
+        Always 2.
+    path
+        The folder.
 
     Examples
     --------
@@ -45,6 +51,10 @@ class StoredMatrix:
     ...     StoredMatrix(f"{folder}/gram.zarr")[[0, 2], 1:].read()
     array([[1., 0.],
            [6., 9.]])
+
+    See Also
+    --------
+    tenskern.learn.OutOfCoreRidgeClassifier : Trains on it without loading it.
     """
 
     ndim = 2

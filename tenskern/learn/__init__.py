@@ -1,27 +1,11 @@
 """scikit-learn estimators. They compute on any backend, and hold and return NumPy arrays.
 
 `ActionClassifier` and the descriptors take skeleton sequences. For the others `X` is whatever the
-kernel takes: (n, d, p) bases, (n, *shape) tensors, `ModeSubspaces`, or a list. These parameters
-mean the same wherever they appear:
+kernel compares: (n, d, p) bases, (n, *shape) tensors, `ModeSubspaces`, or a list. With
+``kernel="precomputed"``, `fit` takes ``k(train, train)`` and the other methods ``k(X, train)``.
 
-kernel
-    A callable ``k(X, Y)`` that returns a Gram matrix; an embedding of `grassmann_kernel`
-    ("projection", "binet-cauchy", "plucker", "geometric-mean"); a tensor kernel ("sum-product",
-    "sum", "product", "dusk"); or "precomputed", with which `fit` takes ``k(train, train)`` and
-    the other methods ``k(X, train)``.
-kernel_params
-    The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``. A median bandwidth
-    is measured on the training set, and fixed in the fitted `kernel_`.
-repair
-    What to do where the kernel is less definite than the estimator needs. None warns. "clip"
-    and "flip" repair the Gram matrix as `repair_gram` does, and the rows of new items with it.
-backend, device
-    Where the kernels and the geometry are computed: by default on the active backend, and on
-    the device that `X` is on. Name the backend when using ``n_jobs``, since worker processes
-    start on NumPy. The solvers run on the host.
-
-A fitted kernel machine holds its kernel, with the options bound, in `kernel_`, and the items that
-it compares new ones with in `X_fit_`.
+A fitted kernel machine holds its kernel in `kernel_`, with the options bound and a median
+bandwidth fixed at the training set's. The items that it compares new ones with are in `X_fit_`.
 """
 
 from tenskern.learn._action import ActionClassifier

@@ -115,16 +115,49 @@ class Pooled(_Descriptor):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SCK(Pooled):
-    """`tenskern.descriptors.sck` as a transformer, with the same options. It needs no fitting.
+    r"""A transformer to the sequence compatibility kernel's descriptor: where joints are when.
+
+    Let :math:`\phi` encode a number by Gaussian bumps. In each frame a joint at x gives
+
+    .. math:: v = [\sqrt{1 - b}\, \phi(x);\ \sqrt{b}\, \phi(t)] ,
+
+    and the joint's part of the descriptor is the normalised mean of :math:`v \otimes v \otimes v`.
+    `X` is a list of (frames, joints, coordinates) sequences, or of dicts that hold them under
+    "joints". The transformer needs no fitting.
 
     Parameters
     ----------
-    layout
-        With a layout, `X` holds raw sequences, which `tenskern.skeleton.preprocess` centres and
-        gives the layout's reference bones or, if it has none, scales by the skeleton's size.
-        Without one, `X` is described as it is.
-    align, vertical
-        As for `preprocess`.
+    layout : Layout, optional
+        With a layout, `X` holds raw sequences. They are centred, and given the layout's reference
+        bones or, if it has none, scaled by the skeleton's size. Without one, `X` is taken as it is.
+    align : {None, "sequence", "frame"}
+        Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
+    vertical : int
+        The vertical axis of 3-D data: 1 for y, 2 for z.
+    n_pivots, bandwidth, pivot_range
+        How many Gaussian bumps encode each coordinate, their width, and the interval that they
+        span.
+    n_time_pivots, time_bandwidth, time_pivot_range
+        How many bumps encode time, which runs from 0 to 1, their width, and the interval they span.
+    time_weight : float
+        The share b of time, from 0 to 1.
+    gamma : float
+        The strength of eigenvalue power normalisation (EPN), which keeps a long or repeated pose
+        from outweighing the rest. It is the exponent of "power", where 1 turns EPN off.
+    function : str
+        What EPN does to the spectrum: "power", or another function that `tenskern.epn.tepn` names.
+    entry_gamma : float
+        A signed power for each entry, taken last; 1 leaves them alone.
+    order : int
+        The order of the moment tensor.
+    method : str
+        How the tensor is normalised: "tepn", or another method that `tenskern.epn.pool` names.
+    weighted : bool
+        Weight each distinct entry by how often it occurs, so that dot products are the tensors'.
+    progress : bool
+        Show a progress bar.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Examples
     --------
@@ -132,6 +165,15 @@ class SCK(Pooled):
     >>> data = make_actions(n_subjects=1, n_repeats=1)
     >>> SCK(data.layout).transform(data.sequences).shape
     (8, 35420)
+
+    See Also
+    --------
+    tenskern.descriptors.sck : The same on any backend, with gradients.
+    SCKPlus : The same over sliding windows.
+
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 7-18.
     """
 
     n_time_pivots: int = 6
@@ -167,16 +209,47 @@ class _Paired(_Descriptor):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DCK(_Paired):
-    """`tenskern.descriptors.dck` as a transformer, with the same options. It needs no fitting.
+    r"""The dynamics compatibility kernel's descriptor, as a transformer: how joints move.
+
+    Let :math:`\phi` encode a number by Gaussian bumps. Joints i and k give the normalised tensor
+
+    .. math:: \sum_{s \ne u} w_{su}\, \phi(x_{is} - x_{ku}) \otimes \phi(t_s) \otimes \phi(t_u)
+
+    over pairs of frames, where w favours frames that are close in time. `X` is a list of (frames,
+    joints, coordinates) sequences, or of dicts that hold them under "joints". It needs no fitting.
 
     Parameters
     ----------
-    layout, align, vertical
-        As for `SCK`, but the sequences keep their place and their bones; if the layout has
-        reference bone lengths they keep their unit too, which should be metres.
-    joints
+    layout : Layout, optional
+        With a layout, `X` holds raw sequences. They keep their place and their bones, and also
+        their unit if the layout has reference bones; that unit should be metres.
+    align : {None, "sequence", "frame"}
+        Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
+    vertical : int
+        The vertical axis of 3-D data: 1 for y, 2 for z.
+    joints : list of int or str, optional
         Indices, or names in `layout`. With a layout the default is its elbows, hands, knees and
-        feet; without one, every joint.
+        feet; without one, every joint. Time and size grow with the square of their number.
+    n_pivots, bandwidth, pivot_range
+        How many Gaussian bumps encode each coordinate, their width, and the interval that they
+        span.
+    n_time_pivots, time_bandwidth, time_pivot_range
+        How many bumps encode time, which runs from 0 to 1, their width, and the interval they span.
+    lag_bandwidth : float
+        The width of w, as a fraction of the sequence.
+    past_only : bool
+        Compare each frame with earlier ones only.
+    gamma : float
+        The strength of eigenvalue power normalisation (EPN), which keeps a long or repeated pose
+        from outweighing the rest. It is the exponent of "power", where 1 turns EPN off.
+    function : str
+        What EPN does to the spectrum: "power", or another function that `tenskern.epn.tepn` names.
+    entry_gamma : float
+        A signed power for each entry, taken last; 1 leaves them alone.
+    progress : bool
+        Show a progress bar.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Examples
     --------
@@ -184,6 +257,15 @@ class DCK(_Paired):
     >>> data = make_actions(n_subjects=1, n_repeats=1)
     >>> DCK(data.layout).transform(data.sequences).shape
     (8, 16920)
+
+    See Also
+    --------
+    tenskern.descriptors.dck : The same on any backend, with gradients.
+    make_fusion : Joins it with `SCK`.
+
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 19-21.
     """
 
     _operator = dck
@@ -191,7 +273,54 @@ class DCK(_Paired):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DCKPlus(_Paired):
-    """`tenskern.descriptors.dck_plus` as a transformer, with its options and those of `DCK`.
+    r"""The DCK+ descriptor, as a transformer: how joints move within sliding windows.
+
+    Let :math:`\phi` encode a number by Gaussian bumps. Joints i and k give the normalised mean of
+
+    .. math::
+
+        \sum_{s \ne u} w_{su}\, \phi\Big(\frac{x_{is} - x_{ku}}{|s - u|}\Big)
+        \otimes \phi(t_s) \otimes \phi(t_u) \otimes \phi(\text{start})
+
+    over the windows, with time counted within each. `X` is a list of (frames, joints, coordinates)
+    sequences, or of dicts that hold them under "joints". It needs no fitting.
+
+    Parameters
+    ----------
+    layout : Layout, optional
+        With a layout, `X` holds raw sequences. They keep their place and their bones, and also
+        their unit if the layout has reference bones; that unit should be metres.
+    align : {None, "sequence", "frame"}
+        Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
+    vertical : int
+        The vertical axis of 3-D data: 1 for y, 2 for z.
+    joints : list of int or str, optional
+        Indices, or names in `layout`. With a layout the default is its elbows, hands, knees and
+        feet; without one, every joint. Time and size grow with the square of their number.
+    window_length, stride : int
+        The windows' length and spacing, in frames. A shorter sequence is one window.
+    n_start_pivots, start_bandwidth
+        How many bumps encode a window's start, and their width.
+    n_pivots, bandwidth, pivot_range
+        How many Gaussian bumps encode each coordinate, their width, and the interval that they
+        span.
+    n_time_pivots, time_bandwidth, time_pivot_range
+        How many bumps encode time, which runs from 0 to 1, their width, and the interval they span.
+    lag_bandwidth : float
+        The width of w, which favours frames that are close in time, as a fraction of the window.
+    past_only : bool
+        Compare each frame with earlier ones only.
+    gamma : float
+        The strength of eigenvalue power normalisation (EPN), which keeps a long or repeated pose
+        from outweighing the rest. It is the exponent of "power", where 1 turns EPN off.
+    function : str
+        What EPN does to the spectrum: "power", or another function that `tenskern.epn.tepn` names.
+    entry_gamma : float
+        A signed power for each entry, taken last; 1 leaves them alone.
+    progress : bool
+        Show a progress bar.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Examples
     --------
@@ -199,6 +328,15 @@ class DCKPlus(_Paired):
     >>> data = make_actions(n_subjects=1, n_repeats=1)
     >>> DCKPlus(data.layout, joints=["left_hand", "right_hand"]).transform(data.sequences).shape
     (8, 3960)
+
+    See Also
+    --------
+    tenskern.descriptors.dck_plus : The same on any backend, with gradients.
+    DCK : The same over whole sequences.
+
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 28.
     """
 
     window_length: int = WINDOW_LENGTH

@@ -17,21 +17,30 @@ from tenskern.learn._stored import StoredEstimator
 
 
 class DescriptorScaler(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):  # type: ignore[misc]
-    """Give rows unit norm, then centre them and scale them to unit mean square norm.
+    r"""A transformer that puts descriptors of any kind on one scale.
 
-    A row x becomes ``(x / |x| - mean_) / scale_``. Descriptors of all kinds then suit one SVM
-    constant (C = 100), and weigh alike when joined.
+    Rows get unit norm, and are then centred and scaled to unit mean square norm:
+
+    .. math:: x \mapsto (x / \lVert x \rVert - m) / s .
+
+    Descriptors of all kinds then suit one SVM constant (C = 100), and weigh alike when joined.
 
     Attributes
     ----------
     mean_ : (size,)
+        The mean m of the training rows, at unit norm.
     scale_ : float
+        Their root mean square distance s from it.
 
     Examples
     --------
     >>> DescriptorScaler().fit_transform([[3, 0], [-5, 0]])
     array([[ 1.,  0.],
            [-1.,  0.]])
+
+    See Also
+    --------
+    make_fusion : Scales several descriptors and joins them.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -63,20 +72,25 @@ class DescriptorScaler(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
 
 
 def make_fusion(*descriptors: Any, weights: Sequence[float] | None = None) -> FeatureUnion:
-    """Join descriptors end to end, each through a `DescriptorScaler` and times sqrt(its weight).
+    r"""A transformer that joins several descriptors into one vector.
 
-    The dot product of two results is then the weighted mean of the descriptors' own.
+    Each goes through a `DescriptorScaler` to give :math:`z_j`, and the result is
+
+    .. math:: [\sqrt{w_1}\, z_1;\ \sqrt{w_2}\, z_2;\ \dots] ,
+
+    so that its dot products are the weighted mean of the descriptors' own.
 
     Parameters
     ----------
-    descriptors
+    *descriptors
         Transformers such as `SCK` and `DCK`, which all get the same `X`.
-    weights
+    weights : list of float, optional
         One for each, equal by default. They are divided by their sum.
 
     Returns
     -------
-    A ``FeatureUnion``, whose parameters are named like ``sck__describe__gamma``.
+    FeatureUnion
+        Its parameters are named like ``sck__describe__gamma``.
 
     Examples
     --------
@@ -86,6 +100,10 @@ def make_fusion(*descriptors: Any, weights: Sequence[float] | None = None) -> Fe
     >>> both = make_fusion(SCK(data.layout, n_time_pivots=7), DCK(data.layout), weights=[2, 1])
     >>> both.fit_transform(data.sequences).shape
     (8, 57400)
+
+    See Also
+    --------
+    ActionClassifier : Chooses descriptors and their weights by itself.
     """
     given = [1.0] * len(descriptors) if weights is None else weights
     if not descriptors or np.shape(given) != (len(descriptors),):

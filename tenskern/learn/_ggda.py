@@ -17,36 +17,44 @@ from tenskern.learn._kernel import KernelEstimator
 
 
 class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
-    """Grassmannian graph-embedding discriminant analysis, after Harandi et al. (CVPR 2011).
+    r"""Grassmannian graph-embedding discriminant analysis: an embedding that separates classes.
 
-    As this library defines it: the graphs W_w and W_b link each item, both ways, with its
-    nearest neighbours of the same and of other classes, by the kernel's distance. With D their
-    degrees, the embedding ``A' k(x)`` holds the leading solutions of
-    ``K (D_b - W_b + beta W_w) K a = lambda (K D_w K + r I) a``. An item takes the label of its
-    nearest neighbour there. The kernel need not be definite.
+    Two graphs link each training item, both ways, with its nearest neighbours by the kernel's
+    distance: :math:`W_w` within its class, and :math:`W_b` between classes. With D their degrees
+    and K the Gram matrix, the columns of A are the leading solutions of
+
+    .. math:: K (D_b - W_b + \beta W_w) K a = \lambda (K D_w K + r I) a .
+
+    An item x lies at :math:`A^\top k(x)`, and takes the label of its nearest neighbour there. The
+    kernel need not be definite.
 
     Parameters
     ----------
-    kernel, kernel_params, backend, device
-        See `tenskern.learn`.
-    n_components
-        By default one fewer than the classes.
-    n_neighbors
-        In each graph; fewer where a class has too few.
-    beta
-        The weight of keeping a class together, against that of pushing classes apart. Well
-        below `n_neighbors`, the leading solutions split the classes.
-    ridge
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    n_components : int, optional
+        The embedding's dimension; by default one fewer than the classes.
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    n_neighbors : int
+        Each item's neighbours in each graph; fewer where a class has too few.
+    beta : float
+        The weight of keeping a class together, against that of pushing classes apart. Well below
+        `n_neighbors`, the leading solutions split the classes.
+    ridge : float
         r, as a fraction of the mean eigenvalue of ``K K`` for the centred K.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
-    classes_
+    classes_ : (classes,)
     components_ : (n, components)
-        A.
+        The matrix A.
     eigenvalues_ : (components,)
     embedding_ : (n, components)
-        The training items' own.
+        Where the training items lie.
 
     Examples
     --------
@@ -54,6 +62,14 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
     >>> lines = np.stack([np.cos(angles), np.sin(angles)], axis=1)[:, :, None]
     >>> GGDA().fit(lines, [0, 0, 0, 1, 1, 1]).predict([[[0.28], [0.96]]])
     array([1])
+
+    See Also
+    --------
+    KernelPCA : An embedding that needs no labels.
+
+    References
+    ----------
+    Harandi et al., CVPR 2011. The eigenproblem above is this library's reading of the method.
     """
 
     _needs, _matrices = None, 3

@@ -17,28 +17,43 @@ from tenskern.learn._means import FeatureMeans
 
 
 class KernelKMeans(ClusterMixin, KernelEstimator):  # type: ignore[misc]
-    """Lloyd's algorithm in a kernel's feature space, from k-means++ starts.
+    r"""k-means clustering in a kernel's feature space.
 
-    It lowers the inertia ``sum_i w_i |phi(X_i) - c_i|^2``, where c_i is the weighted mean of
-    item i's cluster, and ``phi(x) . phi(y) = k(x, y)``.
+    With :math:`\phi(x) \cdot \phi(y) = k(x, y)`, Lloyd's algorithm from k-means++ starts lowers
+
+    .. math:: \sum_i w_i\, \lVert \phi(x_i) - c_i \rVert^2 ,
+
+    where :math:`c_i` is the weighted mean of item i's cluster. The kernel must be conditionally
+    definite at least.
 
     Parameters
     ----------
-    n_clusters
-    kernel, kernel_params, repair, backend, device
-        See `tenskern.learn`. The kernel must be conditionally definite at least.
-    n_init
-        How many starts; the one that ends with the least inertia is kept.
-    max_iter
-        For each start.
-    random_state
+    n_clusters : int
+        How many clusters to find.
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    n_init : int
+        How many times to start; the result with the least inertia is kept.
+    max_iter : int
+        The most iterations from one start.
+    random_state : int or RandomState, optional
+        Seeds the starts.
+    repair : {None, "clip", "flip"}
+        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
     labels_ : (n,)
-    inertia_
-        The weighted sum of the items' squared distances to their centres.
-    n_iter_
+        Each training item's cluster.
+    inertia_ : float
+        The sum above.
+    n_iter_ : int
+        The iterations that the best start took.
 
     Examples
     --------
@@ -47,6 +62,10 @@ class KernelKMeans(ClusterMixin, KernelEstimator):  # type: ignore[misc]
     >>> labels = KernelKMeans(2, random_state=0).fit_predict(lines)
     >>> (labels == labels[0]).tolist()
     [True, True, False, False]
+
+    See Also
+    --------
+    IntrinsicKMeans : Clusters whose centres are subspaces.
     """
 
     def __init__(
@@ -91,25 +110,39 @@ class KernelKMeans(ClusterMixin, KernelEstimator):  # type: ignore[misc]
 
 
 class IntrinsicKMeans(ClusterMixin, ItemsEstimator):  # type: ignore[misc]
-    """Lloyd's algorithm on (n, d, p) bases or `ModeSubspaces`, whose centres are subspaces too.
+    r"""k-means clustering of subspaces, with subspaces for centres.
 
-    It lowers the inertia ``sum_i w_i distance(X_i, C_i)^2``, where C_i is the weighted
-    `tenskern.grassmann.mean` of item i's cluster.
+    `X` is (n, d, p) bases, or `ModeSubspaces`. Lloyd's algorithm from k-means++ starts lowers
+
+    .. math:: \sum_i w_i\, d(X_i, C_i)^2 ,
+
+    where :math:`C_i` is the weighted `tenskern.grassmann.mean` of item i's cluster.
 
     Parameters
     ----------
-    n_clusters, n_init, max_iter, random_state
-        As for `KernelKMeans`.
-    metric
-        "geodesic", with Karcher means, or "projection", whose means have a closed form.
-    backend, device
-        Where to compute; by default on the active backend.
+    n_clusters : int
+        How many clusters to find.
+    metric : {"geodesic", "projection"}
+        The distance d. Geodesic means are found by iteration, and projection means in one step.
+    n_init : int
+        How many times to start; the result with the least inertia is kept.
+    max_iter : int
+        The most iterations from one start.
+    random_state : int or RandomState, optional
+        Seeds the starts.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
     cluster_centers_
-        In the form of `X`.
-    labels_, inertia_, n_iter_
+        The centres, in the form of `X`.
+    labels_ : (n,)
+        Each training item's cluster.
+    inertia_ : float
+        The sum above.
+    n_iter_ : int
+        The iterations that the best start took.
 
     Examples
     --------
@@ -118,6 +151,10 @@ class IntrinsicKMeans(ClusterMixin, ItemsEstimator):  # type: ignore[misc]
     >>> centres = IntrinsicKMeans(2, random_state=0).fit(lines).cluster_centers_
     >>> sorted(abs(centres[:, :, 0]).round(6).tolist())
     [[0.0, 1.0], [1.0, 0.0]]
+
+    See Also
+    --------
+    KernelKMeans : Clusters in a kernel's feature space.
     """
 
     def __init__(

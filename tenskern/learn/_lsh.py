@@ -15,28 +15,43 @@ from tenskern.learn._kernel import KernelEstimator
 
 
 class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
-    """Hash keys whose Hamming distance follows the angle in feature space (Kulis and Grauman).
+    r"""Kernelised locality-sensitive hashing: short binary keys for finding similar items quickly.
 
-    K is the centred Gram matrix of some pivots, and e marks a random few of them. One bit is
-    whether ``(K^(-1/2) e) . k(x) > 0``, with k(x) centred alike. Only the pivots and the
-    training items' packed keys are kept, so a query costs one kernel value for each pivot.
+    Let K be the centred Gram matrix of some training items, the pivots, and let e mark a random
+    few of them. With :math:`k(x)` centred alike, one bit of a key is whether
+
+    .. math:: (K^{-1/2} e) \cdot k(x) > 0 .
+
+    The share of bits in which two keys differ follows the items' angle in feature space. Only the
+    pivots and the keys are kept, so a query costs one kernel value for each pivot. The kernel must
+    be conditionally definite at least.
 
     Parameters
     ----------
-    kernel, kernel_params, repair, backend, device
-        See `tenskern.learn`. The kernel must be conditionally definite at least.
-    n_bits
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    n_bits : int
         The length of a key.
-    n_pivots
-        At most this many training items, drawn at random.
-    subset_size
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    n_pivots : int
+        The most training items to draw as pivots.
+    subset_size : int, optional
         How many pivots e marks; by default a quarter of them, and at most 30.
-    random_state
+    repair : {None, "clip", "flip"}
+        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    random_state : int or RandomState, optional
+        Seeds the pivots and the marks.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
-    pivot_indices_
+    pivot_indices_ : (pivots,)
+        Their places in the training set.
     hyperplanes_ : (pivots, bits)
+        One column for each bit.
 
     Examples
     --------
@@ -46,6 +61,15 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     (array([[0],
            [0]]), array([[4],
            [7]]))
+
+    See Also
+    --------
+    NeighborsClassifier : Exact neighbours, at one kernel value for each training item.
+
+    References
+    ----------
+    Kulis and Grauman introduced the method. Its use on subspaces follows
+    Harandi et al., *Expanding the Family of Grassmannian Kernels: An Embedding Perspective*.
     """
 
     _matrices = 2

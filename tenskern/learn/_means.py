@@ -44,21 +44,31 @@ def _averaged(columns: Array, groups: Array, shares: Array) -> Array:
 
 
 class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
-    """The class whose mean is nearest: on the manifold, or in a kernel's feature space.
+    r"""A classifier that gives the class whose mean is nearest.
 
-    A class's mean M has the least ``sum_i w_i distance(M, X_i)^2`` over its items. With a kernel
-    it is ``sum_i w_i phi(X_i) / sum_i w_i``.
+    Without a kernel, `X` is (n, d, p) bases or `ModeSubspaces`, and a class's mean is the subspace
+
+    .. math:: \arg\min_M \sum_i w_i\, d(M, X_i)^2
+
+    over its items. With a kernel it is their weighted mean in feature space.
 
     Parameters
     ----------
-    metric
-        For (n, d, p) bases or `ModeSubspaces`: "geodesic", with Karcher means, or "projection".
-    kernel, kernel_params, repair, backend, device
-        See `tenskern.learn`. A kernel, conditionally definite at least, replaces `metric`.
+    metric : {"geodesic", "projection"}
+        The distance d. A kernel, which must be conditionally definite at least, replaces it.
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    repair : {None, "clip", "flip"}
+        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
-    classes_
+    classes_ : (classes,)
     means_
         One subspace for each class, in the form of `X`; None with a kernel.
 
@@ -67,6 +77,11 @@ class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
     >>> lines = [[[1], [0]], [[0.8], [0.6]], [[0], [1]]]
     >>> NearestMean().fit(lines, [3, 3, 7]).predict([[[0.6], [0.8]], [[0.28], [0.96]]])
     array([3, 7])
+
+    See Also
+    --------
+    NeighborsClassifier : Compares with every training item instead.
+    tenskern.grassmann.mean : The mean of subspaces.
     """
 
     def __init__(

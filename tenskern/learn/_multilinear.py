@@ -18,36 +18,51 @@ from tenskern.learn._items import ItemsEstimator, features_of, tensors_of
 
 
 class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstimator):  # type: ignore[misc]
-    """Tensor PCA: one basis for each mode, keeping the most variance (Lu et al., 2008).
+    r"""Multilinear principal component analysis: PCA of tensors, with one basis for each axis.
 
-    The features of a tensor x are the core ``(x - mean) x_0 U_0' x_1 U_1' ...``. The bases start
-    from the HOSVD of the centred data, and are improved a mode at a time. On vectors it is PCA.
+    The features of a tensor x are its core
+
+    .. math:: (x - \bar x) \times_0 U_0^\top \times_1 U_1^\top \cdots ,
+
+    where :math:`\times_m` multiplies along axis m. The bases start from the higher-order SVD of the
+    centred data, and are improved one at a time to keep the most variance. On vectors it is PCA.
 
     Parameters
     ----------
-    rank
-        One for all modes, or one for each; None keeps a mode whole.
-    flatten
-        Give (n, product of the ranks), for Euclidean learners, rather than (n, *ranks).
-    max_iter, tol
-        Stop after this many sweeps, or once one gains less than this share of the variance.
-    backend, device
-        Where to compute; by default on the active backend.
+    rank : int or list of int, optional
+        The size of the core: one for all axes, or one for each. None keeps an axis whole.
+    flatten : bool
+        Give (n, product of the ranks), for learners that take vectors, rather than (n, *ranks).
+    max_iter : int
+        The most sweeps over the axes.
+    tol : float
+        Stop once a sweep gains less than this share of the variance.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
     mean_ : shape
     components_ : list of (d_m, rank_m)
-        Orthonormal, but for columns of zeros where the data has no variance left.
+        The bases: orthonormal, but for columns of zeros where the data has no variance left.
     explained_variance_ratio_ : float
         The share of the training variance that the cores keep.
-    n_iter_
+    n_iter_ : int
+        The sweeps that were made.
 
     Examples
     --------
     >>> X = np.random.default_rng(0).normal(size=(10, 4, 5, 6))
     >>> MultilinearPCA((2, 2, 3)).fit_transform(X).shape
     (10, 12)
+
+    See Also
+    --------
+    tenskern.algebra.hosvd : The decomposition of a single tensor.
+
+    References
+    ----------
+    Lu et al., 2008.
     """
 
     def __init__(

@@ -16,26 +16,40 @@ from tenskern.learn._kernel import KernelEstimator
 
 
 class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
-    """The commonest label among the nearest training items; of tied labels, the first.
+    r"""A classifier that gives the commonest label among the nearest training items.
+
+    Of tied labels the first wins. Without a kernel, `X` is (n, d, p) bases or `ModeSubspaces`. With
+    one, which need not be definite, the squared distance is
+
+    .. math:: k(x, x) + k(y, y) - 2\, k(x, y) .
 
     Parameters
     ----------
-    n_neighbors
-    metric
-        For (n, d, p) bases or `ModeSubspaces`: any of `tenskern.grassmann.distance`.
-    kernel, kernel_params, backend, device
-        See `tenskern.learn`. A kernel replaces `metric` by ``k(x, x) + k(y, y) - 2 k(x, y)``,
-        and need not be definite.
+    n_neighbors : int
+        How many items vote.
+    metric : str
+        "geodesic", or another that `tenskern.grassmann.distance` names. A kernel replaces it.
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
-    classes_
+    classes_ : (classes,)
 
     Examples
     --------
     >>> lines = [[[1], [0]], [[0.8], [0.6]], [[0], [1]]]
     >>> NeighborsClassifier().fit(lines, [3, 5, 7]).predict([[[0.6], [0.8]]])
     array([5])
+
+    See Also
+    --------
+    KernelLSH : Approximate neighbours in a large collection.
     """
 
     _needs = None

@@ -17,33 +17,49 @@ from tenskern.learn._kernel import KernelEstimator
 
 
 class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
-    """The features ``Z = k(X, pivots) k(pivots, pivots)^(-1/2)``, whose products approximate k.
+    r"""Nyström features: a vector for each item, whose dot products approximate a kernel.
 
-    With every training item a pivot, ``Z Z'`` is the Gram matrix.
+    Items are compared with a few pivots P only:
+
+    .. math:: Z = k(X, P)\, k(P, P)^{-1/2} .
+
+    A linear model on Z then stands in for a kernel machine. With every training item a pivot,
+    :math:`Z Z^\top` is the Gram matrix. The kernel must be definite.
 
     Parameters
     ----------
-    kernel, kernel_params, repair, backend, device
-        See `tenskern.learn`. The kernel must be definite.
-    n_components
-        How many pivots to find.
-    pivots
-        "random" training items, the centres of "soft-kmeans", or the pivots themselves: items
-        like those of `X`, or the indices of training items.
-    centre
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    n_components : int
+        How many pivots to find, which is the number of features.
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    pivots : str, items or indices
+        "random" training items, the centres of "soft-kmeans", or the pivots themselves: items like
+        those of `X`, or the indices of training items.
+    centre : bool
         Subtract the training set's mean feature.
-    temperature
-        As for `tenskern.kernels.soft_kmeans`.
-    random_state
+    temperature : float, optional
+        How softly "soft-kmeans" shares an item among the centres; lower values are nearer to
+        k-means.
+    repair : {None, "clip", "flip"}
+        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    random_state : int or RandomState, optional
+        Seeds the choice of pivots.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
     components_
         The pivots; None for a precomputed kernel.
-    component_indices_
+    component_indices_ : (pivots,)
         Their places in the training set; None if they are not training items.
     normalization_ : (pivots, pivots)
+        The inverse square root above.
     mean_ : (pivots,)
+        What `centre` subtracts.
 
     Examples
     --------
@@ -53,6 +69,11 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
     >>> (features @ features.T).round(6)
     array([[1.  , 0.36],
            [0.36, 1.  ]])
+
+    See Also
+    --------
+    tenskern.kernels.nystroem_features : The same on any backend, with gradients.
+    tenskern.distributed.lazy_nystroem_features : The same for more items than memory holds.
     """
 
     _needs, _matrices, _subtracts = "definite", 2, False

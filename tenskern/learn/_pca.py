@@ -15,25 +15,36 @@ from tenskern.learn._kernel import KernelEstimator
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
-    """The leading principal components in a kernel's feature space, by scikit-learn's solver.
+    r"""Kernel principal component analysis: the directions of most variance in feature space.
 
-    With ``H K H = V diag(l) V'`` the centred Gram matrix, an item's coordinates are
-    ``diag(l)^(-1/2) V' H (k(x) - mean_i k(X_i))``.
+    Let H subtract the mean, and :math:`H K H = V \Lambda V^\top` be the centred Gram matrix. An
+    item's coordinates are
+
+    .. math:: \Lambda^{-1/2} V^\top H \Big(k(x) - \frac1n \sum_i k(x_i)\Big) .
+
+    The kernel must be conditionally definite at least. One that is not is clipped after the
+    warning, since a variance cannot be negative.
 
     Parameters
     ----------
-    kernel, kernel_params, repair, backend, device
-        See `tenskern.learn`. The kernel must be conditionally definite at least; one that is
-        not is clipped after the warning, since a variance cannot be negative.
-    n_components
-        None keeps all whose variance is not zero.
-    random_state
-        For the iterative eigensolver, which finds few components of many items.
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    n_components : int, optional
+        How many to keep; by default all whose variance is not zero.
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    repair : {None, "clip", "flip"}
+        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    random_state : int or RandomState
+        Seeds the iterative eigensolver, which finds few components of many items.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
     eigenvalues_ : (components,)
-        Of the centred Gram matrix, largest first.
+        Those of the centred Gram matrix, largest first.
 
     Examples
     --------
@@ -41,6 +52,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     >>> X = subspace(np.random.default_rng(0).normal(size=(10, 6, 2)), 2)
     >>> KernelPCA(n_components=3).fit_transform(X).shape
     (10, 3)
+
+    See Also
+    --------
+    tenskern.plot.kernel_embedding : Draws the first two components.
     """
 
     _matrices = 2

@@ -30,36 +30,44 @@ from tenskern.learn._items import ItemsEstimator
 
 
 class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore[misc]
-    """Ridge regression on the classes, solved exactly, from a matrix that stays on disk.
+    r"""A linear classifier, solved exactly, for a matrix that stays on disk.
 
-    With targets T of +1 and -1, it minimises ``|X W' + b - T|^2 + ridge v |W|^2``, where v is the
-    mean squared distance of the training items from their mean. That is scikit-learn's
-    ``RidgeClassifier(alpha=ridge * v)``. The system has side s = min(n, size). It is formed and
-    factored in tiles, in about ``n size s + s^3 / 3`` operations, with ``4 s^2`` bytes of scratch.
+    It is ridge regression on the classes. With targets T of +1 and -1, it minimises
+
+    .. math:: \lVert X W^\top + b - T \rVert^2 + \text{ridge} \cdot v\, \lVert W \rVert^2 ,
+
+    where v is the mean squared distance of the training items from their mean. That is
+    scikit-learn's ``RidgeClassifier(alpha=ridge * v)``.
 
     `X` is an (n, size) `tenskern.distributed.StoredMatrix`, or a NumPy, memory-mapped, Zarr or
-    HDF5 array. Beyond the working memory, only arrays with a column for each class are held.
+    HDF5 array. The system has side s = min(n, size), and is factored in tiles by Cholesky's
+    method, so its cost depends on neither the penalty nor the conditioning. Beyond the working
+    memory, only arrays with a column for each class are held.
 
     Parameters
     ----------
-    ridge
-        The penalty, relative to v, so that the scale of `X` does not matter.
-    kernel
-        "linear", or "precomputed": `fit` takes ``k(train, train)`` of a kernel that is at least
+    ridge : float
+        The penalty, relative to v, so that the scale of `X` does not matter. Validation on the
+        training subjects of three small action data sets is flat on average from 0.001 to 1; the
+        default stays clear of a float32 Gram matrix's rounding.
+    kernel : {"linear", "precomputed"}
+        With "precomputed", `fit` takes ``k(train, train)`` of a kernel that is at least
         conditionally definite, and the other methods ``k(X, train)``.
-    scratch
-        A folder for the factor's tiles, which are removed at the end. With one, an interrupted
-        `fit` resumes. By default the system's temporary folder, with no resuming.
-    progress
-        Show progress bars.
-    backend, device
-        Where the products of descriptors are formed, in their own dtype; see `tenskern.learn`.
+    scratch : path, optional
+        A folder for the factor's ``4 s^2`` bytes of tiles, which are removed at the end. With one,
+        an interrupted `fit` resumes under the same working memory. By default they go to the
+        system's temporary folder, which may be small or held in memory, and nothing resumes.
+    progress : bool
+        Show a progress bar.
+    backend, device : str, optional
+        Where the products of rows are formed, in their own dtype. The factorisation runs on the
+        host, in float64.
 
     Attributes
     ----------
     classes_ : (classes,)
     coef_ : (classes, size), or (classes, n) for a precomputed kernel
-        One row for two classes.
+        W; it has one row for two classes.
     intercept_ : (classes,)
 
     Examples
@@ -67,6 +75,11 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
     >>> model = OutOfCoreRidgeClassifier().fit([[0, 1], [1, 1], [4, 0], [5, 1]], list("aabb"))
     >>> model.predict([[0.5, 0], [6, 1]]).tolist()
     ['a', 'b']
+
+    See Also
+    --------
+    tenskern.distributed.lazy_descriptors : Puts descriptors on disk.
+    tenskern.distributed.lazy_gram : Puts a Gram matrix on disk.
     """
 
     def __init__(

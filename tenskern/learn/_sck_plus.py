@@ -20,18 +20,62 @@ from tenskern.skeleton._internal import occupied
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SCKPlus(Pooled):
-    """`tenskern.descriptors.sck_plus` as a transformer, with the same options.
+    r"""The SCK+ descriptor, as a transformer: poses and per-frame scores over sliding windows.
 
-    An item of `X` is a sequence of joints, a (frames, classes) array of scores, or a dict of
-    modalities, such as ``{"joints": ..., "rgb": ..., "flow": ...}``.
+    Let :math:`\phi` encode a number by Gaussian bumps. Each frame of each window gives a joint
+
+    .. math::
+
+        v = [\phi(x);\ \text{scores};\ \phi(\text{place});\ \phi(\text{start});\
+        \phi(\text{length})] ,
+
+    with a weight on each part, and the joint's part of the descriptor is the normalised mean of
+    :math:`v \otimes v \otimes v`. An item of `X` is a sequence of joints, a (frames, classes) array
+    of a network's scores, or a dict of both, such as ``{"joints": ..., "rgb": ..., "flow": ...}``.
 
     Parameters
     ----------
-    layout, align, vertical
-        As for `SCK`. Frames that show no body lose their scores too.
-    n_components
-        Reduce each stream of scores, once rectified, to so many principal components. They are
+    layout : Layout, optional
+        With a layout, the joints are raw, and are centred and scaled first. Frames that show no
+        body lose their scores too. Without one, `X` is taken as it is.
+    align : {None, "sequence", "frame"}
+        Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
+    vertical : int
+        The vertical axis of 3-D data: 1 for y, 2 for z.
+    window_lengths, stride
+        The windows' lengths and spacing, in frames. Lengths above a sequence's own are left out.
+    n_pivots, bandwidth, pivot_range
+        How many Gaussian bumps encode each coordinate, their width, and the interval that they
+        span.
+    n_time_pivots, time_bandwidth, time_pivot_range
+        How many bumps encode a frame's place in its window, the window's start and its length;
+        their widths; and the interval that they span. One number serves all three.
+    time_weight : float or three floats
+        The shares of place, start and length, or their sum. Joints and scores get the rest of 1.
+    modality_weights : dict, optional
+        In what proportions they get it, under "joints" and the names of the streams of scores.
+    rectify : bool
+        Set negative scores to zero.
+    n_components : int, optional
+        Reduce each stream of scores, once rectified, to this many principal components. They are
         all that `fit` learns.
+    gamma : float
+        The strength of eigenvalue power normalisation (EPN), which keeps a long or repeated pose
+        from outweighing the rest. It is the exponent of "power", where 1 turns EPN off.
+    function : str
+        What EPN does to the spectrum: "power", or another function that `tenskern.epn.tepn` names.
+    entry_gamma : float
+        A signed power for each entry, taken last; 1 leaves them alone.
+    order : int
+        The order of the moment tensor.
+    method : str
+        How the tensor is normalised: "tepn", or another method that `tenskern.epn.pool` names.
+    weighted : bool
+        Weight each distinct entry by how often it occurs, so that dot products are the tensors'.
+    progress : bool
+        Show a progress bar.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
@@ -45,6 +89,14 @@ class SCKPlus(Pooled):
     >>> clips = [{"rgb": rng.random((n, 60)), "flow": rng.random((n, 60))} for n in (9, 7)]
     >>> SCKPlus(n_components=4).fit_transform(clips).shape
     (2, 1771)
+
+    See Also
+    --------
+    tenskern.descriptors.sck_plus : The same on any backend, with gradients.
+
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 23-27.
     """
 
     window_lengths: Sequence[int] | int = WINDOW_LENGTHS

@@ -68,24 +68,44 @@ def _distinct(gram: Array) -> Array:
 
 
 class KernelSparseCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Coder):  # type: ignore[misc]
-    """The code y that minimises ``k(x, x) - 2 y.k(x) + y'Ky + alpha |y|_1``.
+    r"""Kernel sparse coding: each item as a combination of few training items, the atoms.
 
-    The training items are the atoms, and K their Gram matrix. scikit-learn's lasso solves it.
-    Of atoms that repeat, only the first is used.
+    With K the atoms' Gram matrix, the code of x is the y that minimises
+
+    .. math:: k(x, x) - 2\, y \cdot k(x) + y^\top K y + \alpha \lVert y \rVert_1 .
+
+    The minimum is exact, and many items at once cost less each than one. Of atoms that repeat, only
+    the first is used. The kernel must be definite: otherwise there is no minimum, and only K's
+    positive eigenvalues are used.
 
     Parameters
     ----------
-    kernel, kernel_params, repair, backend, device
-        See `tenskern.learn`. The kernel must be definite: otherwise there is no minimum, and
-        only K's positive eigenvalues are used.
-    alpha
-        The paper's lambda, in the kernel's units. From ``2 max |k(x)|`` up, the code is zero.
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    alpha : float
+        The penalty, in the kernel's units. Larger values use fewer atoms; from ``2 max |k(x)|`` up,
+        the code is zero.
+    repair : {None, "clip", "flip"}
+        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Examples
     --------
     >>> lines = [[[1], [0]], [[0], [1]]]
     >>> KernelSparseCoder(alpha=1.0).fit(lines).transform([[[0.6], [0.8]]]).round(6)
     array([[0.  , 0.14]])
+
+    See Also
+    --------
+    SparseCodingClassifier : Labels from these codes.
+
+    References
+    ----------
+    Harandi et al., *Expanding the Family of Grassmannian Kernels: An Embedding Perspective*.
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -101,20 +121,48 @@ class KernelSparseCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Code
 
 
 class SparseCodingClassifier(ClassifierMixin, _Coder):  # type: ignore[misc]
-    """The label of the atom with the largest coefficient in an item's sparse code.
+    r"""A classifier that gives the label of the strongest atom in an item's sparse code.
 
-    It takes the parameters of `KernelSparseCoder`. Where no coefficient is positive, the atom
-    with the largest kernel value decides: the first that a smaller `alpha` would let in.
+    The atoms are the training items, and the kernel must be definite. With K their Gram matrix,
+    the label is that of the largest coefficient in
+
+    .. math:: \arg\min_y\; y^\top K y - 2\, y \cdot k(x) + \alpha \lVert y \rVert_1 .
+
+    Where no coefficient is positive, the atom with the largest kernel value decides: the first
+    that a smaller `alpha` would let in.
+
+    Parameters
+    ----------
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    alpha : float
+        The penalty, in the kernel's units. Larger values use fewer atoms; from ``2 max |k(x)|`` up,
+        the code is zero.
+    repair : {None, "clip", "flip"}
+        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
-    classes_
+    classes_ : (classes,)
 
     Examples
     --------
     >>> lines = [[[1], [0]], [[0], [1]]]
     >>> SparseCodingClassifier().fit(lines, [3, 7]).predict([[[0.6], [0.8]]])
     array([7])
+
+    See Also
+    --------
+    KernelSparseCoder : The codes themselves.
+
+    References
+    ----------
+    Harandi et al., *Expanding the Family of Grassmannian Kernels: An Embedding Perspective*.
     """
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -32,21 +32,26 @@ class _Stateless(TransformerMixin, ItemsEstimator):  # type: ignore[misc]
 
 
 class ImageSetSubspaces(_Stateless):
-    """Image sets of any sizes, as the (n, pixels, rank) bases that best fit their images.
+    r"""A transformer from sets of images to the subspaces that fit them best.
 
-    `X` is a list of (images, *image shape) arrays, or one such array for all sets. Any vectors
-    will do for images.
+    `X` is a list of (images, *image shape) arrays, or one such array for all sets; any vectors
+    will do for images. A set whose flattened images are the columns of A becomes the orthonormal
+    (pixels, rank) basis
+
+    .. math:: \arg\min_U \lVert A - U U^\top A \rVert_F ,
+
+    which does not depend on the images' order, and has one size however many they are.
 
     Parameters
     ----------
-    rank
+    rank : int
         The dimension of the subspaces; every set needs that many independent images.
-    centre
+    centre : bool
         Subtract each set's mean image first.
-    normalize
+    normalize : bool
         Scale each image to unit length before that, so that bright ones do not weigh more.
-    backend, device
-        Where to compute; by default on the active backend.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Examples
     --------
@@ -54,6 +59,11 @@ class ImageSetSubspaces(_Stateless):
     >>> sets = [rng.random((count, 8, 6)) for count in (4, 9, 5)]
     >>> ImageSetSubspaces(rank=3).fit_transform(sets).shape
     (3, 48, 3)
+
+    See Also
+    --------
+    tenskern.datasets.load_image_sets : Reads sets from folders.
+    KernelSVC : Classifies the subspaces.
     """
 
     def __init__(
@@ -129,20 +139,32 @@ class ImageSetSubspaces(_Stateless):
 
 
 class TensorSubspaces(_Stateless):
-    """(n, *shape) tensors as their `ModeSubspaces`, which the later steps of a pipeline take.
+    r"""A transformer from (n, *shape) tensors to their `ModeSubspaces`, for later steps to compare.
+
+    A mode is one axis of a tensor. Its subspace is spanned by the leading left singular vectors of
+    the unfolding :math:`X_{(m)}`, the matrix with a row for each index of that axis:
+
+    .. math:: \arg\min_U \lVert X_{(m)} - U U^\top X_{(m)} \rVert_F .
 
     Parameters
     ----------
-    rank, deficient
-        As for `tenskern.grassmann.mode_subspaces`.
-    backend, device
-        Where to compute; by default on the active backend.
+    rank : int or list of int
+        The subspaces' dimension: one for all modes, or one for each.
+    deficient : {"raise", "zero"}
+        Where a mode spans fewer dimensions than that: refuse, or pad its basis with zero columns.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Examples
     --------
     >>> X = np.random.default_rng(0).normal(size=(10, 4, 5, 6))
     >>> [basis.shape for basis in TensorSubspaces((1, 2, 3)).fit_transform(X).bases]
     [(10, 4, 1), (10, 5, 2), (10, 6, 3)]
+
+    See Also
+    --------
+    tenskern.grassmann.mode_subspaces : The same on any backend, with gradients.
+    tenskern.kernels.sum_product_kernel : Compares the results.
     """
 
     def __init__(

@@ -13,33 +13,56 @@ from tenskern.learn._kernel import KernelEstimator
 
 
 class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
-    """scikit-learn's `SVC` on subspaces or tensors.
+    r"""A support vector machine on subspaces, tensors or whatever its kernel compares.
 
-    Each pair of classes has a duel, decided by the sign of ``sum_i a_i k(x, x_i) + b`` over their
-    support vectors. With this library's kernels, it keeps and compares only those.
+    Each pair of classes has a duel, which the sign of
+
+    .. math:: f(x) = \sum_i a_i\, k(x, x_i) + b
+
+    decides, summed over their support vectors. The class that wins most duels is the label.
+    scikit-learn's `SVC` finds the coefficients. The kernel must be conditionally definite at least.
 
     Parameters
     ----------
-    kernel, kernel_params, repair, backend, device
-        See `tenskern.learn`. The kernel must be conditionally definite at least.
-    C, class_weight, tol
-        As for `sklearn.svm.SVC`.
+    kernel : str or callable
+        On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
+        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+    kernel_params : dict, optional
+        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+    C : float
+        The cost of a training mistake. Lower values give a smoother boundary.
+    class_weight : dict or "balanced", optional
+        Multiplies `C` for each class. A class of weight zero is left out. "balanced" weighs the
+        classes in inverse proportion to their sizes.
+    tol : float
+        The solver's stopping tolerance.
+    repair : {None, "clip", "flip"}
+        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
-    classes_
+    classes_ : (classes,)
     support_ : (vectors,)
         The indices of the support vectors, class by class.
     n_support_ : (classes,)
+        How many each class has.
     dual_coef_ : (classes - 1, vectors)
+        Each vector's coefficient a in the duels of its class with each other class.
     intercept_ : (pairs,)
-        As for `sklearn.svm.SVC`.
+        Each duel's b.
 
     Examples
     --------
     >>> lines = [[[1], [0]], [[0], [1]]]
     >>> KernelSVC().fit(lines, ["flat", "upright"]).predict([[[0.6], [0.8]]]).tolist()
     ['upright']
+
+    See Also
+    --------
+    Nystroem : Features for a linear model, where the Gram matrix is too large.
+    GGDA : A classifier that gives an embedding too.
     """
 
     _subtracts = False  # libsvm keeps the kernel in float32 whatever it is given
@@ -85,7 +108,7 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         return self.classes_[winners]
 
     def decision_function(self, X: Any) -> Array:
-        """(n, classes) scores: the duels won, plus under 1/3 for their margins, as in `SVC`.
+        """(n, classes) scores: the duels won, plus under 1/3 for the margins of all its duels.
 
         Of two classes it is (n,), and positive for ``classes_[1]``.
         """

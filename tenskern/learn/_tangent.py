@@ -15,27 +15,37 @@ from tenskern.learn._items import ItemsEstimator, features_of, weights_of
 
 
 class TangentSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstimator):  # type: ignore[misc]
-    """Subspaces as the flat vectors ``log(reference, X)``, for any Euclidean learner.
+    r"""A transformer from subspaces to flat vectors, for learners that take only those.
 
-    A vector's length is its subspace's geodesic distance from the reference, the training mean.
-    `X` is (n, d, p) bases, or `ModeSubspaces`, whose modes' vectors are set end to end.
+    With M the mean of the training subspaces, X becomes the flattened tangent vector
+
+    .. math:: \log_M(X) ,
+
+    which points from M towards X, and is as long as their geodesic distance. `X` is (n, d, p)
+    bases, or `ModeSubspaces`, whose modes' vectors are set end to end.
 
     Parameters
     ----------
-    metric
-        Of the mean: "geodesic" (Karcher's) or "projection".
-    backend, device
-        Where to compute; by default on the active backend.
+    metric : {"geodesic", "projection"}
+        The distance whose sum of squares the mean minimises.
+    backend, device : str, optional
+        Where to compute: by default on the active backend, and on the device that `X` is on.
 
     Attributes
     ----------
     reference_ : (d, p), or the `ModeSubspaces` of one tensor
+        The mean M.
 
     Examples
     --------
     >>> lines = [[[1], [0]], [[0.6], [0.8]]]
     >>> np.linalg.norm(TangentSpace().fit_transform(lines), axis=1).round(3)
     array([0.464, 0.464])
+
+    See Also
+    --------
+    tenskern.grassmann.log : The map to the tangent space.
+    tenskern.grassmann.exp : The map back.
     """
 
     def __init__(

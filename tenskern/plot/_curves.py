@@ -14,7 +14,11 @@ from tenskern.plot._text import legend
 
 
 def principal_angles(X: Any, Y: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw the principal angles between subspaces in degrees, the smallest first.
+    r"""Draw the principal angles between subspaces in degrees, the smallest first.
+
+    The angles' cosines are the singular values of the bases' product:
+
+    .. math:: \cos \theta_i = \sigma_i(X^\top Y) .
 
     Of many pairs, the line is the median and the band runs from the 10th to the 90th percentile.
     Call it again on the same Axes to compare, say, pairs within and between classes.
@@ -40,6 +44,10 @@ def principal_angles(X: Any, Y: Any, *, label: str | None = None, ax: Axes | Non
     >>> X, Y = random_subspaces((2, 50, 12, 5), seed=0)
     >>> ax = principal_angles(X, Y, label="random pairs")
     >>> ax = principal_angles(X, geodesic(X, Y, 0.3), label="30% of the way", ax=ax)
+
+    See Also
+    --------
+    tenskern.grassmann.principal_angles : The angles as numbers.
     """
     with using_backend("numpy"):
         angles = grassmann.principal_angles(on_host(X), on_host(Y))
@@ -53,11 +61,11 @@ def principal_angles(X: Any, Y: Any, *, label: str | None = None, ax: Axes | Non
 
 
 def uncertainty(sigma: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
-    """Draw the uncertainty of each direction of each mode's subspace.
+    r"""Draw the uncertainty of each direction of each mode's subspace.
 
-    UKTL divides a direction by ``sqrt(sigma)``, so those above the dashed line at 1 count for
-    less than in the plain kernel. A mode's line is the median over the batch, and its band runs
-    from the 10th to the 90th percentile.
+    The UKTL network divides each direction by :math:`\sqrt\sigma`, so those above the dashed line
+    at 1 count for less than in the plain kernel. A mode's line is the median over the batch, and
+    its band runs from the 10th to the 90th percentile.
 
     Parameters
     ----------
@@ -79,6 +87,10 @@ def uncertainty(sigma: Any, *, names: Sequence[str] | None = None, ax: Axes | No
     >>> rng = np.random.default_rng(0)
     >>> sigma = [rng.normal(np.linspace(0.6, top, 6), 0.05, (40, 6)) for top in (0.9, 1.3, 1.8)]
     >>> ax = uncertainty(sigma, names=["channels", "triplets", "blocks"])
+
+    See Also
+    --------
+    tenskern.nn.UKTL : The network that learns these uncertainties.
     """
     if not isinstance(sigma, list | tuple) or not sigma:
         got = type(sigma).__name__ if np.shape(on_host(sigma)) != (0,) else "none"

@@ -21,7 +21,7 @@ _MARKERS = "os^Dv<>PX*"
 def gram_matrix(
     gram: Any, labels: Any = None, *, class_names: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw ``gram[order][:, order]``, where the order puts each class's items together.
+    """Draw a Gram matrix as a heat map, with each class's items together.
 
     A good kernel shows bright blocks on the diagonal. The colours span the 1st to the 99th
     percentile of the entries off the diagonal, which would otherwise drown them. Of over 2,000
@@ -48,6 +48,10 @@ def gram_matrix(
     >>> from sklearn.metrics.pairwise import rbf_kernel
     >>> iris = load_iris()
     >>> ax = gram_matrix(rbf_kernel(iris.data), iris.target, class_names=iris.target_names)
+
+    See Also
+    --------
+    kernel_embedding : The same items as points.
     """
     matrix = _admitted(gram)
     count = len(matrix)
@@ -86,11 +90,14 @@ def gram_matrix(
 def kernel_embedding(
     gram: Any, labels: Any = None, *, class_names: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """Scatter the items by their first two kernel principal components.
+    r"""Scatter the items by their first two kernel principal components.
 
-    With the centred ``gram = U diag(l) U'``, item i lies at ``sqrt(l_k) U[i, k]`` for the two
-    largest l. Both axes have one scale, so distances on the page are those of the kernel's
-    feature space, seen flat. The negative eigenvalues of an indefinite kernel are left out.
+    With :math:`U \Lambda U^\top` the centred Gram matrix, largest eigenvalues first, item i lies at
+
+    .. math:: (\sqrt{\lambda_1}\, U_{i1},\ \sqrt{\lambda_2}\, U_{i2}) .
+
+    Both axes have one scale, so distances on the page are those of the kernel's feature space,
+    seen flat. The negative eigenvalues of an indefinite kernel are left out.
 
     Parameters
     ----------
@@ -98,8 +105,10 @@ def kernel_embedding(
         Symmetric. For distances D, pass ``-D**2 / 2``.
     labels : (n,), optional
         They choose the colours. Up to 30 classes get a legend.
-    class_names, ax
-        As for `gram_matrix`.
+    class_names : dict or list, optional
+        The name of each label, as a dict or a list that the labels index.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
@@ -111,6 +120,10 @@ def kernel_embedding(
     >>> from sklearn.metrics.pairwise import rbf_kernel
     >>> iris = load_iris()
     >>> ax = kernel_embedding(rbf_kernel(iris.data), iris.target, class_names=iris.target_names)
+
+    See Also
+    --------
+    tenskern.learn.KernelPCA : The coordinates as numbers, for new items too.
     """
     matrix = _admitted(gram).astype(np.float64)
     count = len(matrix)

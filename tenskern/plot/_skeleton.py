@@ -41,7 +41,7 @@ def skeleton_strip(
     sequence : (frames, joints, coordinates) or (bodies, frames, joints, coordinates)
         Raw or preprocessed, in 2-D or 3-D, in any unit.
     layout
-        Its joints.
+        Names the joints, and the bones between them.
     n_frames
         How many frames to draw, at most.
     azimuth
@@ -63,6 +63,10 @@ def skeleton_strip(
     >>> from tenskern.datasets import make_actions
     >>> data = make_actions(n_subjects=1, n_repeats=1, noise=0.005)
     >>> ax = skeleton_strip(data.sequences[0], data.layout)
+
+    See Also
+    --------
+    skeleton_animation : The sequence in motion.
     """
     points = _projected(sequence, layout, azimuth, vertical, downward)
     seen = np.flatnonzero(~np.isnan(points).all(axis=(1, 2, 3)))
@@ -105,10 +109,21 @@ def skeleton_animation(
 
     Parameters
     ----------
-    sequence, layout, azimuth, vertical, downward, ax
-        As for `skeleton_strip`.
-    fps
+    sequence : (frames, joints, coordinates) or (bodies, frames, joints, coordinates)
+        Raw or preprocessed, in 2-D or 3-D, in any unit.
+    layout : Layout
+        Names the joints, and the bones between them.
+    fps : float
         Frames a second.
+    azimuth : float
+        In 3-D, the degrees to turn about the vertical: across the page runs
+        ``x cos(azimuth) + depth sin(azimuth)``.
+    vertical : int
+        The vertical axis of 3-D data: 1 for y, 2 for z.
+    downward : bool, optional
+        Whether that axis points down. By default it does in 2-D, as in an image, and not in 3-D.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
 
     Returns
     -------
@@ -120,6 +135,10 @@ def skeleton_animation(
     >>> data = make_actions(n_subjects=1, n_repeats=1, frames=(4, 4))
     >>> animation = skeleton_animation(data.sequences[0], data.layout, fps=10)
     >>> page = animation.to_jshtml()
+
+    See Also
+    --------
+    skeleton_strip : A few frames in one still picture.
     """
     points = _projected(sequence, layout, azimuth, vertical, downward)
     interval = 1000 / check_positive("fps", fps)

@@ -20,18 +20,24 @@ _GAP = 0.12  # between the modes' panels, each of width 1
 
 
 def spectrum(x: Any, gamma: float, *, function: str = "power", ax: Axes | None = None) -> Axes:
-    """Draw the spectrum of a tensor before and after tEPN, each over its own largest value.
+    r"""Draw the spectrum of a tensor before and after eigenvalue power normalisation (EPN).
 
-    The spectrum is the magnitudes of the HOSVD core's entries, largest first: of a matrix, the
-    singular values. Those that `tenskern.epn.tepn` takes for rounding are left out.
+    The spectrum is the magnitudes of the entries of the core of the higher-order SVD, largest
+    first: of a matrix, the singular values. By default EPN flattens it by
+
+    .. math:: \lambda \mapsto \lambda^\gamma .
+
+    Each line is divided by its own largest value. Entries that are only rounding are left out.
 
     Parameters
     ----------
     x : (d_0, ..., d_r-1)
         One tensor, without batch axes.
-    gamma, function
-        As for `tenskern.epn.tepn`.
-    ax
+    gamma : float
+        The function's parameter: for "power", the exponent.
+    function : str
+        "power", or another function that `tenskern.epn.tepn` names.
+    ax : Axes, optional
         Where to draw; by default a new figure.
 
     Returns
@@ -44,6 +50,10 @@ def spectrum(x: Any, gamma: float, *, function: str = "power", ax: Axes | None =
     >>> from tenskern.algebra import moment
     >>> features = np.random.default_rng(0).normal(size=(50, 8)) * 0.5 ** np.arange(8)
     >>> ax = spectrum(moment(features), 0.36)
+
+    See Also
+    --------
+    tenskern.epn.tepn : The normalisation itself.
     """
     with using_backend("numpy"):
         call, (x,) = validate(x=on_host(x), spectral=True)
@@ -78,7 +88,9 @@ def spectrum(x: Any, gamma: float, *, function: str = "power", ax: Axes | None =
 def mode_factors(
     x: Any, rank: Any = None, *, names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the leading left singular vectors of each unfolding of a tensor.
+    """Draw the strongest patterns along each axis, or mode, of a tensor.
+
+    They are the leading left singular vectors of the tensor's unfolding along that mode.
 
     A mode is a column of the picture, and its vectors are the rows, the strongest on top. Red
     entries are positive and blue ones negative, on one scale within a mode. A vector that the
@@ -105,6 +117,10 @@ def mode_factors(
     >>> from tenskern.datasets import make_actions
     >>> wave = make_actions(n_subjects=1, n_repeats=1, noise=0.005).sequences[0]
     >>> ax = mode_factors(wave - wave.mean(axis=0), names=["frame", "joint", "coordinate"])
+
+    See Also
+    --------
+    tenskern.grassmann.mode_subspaces : The vectors as numbers.
     """
     factors = _factors(x, rank)
     titles, rows = mode_names(names, len(factors)), max(basis.shape[1] for basis in factors)
