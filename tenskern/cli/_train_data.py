@@ -139,7 +139,8 @@ def _own_files(
         files = input_files([path], options.layout, options.output)
         files = [file for file in files if sheet is None or not file.samefile(sheet)]
         found.append(_recordings(files, layout, options, progress))
-        layout = stated_layout(found[-1], layout, files)
+        suggested = getattr(options, "suggested_layout", False)  # may tables' names choose it?
+        layout = found[-1].layout if suggested else stated_layout(found[-1], layout, files)
     if len(shapes := {x.sequences[0].shape[-2:] for x in found}) > 1:
         raise ValueError(f"{paths[0]} and {paths[1]} have different frames: {sorted(shapes)}")
     if layout is None:

@@ -1,6 +1,7 @@
 """The classes of users' own recordings: from their folders, or from a table."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from decimal import Decimal
@@ -40,7 +41,7 @@ def listed_labels(file: Path, names: list[str]) -> dict[str, tuple[str, Any]]:
     index: dict[str, list[str]] = {}
     for name in names:
         for key in _spellings(name):
-            index.setdefault(key, []).append(name)
+            index.setdefault(_composed(key), []).append(name)
     found: dict[str, tuple[str, Any]] = {}
     unmatched = []
     for line, (key, label, *subject) in _rows(file):
@@ -67,11 +68,17 @@ def listed_labels(file: Path, names: list[str]) -> dict[str, tuple[str, Any]]:
         )
     alike: dict[str, str] = {}
     for label in sorted({label for label, _ in found.values()}):
-        if (other := alike.setdefault(label.casefold().rstrip("."), label)) != label:
+        folded = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (other := alike.setdefault(folded, label)) != label:
             warnings.warn(f"{file} makes two classes of {other!r} and {label!r}", stacklevel=1)
     if all(x is not None and is_number(x) and float(x).is_integer() for _, x in found.values()):
         return {name: (label, int(Decimal(x))) for name, (label, x) in found.items()}
     return found
+
+
+def _composed(text: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _spellings(name: str) -> set[str]:
@@ -89,7 +96,7 @@ def _spellings(name: str) -> set[str]:
 
 def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
     """The line and the (name, label) or (name, label, subject) of each row below the headings."""
-    lines = table_lines(file)
+    lines = list(map(_composed, table_lines(file)))
     start, separator, headings, columns = _headings(file, lines)
     for number, cells, is_comment in rows_of(file, [""] * start + lines[start:], separator):
         if is_comment:

@@ -31,6 +31,7 @@ def read(tmp_path):
         "frame,x0,y0,{}0\n2,7,8,0.9\n3,5,6,0.3\n",
         "frame,kpt_x_0,kpt_y_0,kpt_{}_0\n2,7,8,0.9\n3,5,6,0.3\n",
         "frame,joint,x,y,{}\n2,wrist,7,8,0.9\n3,wrist,5,6,0.3\n",
+        "frame,conf,joint,x,y,kp_{}\n2,1,wrist,7,8,0.9\n3,1,wrist,5,6,0.3\n",
         "frame,{},wrist_x,wrist_y\n2,0.9,7,8\n3,0.3,5,6\n",
         "frame;wristX;wristY;wrist {}\n2;7;8;0,9\n3;5;6;0,3\n",
     ],
@@ -70,6 +71,8 @@ def test_a_confidence_decides_about_the_corner(read):
         f"frame,person,handedness,{NAMES}\n0,0,Left,{a}\n0,0,Right,{c}\n1,0,Left,{b}\n1,0,Right,{d}",
         ",".join(f"person{i}_{x}" for i in (1, 2) for x in NAMES.split(","))
         + f"\n{a},{c}\n{b},{d}",
+        f"al,,,,bo,,,\nhip,,knee,,hip,,knee,\n{'x,y,' * 4}\n{a},{c}\n{b},{d}",
+        f"al,,,,bo,,,\n{NAMES},{NAMES}\n{a},{c}\n{b},{d}",
         f"Al:hip,,Al:knee,,Bo:hip,,Bo:knee,\n{'X,Y,' * 4}\n{a},{c}\n{b},{d}",
         f"scorer{',me' * 8}\nindividuals{',m1' * 4}{',m2' * 4}\nbodyparts{',hip,hip,knee,knee' * 2}"
         f"\ncoords{',x,y' * 4}\n0,{a},{c}\n1,{b},{d}",
@@ -125,6 +128,11 @@ def test_two_clips(read, text):
         f"Devices\n1000\nFrame,Sub Frame,Fx\n1,0,3\n\nTrajectories\n100\n,,S:hip,,S:knee,\n"
         f"Frame,Sub Frame,X,Y,X,Y\n,,mm,mm,mm,mm\n1,0,{a}\n2,0,{b}\n\nSegments\n100\n1,0,3",
         f"scorer,me,me.1,me.2,me.3\nbodyparts,hip,hip.1,knee,knee.1\ncoords,x,y,x.1,y.1\n0,{a}\n1,{b}",
+        f"name,{NAMES}\n-,-,-,-,-\nx,{a}\nx,\N{FULLWIDTH DIGIT FIVE},6,7,8\nTotal,6,8,10,12",
+        f"frame;{NAMES}\n999;{a}\n1.000;{b}".replace(",", ";"),
+        f"video,{NAMES}\né,{a}\ne\N{COMBINING ACUTE ACCENT},{b}",
+        f"frame,{NAMES}\nframe_10,{b}\nframe_9,{a}",
+        f",Name,hip,hip,knee,knee\n,ID,1,1,2,2\nFrame,Time,X,Y,X,Y\n0,0,{a}\n1,0.1,{b}",
         ",x,x,y,y\njoint,hip,knee,hip,knee\n0,1,3,2,4\n1,5,7,6,8",
     ],
 )
@@ -149,6 +157,9 @@ def test_rows_that_show_nobody(read):
         (f'note,{NAMES}\n",{a}\n",{b}\nx,{c}', "line 2: a quotation mark .* whole rows"),
         (f"{NAMES}\n1,2\n{b}", "line 2: expected 4 fields but found 2; is a cell lost"),
         (f"```\n{NAMES}\n{a}\n```\n```\n{b}\n```", "line 5: this Markdown fence"),
+        (f"time,{NAMES}\n0,{a}\n#REF!,{b}", "line 3, column 1: '#REF!' is not a number"),
+        ("a_x;a_y\n1,5;1.234", "line 2, column 1: '1,5' .* no thousands marks"),
+        (f"{a}\n{NAMES}\n{b}", "4 numbers a row and no column names"),
         (f"{NAMES}\n1_0,2,3,4", "line 2, column 1: '1_0'"),
         (f"{NAMES}\n{a}\n\0", "line 3: a zero byte"),
         ("frame,joint,x,y\n0,hip,1,2\n0,,3,4", "line 3, column 2: '' names no joint"),
@@ -167,6 +178,7 @@ def test_refusals_name_the_cause(read, text, message):
         (f"{NAMES},hip_depth\n{a},2.5\n{b},2.6", "ignored the column 'hip_depth'"),
         (f"{NAMES},hip_vel_x,hip_vel_y\n{a},1,2", "ignored the column 'hip vel x'"),
         (f"time,{NAMES}\n0,{a}\n2,{b}\n1,{c}", "line 4: 'time' goes back"),
+        (f"clip,{NAMES}\nx,{a}\nx,{b}\nX,{c}", "two clips of 'x' and 'X'"),
         (f"clip,{NAMES}\nx,{a}\nx,{b}\ny,,,,", "left out the clip 'y'"),
     ],
 )

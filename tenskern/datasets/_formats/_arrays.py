@@ -77,8 +77,10 @@ def note_confidences(name: object, points: Any, notes: Notes, *, named: bool) ->
     if points.shape[-1] != 3 or "confidences" in notes:
         return
     third, plane = points[..., 2], points[..., :2]
+    if (third < 0).any():
+        return
     low, high = np.fmin.reduce(third, axis=None), np.fmax.reduce(third, axis=None)
-    if not 0 <= low <= high <= _SUREST or high == 0:
+    if not 0 < high <= _SUREST:
         return
     least, most = np.fmin.reduce(plane, axis=None), np.fmax.reduce(plane, axis=None)
     if max(most, -least) > _PIXELS:

@@ -26,7 +26,7 @@ _ROLES = {
         "time": r"(frame |elapsed )?(t|time( ?stamp)?s?|seconds?|secs?|ms|millis(econds)?|"
         r"date ?time)( ?(s|sec|secs|seconds|ms|msec|us|ns))?",
         "body": rf"({_PERSON}|track(ing|er|let)|object|detection|hand)({_ID}| ?name)?|"
-        rf"(pose|obj|det){_ID}|individuals|handedness|pid",
+        rf"(pose|obj|det){_ID}|individuals|handedness|hand (label|side|type)|pid",
         "subject": rf"(subject|participant|patient|performer|actor|user)({_ID}| ?name)?",
         "clip": r"((video|image|img|source|frame) ?)?(video|vid|clip|sequence|seq|take|trial|"
         r"recording|file|source|path|image|img|session|camera|cam|view|repetition|rep|sample)"
@@ -97,6 +97,12 @@ def plain(name: str) -> str:
     return " ".join(words_of(re.sub(r"^([XYZ])'+$", r"velocity \1", name)))
 
 
+def unmerged(cells: list[str]) -> list[str]:
+    """A row or a column with each empty cell as the one before: a merged cell is saved once."""
+    last = ""
+    return [last := cell or last for cell in cells]
+
+
 def names_axes(cells: list[str]) -> bool:
     """Whether a row names an x and a y."""
     names = [plain(cell) for cell in cells if "x" in cell.lower() or "y" in cell.lower()]
@@ -110,17 +116,21 @@ def parse_header(file: Path, headings: list[list[str]], n_joints: int | None) ->
     if at is None:
         at = max(range(len(headings)), key=lambda i: (sum(map(bool, headings[i])), -i))
     rows = [[plain(cell) for cell in _unmangled(row)] for row in headings]
-    labelled = {row[0]: row for row in rows[:at]}
+    side = rows[at].index("coords") if "coords" in rows[at] else 0
+    labelled = {row[side]: row for row in rows[:at]}
     header = Header(headings[at], rows[at], is_deeplabcut="bodyparts" in labelled)
     bodies = [""] * len(header.names)
     if header.is_deeplabcut:
-        header.names = _under(_filled_right(labelled["bodyparts"]), rows[at])
-        bodies = _filled_right(labelled.get("individuals", bodies))
+        header.names = _under(unmerged(labelled["bodyparts"]), rows[at])
+        bodies = unmerged(labelled.get("individuals", bodies))
     elif _repeats(rows[at]):
         others = [*reversed(range(at)), *range(at + 1, len(rows))][:8]
+        others.sort(key=lambda i: not any(map(str.isalpha, "".join(rows[i][2:]))))  # ids last
         header.names, used = _grouped(rows[at], [rows[i] for i in others])
-        if used is not None:
-            bodies = _subjects(_filled_right(headings[others[used]]))
+        if len(used) == 1:
+            bodies = _subjects(unmerged(headings[others[used[0]]]))
+        elif used and not _NO_PLACE.intersection(rows[others[used[0]]]):  # bodies over joints
+            bodies = unmerged(rows[others[used[1]]])
     if not any(_parted(name)[1] for name in header.names if name not in _XYZ):
         header.names = _unglued(header.names)
     for column, name in enumerate(header.names):  # a name may stand in a row above
@@ -170,10 +180,6 @@ def _unmangled(row: list[str]) -> list[str]:
     return [a if a and a in names and b.isdecimal() else a + dot + b for a, dot, b in parts]
 
 
-def _filled_right(row: list[str]) -> list[str]:
-    return list(itertools.accumulate(row, lambda old, new: new or old))
-
-
 def _under(groups: list[str], names: list[str]) -> list[str]:
     pairs = zip(groups, names, strict=True)
     return [
@@ -188,26 +194,26 @@ def _repeats(names: list[str]) -> int:
     return len(axes) - len(set(axes))
 
 
-def _grouped(names: list[str], others: list[list[str]]) -> tuple[list[str], int | None]:
-    """x, y, x, y, ... told apart by one other row, which is returned, by two, or by counting."""
-    groups = [_filled_right(row) for row in others]
+def _grouped(names: list[str], others: list[list[str]]) -> tuple[list[str], tuple[int, ...]]:
+    """x, y, x, y, ... told apart by one or two `others`, which are returned, or by counting."""
+    groups = [unmerged(row) for row in others]
     for i, group in enumerate(groups):
         if not _repeats(joined := _under(group, names)):
-            return joined, i
-    for near, far in itertools.combinations(groups, 2):
-        both = [f"{a} {b}" for a, b in zip(far, near, strict=True)]
+            return joined, (i,)
+    for near, far in itertools.combinations(range(len(groups)), 2):
+        both = [f"{a} {b}" for a, b in zip(groups[far], groups[near], strict=True)]
         if not _repeats(joined := _under(both, names)):
-            return joined, None
-    for group in groups:  # hip_x, hip_y, hip_x, hip_y under the names of people
+            return joined, (near, far)
+    for i, group in enumerate(groups):  # hip_x, hip_y, hip_x, hip_y under the names of people
         pairs = zip(group, names, strict=True)
         if not _repeats(joined := [f"{a} {b}" if _parted(b)[1] else b for a, b in pairs]):
-            return joined, None
+            return joined, (i, i)
     seen = Counter[str]()
     counted = []
     for name in names:
         counted.append(f"{name} {seen[name]}" if name in _BARE else name)
         seen[name] += 1
-    return counted, None
+    return counted, ()
 
 
 def _subjects(markers: list[str]) -> list[str]:

@@ -1,19 +1,20 @@
 """Which clip, body and frame each row of a table belongs to."""
 
-import itertools
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tenskern.datasets._formats._header import Header
+from tenskern.datasets._formats._header import Header, unmerged
 from tenskern.datasets._formats._options import Notes
 from tenskern.datasets._formats._poses import row_codes
 from tenskern.datasets._formats._sheet import MISSING, Sheet
 from tenskern.datasets._formats._text import natural_key
 
 _IMAGE = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)$", re.IGNORECASE)
+_FRAME_NAME = re.compile(rf"^[^\W\d]+[ -]?\d+$|{_IMAGE.pattern}", re.IGNORECASE)
+_VIDEO = re.compile(r"\.(mp4|avi|mov|mkv|webm)$", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"[-_. ]?\d{1,20}\D{0,20}$")
 _ALWAYS_BODIES = ("body", "body id", "person", "person id")  # these give an axis of one body too
 
@@ -52,7 +53,7 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     bodies = sorted(roles["body"], key=lambda i: "track" not in header.names[i])
     clips = list(roles["clip"])
     for column in roles["subject"]:  # people who alternate are together, and others take turns
-        codes = coded(_filled_down(sheet.texts(column)))[0]
+        codes = coded(unmerged(list(map(_folded, sheet.texts(column)))))[0]
         (bodies if (np.diff(codes) < 0).any() else clips).append(column)
     clocks = [*roles["frame"], *roles["index"][:1] * header.is_deeplabcut]
     images = [i for i in dict.fromkeys([*clocks, *clips]) if _holds_images(sheet, header, i)]
@@ -64,6 +65,10 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     clock = _set_frames(sheet, header, keys, clocks, images)
     for column in clips:
         _part_clips(sheet, keys, column, joint)
+    alike: dict[str, str] = {}
+    for name in keys.clip_names:
+        if (other := alike.setdefault(_folded(name), name)) != name:
+            notes["clips"] = f"{sheet.file} makes two clips of {other!r} and {name!r}"
     if keys.frame is None:
         _count_frames(sheet, header, keys, joint, bodies)
 
@@ -85,18 +90,20 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
 
 
 def _ids(sheet: Sheet, column: int) -> Any:
-    cells = map(str.casefold, sheet.texts(column))
+    cells = map(_folded, sheet.texts(column))
     return coded(["" if cell in MISSING else cell for cell in cells])[0]
 
 
-def _filled_down(cells: list[str]) -> list[str]:
-    """A merged cell is saved in its first row only."""
-    return list(itertools.accumulate(cells, lambda old, new: new or old))
+def _folded(name: str) -> str:
+    return name.casefold().rstrip(".")
 
 
 def _holds_images(sheet: Sheet, header: Header, column: int) -> bool:
-    named = re.fullmatch(r"(image|img|frame name).*", header.names[column])
-    return bool(named or all(map(_IMAGE.search, set(_filled_down(sheet.texts(column))))))
+    """Whether each of its cells names a frame, as img12.png and frame_12 do."""
+    if re.fullmatch(r"(image|img|frame name).*", header.names[column]):
+        return True
+    pattern = _FRAME_NAME if column in header.roles["frame"] else _IMAGE
+    return all(map(pattern.search, set(unmerged(sheet.texts(column)))))
 
 
 def _set_frames(
@@ -104,7 +111,7 @@ def _set_frames(
 ) -> int:
     """Number the frames, by frame numbers, images or times. Return the column, or -1."""
     if images:  # walk/001.png and run/001.png are frames of two clips
-        codes, names = coded(_filled_down(sheet.texts(images[0])))
+        codes, names = coded(unmerged(sheet.texts(images[0])))
         owners, stems = coded([_LAST_NUMBER.sub("", name).rstrip("/\\") for name in names])
         if 1 < len(stems) <= len(names) / 2:
             keys.clip, keys.clip_names = owners[codes], stems
@@ -124,6 +131,8 @@ def _set_frames(
     stamp = len(sheet) > 2 and len(set(cells)) == 1 and keys.body is None and not header.is_long
     if stamp or np.isnan(times).all():  # one time for all rows dates the recording
         return -1
+    for row in np.flatnonzero(np.isinf(times) & np.isfinite(times).any())[:1]:
+        raise sheet.fault(row, column, "is not a number, as the other times are")
     for row in np.flatnonzero(np.isnan(times))[:1]:
         if keys.body is not None or header.is_long:
             raise sheet.fault(row, column, "is not a time, so the row belongs to no frame")
@@ -135,14 +144,15 @@ def _set_frames(
 
 def _part_clips(sheet: Sheet, keys: Keys, column: int, joint: Any) -> None:
     """Part the clips by one more column, unless it is new in every frame and so counts them."""
-    codes, names = coded(_filled_down(sheet.texts(column)))
+    codes, names = coded(unmerged(sheet.texts(column)))
     if len(names) == 1:
         return
-    if keys.frame is not None:
+    may_count = not all(map(_VIDEO.search, names))
+    if may_count and keys.frame is not None:
         pairs, frames = (row_codes(keys.frame, keys.clip, x).max() + 1 for x in (codes, None))
         if pairs == frames == row_codes(codes, keys.clip).max() + 1:
             return
-    elif not _first_repeat(codes, keys.clip, keys.body, joint):
+    elif may_count and not _first_repeat(codes, keys.clip, keys.body, joint):
         keys.frame, keys.ranked = codes, True
         return
     if keys.clip is not None:

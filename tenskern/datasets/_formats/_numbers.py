@@ -34,9 +34,7 @@ def read_numbers(path: Path, columns: int) -> tuple[Any, list[int]]:
 
 def read_rows(path: Path) -> list[tuple[int, str]]:
     """The number and text of each line of data, from the first that is not a header."""
-    lines = enumerate(
-        "\n".join(table_lines(path)).replace('"', "").replace("|", " ").split("\n"), 1
-    )
+    lines = enumerate((x.replace('"', "").replace("|", " ") for x in table_lines(path)), 1)
     rows = [(n, text) for n, line in lines if (text := line.strip(" \t,;")) and text[0] != "#"]
     first = next((i for i, (_, text) in enumerate(rows) if not _is_header(text)), None)
     if first is None:

@@ -85,7 +85,9 @@ def with_gaps(points: Any, confidence: Any, floor: float, zero_is_lost: bool = F
     Without a `floor`, a confidence of zero marks a lost joint only at the origin, unless
     `zero_is_lost`: MediaPipe gives that confidence to every landmark of a hand.
     """
-    lost, sure = np.isnan(points).any(axis=-1), np.False_
+    lost, sure = np.isnan(points[..., 0]), np.False_
+    for axis in range(1, points.shape[-1]):  # many times faster than reducing a short axis
+        lost |= np.isnan(points[..., axis])
     if confidence is not None:
         if confidence.dtype.itemsize < 8:  # 0.3 in float32 is not above min_confidence=0.3
             floor = confidence.dtype.type(min(floor, np.finfo(confidence.dtype).max))

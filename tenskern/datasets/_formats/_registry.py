@@ -135,6 +135,8 @@ def _is_mediapipe(source: Source) -> bool:
     solid = poses.coordinates.shape[-1] == 3
     if len(joints) == len(MEDIAPIPE_POSE.names) and numbers_of(joints):
         return solid and poses.confidence is not None
+    if len(joints) == len(MEDIAPIPE_HAND.names) and numbers_of(joints):
+        return solid and any("hand" in name for name in source.table.header.names)
     return are_named_as(joints, MEDIAPIPE_POSE) or are_named_as(joints, MEDIAPIPE_HAND)
 
 

@@ -1,18 +1,17 @@
 """The rows of a text table, wherever in the file it stands. `csv` reads their syntax."""
 
 import csv
-import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from tenskern.datasets._formats._limits import check_memory
-from tenskern.datasets._formats._text import read_text
+from tenskern.datasets._formats._text import read_text, unfenced
 
 SEPARATORS = ";\t,| "
+_SMALL = 10**5  # characters, which always fit in memory
 _BLANK = ' \t,;|"\x1a\N{NO-BREAK SPACE}'
-_FENCE = re.compile(r"^[ \t]*(?:```|~~~).*$", re.MULTILINE)
 _MARKDOWN_RULE = re.compile(r"[ :|]*+-{3,}+[ :]*+\|[-:| ]*+")
 _VICON_SECTION = re.compile(
     r'^"?(Trajectories|Devices|Joints|Model Outputs|Segments|Events)[",;\t ]*$', re.MULTILINE
@@ -30,25 +29,18 @@ class Row(NamedTuple):
 
 def table_lines(file: Path) -> list[str]:
     """The file's lines, where those outside a Markdown fence or Vicon's trajectories are empty."""
-    text = read_text(file)
-    cells = max(map(text.count, SEPARATORS))
-    check_memory(file, 3 * len(text) + 100 * cells + 250 * text.count("\n"))
-    start, stop = 0, len(text)
-    if "```" in text or "~~~" in text:
-        fences = list(itertools.islice(_FENCE.finditer(text), 3))
-        if len(fences) not in (0, 2):
-            line = text.count("\n", 0, fences[-1].start()) + 1
-            raise ValueError(
-                f"{file}, line {line}: this Markdown fence is unclosed, or opens a second block; "
-                "keep one table in a file"
-            )
-        start, stop = (fences[0].end(), fences[1].start()) if fences else (start, stop)
+    text = unfenced(file, read_text(file))
+    if len(text) > _SMALL:
+        cells = max(map(text.count, SEPARATORS))
+        check_memory(file, 3 * len(text) + 100 * cells + 250 * text.count("\n"))
     if "Trajectories" in text:
-        sections = list(_VICON_SECTION.finditer(text, start, stop))
-        ends = [section.start() for section in sections[1:]] + [stop] * bool(sections)
+        sections = list(_VICON_SECTION.finditer(text))
+        ends = [section.start() for section in sections[1:]] + [len(text)] * bool(sections)
         spans = [(x.start(), e) for x, e in zip(sections, ends, strict=True) if x[1][0] == "T"]
-        start, stop = spans[0] if len(spans) == 1 else (start, stop)
-    return [""] * text.count("\n", 0, start) + text[start:stop].split("\n")
+        if len(spans) == 1:
+            start, stop = spans[0]
+            text = "\n" * text.count("\n", 0, start) + text[start:stop]
+    return text.split("\n")
 
 
 def numeric_separator(lines: list[str]) -> str:

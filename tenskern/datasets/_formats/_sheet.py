@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,22 +19,25 @@ from tenskern.datasets._formats._text import is_number
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none", "nan"})
 _MOST_HEADINGS = 500
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED_WHOLE = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|min|max|std|sd):?", re.IGNORECASE)
 # Grouped digits that leave no doubt: 1,234.5 and 1.234,5, or with spaces or apostrophes.
 _GROUPED = re.compile(
     r"[+-]?[1-9]\d{0,2}(?:([,.])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+"
-    r"|(['\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}])\d{3}(?:\2\d{3})*(?:[,.]\d+)?)"
+    r"|([' ])\d{3}(?:\2\d{3})*(?:[,.]\d+)?)"
 )
 
 
 class Sheet:
     """A table's `headings`, which are the rows of words above it, and its rows of `width` cells.
 
-    `lines` holds each row's line in the file. Blank lines, comments, a note below the table and
-    empty columns without a name on the right are passed over.
+    `lines` holds each row's line in the file. Blank lines, comments, a note or totals below the
+    table, and empty columns without a name on the right are passed over.
     """
 
     def __init__(self, file: Path) -> None:
         self.file, lines = file, table_lines(file)
+        lines = [x if x.isascii() else unicodedata.normalize("NFKC", x) for x in lines]
         self._ends_whole = not lines[-1].strip()
         rows = rows_of(file, lines, numeric_separator(lines))
         top = list(itertools.islice(rows, _MOST_HEADINGS))
@@ -77,22 +81,27 @@ class Sheet:
         """One column's cells."""
         return self._cells[column :: self._stride]
 
-    def values(self, column: int) -> Any:
-        """One column's numbers, with NaN for cells that have none and infinity for other text."""
+    def values(self, column: int, *, pointed: bool = False) -> Any:
+        """One column's numbers, with NaN for cells that have none and infinity for other text.
+
+        Pass ``pointed=True`` if columns of the same kind have decimal points.
+        """
         cells = self.texts(column)
         try:
             if "_" not in "".join(cells):
                 return np.array([cell or "nan" for cell in cells], dtype=float)
         except ValueError:
             pass
-        commas = any("," in cell for cell in cells) and self._has_decimal_commas(cells)
+        commas = "," in "".join(cells) and not (pointed or _has_points(cells))
+        commas = commas and self._shows_decimal_commas
         return np.array([_value(cell, commas) for cell in cells])
 
     def numbers(self, columns: Sequence[int]) -> Any:
         """(rows, columns) of finite numbers, with NaN for cells that say they have none."""
         values = np.empty((len(self), len(columns)))
+        pointed = any(_has_points(self.texts(column)) for column in columns)
         for place, column in enumerate(columns):
-            values[:, place] = self.values(column)
+            values[:, place] = self.values(column, pointed=pointed)
         for row, place in np.argwhere(np.isinf(values))[:1]:
             hint = "write decimals with a point, and no thousands marks"
             hint = hint if "," in self.cell(row, columns[place]) else "leave it empty if missing"
@@ -101,7 +110,10 @@ class Sheet:
 
     def whole_numbers(self, column: int) -> Any:
         """One column, which must be full of whole numbers."""
-        values = self.values(column)
+        values, cells = self.values(column), self.texts(column)
+        if not "".join(cells).isdecimal() and any(x.isdecimal() and len(x) == 3 for x in cells):
+            for row in (i for i, x in enumerate(cells) if _GROUPED_WHOLE.fullmatch(x)):
+                values[row] = float(re.sub("[.,]", "", cells[row]))  # 1.000 follows 999
         for row in np.flatnonzero((values != np.round(values)) | (np.abs(values) > 2**53))[:1]:
             raise self.fault(row, column, "is not a whole number")
         return values.astype(np.int64)
@@ -136,17 +148,20 @@ class Sheet:
             widest = max(widest, filled)
             if not (filled == 1 and starts_with_numbers and _is_word(cells[0])):
                 end = len(self)
+        while end > 1 and self._is_summary(end - 1):
+            end -= 1
         del self.lines[end:], self._cells[end * stride :]
         self._short = [(row, count) for row, count in self._short if row < end]
         return widest
 
-    def _has_decimal_commas(self, cells: list[str]) -> bool:
-        """Whether a column's commas can only be decimal marks: 1,234 could be either kind."""
-        pointed = any("." in cell and is_number(cell) for cell in cells)
-        return not pointed and self._shows_decimal_commas
+    def _is_summary(self, row: int) -> bool:
+        """Whether the row is called "Total" or the like, as the row above it is not."""
+        pairs = ((self.cell(row, i), self.cell(row - 1, i)) for i in range(min(self._stride, 4)))
+        return any(_SUMMARY.fullmatch(cell) and cell != above for cell, above in pairs)
 
     @cached_property
     def _shows_decimal_commas(self) -> bool:
+        """Whether some comma can only be a decimal mark: 1,234 could be either kind."""
         commas = (cell for cell in self._cells if "," in cell and not _THOUSANDS.fullmatch(cell))
         return any(is_number(cell.replace(",", ".")) for cell in commas)
 
@@ -156,14 +171,15 @@ def _first_data(top: list[Row]) -> int | None:
     plain = [(i, row.cells) for i, row in enumerate(top) if not row.is_comment]
     if not plain:
         return None
-    last = plain[-1][1]
+    last, may_start = plain[-1][1], True
     for i, row in enumerate(top):
         words = sum(map(_is_word, row.cells))
         if words > 1 and names_axes(row.cells) and 2 * _filled(row.cells) > _filled(last):
             return next((k for k, cells in plain if k > i and not _is_words(cells)), None)
-        numbers = sum(map(_is_figure, row.cells))
-        if not row.is_comment and 2 * numbers > len(last) > 4 and not _counts(row.cells, last):
-            break
+        full = not row.is_comment and 2 * sum(map(_is_figure, row.cells)) > len(last) > 3
+        if (is_data := full and not _counts(row.cells, last)) and may_start:
+            break  # names further down have been sorted into the data
+        may_start = is_data or (may_start and row.is_comment)
     wide = False
     for i, row in enumerate(top):
         wide = wide or len(row.cells) == len(last) < 2 * _filled(row.cells)
@@ -196,7 +212,8 @@ def _counts(cells: list[str], last: list[str]) -> bool:
 
 def _is_words(cells: list[str]) -> bool:
     """Whether it is a further row of headings, such as the units."""
-    return not any(map(_is_figure, cells)) and 2 * sum(map(_is_word, cells)) >= _filled(cells)
+    words = sum(cell == "-" or _is_word(cell) for cell in cells)
+    return not any(map(_is_figure, cells)) and 2 * words >= _filled(cells)
 
 
 def _is_word(cell: str) -> bool:
@@ -206,6 +223,10 @@ def _is_word(cell: str) -> bool:
 
 def _is_figure(cell: str) -> bool:
     return is_number(re.sub(r"[\s.,'\N{MINUS SIGN}]", "", cell))
+
+
+def _has_points(cells: list[str]) -> bool:
+    return "." in "".join(cells) and any("." in cell and is_number(cell) for cell in cells)
 
 
 def _filled(cells: list[str]) -> int:

@@ -143,7 +143,8 @@ def _values(
     if not columns and (shared := header.roles["confidence"]):
         if not (header.is_long or floor):  # a detection's score says nothing of a joint at zero
             return coordinates, None
-        best = min(shared, key=lambda i: CONFIDENCE_WORDS.index(header.names[i].split()[-1]))
+        words = {i: header.names[i].split() for i in shared}  # kp_conf beats the detection's conf
+        best = min(shared, key=lambda i: (-len(words[i]), CONFIDENCE_WORDS.index(words[i][-1])))
         columns = dict.fromkeys(present, best)
     if not columns:
         return coordinates, None

@@ -1,5 +1,6 @@
 """From a file's bytes to its text, and to the content of JSON."""
 
+import itertools
 import json
 import math
 import re
@@ -16,6 +17,7 @@ from tenskern.datasets._formats._limits import (
     check_nesting,
 )
 
+_FENCE = re.compile(r"^[ \t]*(?:```|~~~).*$", re.MULTILINE)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NO_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
@@ -24,7 +26,7 @@ def read_text(file: Path) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252, with a line feed for each line end."""
     from charset_normalizer import from_bytes
 
-    check_file(file, MAX_TEXT_BYTES, copies=4)
+    check_file(file, MAX_TEXT_BYTES, copies=5)
     # A table is not prose, so judging its language would misread short UTF-8 files. With these
     # settings the first encoding that fits the bytes wins.
     match = from_bytes(
@@ -47,9 +49,23 @@ def read_text(file: Path) -> str:
     return text
 
 
+def unfenced(file: Path, text: str) -> str:
+    """What stands within a Markdown fence, on the same lines, or else all of the text."""
+    marked = "`" in text or "~" in text
+    if not (fences := list(itertools.islice(_FENCE.finditer(text), 3)) if marked else []):
+        return text
+    if len(fences) != 2:
+        line = text.count("\n", 0, fences[-1].start()) + 1
+        raise ValueError(
+            f"{file}, line {line}: this Markdown fence is unclosed, or opens a second block; keep "
+            "one block in a file"
+        )
+    return "\n" * text.count("\n", 0, fences[0].end()) + text[fences[0].end() : fences[1].start()]
+
+
 def parse_json(file: Path) -> Any:
     """The file's content, or an error with the line and the cause."""
-    text = read_text(file)
+    text = unfenced(file, read_text(file))
     containers = text.count("[") + text.count("{")
     check_memory(file, 3 * len(text) + 48 * text.count(",") + 100 * containers)
     if containers > MAX_NESTING:
@@ -58,9 +74,13 @@ def parse_json(file: Path) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         ended = error.pos >= len(text.rstrip()) or not text.rstrip().endswith(("}", "]"))
+        cause = "; is the file cut short?" if ended else ""
+        if text[error.pos :].startswith(("#", "/")):
+            cause = "; remove the comment"
+        elif text[: error.pos + 1].rstrip("]}").rstrip().endswith(",") and not ended:
+            cause = "; is there a comma too many?"
         raise ValueError(
-            f"{file}, line {error.lineno}, column {error.colno}: not JSON ({error.msg})"
-            + ("; is the file cut short?" if ended else "")
+            f"{file}, line {error.lineno}, column {error.colno}: not JSON ({error.msg}){cause}"
         ) from None
     except ValueError as error:  # an integer of thousands of digits
         raise ValueError(f"{file} holds a number that cannot be read: {error}") from None
