@@ -36,7 +36,7 @@ def borrowed(name: str, gram: Array) -> Array:
 
 def owned(gram: Array) -> Array:
     """`gram` as a float64 matrix that may be overwritten: itself, or else a copy."""
-    return np.require(gram, float, "CWE")
+    return np.require(gram, float, ("C", "W", "E"))
 
 
 def largest(gram: Array) -> float:
