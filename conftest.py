@@ -7,9 +7,10 @@ import pytest
 
 _NEEDS = {
     "torch": [
-        *("tenskern/_arrays/_torch.py", "tenskern/nn", "tests/nn"),
+        *("tenskern/_arrays/_torch*.py", "tenskern/nn", "tests/nn"),
         *("tests/formats/write_checkpoint.py", "tests/support/training_pair.py"),
     ],
+    "jax": ["tenskern/_arrays/_jax.py"],
     "cupy": ["tenskern/_arrays/_cupy.py"],
     "numba": ["tenskern/_engine/numba/_*", "tests/backend/compiled"],
     "matplotlib": ["tenskern/plot", "tests/plot"],

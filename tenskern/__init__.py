@@ -1,6 +1,17 @@
-"""Tensor kernels that run on NumPy, PyTorch or CuPy after ``tensorly.set_backend``."""
+"""Tensor kernels that run on NumPy, PyTorch, CuPy or JAX after ``tensorly.set_backend``."""
 
-from tenskern import algebra, backend, datasets, descriptors, epn, grassmann, kernels, skeleton
+from tenskern import _fast as _fast  # it registers the fast paths
+from tenskern import (
+    algebra,
+    backend,
+    datasets,
+    descriptors,
+    epn,
+    extend,
+    grassmann,
+    kernels,
+    skeleton,
+)
 from tenskern.backend import config_context, contract, get_config, set_config
 
 __version__ = "0.1.0"
@@ -13,6 +24,7 @@ __all__ = [
     "datasets",
     "descriptors",
     "epn",
+    "extend",
     "get_config",
     "grassmann",
     "kernels",

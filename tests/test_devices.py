@@ -10,7 +10,6 @@ from tests.support import backends
 from tests.support.oracles import orthonormal, relative
 from tests.test_gpu_rules import CASES
 
-pending = pytest.mark.xfail(strict=False, reason="the operators do not keep this rule yet")
 # PyTorch's stand-in is slow, so outside a rehearsal it gets one operator of each family.
 FAMILIES = [
     *("contract", "hosvd", "matrix_power", "pool", "subspace", "pairwise_distances-geodesic"),
@@ -31,7 +30,6 @@ def placed(host, device, dtype="float64"):
     return to_backend(host.astype(dtype), device=device)
 
 
-@pending
 @pytest.mark.parametrize(
     ("shape", "call"),
     [
@@ -66,7 +64,6 @@ def tf32(torch_gpu):
     assert kept, "a call left TF32 off"
 
 
-@pending
 @pytest.mark.parametrize(
     "call",
     [kernels.grassmann_kernel, lambda x: kernels.nystroem_features(x, x[:16])],
@@ -80,7 +77,6 @@ def test_tf32_costs_no_accuracy(tf32, rng, call, checks):
     assert relative(found, tf32.numpy(call(tf32.array(host)))) < 1e-5
 
 
-@pending
 @pytest.mark.parametrize("name", CASES)
 def test_cupy_works_where_the_data_is_and_not_on_the_current_device(cupy_gpu, rng, name):
     import cupy
@@ -94,7 +90,6 @@ def test_cupy_works_where_the_data_is_and_not_on_the_current_device(cupy_gpu, rn
     assert relative(to_numpy(result), to_numpy(call(placed(host, "cuda:0")))) < 1e-9
 
 
-@pending
 @pytest.mark.parametrize("count", [(), (2,)], ids=["one", "two"])
 def test_cupy_solves_a_few_large_matrices_one_at_a_time(cupy_gpu, rng, monkeypatch, count):
     """CuPy gives any stack to its batched Jacobi solver, and ignores whether that converged."""
@@ -111,7 +106,6 @@ def test_cupy_solves_a_few_large_matrices_one_at_a_time(cupy_gpu, rng, monkeypat
     assert set(shapes) == {(300, 300)}
 
 
-@pending
 @pytest.mark.parametrize("name", ON_TORCH)
 def test_single_precision_needs_no_float64(torch_gpu, rng, name):
     if torch_gpu.device == "cuda":

@@ -1,36 +1,53 @@
 """One file for each array library, the settings, and planned contractions."""
 
 from tenskern._arrays._config import Config, config_context, get_config, set_config
-from tenskern._arrays._fused import sum_of_products, symmetrized
+from tenskern._arrays._numpy import CONTAINERS, IN_GRAPH
 from tenskern._arrays._ops import (
     BACKENDS,
     Array,
     Device,
     constant_table,
+    flattened,
     identity,
+    indices,
     ops,
     primitives,
     using_backend,
+    with_value,
 )
-from tenskern._arrays._plan import ContractionPlan, Layout, Preparation, plan_contraction
+from tenskern._arrays._plan import (
+    ContractionPlan,
+    MatrixStack,
+    Product,
+    Reduction,
+    Shape,
+    plan_contraction,
+    plan_einsums,
+)
 
 __all__ = [
     "BACKENDS",
+    "CONTAINERS",
+    "IN_GRAPH",
     "Array",
     "Config",
     "ContractionPlan",
     "Device",
-    "Layout",
-    "Preparation",
+    "MatrixStack",
+    "Product",
+    "Reduction",
+    "Shape",
     "config_context",
     "constant_table",
+    "flattened",
     "get_config",
     "identity",
+    "indices",
     "ops",
     "plan_contraction",
+    "plan_einsums",
     "primitives",
     "set_config",
-    "sum_of_products",
-    "symmetrized",
     "using_backend",
+    "with_value",
 ]

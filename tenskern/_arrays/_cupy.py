@@ -11,6 +11,8 @@ import numpy as np
 from tenskern._arrays import _numpy
 from tenskern._arrays._ops import Array, Device
 
+_JACOBI_SIDE = 64
+
 
 class Primitives(_numpy.Primitives):
     """Devices are CUDA's device numbers."""
@@ -48,7 +50,7 @@ class Primitives(_numpy.Primitives):
         cupy.cuda.Device(device).synchronize()
 
     def from_numpy(self, x: Array, device: Device) -> Array:
-        with self.scope(device):
+        with cupy.cuda.Device(device):
             return cupy.asarray(np.asarray(x, dtype=x.dtype.newbyteorder("=")))
 
     def host_view(self, x: Array) -> Array | None:
@@ -57,8 +59,18 @@ class Primitives(_numpy.Primitives):
     def to_numpy(self, x: Array) -> Array:
         return cupy.asnumpy(x)
 
+    def solve_eigh(self, x: Array) -> tuple[Array, Array]:
+        # CuPy gives any batch to a Jacobi solver, and does not report when that fails to converge.
+        if x.shape[1] <= max(_JACOBI_SIDE, min(16 * len(x), 512)):
+            return super().solve_eigh(x)
+        values, vectors = zip(*map(cupy.linalg.eigh, x), strict=True)
+        return cupy.stack(values), cupy.stack(vectors)
+
     def take(self, x: Array, indices: Array, axis: int) -> Array:
         return x.take(indices, axis=axis)
+
+
+PRIMITIVES = Primitives()
 
 
 @cache

@@ -1,24 +1,25 @@
 """What TensorLy lacks, or gets wrong for batches, on NumPy. The other backends override it."""
 
-import os
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tenskern._arrays._ops import Array, Device
+from tenskern._utils import host_memory
 
 Backward: TypeAlias = Callable[..., Sequence[Array]]
+Rule: TypeAlias = Callable[[Array, Array, Array], Array]
 
 
 class Primitives:
     """One backend's primitives. Dtypes are named by strings such as "float32"."""
 
     name = "numpy"
-    xp: Any = np  # the library itself, for the functions that all three spell alike
+    xp: Any = np  # the library itself, for the functions that all spell alike
+    mutable = True  # whether arrays can be written in place
 
     # Arrays and devices
 
@@ -42,12 +43,16 @@ class Primitives:
     def is_gpu(self, device: Device) -> bool:
         return False
 
+    def solver_workspace(self, device: Device) -> int:
+        """The bytes that the batched eigensolver takes for each matrix, however small."""
+        return 0
+
     def memory(self, device: Device) -> float:
-        """All the memory that the device has, in bytes."""
+        """All the memory that this process may use on the device, in bytes."""
         return host_memory()
 
     def scope(self, device: Device) -> AbstractContextManager[Any]:
-        """A context in which work runs on `device`, in the dtypes that it asks for."""
+        """A context in which work runs on `device`, in the full precision of its dtypes."""
         return nullcontext()
 
     def synchronize(self, device: Device) -> None:
@@ -62,10 +67,6 @@ class Primitives:
     def host_view(self, x: Array) -> Array | None:
         """`x` as a NumPy array in the same memory; None if it is elsewhere or needs a gradient."""
         return x
-
-    def untraced(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function`, kept from a library's compiler, which would rewrite its NumPy calls."""
-        return function
 
     def own_threads(self) -> int | None:
         """The CPU threads of a library that runs its own; None where the scheduler's apply."""
@@ -107,8 +108,8 @@ class Primitives:
         return x.diagonal(0, -2, -1)
 
     def off_diagonal(self, x: Array) -> Array:
-        """A mask for one square matrix, made on its device: False on the diagonal."""
-        index = self.xp.arange(len(x))
+        """A mask for square matrices, made on their device: False on the diagonal."""
+        index = self.xp.arange(x.shape[-1])
         return index[:, None] != index
 
     # Entrywise functions and reductions
@@ -151,36 +152,63 @@ class Primitives:
         """Lower Cholesky factors of matrices known to be positive definite."""
         return self.xp.linalg.cholesky(x)
 
-    # Gradients
+    # Traces and transforms
+
+    def traces(self, *arrays: Array) -> bool:
+        """Whether a compiler, an exporter or a transform is at work, and values cannot be read."""
+        return False
+
+    def exports(self) -> bool:
+        """Whether the operations that run now are being stored, to run elsewhere later."""
+        return False
+
+    def compiling(self) -> bool:
+        """Whether a compiler is reading the Python code itself, rather than running it."""
+        return False
+
+    def in_graph(self, key: str, arguments: Any) -> Any:
+        """While `compiling`: ``IN_GRAPH[key](arguments)`` as one node, traced later by a run."""
+        raise NotImplementedError
+
+    def concrete(self, size: Any) -> Any:
+        """A length that a trace left symbolic, fixed at its present value."""
+        return size
+
+    # Derivatives
 
     def tracks(self, *arrays: Array) -> bool:
-        """Whether a gradient will be asked of any of `arrays`."""
+        """Whether a derivative may be asked with respect to any of `arrays`."""
         return False
 
     def detach(self, x: Array) -> Array:
         return x
 
-    def custom_gradient(
-        self, value: Array, inputs: Sequence[Array], backward: Backward, *saved: Array
-    ) -> Array:
-        """`value`, computed without a graph, as a differentiable function of `inputs`.
+    def with_derivative(self, value: Array, x: Array, forward: Rule, backward: Rule) -> Array:
+        """`value`, computed without a graph, as a function of `x` with derivatives of any order.
 
-        ``backward(gradient, *saved)`` returns one gradient for each input.
+        ``forward(tangent, value, x)`` is the linear map of tangents and `backward` its transpose.
+        Both must themselves be differentiable.
         """
         return value
+
+    def with_backward(
+        self, value: Array, inputs: Sequence[Array], backward: Backward, *saved: Array, formula: Any
+    ) -> Array:
+        """`value`, computed without a graph, with a first derivative in reverse mode.
+
+        ``backward(gradient, *saved)`` returns one gradient for each input. Any other derivative
+        is that of ``formula(*inputs)``, or an error if `formula` is None.
+        """
+        return value
+
+
+PRIMITIVES = Primitives()
+IN_GRAPH: dict[str, Callable[[Any], Any]] = {}
+# Dataclasses of arrays, which each library's transforms learn to take and return.
+CONTAINERS: list[Any] = []
+NO_HIGHER_DERIVATIVE = "this operator has first derivatives in reverse mode only"
 
 
 @cache
 def _dtype_name(dtype: Any) -> str:
     return dtype.name  # NumPy works this out anew each time, in Python
-
-
-@cache
-def host_memory() -> float:
-    """Physical memory in bytes, or the container's limit where that is lower."""
-    limits = [float("inf")]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(ValueError, OSError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limits)

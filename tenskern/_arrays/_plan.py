@@ -7,13 +7,14 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import opt_einsum
+from opt_einsum.parser import convert_to_valid_einsum_chars
 
 Shape: TypeAlias = tuple[int, ...]
 Path: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True)
-class Preparation:
+class Reduction:
     """What one operand needs before any product, in this order."""
 
     squeezed: Shape  # its shape without the axes of length 1 that broadcast
@@ -22,7 +23,7 @@ class Preparation:
 
 
 @dataclass(frozen=True)
-class Layout:
+class MatrixStack:
     """How an operand becomes a stack of matrices: transpose, then reshape."""
 
     axes: tuple[int, ...]
@@ -34,8 +35,8 @@ class Product:
     """One step. It takes two operands off the list and appends their product."""
 
     positions: tuple[int, int]
-    left: Layout  # to (batch, rows, inner)
-    right: Layout  # to (batch, inner, columns)
+    left: MatrixStack  # to (batch, rows, inner)
+    right: MatrixStack  # to (batch, inner, columns)
     shape: Shape
     operands: str
     result: str
@@ -67,7 +68,7 @@ class ContractionPlan:
     shape: Shape
     flops: int
     largest: int
-    _preparations: tuple[Preparation, ...]
+    _preparations: tuple[Reduction, ...]
     _products: tuple[Product, ...]
     _final_axes: tuple[int, ...]
 
@@ -117,7 +118,7 @@ def _plan(subscripts: str, shapes: tuple[Shape, ...], optimize: str | Path) -> C
     for i, term in enumerate(terms):
         needed = output + "".join(terms[:i] + terms[i + 1 :])
         terms[i], diagonals, summed = _simplify(term, needed)
-        preparations.append(Preparation(extent(term), diagonals, summed))
+        preparations.append(Reduction(extent(term), diagonals, summed))
 
     products = []
     for pair in _pairs(terms, output, [extent(term) for term in terms], optimize):
@@ -131,7 +132,7 @@ def _plan(subscripts: str, shapes: tuple[Shape, ...], optimize: str | Path) -> C
         rows = [index for index in left if index not in right]
         columns = [index for index in right if index not in left]
         layouts = [
-            Layout(
+            MatrixStack(
                 tuple(term.index(index) for group in groups for index in group),
                 tuple(math.prod(extent(group)) for group in groups),
             )
@@ -220,3 +221,16 @@ def _pairs(terms: list[str], output: str, shapes: list[Shape], optimize: str | P
     if len(ours) > 1:
         raise ValueError(f"optimize={optimize!r} leaves {len(ours)} operands uncontracted")
     return tuple(pairs)
+
+
+def plan_einsums(subscripts: str, shapes: tuple[Shape, ...]) -> list[tuple[tuple[int, ...], str]]:
+    """A plan that holds at any batch size: the positions and the equation of each step."""
+    terms, output = _parse(subscripts, shapes)
+    steps = []
+    for pair in _pairs(terms, output, list(shapes), "auto") or ((0,),):
+        taken, terms = [terms[i] for i in pair], [x for i, x in enumerate(terms) if i not in pair]
+        needed = output + "".join(terms)
+        kept = "".join(dict.fromkeys(index for index in "".join(taken) if index in needed))
+        terms.append(kept if terms else output)
+        steps.append((pair, convert_to_valid_einsum_chars(f"{','.join(taken)}->{terms[-1]}")))
+    return steps

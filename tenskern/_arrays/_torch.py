@@ -1,21 +1,23 @@
-"""The primitives on PyTorch, with the custom-gradient hook."""
+"""The primitives on PyTorch."""
 
-import sys
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 
 from tenskern._arrays import _numpy
-from tenskern._arrays._numpy import Backward
-from tenskern._arrays._ops import Array, Device, using_backend
+from tenskern._arrays._numpy import Backward, Rule
+from tenskern._arrays._ops import Array, Device
+from tenskern._arrays._torch_autograd import WithBackward, WithDerivative, is_transformed
+from tenskern._utils import Shared
 
-_forward_ad: Any = torch.autograd.forward_ad
-_internals: Any = torch._C  # nothing public tells whether a transform or a tracer is at work
+_internals: Any = torch._C  # nothing public tells whether a tracer is at work
+_MODES = _internals._TorchDispatchModeKey.FAKE, _internals._TorchDispatchModeKey.PROXY
+# The batched eigensolver's workspace on CUDA, as users have measured it.
+_SOLVER_WORKSPACE = 2**20
 
 
 class Primitives(_numpy.Primitives):
@@ -50,10 +52,14 @@ class Primitives(_numpy.Primitives):
             return torch.cuda.get_device_properties(device).total_memory
         return super().memory(device)
 
+    def solver_workspace(self, device: Device) -> int:
+        return _SOLVER_WORKSPACE if self.is_gpu(device) else 0
+
     def scope(self, device: Device) -> AbstractContextManager[Any]:
-        if torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type):
-            return torch.autocast(device.type, enabled=False)
-        return nullcontext()
+        kind = device.type
+        casts = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        plain: Any = torch.autocast(kind, enabled=False) if casts else nullcontext()
+        return plain if self.compiling() else _with_full_products(plain)
 
     def synchronize(self, device: Device) -> None:
         if self.is_gpu(device):
@@ -72,19 +78,10 @@ class Primitives(_numpy.Primitives):
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
 
     def host_view(self, x: Array) -> Array | None:
-        if type(x) is not torch.Tensor or x.device.type != "cpu" or self.tracks(x):
-            return None
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
-            return None
-        if _forward_ad.unpack_dual(x).tangent is not None:
-            return None
-        # torch.func's tensors have no storage, or an empty one; make_fx would record a constant.
-        if _internals._are_functorch_transforms_active() or _internals._len_torch_dispatch_stack():
+        plain = type(x) in (torch.Tensor, torch.nn.Parameter) and x.device.type == "cpu"
+        if not plain or self.tracks(x) or self.traces(x) or _internals._len_torch_dispatch_stack():
             return None
         return x.numpy(force=True)
-
-    def untraced(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return _hidden_from_compile(function) if "torch._dynamo" in sys.modules else function
 
     def own_threads(self) -> int | None:
         return torch.get_num_threads()
@@ -117,7 +114,7 @@ class Primitives(_numpy.Primitives):
         return x.index_select(axis, indices)
 
     def off_diagonal(self, x: Array) -> Array:
-        return ~torch.eye(len(x), dtype=torch.bool, device=x.device)
+        return ~torch.eye(x.shape[-1], dtype=torch.bool, device=x.device)
 
     def inv(self, x: Array) -> Array:
         return torch.linalg.inv_ex(x).inverse  # the _ex forms do not wait for the device
@@ -125,80 +122,78 @@ class Primitives(_numpy.Primitives):
     def cholesky(self, x: Array) -> Array:
         return torch.linalg.cholesky_ex(x).L
 
+    def traces(self, *arrays: Array) -> bool:
+        if torch.compiler.is_compiling() or self.exports() or is_transformed(*arrays):
+            return True
+        return any(_internals._get_dispatch_mode(mode) is not None for mode in _MODES)
+
+    def exports(self) -> bool:
+        return torch.compiler.is_exporting() or _internals._is_tracing()
+
+    def compiling(self) -> bool:
+        return torch.compiler.is_dynamo_compiling()
+
+    def in_graph(self, key: str, arguments: Any) -> Any:
+        from tenskern._arrays._torch_compile import run_registered
+
+        return run_registered(key, arguments)
+
+    def concrete(self, size: Any) -> Any:
+        return int(size) if isinstance(size, torch.SymInt | torch.Tensor) else size
+
     def tracks(self, *arrays: Array) -> bool:
-        return torch.is_grad_enabled() and any(
-            isinstance(x, torch.Tensor) and _requires_grad(x) for x in arrays
-        )
+        tensors = [x for x in arrays if isinstance(x, torch.Tensor)]
+        # A tensor's own flag ignores tangents, and the gradients asked outside a transform.
+        if tensors and (is_transformed() or self.exports()):
+            return True
+        return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
 
     def detach(self, x: Array) -> Array:
-        if _forward_ad.unpack_dual(x).tangent is not None:
-            raise RuntimeError("tenskern has no forward-mode derivatives; use backward or jacrev")
         return x.detach()
 
-    def custom_gradient(
-        self, value: Array, inputs: Sequence[Array], backward: Backward, *saved: Array
+    def with_derivative(self, value: Array, x: Array, forward: Rule, backward: Rule) -> Array:
+        if not self.exports():
+            return WithDerivative.apply(value.detach(), x, forward, backward, self)  # type: ignore[no-untyped-call]
+        # An exported program keeps no custom rule. The midpoint rule on a step of length zero
+        # has the same value, and the same first and second derivatives.
+        value, step = value.detach(), x - x.detach()
+        half = value + 0.5 * forward(step, value, x.detach())
+        return value + forward(step, half, x.detach() + 0.5 * step)
+
+    def with_backward(
+        self, value: Array, inputs: Sequence[Array], backward: Backward, *saved: Array, formula: Any
     ) -> Array:
         if not self.tracks(*inputs):
             return value
         constants = [x.detach() for x in (value, *saved)]
-        return _apply(_CustomGradient, backward, len(inputs), *inputs, *constants)
+        return WithBackward.apply((backward, formula, len(inputs), self), *inputs, *constants)  # type: ignore[no-untyped-call]
 
 
-def _requires_grad(x: Array) -> bool:
-    """Inside torch.func's transforms, a tensor's own flag ignores the gradients asked outside."""
-    if _internals._are_functorch_transforms_active():
-        while not x.requires_grad and _internals._functorch.is_functorch_wrapped_tensor(x):
-            x = _internals._functorch.get_unwrapped(x)
-    return x.requires_grad
+PRIMITIVES = Primitives()
+for _container in _numpy.CONTAINERS:
+    torch.export.register_dataclass(
+        _container, serialized_type_name=f"tenskern.{_container.__name__}"
+    )
 
 
-@cache
-def _hidden_from_compile(function: Callable[..., Any]) -> Any:
-    compiler: Any = torch.compiler
-    return compiler.disable(function)
+@contextmanager
+def _without_rounded_products() -> Iterator[None]:
+    """Turn off TF32 and bfloat16 products of float32 matrices, which keep ten bits or fewer."""
+    libraries: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
+    rounded = [(x, x.fp32_precision) for x in libraries if x.fp32_precision in ("tf32", "bf16")]
+    try:
+        for library, _ in rounded:
+            library.fp32_precision = "ieee"
+        yield
+    finally:
+        for library, precision in rounded:
+            library.fp32_precision = precision
 
 
-def _apply(function: Any, *arguments: Any) -> Array:
-    return function.apply(*arguments)
+_full_products = Shared(_without_rounded_products)
 
 
-class _CustomGradient(torch.autograd.Function):
-    """Takes (backward, number of inputs, *inputs, value, *saved) and returns the value."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(backward: Backward, count: int, *tensors: Array) -> Array:
-        return tensors[count].detach()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Array) -> None:
-        ctx.rule, count, *tensors = inputs
-        ctx.save_for_backward(output, *tensors[count + 1 :])
-
-    @staticmethod
-    def backward(ctx: Any, *gradient: Array) -> tuple[Array, ...]:
-        output, *saved = ctx.saved_tensors
-        with using_backend("pytorch"), torch.no_grad(), Primitives().scope(output.device):
-            gradients = ctx.rule(*gradient, *saved)
-        if torch.is_grad_enabled():
-            gradients = [_apply(_FirstOrderOnly, g, output, *gradient) for g in gradients]
-        return (None, None, *gradients, None, *(None for _ in saved))
-
-
-class _FirstOrderOnly(torch.autograd.Function):
-    """Makes a second derivative an error, where autograd would silently drop terms."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(gradient: Array, *sources: Array) -> Array:
-        return gradient.detach()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Array) -> None:
-        pass
-
-    @staticmethod
-    def backward(ctx: Any, *gradient: Array) -> None:
-        raise RuntimeError("tenskern's spectral operators have first derivatives only")
+@contextmanager
+def _with_full_products(context: AbstractContextManager[Any]) -> Iterator[None]:
+    with context, _full_products.held():
+        yield

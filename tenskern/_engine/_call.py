@@ -1,14 +1,18 @@
-"""The door: what a call's arrays are, and the dtype and device of its work and its result."""
+"""Validation: what a call's arrays are, and the dtype and device of its work and its result."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tensorly as tl
+from opt_einsum import get_symbol
+from tensorly.cp_tensor import CPTensor
+from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern._arrays import BACKENDS, Array, Device, get_config, ops
+from tenskern._arrays import BACKENDS, Array, Device, get_config, ops, primitives
+from tenskern._engine._einsum import contract_chunk
+from tenskern._engine._policy import policy
 
 EPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
 LARGEST = {"float16": 65504.0, "bfloat16": 3.38e38, "float32": 3.4e38, "float64": 1.79e308}
@@ -33,9 +37,9 @@ class Call:
         return ops.is_gpu(self.device)
 
     @property
-    def may_wait(self) -> bool:
-        """Whether the call may read a value back to choose a cheaper route."""
-        return get_config().check_values or not self.gpu
+    def wide(self) -> "Call":
+        """This call, for an intermediate result that stays in the working dtype."""
+        return replace(self, dtype=self.work)
 
     def place(self, x: Array) -> Array:
         """Host data as an array of the backend, in the call's dtype; other arrays as they are."""
@@ -45,21 +49,12 @@ class Call:
         return ops.astype(ops.from_numpy(host, self.device), self.dtype)
 
     def load(self, x: Array) -> Array:
-        """`x` in the working dtype. Its gradient saturates rather than overflow x's dtype."""
-        x = self.place(x)
-        loaded = ops.astype(x, self.work)
-        if not ops.tracks(x):
-            return loaded
-        saturate = partial(_saturate, limit=min(LARGEST[ops.dtype(x)], LARGEST[self.work]))
-        return ops.custom_gradient(loaded, [loaded], saturate)
+        """`x` in the working dtype."""
+        return ops.astype(self.place(x), self.work)
 
     def finish(self, result: Array) -> Array:
         """`result` in the input's dtype."""
         return ops.astype(result, self.dtype)
-
-
-def _saturate(gradient: Array, limit: float) -> list[Array]:
-    return [tl.clip(gradient, -limit, limit)]
 
 
 def validate(*, spectral: bool = False, **arrays: Any) -> tuple[Call, list[Array]]:
@@ -78,41 +73,42 @@ def validate(*, spectral: bool = False, **arrays: Any) -> tuple[Call, list[Array
 
 def validate_types(arguments: Iterable[tuple[str, Any]], *, spectral: bool = False) -> Call:
     """The `Call` that the (name, argument) pairs make. Lists are judged by their items."""
-    own: list[tuple[str, Array]] = []
-    host: list[tuple[str, Array]] = []
-    owns, dtype_of, device_of = ops.owns, ops.dtype, ops.device
+    library = primitives(tl.get_backend())
+    dtypes: tuple[dict[Any, str], dict[Any, str]] = {}, {}  # of the backend's arrays, and others
+    devices: dict[Device, str] = {}
+    own = []
     for name, argument in arguments:
         for label, leaf in _leaves(name, argument):
-            if owns(leaf):
-                own.append((label, leaf))
-            else:
-                host.append((label, leaf))
-    # Naming a dtype is slow, so do it once for each distinct one.
-    own_dtypes = {_real(n, dtype_of(x)) for n, x in {x.dtype: (n, x) for n, x in own}.values()}
-    host_dtypes = {_real(n, dtype.name) for dtype, n in {x.dtype: n for n, x in host}.items()}
-    dtype = _promote(own_dtypes or host_dtypes)
-
-    devices = {device_of(x): name for name, x in reversed(own)}
+            owned = library.owns(leaf)
+            if leaf.dtype not in (named := dtypes[not owned]):  # naming a dtype is slow
+                named[leaf.dtype] = _real(label, library.dtype(leaf) if owned else leaf.dtype.name)
+            if owned:
+                own.append(leaf)
+                devices.setdefault(library.device(leaf), label)
+    dtype = _promote({*(dtypes[0] or dtypes[1]).values()})
+    devices.pop(None, None)  # a traced array has no device yet
     if len(devices) > 1:
         places = " and ".join(f"{name} is on {device}" for device, name in devices.items())
         raise ValueError(f"{places}; move them to one device")
-    device = next(iter(devices)) if devices else ops.find_device(None)
+    chosen = policy(own)
+    device = next(iter(devices)) if devices else chosen.device
     double = dtype == "float64" or (spectral and get_config().precision == "double")
-    tracked = ops.tracks(*(x for _, x in own))
-    return Call(dtype, "float64" if double else "float32", device, tracked)
+    return Call(dtype, "float64" if double else "float32", device, chosen.tracked)
 
 
 def as_array(name: str, x: Any, call: Call) -> Array:
-    """One surveyed argument as an array of the backend; a list of arrays is stacked."""
+    """One validated argument as an array of the backend; a list of arrays is stacked."""
     return call.place(unlisted(name, x, call))
 
 
 def unlisted(name: str, x: Any, call: Call) -> Array:
-    """One surveyed argument as an array, left on the host if it is there."""
+    """One validated argument as an array, left on the host if it is there."""
     if isinstance(x, np.ndarray):
         return np.asarray(x)
     if ops.owns(x):
         return x
+    if isinstance(x, CPTensor | TuckerTensor):
+        return _full_tensor(name, x, call)
     if not isinstance(x, list | tuple) or not x or _is_numbers(x):
         return _host_array(name, x).astype(call.dtype.replace("bfloat16", "float32"))
     items = [as_array(f"{name}[{i}]", item, call) for i, item in enumerate(x)]
@@ -125,9 +121,20 @@ def unlisted(name: str, x: Any, call: Call) -> Array:
     return tl.stack([ops.astype(item, call.dtype) for item in items], axis=0)
 
 
+def _full_tensor(name: str, x: Any, call: Call) -> Array:
+    """The tensor that one of TensorLy's decompositions stands for."""
+    parts = [call.load(unlisted(name, part, call)) for part in (x[0], *x[1])]
+    modes = [get_symbol(mode) for mode in range(len(x[1]))]
+    ranks = [
+        get_symbol(len(modes) + mode * isinstance(x, TuckerTensor)) for mode in range(len(modes))
+    ]
+    terms = ["".join(dict.fromkeys(ranks)), *(a + b for a, b in zip(modes, ranks, strict=True))]
+    return call.finish(contract_chunk(f"{','.join(terms)}->{''.join(modes)}", *parts))
+
+
 def library_of(x: Any) -> str | None:
     """The backend that `x` is an array of, found without importing any library."""
-    packages = {cls.__module__.partition(".")[0] for cls in type(x).__mro__}
+    packages = {cls.__module__.partition(".")[0].removesuffix("lib") for cls in type(x).__mro__}
     return next((backend for backend, package in BACKENDS.items() if package in packages), None)
 
 
@@ -137,6 +144,8 @@ def _leaves(name: str, x: Any) -> Iterator[tuple[str, Array]]:
         raise TypeError(f"{name} is a masked array, whose mask would be lost; call .filled()")
     if isinstance(x, np.ndarray) or ops.owns(x):
         yield name, x
+    elif isinstance(x, CPTensor | TuckerTensor):
+        yield from _leaves(name, [x[0], *x[1]])
     elif isinstance(x, list | tuple):
         if not _is_numbers(x):
             for i, item in enumerate(x):

@@ -1,21 +1,22 @@
 """Collections: one array, or a list of arrays that may differ in length, read a part at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Shape, ops
+from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices
 from tenskern._engine._call import Call, unlisted
-from tenskern._engine._schedule import Part
+from tenskern._engine._chunks import Part, map_parts
 from tenskern._engine._values import check_finite, checking, extent
 
 
 def listed(x: Any) -> Any:
     """An object array of arrays, as scikit-learn and pandas hand them on, as a list."""
-    if not isinstance(x, list | tuple) and getattr(x, "dtype", None) == np.dtype(object):
+    if not ops.compiling() and getattr(x, "dtype", None) == np.dtype(object):
         return list(x)
     return x
 
@@ -29,7 +30,7 @@ class Collection:
     """
 
     def __init__(self, name: str, items: Any, call: Call) -> None:
-        """`items` must have been surveyed for `call`."""
+        """`items` must have been validated for `call`."""
         self.name, self.call, self._extents = name, call, [(math.inf, -math.inf)]
         if isinstance(items, list | tuple):
             self.items = [unlisted(f"{name}[{i}]", x, call) for i, x in enumerate(items)]
@@ -38,7 +39,7 @@ class Collection:
             self.items = array = unlisted(name, items, call)
             if array.ndim == 0:
                 raise ValueError(f"{name} must be a list of arrays or an array, got one number")
-            shapes = [tuple(array.shape[1:])] * len(array)
+            shapes = [tuple(map(ops.concrete, array.shape[1:]))] * len(array)
         if not shapes:
             raise ValueError(f"{name} is empty; pass at least one item")
         for i, shape in enumerate(shapes):
@@ -86,10 +87,10 @@ class Collection:
         """The items of `part`, which share one length, along a new first axis."""
         return self.concatenated(part).reshape(-1, int(self.lengths[0]), *self.rest)
 
-    def padded(self, part: Part) -> Array:
-        """As `stacked`, with shorter items repeating their last row up to the longest."""
+    def padded(self, part: Part, length: int | None = None) -> Array:
+        """As `stacked`, with items repeating their last row up to `length`, or to the longest."""
         lengths = self.lengths[part]
-        rows, longest = self.concatenated(part), int(lengths.max())
+        rows, longest = self.concatenated(part), length or int(lengths.max())
         if lengths.min() < longest:
             starts = np.cumsum(lengths) - lengths
             index = starts[:, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
@@ -111,6 +112,31 @@ class Collection:
             parts.append(slice(start, stop) if uniform else order[start:stop])
             start = stop
         return parts
+
+    def map(
+        self,
+        function: Callable[[Part], Any],
+        shapes: Sequence[Shape],
+        cost: Callable[[int], int],
+        *,
+        call: Call | None = None,
+        least: int | None = None,
+        progress: bool = False,
+    ) -> list[Array]:
+        """Gather ``function(part)``, of these item `shapes`, over groups of similar length.
+
+        An item padded to n rows holds ``cost(n)`` numbers, or `least` if it must. The results
+        take the dtype of `call`, by default the collection's own.
+        """
+        call, longest = call or self.call, cost(int(self.lengths.max()))
+        parts, threads = [slice(0, len(self))], 1
+        if not at_once(len(self) * longest):
+            ensure_fits(call, [(len(self), *shape) for shape in shapes], least or longest)
+            allowed = budget(call, least or longest)
+            parts, threads = self.parts_by_length(allowed.numbers, cost), allowed.threads
+            if isinstance(parts[0], slice):
+                parts = even_slices(len(self), parts[0].stop, threads)
+        return map_parts(call, function, parts, shapes, threads, progress=progress)
 
     def _join(self, items: list[Array]) -> Array:
         if len(items) == 1:

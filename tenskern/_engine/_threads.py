@@ -14,6 +14,7 @@ import tensorly as tl
 from threadpoolctl import ThreadpoolController
 
 from tenskern._arrays import get_config
+from tenskern._utils import Shared
 
 Task = TypeVar("Task")
 
@@ -26,49 +27,35 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _BlasLimit:
-    """BLAS's thread limit is process-wide: the first pool sets it and the last one restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.pools = 0
-        self.allowed = 1
-        self.limiter: Any = None
-
-    def allowance(self) -> int:
-        """The threads that BLAS may use when no pool is running."""
-        with self.lock:
-            return self.allowed if self.pools else self._current()
-
-    @staticmethod
-    def _current() -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min([cores or 1, *(lib.num_threads or 1 for lib in _blas().lib_controllers)])
-
-    @contextmanager
-    def held(self, threads: int) -> Iterator[None]:
-        with self.lock:
-            if not self.pools:
-                self.allowed = self._current()
-                self.limiter = _blas().limit(limits=threads)
-            self.pools += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.pools -= 1
-                if not self.pools:
-                    self.limiter.restore_original_limits()
+def _blas_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *(lib.num_threads or 1 for lib in _blas().lib_controllers)])
 
 
-_blas_limit = _BlasLimit()
+@contextmanager
+def _limited_blas(threads: int) -> Iterator[None]:
+    """The former limits are read first, so that an interrupt at any point restores them."""
+    before = [(lib, lib.num_threads) for lib in _blas().lib_controllers]
+    try:
+        _allowance[:] = [_blas_threads()]
+        _blas().limit(limits=threads)
+        yield
+    finally:
+        for lib, count in before:
+            lib.set_num_threads(count)
+        _allowance.clear()
+
+
+_blas_limit = Shared(_limited_blas)
+_allowance: list[int] = []  # while a pool runs, the threads that BLAS had before
 
 
 def thread_count() -> int:
     """How many tasks may run at once. Threads would lose PyTorch's no_grad and autocast state."""
     if tl.get_backend() != "numpy" or _workers.get():
         return 1
-    return get_config().threads or _blas_limit.allowance()
+    with _blas_limit.lock:
+        return get_config().threads or (_allowance[0] if _allowance else _blas_threads())
 
 
 def sharers() -> int:

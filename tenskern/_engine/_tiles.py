@@ -1,75 +1,123 @@
-"""The scheduler for Gram matrices: square tiles, half of them when the matrix is symmetric."""
+"""The tile loop of Gram matrices: square tiles, half of them when the matrix is symmetric."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Shape, ops
+from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices, working_numbers
 from tenskern._engine._call import Call
-from tenskern._engine._schedule import budget, ensure_fits, even_slices, working_numbers
+from tenskern._engine._chunks import must_join
+from tenskern._engine._policy import logger
 from tenskern._engine._threads import run_tasks
 from tenskern._utils import progress_bar
 
 
+class Tiles(Protocol):
+    """A source of the tiles ``matrix[..., rows, columns]``.
+
+    A tile holds `pair_cost` numbers for each of its entries, which should fit the cache, and
+    `item_cost` for each of its rows and columns, which must fit the working memory.
+    """
+
+    pair_cost: int
+    item_cost: int
+
+    def __call__(self, rows: slice, columns: slice) -> Array: ...
+
+
+@dataclass
+class TileFunction:
+    """`Tiles` from a function and its costs."""
+
+    function: Callable[[slice, slice], Array]
+    pair_cost: int
+    item_cost: int = 0
+
+    def __call__(self, rows: slice, columns: slice) -> Array:
+        return self.function(rows, columns)
+
+    @classmethod
+    def drawing_on(
+        cls, function: Callable[[slice, slice], Array], *sources: Tiles
+    ) -> "TileFunction":
+        """The tiles of a `function` that takes those of `sources`, one after the other."""
+        pair_cost = max(x.pair_cost for x in sources) + (2 if len(sources) > 1 else 0)
+        return cls(function, pair_cost, max(x.item_cost for x in sources))
+
+
 def map_tiles(
     call: Call,
-    tile: Callable[[slice, slice], Array],
+    tiles: Tiles,
     n_rows: int,
     n_columns: int | None,
     *,
-    pair_cost: int,
-    item_cost: int = 0,
+    batch: Shape = (),
     progress: bool = False,
 ) -> Array:
-    """Assemble a matrix from ``tile(rows, columns)``; `n_columns=None` makes it symmetric.
+    """Assemble (*batch, n_rows, n_columns) matrices; `n_columns=None` makes them symmetric.
 
-    A tile holds `pair_cost` numbers for each of its entries, which should fit the cache, and
-    `item_cost` for each of its rows and columns, which must fit the working memory. A symmetric
-    matrix comes out exactly so, and its diagonal tiles are those with ``rows == columns``.
+    A symmetric matrix comes out exactly so; its diagonal tiles are those with ``rows == columns``.
     """
     symmetric = n_columns is None
-    shape = (n_rows, n_rows if n_columns is None else n_columns)
-    least = pair_cost + 2 * item_cost
-    ensure_fits(call, [shape], least)
-    allowed = budget(call, least)
-    share = working_numbers(call) // allowed.threads
-    side = math.isqrt(min(allowed.numbers, share // 2) // (pair_cost + 1))
-    side = max(1, min(side, share // max(4 * item_cost, 1)))
-    row_parts, column_parts = even_slices(shape[0], side), even_slices(shape[1], side)
+    shape = (*batch, n_rows, n_rows if n_columns is None else n_columns)
+    if type(math.prod(shape)) is int and not math.prod(shape):
+        return ops.empty(shape, call.dtype, call.device)
+    row_parts, column_parts, threads = _cut(call, tiles, shape)
     pairs = [
         (i, j)
         for i in range(len(row_parts))
         for j in range(i if symmetric else 0, len(column_parts))
     ]
     pairs.sort(key=lambda pair: pair[0] == pair[1])  # the cheap diagonal last evens out the threads
+    sizes = len(pairs), row_parts[0].stop, column_parts[0].stop, threads
+    logger.debug("%s tiles of %s x %s, on up to %s threads", *sizes)
 
     def compute(i: int, j: int) -> Array:
-        block = tile(row_parts[i], column_parts[j])
+        block = tiles(row_parts[i], column_parts[j])
         if symmetric and i == j:
-            block = 0.5 * block + 0.5 * block.T
+            block = 0.5 * block
+            block = block + block.swapaxes(-1, -2)
         advance(1)
         return block
 
     def store(pair: tuple[int, int]) -> None:
         rows, columns, block = row_parts[pair[0]], column_parts[pair[1]], compute(*pair)
-        matrix[rows, columns] = block
+        matrix[..., rows, columns] = block
         if symmetric and rows != columns:
-            matrix[columns, rows] = block.T
+            matrix[..., columns, rows] = block.swapaxes(-1, -2)
 
-    with ops.scope(call.device), progress_bar(progress, len(pairs), "tile") as advance:
+    with progress_bar(progress, len(pairs), "tile") as advance:
         if len(pairs) == 1:
             return ops.contiguous(call.finish(compute(0, 0)))
-        if pairs and call.tracked:
+        if must_join(call):
             blocks = {pair: call.finish(compute(*pair)) for pair in pairs}
             strips = [
                 [
-                    blocks[i, j] if (i, j) in blocks else blocks[j, i].T
+                    blocks[i, j] if (i, j) in blocks else blocks[j, i].swapaxes(-1, -2)
                     for j in range(len(column_parts))
                 ]
                 for i in range(len(row_parts))
             ]
-            return tl.concatenate([tl.concatenate(strip, axis=1) for strip in strips], axis=0)
+            return tl.concatenate([tl.concatenate(strip, axis=-1) for strip in strips], axis=-2)
         matrix = ops.empty(shape, call.dtype, call.device)
-        run_tasks(store, pairs, allowed.threads)
+        run_tasks(store, pairs, threads)
         return matrix
+
+
+def _cut(call: Call, tiles: Tiles, shape: Shape) -> tuple[list[slice], list[slice], int]:
+    """The runs of rows and of columns, and how many tiles may be computed at once."""
+    *batch, n, m = shape
+    pair_cost, item_cost = math.prod(batch) * tiles.pair_cost, math.prod(batch) * tiles.item_cost
+    if at_once(n * m * pair_cost + (n + m) * item_cost):
+        return [slice(0, n)], [slice(0, m)], 1
+    least = pair_cost + 2 * item_cost
+    ensure_fits(call, [shape], least)
+    allowed = budget(call, least)
+    share = working_numbers(call) // allowed.threads
+    side = math.isqrt(min(allowed.numbers, share // 2) // (pair_cost + 1))
+    side = max(1, min(side, share // max(4 * item_cost, 1)))
+    return even_slices(n, side), even_slices(m, side), allowed.threads

@@ -1,17 +1,22 @@
 """The values in arrays: checks, which the check_values setting turns off, and scales."""
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, get_config, ops
+from tenskern._arrays import Array, ops
 from tenskern._engine._call import EPS, LARGEST, Call
+from tenskern._engine._policy import policy
+from tenskern._utils import check_number, check_positive
+
+Parameter: TypeAlias = Any  # a float, or an array of no axes
 
 
-def checking() -> bool:
-    """Whether value checks are on."""
-    return get_config().check_values
+def checking(*arrays: Array) -> bool:
+    """Whether this call checks values or, outside any operator, those of `arrays` can be."""
+    return not ops.compiling() and policy(*arrays).checks
 
 
 def tolerance(call: Call) -> float:
@@ -32,7 +37,7 @@ def noise_floor(call: Call, size: int = 0) -> float:
 
 def check_finite(name: str, x: Array) -> float:
     """Refuse NaN and infinity. Returns the largest magnitude, or 0 when checks are off."""
-    if not checking():
+    if not policy(x).checks:
         return 0.0
     largest = max(map(abs, extent(x)))
     if not math.isfinite(largest):
@@ -54,9 +59,45 @@ def extent(x: Array) -> tuple[float, float]:
         return float(x.min()), float(x.max())
 
 
+def check_parameter(name: str, value: Any, *, positive: bool = False, **bounds: float) -> Parameter:
+    """A number that may be learnt: a float or, if it is an array of the backend, one of no axes."""
+    check = check_positive if positive else check_number
+    if type(value) is float or isinstance(value, np.ndarray) or not ops.owns(value):
+        return check(name, value, **bounds)
+    if math.prod(value.shape) != 1 or not ops.dtype(value).startswith(("float", "bfloat", "int")):
+        shown = f"a {ops.dtype(value)} array of shape {tuple(value.shape)}"
+        raise TypeError(f"{name} must be a number, got {shown}")
+    value = value.reshape(())
+    if policy(value).checks:
+        check(name, float(ops.detach(value)), **bounds)
+    return value if ops.dtype(value) == "float64" else ops.astype(value, "float32")
+
+
+def is_fixed(*parameters: Parameter) -> bool:
+    """Whether these are plain numbers, so that code may branch on them."""
+    return all(isinstance(x, float | int) for x in parameters)
+
+
+def known(x: Array) -> Parameter:
+    """An array of no axes as a float, if it can be read; any other as it is."""
+    readable = not is_fixed(x) and x.ndim == 0 and policy(x).may_wait
+    return float(ops.detach(x)) if readable else x
+
+
+def require_values(what: str, cure: str) -> None:
+    """Refuse work whose form depends on values, under a trace or a transform."""
+    if policy().traced:
+        raise ValueError(f"{what} depends on values, which a trace or a transform hides; {cure}")
+
+
+def none_left(pending: Array) -> bool:
+    """Whether an iteration can stop, with no item `pending`; never, if that cannot be read."""
+    return policy(pending).may_wait and not bool(pending.any())
+
+
 def check_items(bad: Array, batch: tuple[int, ...], name: str, complaint: str) -> None:
     """Raise ``name[i] complaint`` for the first item whose entry in `bad` is set."""
-    if bool(bad.any()):
+    if policy(bad).checks and bool(bad.any()):
         flags = ops.to_numpy(bad).reshape(-1) != 0
         index = ", ".join(map(str, np.unravel_index(flags.argmax(), batch)))
         raise ValueError(f"{name}[{index}] {complaint}" if batch else f"{name} {complaint}")
@@ -70,6 +111,12 @@ def max_abs(x: Array, axes: int) -> Array:
     return ops.maximum(ops.max(flat, -1), -ops.min(flat, -1)).reshape(lead + (1,) * axes)
 
 
+def unit_scaled(x: Array, axes: int) -> tuple[Array, Array]:
+    """`x` with each item's largest magnitude brought to 1, and the constant that divided it."""
+    scale = safe_divisor(max_abs(x, axes))
+    return x / scale, scale
+
+
 def safe_divisor(x: Array) -> Array:
     """`x` with ones for its zeros: a safe divisor."""
     return x + (x == 0)
@@ -81,7 +128,7 @@ def bounded(gradient: Array) -> Array:
     return tl.clip(gradient, -limit, limit)
 
 
-def times_power(x: Array, scale: Array, exponent: float) -> Array:
+def times_power(x: Array, scale: Array, exponent: Parameter) -> Array:
     """``x * scale**exponent`` for a positive `scale`; where that overflows, zeros stay zero."""
     with np.errstate(over="ignore"):
         half = tl.clip(scale ** (exponent / 2), None, LARGEST[ops.dtype(x)])

@@ -1,5 +1,82 @@
 """Eigenvectors, singular vectors, QR and matrix functions, with their derivatives."""
 
-from tenskern._linalg._solvers import SOLVER_BATCH, eigh, inv_definite
+from tenskern._linalg._determinants import determinant, log_abs_det, regular_inverses
+from tenskern._linalg._eigenvectors import ONE_SHIFT, TWO_SHIFTS, inverse_gaps
+from tenskern._linalg._roots import definite_eigh, inverse_power
+from tenskern._linalg._singular import (
+    fix_signs,
+    matrix_gram,
+    one_pass_suffices,
+    polar,
+    principal_axes,
+    refined_axes,
+    singular_axes,
+    singular_basis,
+    singular_cost,
+    singular_values,
+    square_svd,
+    symmetric_block,
+    track_axes,
+)
+from tenskern._linalg._solvers import (
+    cholesky_qr,
+    descending_eigh,
+    eigh,
+    gram,
+    in_solver_batches,
+    inv_definite,
+    symmetric_part,
+)
+from tenskern._linalg._spectral import (
+    divided_differences,
+    eigenvalues,
+    floored_power,
+    held_below,
+    matrix_function,
+    power_slopes,
+    recompose,
+    root,
+    signs,
+    unit_trace,
+)
 
-__all__ = ["SOLVER_BATCH", "eigh", "inv_definite"]
+__all__ = [
+    "ONE_SHIFT",
+    "TWO_SHIFTS",
+    "cholesky_qr",
+    "definite_eigh",
+    "descending_eigh",
+    "determinant",
+    "divided_differences",
+    "eigenvalues",
+    "eigh",
+    "fix_signs",
+    "floored_power",
+    "gram",
+    "held_below",
+    "in_solver_batches",
+    "inv_definite",
+    "inverse_gaps",
+    "inverse_power",
+    "log_abs_det",
+    "matrix_function",
+    "matrix_gram",
+    "one_pass_suffices",
+    "polar",
+    "power_slopes",
+    "principal_axes",
+    "recompose",
+    "refined_axes",
+    "regular_inverses",
+    "root",
+    "signs",
+    "singular_axes",
+    "singular_basis",
+    "singular_cost",
+    "singular_values",
+    "square_svd",
+    "symmetric_block",
+    "symmetric_part",
+    "track_axes",
+    "unit_trace",
+]

@@ -1,28 +1,69 @@
-"""Batched solvers."""
+"""Batched solvers. Everything in this package works on chunks: arrays with one leading axis."""
+
+from collections.abc import Callable
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
-from tenskern._engine import accelerated
+from tenskern._arrays import Array, get_config, identity, ops
+from tenskern._engine import formula
 
-SOLVER_BATCH = 16384
+# The batched solvers on CUDA refuse more than about 23,000 eigenproblems.
+_SOLVER_BATCH = 16384
+
+
+def gram(matrix: Array) -> Array:
+    """``matrix @ matrix'``."""
+    return matrix @ matrix.swapaxes(-1, -2)
+
+
+def symmetric_part(matrix: Array) -> Array:
+    half = 0.5 * matrix
+    return half + half.swapaxes(-1, -2)
 
 
 def eigh(x: Array) -> tuple[Array, Array]:
-    """Eigenvalues, largest first, and eigenvectors of symmetric (n, d, d) matrices."""
-    x = ops.detach(x)
-    if len(x) > SOLVER_BATCH and ops.is_gpu(ops.device(x)):
-        values, vectors = zip(*map(eigh, ops.split(x, SOLVER_BATCH)), strict=True)
-        return tl.concatenate(values, axis=0), tl.concatenate(vectors, axis=0)
-    return descending_eigh(x)
+    """Eigenvalues, largest first, and eigenvectors of symmetric (n, d, d) matrices.
+
+    The result carries no derivative, since the libraries' own is NaN at repeated eigenvalues.
+    """
+    return descending_eigh(ops.detach(x))
 
 
-@accelerated("_eigen")
+@formula()
 def descending_eigh(x: Array) -> tuple[Array, Array]:
-    negated, basis = ops.solve_eigh(-x)  # cheaper than reversing the columns
-    return -negated, basis
+    """A matrix that is not finite gives NaN, where the solvers would raise."""
+    spoilt = 0 * ops.sum(x, (1, 2))
+    negated, basis = in_solver_batches(ops.solve_eigh, tl.where(spoilt == 0, -x, 0.0))
+    return spoilt[:, 0] - negated, basis  # negating is cheaper than reversing the columns
 
 
-@accelerated("_eigen")
+def in_solver_batches(solve: Callable[[Array], tuple[Array, ...]], x: Array) -> tuple[Array, ...]:
+    """`solve` on as many matrices at a time as a GPU's solver and its workspace allow."""
+    device = ops.device(x)
+    if not ops.is_gpu(device) or ops.traces(x):
+        return solve(x)
+    room = (get_config().working_memory or ops.memory(device) // 8) // 2
+    size = max(1, min(_SOLVER_BATCH, int(room) // max(1, ops.solver_workspace(device))))
+    if len(x) <= size:
+        return solve(x)
+    return tuple(
+        tl.concatenate(each, axis=0) for each in zip(*map(solve, ops.split(x, size)), strict=True)
+    )
+
+
+@formula()
 def inv_definite(x: Array) -> Array:
+    """Inverses of (n, d, d) matrices known to be symmetric and positive definite."""
     return ops.inv(x)
+
+
+def cholesky_qr(rows: Array, passes: int = 2) -> Array:
+    """Nearly independent rows made orthonormal in turn; a row of zeros stays so.
+
+    A second pass removes the first one's rounding.
+    """
+    for _ in range(passes):
+        products = gram(rows)
+        products = products + identity(rows, rows.shape[1]) * (products == 0)
+        rows = ops.inv(ops.cholesky(products)) @ rows
+    return rows

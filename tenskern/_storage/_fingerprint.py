@@ -22,10 +22,14 @@ _INSTALLED = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.get
 
 # Options that are newer than the stored format, with their defaults. They count only when they are
 # changed, so that a job which was begun before they existed is still the same job.
-_WHITENING, _MODES = {"ridge": 1e-4, "centre": False}, {"modes": None, "mode_weights": None}
+_WHITENING, _MODES = (
+    {"ridge": 1e-4, "centre": False},
+    {"modes": None, "mode_weights": None, "order": None},
+)
 _NEWER: dict[str, Mapping[str, Any]] = {
     **dict.fromkeys(["pool", "sck", "sck_plus", "SCK", "SCKPlus"], _WHITENING),
     **dict.fromkeys(["sum_kernel", "product_kernel", "sum_product_kernel"], _MODES),
+    **{name: {"centre": False} for name in ("moment", "packed_moment")},
 }
 
 

@@ -2,15 +2,26 @@
 
 from tenskern._utils._extras import needs_extra
 from tenskern._utils._files import atomic_file
-from tenskern._utils._options import check_choice, check_int, check_number, check_positive
+from tenskern._utils._memory import host_memory
+from tenskern._utils._options import (
+    check_choice,
+    check_flag,
+    check_int,
+    check_number,
+    check_positive,
+)
 from tenskern._utils._progress import progress_bar
+from tenskern._utils._shared import Shared
 
 __all__ = [
+    "Shared",
     "atomic_file",
     "check_choice",
+    "check_flag",
     "check_int",
     "check_number",
     "check_positive",
+    "host_memory",
     "needs_extra",
     "progress_bar",
 ]

@@ -8,6 +8,7 @@ PACKAGES = {
     "cupy-cuda12": ["cupy-cuda12x>=14"],
     "dask": ["dask[array,distributed]>=2025.1", "zarr>=3.0.8"],
     "images": ["pillow>=10"],
+    "jax": ["jax>=0.6"],
     "plot": ["matplotlib>=3.9"],
     "torch": ["torch>=2.11"],
 }

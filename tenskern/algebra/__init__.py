@@ -1,9 +1,10 @@
 """Batched tensor algebra: modes, symmetric storage, moments, matrix functions and HOSVD."""
 
 from tenskern.algebra._hosvd import hosvd
-from tenskern.algebra._matrix import inverse_sqrt, matrix_power
+from tenskern.algebra._matrix import inverse_sqrt, matrix_log, matrix_power
 from tenskern.algebra._modes import concatenate, fold, unfold
 from tenskern.algebra._moments import moment, packed_moment
+from tenskern.algebra._packed import packed_contract, packed_transform
 from tenskern.algebra._products import mode_product, multi_mode_product
 from tenskern.algebra._symmetric import pack, packed_size, symmetrize, unpack
 
@@ -12,13 +13,16 @@ __all__ = [
     "fold",
     "hosvd",
     "inverse_sqrt",
+    "matrix_log",
     "matrix_power",
     "mode_product",
     "moment",
     "multi_mode_product",
     "pack",
+    "packed_contract",
     "packed_moment",
     "packed_size",
+    "packed_transform",
     "symmetrize",
     "unfold",
     "unpack",

@@ -3,14 +3,23 @@
 import math
 from typing import Any
 
-from tenskern._arrays import Array
-from tenskern._engine import Shape, check_finite, map_batch, max_abs, safe_divisor, validate
+from tenskern._arrays import Array, Shape
+from tenskern._engine import (
+    Call,
+    check_finite,
+    entry_point,
+    formula,
+    map_batch,
+    unit_scaled,
+    validate,
+)
+from tenskern._linalg import fix_signs, singular_basis, singular_cost
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import transform
 from tenskern.algebra._shapes import check_ranks, split_filled
-from tenskern.algebra._singular import fix_signs, singular_basis, singular_cost
 
 
+@entry_point(overflow="any")
 def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array, list[Array]]:
     """The HOSVD ``x = core x_0 A_0 x_1 A_1 ...``, full or truncated.
 
@@ -44,17 +53,24 @@ def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array,
     check_finite("x", x)
 
     def compute(chunk: Array) -> list[Array]:
-        scale = safe_divisor(max_abs(chunk, len(shape)))
-        chunk = chunk / scale
-        factors = [
-            fix_signs(singular_basis(call, unfolding(chunk, mode), r)[0])
-            for mode, r in enumerate(ranks)
-        ]
-        return [transform(chunk, factors, transpose=True) * scale, *factors]
+        return decompose(call, chunk, ranks)
 
     shapes = [ranks, *zip(shape, ranks, strict=True)]
     core, *factors = map_batch(call, compute, [x], batch, shapes, hosvd_cost(shape, ranks))
     return core, factors
+
+
+@formula()
+def decompose(call: Call, x: Array, ranks: Shape) -> list[Array]:
+    """The core and the factors of a chunk."""
+    x, scale = unit_scaled(x, len(ranks))
+    factors = [fix_signs(factor) for factor in mode_factors(call, x, ranks)]
+    return [transform(x, factors, transpose=True) * scale, *factors]
+
+
+def mode_factors(call: Call, x: Array, ranks: Shape, floor: float = 0.0) -> list[Array]:
+    """The `singular_basis` of each unfolding of a chunk with entries of order 1."""
+    return [singular_basis(call, unfolding(x, m), rank, floor)[0] for m, rank in enumerate(ranks)]
 
 
 def hosvd_cost(shape: Shape, ranks: Shape) -> int:

@@ -1,32 +1,41 @@
-"""Powers of symmetric positive semi-definite matrices."""
+"""Powers and logarithms of symmetric positive semi-definite matrices."""
 
 from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import (
+    EPS,
     Call,
-    Shape,
+    Parameter,
     check_finite,
     check_items,
-    checking,
+    check_parameter,
+    entry_point,
     map_batch,
     max_abs,
     noise_floor,
     safe_divisor,
     times_power,
     tolerance,
+    unit_scaled,
     validate,
 )
-from tenskern._linalg import eigh
-from tenskern._utils import check_number
-from tenskern.algebra._eigen import recompose
+from tenskern._linalg import (
+    eigh,
+    floored_power,
+    matrix_function,
+    power_slopes,
+    symmetric_part,
+    unit_trace,
+)
 from tenskern.algebra._shapes import split_cubic
 from tenskern.algebra._symmetric import check_symmetric
 
 
-def matrix_power(x: Any, exponent: float) -> Array:
+@entry_point(overflow="any")
+def matrix_power(x: Any, exponent: Any) -> Array:
     """``U diag(l^exponent) U'`` for symmetric positive semi-definite ``x = U diag(l) U'``.
 
     Below an exponent of 1, eigenvalues under 8 eps times the largest are rounding, and stay
@@ -49,29 +58,27 @@ def matrix_power(x: Any, exponent: float) -> Array:
     array([[2., 0.],
            [0., 3.]])
     """
-    exponent = check_number("exponent", exponent)
+    exponent = check_parameter("exponent", exponent)
     call, x, batch, side = validate_symmetric(x)
-    floor = noise_floor(call, side) if exponent < 1 else 0.0
+    floor = noise_floor(call, side) * (exponent < 1)
 
     def compute(chunk: Array) -> tuple[Array, Array]:
-        scale = safe_divisor(max_abs(chunk, 2))
-        chunk = chunk / scale
-        values, vectors = eigh(chunk + chunk.swapaxes(1, 2))
+        chunk, scale = unit_scaled(chunk, 2)
+        values, vectors = eigh(symmetric_part(chunk))
         top = safe_divisor(max_abs(values, 1))
-        values, kept = values / top, values > floor * top
+        kept = values > floor * top
         # Powers are taken relative to the eigenvalue with the largest one, so none overflows.
-        unit = ops.min(tl.where(kept, values, 1.0), 1) if exponent < 0 else 1 + 0 * top
-        base = tl.where(kept, values / unit, 1.0)
-        mapped = base**exponent * kept
-        slopes = exponent * mapped / base + float(exponent == 1) * ops.astype(~kept, call.work)
-        size = (0.5 * top * unit)[:, :, None]
-        result = recompose(chunk / size, vectors, tl.clip(values, 0.0) / unit, mapped, slopes)
-        return times_power(result, size * scale, exponent), values[:, -1]
+        unit = ops.min(tl.where(kept & (exponent < 0), values, top), 1)
+        spectrum, size = values * kept / unit, unit[:, :, None]
+        slopes = power_slopes(spectrum, exponent)
+        result = matrix_function(
+            chunk / size, spectrum, vectors, lambda x: floored_power(x, exponent, 0.0), slopes
+        )
+        return times_power(result, size * scale, exponent), (values / top)[:, -1]
 
     result, lowest = map_batch(call, compute, [x], batch, [(side, side), ()], 8 * side**2)
-    if checking():
-        complaint = "has a negative eigenvalue; epn.sepn(x, gamma, order=2) takes signed powers"
-        check_items(lowest < -tolerance(call), batch, "x", complaint)
+    complaint = "has a negative eigenvalue; epn.sepn(x, gamma, order=2) takes signed powers"
+    check_items(lowest < -tolerance(call), batch, "x", complaint)
     return result
 
 
@@ -94,6 +101,65 @@ def inverse_sqrt(x: Any) -> Array:
            [0. , 0. ]])
     """
     return matrix_power(x, -0.5)
+
+
+@entry_point()
+def matrix_log(x: Any, *, ridge: Any = 0.0) -> Array:
+    r"""The logarithm of symmetric positive definite matrices, as in log-Euclidean pooling.
+
+    .. math:: \log(X + \epsilon \operatorname{tr}(X) I) = U \operatorname{diag}(\log \lambda) U^\top
+
+    The gradient is right at repeated eigenvalues.
+
+    Parameters
+    ----------
+    x : (..., d, d)
+        Symmetric, and positive definite once the ridge is added.
+    ridge : float or array of no axes
+        :math:`\epsilon`, the share of the trace that is added to the diagonal. The covariance of
+        fewer vectors than channels needs one.
+
+    Returns
+    -------
+    (..., d, d)
+
+    See Also
+    --------
+    matrix_power : Any real power.
+    tenskern.epn.pool : With ``method="log"``, from feature vectors in one step.
+
+    Examples
+    --------
+    >>> matrix_log([[1, 0], [0, np.e]])
+    array([[0., 0.],
+           [0., 1.]])
+    """
+    ridge = check_parameter("ridge", ridge, least=0)
+    call, x, batch, side = validate_symmetric(x)
+
+    def compute(chunk: Array) -> tuple[Array, Array]:
+        chunk, scale = unit_scaled(chunk, 2)
+        result, lowest = logarithm(symmetric_part(chunk), ridge, tl.log(scale))
+        return result, lowest * (ops.sum(ops.diagonal(chunk), 1) > 0)
+
+    result, lowest = map_batch(call.wide, compute, [x], batch, [(side, side), ()], 8 * side**2)
+    complaint = "is not positive definite; if it is only singular, pass a ridge such as 1e-4"
+    check_items(lowest <= noise_floor(call.wide, side), batch, "x", complaint)
+    return call.finish(result)
+
+
+def logarithm(matrices: Array, ridge: Parameter, offset: Array) -> tuple[Array, Array]:
+    """`matrix_log` of a chunk, plus `offset` times the identity, and its least eigenvalue.
+
+    That eigenvalue is a fraction of the trace. The logarithm raises any that is rounding to eps.
+    """
+    matrices, trace = unit_trace(matrices, ridge)
+    values, vectors = eigh(matrices)
+    spectrum, offset = tl.clip(values, EPS[ops.dtype(values)]), (offset + tl.log(trace))[:, 0]
+    result = matrix_function(
+        matrices, spectrum, vectors, lambda x: tl.log(x) + offset, 1 / spectrum
+    )
+    return result, values[:, -1:]
 
 
 def validate_symmetric(x: Any, *, spectral: bool = True) -> tuple[Call, Array, Shape, int]:

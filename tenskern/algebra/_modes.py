@@ -7,11 +7,12 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import as_array, validate, validate_types
+from tenskern._engine import as_array, broadcast_batches, entry_point, validate, validate_types
 from tenskern._utils import check_choice, check_int
-from tenskern.algebra._shapes import broadcast_batches, check_mode, split_axes
+from tenskern.algebra._shapes import check_mode, split_axes
 
 
+@entry_point(overflow="none")
 def unfold(x: Any, mode: int, *, order: int | None = None, convention: str = "tensorly") -> Array:
     """The matrix whose columns are the fibres of `x` along `mode`. It may be a view of `x`.
 
@@ -45,12 +46,13 @@ def unfold(x: Any, mode: int, *, order: int | None = None, convention: str = "te
 
 
 def unfolding(x: Array, mode: int, lead: int = 1, convention: str = "tensorly") -> Array:
-    """`unfold` of an admitted array with `lead` batch axes."""
+    """`unfold` of a validated array with `lead` batch axes."""
     modes = _mode_order(mode, x.ndim - lead, convention)
     moved = tl.transpose(x, [*range(lead), *(lead + m for m in modes)])
     return moved.reshape(*moved.shape[: lead + 1], math.prod(moved.shape[lead + 1 :]))
 
 
+@entry_point(overflow="none")
 def fold(matrix: Any, mode: int, shape: Sequence[int], *, convention: str = "tensorly") -> Array:
     """The inverse of `unfold`. It may be a view of `matrix`.
 
@@ -88,6 +90,7 @@ def fold(matrix: Any, mode: int, shape: Sequence[int], *, convention: str = "ten
     return tl.transpose(call.finish(matrix).reshape(*batch, *sizes), axes)
 
 
+@entry_point(overflow="none")
 def concatenate(
     tensors: Sequence[Any], mode: int, *, order: int | None = None, new: bool = False
 ) -> Array:
@@ -136,8 +139,7 @@ def concatenate(
             )
     batch = broadcast_batches(**{name: split[0] for name, split in splits.items()})
     full = [ops.broadcast_to(x, batch + splits[name][1]) for name, x in arrays.items()]
-    with ops.scope(call.device):
-        return (tl.stack if new else tl.concatenate)(full, axis=len(batch) + mode)
+    return (tl.stack if new else tl.concatenate)(full, axis=len(batch) + mode)
 
 
 def _mode_order(mode: int, order: int, convention: str) -> list[int]:

@@ -6,35 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, constant_table, ops
+from tenskern._arrays import Array, Shape, constant_table, flattened, ops
 from tenskern._engine import (
     LARGEST,
     Call,
-    Shape,
-    accelerated,
+    blocks,
+    broadcast_batches,
     check_finite,
     check_items,
-    checking,
+    contract_chunk,
+    entry_point,
+    formula,
     map_batch,
     max_abs,
     validate,
 )
-from tenskern._utils import check_int
+from tenskern._utils import check_flag, check_int
 from tenskern.algebra import _simplex
-from tenskern.algebra._shapes import broadcast_batches, split_axes
 
 # Longer runs of feature vectors are summed in blocks, so that their products take bounded memory.
 _BLOCK = 512
 
 
-def moment(features: Any, *, order: int = 3, weights: Any = None) -> Array:
+@entry_point()
+def moment(features: Any, *, order: int = 3, weights: Any = None, centre: bool = False) -> Array:
     """The mean of the r-fold outer powers of feature vectors, ``sum w v^(r) / sum w``.
 
     Parameters
     ----------
     features : (..., n, d)
     order
-        r. The moment is not centred.
+        r.
+    centre
+        Subtract the weighted mean from the vectors first. At order 2 that gives the covariance.
     weights : (..., n), optional
         Not negative, and not all zero. A zero drops its vector, as a padding mask does.
 
@@ -48,15 +52,21 @@ def moment(features: Any, *, order: int = 3, weights: Any = None) -> Array:
     array([[0.5, 0. ],
            [0. , 2. ]])
     """
-    return _moments(features, order, weights, _simplex.expand, dense=True)
+    return _moments(features, order, weights, centre, _simplex.expand, dense=True)
 
 
+@entry_point()
 def packed_moment(
-    features: Any, *, order: int = 3, weights: Any = None, weighted: bool = True
+    features: Any,
+    *,
+    order: int = 3,
+    weights: Any = None,
+    weighted: bool = True,
+    centre: bool = False,
 ) -> Array:
     """``pack(moment(features))``, without forming the dense tensors.
 
-    `order` and `weights` are those of `moment`; `weighted` is that of `pack`.
+    `order`, `weights` and `centre` are those of `moment`; `weighted` is that of `pack`.
 
     Parameters
     ----------
@@ -73,24 +83,31 @@ def packed_moment(
     (32, 1771)
     """
     finish = _simplex.weigh if weighted else lambda simplex, side, order: simplex
-    return _moments(features, order, weights, finish, dense=False)
+    return _moments(features, order, weights, centre, finish, dense=False)
 
 
 def _moments(
-    features: Any, order: int, weights: Any, finish: Callable[[Array, int, int], Array], dense: bool
+    features: Any,
+    order: int,
+    weights: Any,
+    centre: bool,
+    finish: Callable[[Array, int, int], Array],
+    dense: bool,
 ) -> Array:
-    order = check_int("order", order)
+    order, centre = check_int("order", order), check_flag("centre", centre)
     call, batch, arrays, largest = validate_features(features, weights)
-    count, side = arrays[0].shape[-2:]
-    if largest > min(LARGEST[call.dtype], LARGEST[call.work] / count) ** (1 / order):
+    count, side = arrays[0].shape[-2], ops.concrete(arrays[0].shape[-1])
+    limit = min(LARGEST[call.dtype], LARGEST[call.work] / count) ** (1 / order) if largest else 0
+    if largest * (1 + centre) > limit:
         raise ValueError(
             f"features reach {largest:.3g}, whose power {order} overflows {call.dtype}; "
             "rescale them, or use a wider dtype"
         )
 
     def compute(vectors: Array, shares: Array = None) -> Array:
-        columns = vectors.swapaxes(1, 2)
-        return finish(simplex_moment(columns, order, unit_weights(shares, count)), side, order)
+        columns, shares = vectors.swapaxes(1, 2), unit_weights(shares, count)
+        columns = centred(columns, shares) if centre else columns
+        return finish(simplex_moment(columns, order, shares), side, order)
 
     shape = (side,) * order if dense else (_simplex.simplex_size(side, order),)
     cost = moment_cost(side, order, count) + math.prod(shape)
@@ -107,7 +124,7 @@ def validate_features(
             f"features has shape {tuple(features.shape)}; it must be (..., n, d), with at least "
             "one vector of at least one entry"
         )
-    batch, shape = split_axes("features", features, 2)
+    batch, shape = tuple(features.shape[:-2]), tuple(features.shape[-2:])
     largest = check_finite("features", features)
     if weights is None:
         return call, batch, [features], largest
@@ -118,10 +135,9 @@ def validate_features(
         )
     own = tuple(weights.shape[:-1])
     check_finite("weights", weights)
-    if checking():
-        values = call.finish(weights)
-        check_items(ops.min(values, -1) < 0, own, "weights", "has a negative entry")
-        check_items(ops.max(values, -1) == 0, own, "weights", "is all zeros; keep a vector")
+    values = call.finish(weights)
+    check_items(ops.min(values, -1) < 0, own, "weights", "has a negative entry")
+    check_items(ops.max(values, -1) == 0, own, "weights", "is all zeros; keep a vector")
     batch = broadcast_batches(features=batch, weights=own)
     arrays = [
         ops.broadcast_to(features, batch + shape),
@@ -138,48 +154,54 @@ def unit_weights(weights: Array, count: int) -> Any:
     return (weights / ops.sum(weights, -1))[:, None, :]
 
 
+def centred(columns: Array, weights: Any) -> Array:
+    """The columns less their mean under `unit_weights`. A second pass removes the rounding."""
+    for _ in range(2):
+        columns = columns - ops.sum(columns * weights, 2)
+    return columns
+
+
 def moment_cost(side: int, order: int, count: int) -> int:
     """The numbers that `simplex_moment` holds for one item."""
     high, low = (_simplex.simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
-    return 3 * side * count + (2 * high + 2 * low) * min(count, _BLOCK) + 3 * high * low
+    return 3 * side * count + (2 * high + 2 * low) * blocks(count, _BLOCK)[0].stop + 3 * high * low
 
 
-@accelerated("_moments")
+@formula()
 def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
     """The simplex of ``sum w v^(r)`` over the columns v of a (n, d, count) chunk.
 
-    It is one product of the distinct monomials of two halves of the order. `weights` is
+    It is one contraction of the distinct monomials of two halves of the order. `weights` is
     (n, 1, count), a number, or None for ones.
     """
     side, count = columns.shape[1:]
     if order == 1:
         return ops.sum(columns if weights is None else columns * weights, 2)[:, :, 0]
-    total = None
-    for start in range(0, count, _BLOCK):
-        block = ops.contiguous(columns[:, :, start : start + _BLOCK] if count > _BLOCK else columns)
-        low = _monomials(block, order // 2)
-        high = _extended(block, low, order // 2) if order % 2 else low
+    total: Array = None
+    for block in blocks(count, _BLOCK):
+        some = ops.contiguous(columns[:, :, block])
+        low = monomials(some, order // 2)
+        high = _extended(some, low, order // 2) if order % 2 else low
         if weights is not None:
-            uniform = isinstance(weights, float)
-            low = low * (weights if uniform else weights[:, :, start : start + _BLOCK])
-        product = low @ high.swapaxes(1, 2)
+            low = low * (weights[:, :, block] if ops.owns(weights) else weights)
+        product = contract_chunk("npt,nqt->npq", low, high)
         total = product if total is None else total + product
-    assert total is not None
     wanted = _simplex.split_positions(total, side, order, order // 2)
-    return ops.take(total.reshape(len(total), -1), wanted, 1)
+    return ops.take(flattened(total), wanted, 1)
 
 
-def _monomials(columns: Array, degree: int) -> Array:
+def monomials(columns: Array, degree: int) -> Array:
+    """The distinct products of `degree` entries of each column, as (n, size, count)."""
     products = columns
     for reached in range(1, degree):
         products = _extended(columns, products, reached)
     return products
 
 
-def _extended(columns: Array, monomials: Array, degree: int) -> Array:
+def _extended(columns: Array, products: Array, degree: int) -> Array:
     """The distinct monomials of one degree more."""
     first, rest = _factors(columns, columns.shape[1], degree + 1)
-    return ops.take(columns, first, 1) * ops.take(monomials, rest, 1)
+    return ops.take(columns, first, 1) * ops.take(products, rest, 1)
 
 
 @constant_table

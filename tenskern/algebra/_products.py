@@ -7,13 +7,18 @@ from typing import Any
 from opt_einsum import get_symbol
 
 from tenskern._arrays import Array
-from tenskern._engine import accelerated, validate
-from tenskern.algebra._eigen import gram
-from tenskern.algebra._modes import unfolding
-from tenskern.algebra._shapes import broadcast_batches, check_mode, split_axes
-from tenskern.backend._internal import contract_chunk, scheduled
+from tenskern._engine import (
+    broadcast_batches,
+    contract_chunk,
+    entry_point,
+    formula,
+    map_contraction,
+    validate,
+)
+from tenskern.algebra._shapes import check_mode, split_axes
 
 
+@entry_point(overflow="none")
 def mode_product(
     x: Any, matrix: Any, mode: int, *, order: int | None = None, transpose: bool = False
 ) -> Array:
@@ -44,6 +49,7 @@ def mode_product(
     return _product(x, {"matrix": matrix}, [mode], order, transpose)
 
 
+@entry_point(overflow="none")
 def multi_mode_product(
     x: Any,
     matrices: Sequence[Any],
@@ -99,7 +105,7 @@ def _product(
             )
     broadcast_batches(**batches)
     equation = _equation(len(shape), tuple(modes), bool(transpose))
-    return scheduled(call, equation, [x, *matrices], "auto")
+    return map_contraction(call, equation, [x, *matrices], "auto")
 
 
 def transform(x: Array, matrices: Sequence[Array], *, transpose: bool = False) -> Array:
@@ -107,19 +113,13 @@ def transform(x: Array, matrices: Sequence[Array], *, transpose: bool = False) -
     return on_every_mode(x, *(m.swapaxes(-1, -2) if transpose else m for m in matrices))
 
 
-@accelerated("_dense")
+@formula()
 def on_every_mode(x: Array, *matrices: Array) -> Array:
     """Taking the modes in turn moves each from first to last place, so nothing is transposed."""
     order = len(matrices)
     path = ((0, 1), *((0, left) for left in range(order - 1, 0, -1)))
     equation = _equation(order, tuple(range(order)), False)
     return contract_chunk(equation, x, *matrices, optimize=path)
-
-
-@accelerated("_dense")
-def mode_grams(x: Array) -> tuple[Array, ...]:
-    """``U U'`` for each unfolding U of a chunk."""
-    return tuple(gram(unfolding(x, mode)) for mode in range(x.ndim - 1))
 
 
 @cache

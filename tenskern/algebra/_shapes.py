@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
-from tenskern._arrays import Array
-from tenskern._engine import Shape
+from tenskern._arrays import Array, Shape, ops
 from tenskern._utils import check_int
 
 
@@ -19,7 +16,7 @@ def split_axes(name: str, x: Array, order: int | None) -> tuple[Shape, Shape]:
     order = max(len(shape), 1) if order is None else check_int("order", order)
     if order > len(shape):
         raise ValueError(f"{name} has shape {shape}, too few axes for a tensor of order {order}")
-    return shape[: len(shape) - order], shape[len(shape) - order :]
+    return shape[: len(shape) - order], tuple(map(ops.concrete, shape[len(shape) - order :]))
 
 
 def split_filled(name: str, x: Array, order: int | None) -> tuple[Shape, Shape]:
@@ -51,7 +48,7 @@ def check_mode(mode: int, order: int) -> int:
 
 def check_ranks(rank: Any, shape: Shape) -> Shape:
     """One rank for each mode, from one for all or one for each; None keeps a mode whole."""
-    several = isinstance(rank, Sequence) or np.ndim(rank) > 0
+    several = isinstance(rank, Sequence) or getattr(rank, "ndim", 0) > 0
     ranks = list(rank) if several else [rank] * len(shape)
     if len(ranks) != len(shape):
         raise ValueError(
@@ -66,12 +63,3 @@ def check_ranks(rank: Any, shape: Shape) -> Shape:
                 f"{shape}; give each mode a rank of at most its size"
             )
     return tuple(ranks)
-
-
-def broadcast_batches(**batches: Shape) -> Shape:
-    """The batch shape that the named ones broadcast to."""
-    try:
-        return np.broadcast_shapes(*batches.values())
-    except ValueError:
-        shapes = " and ".join(f"{shape} of {name}" for name, shape in batches.items())
-        raise ValueError(f"the batch axes {shapes} do not broadcast") from None

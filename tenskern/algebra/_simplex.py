@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, constant_table, ops
+from tenskern._arrays import Array, constant_table, flattened, ops
+from tenskern._engine import TooLargeError
+
+LARGEST_ORDER = 20  # of a tensor that is formed densely
 
 
 def simplex_size(side: int, order: int) -> int:
@@ -58,8 +61,7 @@ def dense_positions(side: int, order: int) -> Any:
 @constant_table
 def simplex_positions(side: int, order: int) -> Any:
     """The simplex position of every entry of the flattened dense tensor."""
-    grid = np.indices((side,) * order, dtype=np.min_scalar_type(side))
-    return positions(side, grid.reshape(order, -1))
+    return positions(side, _dense_tuples(side, order))
 
 
 @constant_table
@@ -72,26 +74,54 @@ def split_positions(side: int, order: int, lead: int) -> Any:
 @constant_table
 def sorted_positions(side: int, order: int) -> Any:
     """For every entry of the flattened dense tensor, where its sorted indices stand."""
-    shape = (side,) * order
-    grid = np.indices(shape, dtype=np.min_scalar_type(side)).reshape(order, -1)
-    return np.ravel_multi_index(tuple(np.sort(grid, axis=0)), shape)
+    return np.ravel_multi_index(tuple(np.sort(_dense_tuples(side, order), axis=0)), (side,) * order)
+
+
+@constant_table
+def column_positions(side: int, order: int) -> Any:
+    """The simplex position of every entry of the flattened `distinct_columns`."""
+    if order == 1:
+        return np.arange(side)
+    rest = tuples(side, order - 1)
+    first = np.repeat(np.arange(side), rest.shape[1])
+    return positions(side, np.vstack([first, np.tile(rest, side)]))
+
+
+def _dense_tuples(side: int, order: int) -> Any:
+    if side > 1 and order > LARGEST_ORDER:
+        raise TooLargeError(
+            f"a dense tensor of order {order} has {side**order:.1e} entries, and its table of "
+            f"indices {order} times as many; the limit is order {LARGEST_ORDER}"
+        )
+    return np.indices((side,) * order, dtype=np.min_scalar_type(side)).reshape(order, -1)
+
+
+def distinct_columns(simplex: Array, side: int, order: int) -> Array:
+    """The unfolding without its repeats: (n, side, sorted tuples of order - 1)."""
+    columns = ops.take(simplex, column_positions(simplex, side, order), 1)
+    return columns.reshape(simplex.shape[0], side, simplex_size(side, order - 1))
 
 
 def cut(x: Array) -> Array:
     """The simplex of each tensor in a (n, d, ..., d) chunk."""
     side, order = x.shape[1], x.ndim - 1
-    return ops.take(x.reshape(len(x), -1), dense_positions(x, side, order), 1)
+    return ops.take(flattened(x), dense_positions(x, side, order), 1)
 
 
 def expand(simplex: Array, side: int, order: int) -> Array:
     """The super-symmetric (n, d, ..., d) tensors with these simplices."""
     dense = ops.take(simplex, simplex_positions(simplex, side, order), 1)
-    return dense.reshape(len(simplex), *(side,) * order)
+    return dense.reshape(simplex.shape[0], *(side,) * order)
 
 
 def weigh(simplex: Array, side: int, order: int) -> Array:
     """The packed form, in which dot products are tensor inner products."""
     return simplex * multiplicities(simplex, side, order, 0.5)
+
+
+def unweigh(packed: Array, side: int, order: int) -> Array:
+    """The inverse of `weigh`."""
+    return packed / multiplicities(packed, side, order, 0.5)
 
 
 def average(x: Array) -> Array:

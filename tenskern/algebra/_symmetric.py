@@ -4,13 +4,14 @@ import bisect
 import math
 from typing import Any
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, flattened, ops
 from tenskern._engine import (
     Call,
-    accelerated,
     check_finite,
     check_items,
     checking,
+    entry_point,
+    formula,
     map_batch,
     max_abs,
     safe_divisor,
@@ -33,6 +34,7 @@ def packed_size(side: int, *, order: int = 3) -> int:
     return _simplex.simplex_size(check_int("side", side), check_int("order", order))
 
 
+@entry_point(overflow="any")
 def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "raise") -> Array:
     """The distinct entries of super-symmetric tensors.
 
@@ -74,6 +76,7 @@ def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "ra
     return map_batch(call, compute, [x], batch, [(size,)], 4 * side**order)[0]
 
 
+@entry_point()
 def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
     """The inverse of `pack`: (..., packed_size(d)) to (..., d, ..., d).
 
@@ -83,9 +86,21 @@ def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
     array([[1., 2.],
            [2., 3.]])
     """
-    order = check_int("order", order)
     call, (packed,) = validate(packed=packed)
-    batch, (size,) = split_filled("packed", packed, 1)
+    side = packed_side(packed, order)
+
+    def compute(chunk: Array) -> Array:
+        return _simplex.expand(
+            _simplex.unweigh(chunk, side, order) if weighted else chunk, side, order
+        )
+
+    batch = tuple(packed.shape[:-1])
+    return map_batch(call, compute, [packed], batch, [(side,) * order], 3 * side**order)[0]
+
+
+def packed_side(packed: Array, order: int) -> int:
+    """The side of the tensors of this order that `packed` holds, once it is checked."""
+    order, (size,) = check_int("order", order), split_filled("packed", packed, 1)[1]
     side = bisect.bisect_left(range(size), size, key=lambda d: _simplex.simplex_size(d, order))
     if (above := _simplex.simplex_size(side, order)) != size:
         raise ValueError(
@@ -93,14 +108,10 @@ def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
             f"{_simplex.simplex_size(side - 1, order)} or {above}; check order="
         )
     check_finite("packed", packed)
-
-    def compute(chunk: Array) -> Array:
-        simplex = chunk / _simplex.multiplicities(chunk, side, order, 0.5) if weighted else chunk
-        return _simplex.expand(simplex, side, order)
-
-    return map_batch(call, compute, [packed], batch, [(side,) * order], 3 * side**order)[0]
+    return side
 
 
+@entry_point()
 def symmetrize(x: Any, *, order: int = 3) -> Array:
     """The nearest super-symmetric tensor: the mean over all permutations of the modes.
 
@@ -129,14 +140,14 @@ def symmetrize(x: Any, *, order: int = 3) -> Array:
 
 
 def asymmetry(chunk: Array) -> Array:
-    """How far each tensor's entries stray from those of its simplex, relative to the largest."""
+    """How far each tensor's entries differ from those of its simplex, relative to the largest."""
     order = chunk.ndim - 1
-    rows = ops.detach(chunk).reshape(len(chunk), -1)
+    rows = flattened(ops.detach(chunk))
     gaps = half_gaps(rows, _simplex.sorted_positions(chunk, chunk.shape[1], order))
     return (gaps / safe_divisor(max_abs(rows, 1)) * 2).reshape(-1, *(1,) * order)
 
 
-@accelerated("_entrywise")
+@formula()
 def half_gaps(rows: Array, partners: Array) -> Array:
     """Half of each row's largest difference from ``row[partners]``; the whole could overflow."""
     rows = 0.5 * rows
@@ -147,6 +158,6 @@ def check_symmetric(call: Call, name: str, x: Array, order: int, cure: str) -> N
     """Refuse tensors that are not symmetric in their last `order` axes."""
     if checking():
         batch, shape = split_filled(name, x, order)
-        (stray,) = map_batch(call, asymmetry, [x], batch, [()], 4 * math.prod(shape))
+        (errors,) = map_batch(call, asymmetry, [x], batch, [()], 4 * math.prod(shape))
         kind = "symmetric" if order == 2 else "super-symmetric"
-        check_items(stray > tolerance(call), batch, name, f"is not {kind}; {cure}")
+        check_items(errors > tolerance(call), batch, name, f"is not {kind}; {cure}")

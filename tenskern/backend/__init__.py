@@ -1,4 +1,4 @@
-"""The only code that tells NumPy, PyTorch and CuPy apart, and the performance core."""
+"""Settings, devices and planned contractions."""
 
 from tenskern._arrays import (
     Config,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tenskern._arrays import Array
-from tenskern._engine import budget
+from tenskern._engine import entry_point
 from tenskern.descriptors._displacements import pair_moments
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, describe_pairs
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
@@ -12,21 +12,22 @@ from tenskern.descriptors._sequences import validate_sequences
 from tenskern.epn._internal import Normalization
 
 
+@entry_point(always_compiled=True)
 def dck(
     sequences: Any,
     *,
     joints: Sequence[int] | None = None,
-    gamma: float = 0.85,
+    gamma: Any = 0.85,
     n_pivots: int = 5,
-    bandwidth: float = 0.3,
+    bandwidth: Any = 0.3,
     n_time_pivots: int = 6,
-    time_bandwidth: float = 0.3,
+    time_bandwidth: Any = 0.3,
     lag_bandwidth: float = 0.25,
     past_only: bool = False,
     pivot_range: tuple[float, float] = COORDINATES,
     time_pivot_range: tuple[float, float] = TIME,
     function: str = "power",
-    entry_gamma: float = 1.0,
+    entry_gamma: Any = 1.0,
     progress: bool = False,
 ) -> Array:
     """DCK descriptors (Eq. 19-21 of Koniusz, Wang and Cherian): how joints move against each other.
@@ -79,11 +80,10 @@ def dck(
     channels = collection.rest[1] * len(chosen)
 
     def cost(frames: int) -> int:
-        direct = 1 if call.may_wait else space.count
-        return channels * frames * (3 * direct * frames + 4 * space.count * time.count)
+        return channels * pair_moments.cost(space, time, frames)
 
     def moments(tracks: Array, lengths: Any) -> Array:
-        return pair_moments(call, tracks, lengths, space, time, lags, numbers)
+        return pair_moments(call, tracks, lengths, space, time, lags)
 
-    modes, numbers = (time.count, time.count), budget(call, 1).numbers
+    modes = time.count, time.count
     return describe_pairs(collection, chosen, space, modes, rule, moments, cost, progress)

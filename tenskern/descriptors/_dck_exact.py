@@ -7,14 +7,24 @@ from typing import Any
 import numpy as np
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import LARGEST, Collection, budget, even_slices, map_tiles
+from tenskern._engine import (
+    LARGEST,
+    Collection,
+    TileFunction,
+    contract_chunk,
+    entry_point,
+    map_tiles,
+    slices,
+)
 from tenskern._utils import check_positive
-from tenskern.backend._internal import contract_chunk
-from tenskern.descriptors._exact import gaussian, validate_sides
+from tenskern.descriptors._exact import gaussian, validate_collections
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, read_tracks
 from tenskern.descriptors._windows import spread
+from tenskern.kernels._internal import registered
 
 
+@registered("sequences", "definite")
+@entry_point(overflow="any")
 def dck_kernel(
     X: Any,
     Y: Any = None,
@@ -64,7 +74,7 @@ def dck_kernel(
         check_positive("time_bandwidth", time_bandwidth),
     )
     lags = Lags.checked(lag_bandwidth, past_only)
-    left, right = validate_sides(X, Y)
+    left, right = validate_collections(X, Y)
     call, chosen = left.call, chosen_joints(joints, left)
     longest = int(left.lengths.max()) ** 2, int(right.lengths.max()) ** 2
 
@@ -86,7 +96,7 @@ def dck_kernel(
         y_early, y_late, y_times, y_lags = read(right, columns)
         per_row = 8 * len(x_lags) * y_lags.size
         block: Array = 0.0
-        for some in even_slices(x_lags.shape[1], budget(call, per_row).numbers // per_row):
+        for some in slices(call, x_lags.shape[1], per_row):
             clock = gaussian(x_times[0, :, some], y_times[0], time_width)
             clock = clock * gaussian(x_times[1, :, some], y_times[1], time_width)
             below: Array = 0.0
@@ -103,15 +113,6 @@ def dck_kernel(
             block = block + 2 * contract_chunk("asbt,as,bt->ab", total * clock, *weights)
         return block
 
-    return map_tiles(
-        call,
-        tile,
-        len(left),
-        None if Y is None else len(right),
-        pair_cost=8 * min(longest[0], 256) * longest[1],
-        item_cost=(2 * len(chosen) * left.rest[1] + 8) * max(longest),
-        progress=progress,
-    )
-
-
-dck_kernel.definiteness = "definite"  # type: ignore[attr-defined]
+    pair_cost = 8 * min(longest[0], 256) * longest[1]
+    tiles = TileFunction(tile, pair_cost, (2 * len(chosen) * left.rest[1] + 8) * max(longest))
+    return map_tiles(call, tiles, len(left), None if Y is None else len(right), progress=progress)

@@ -7,8 +7,8 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import budget, even_slices
-from tenskern._utils import check_int
+from tenskern._engine import contract_chunk, entry_point, slices
+from tenskern._utils import check_int, check_positive
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, describe_pairs
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import validate_sequences
@@ -18,15 +18,16 @@ from tenskern.epn._internal import Normalization
 WINDOW_LENGTH = 4
 
 
+@entry_point(always_compiled=True)
 def dck_plus(
     sequences: Any,
     *,
     joints: Sequence[int] | None = None,
-    gamma: float = 0.85,
+    gamma: Any = 0.85,
     window_length: int = WINDOW_LENGTH,
     stride: int = 1,
     n_pivots: int = 5,
-    bandwidth: float = 0.3,
+    bandwidth: Any = 0.3,
     n_time_pivots: int = 6,
     time_bandwidth: float = 0.3,
     n_start_pivots: int = 4,
@@ -36,7 +37,7 @@ def dck_plus(
     pivot_range: tuple[float, float] = COORDINATES,
     time_pivot_range: tuple[float, float] = TIME,
     function: str = "power",
-    entry_gamma: float = 1.0,
+    entry_gamma: Any = 1.0,
     progress: bool = False,
 ) -> Array:
     """DCK+ descriptors (Eq. 28 of Koniusz, Wang and Cherian): `dck` within sliding windows.
@@ -70,14 +71,20 @@ pivot_range, time_pivot_range, function, entry_gamma, progress
     """
     rule = Normalization.checked(function, gamma, entry_gamma, 4)
     space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
-    time = Pivots.checked("time_", n_time_pivots, time_bandwidth, time_pivot_range)
-    start = Pivots.checked("start_", n_start_pivots, start_bandwidth, time_pivot_range)
+    time = Pivots.checked(
+        "time_", n_time_pivots, check_positive("time_bandwidth", time_bandwidth), time_pivot_range
+    )
+    start = Pivots.checked(
+        "start_",
+        n_start_pivots,
+        check_positive("start_bandwidth", start_bandwidth),
+        time_pivot_range,
+    )
     window, stride = check_int("window_length", window_length, least=2), check_int("stride", stride)
     lags = Lags.checked(lag_bandwidth, past_only)
     collection = validate_sequences(sequences)
     chosen, modes = chosen_joints(joints, collection), (time.count, time.count, start.count)
     side, width = collection.rest[1] * space.count, time.count**2 * start.count
-    numbers = budget(collection.call, 1).numbers
 
     def per_frame(frames: int) -> int:
         return 2 * min(window, frames) * (width + 4 * side * len(chosen))
@@ -88,7 +95,7 @@ pivot_range, time_pivot_range, function, entry_gamma, progress
         lag, within = _within_windows(sizes, time, lags, tracks)
         tracks, gaps = tracks.swapaxes(1, 2), ops.constant(1 / abs(lag), tracks)
         total: Array = 0.0
-        for rows in even_slices(frames, numbers // (count * per_frame(frames))):
+        for rows in slices(collection.call, frames, count * per_frame(frames)):
             frame = np.arange(rows.start, rows.stop)[:, None]
             starts = _start_features(frame, lengths, sizes, stride, start)
             table = (within @ ops.constant(starts, tracks)).reshape(count, -1, width)
@@ -96,10 +103,10 @@ pivot_range, time_pivot_range, function, entry_gamma, progress
             others = ops.take(tracks, other, 3).reshape(*tracks.shape[:3], -1, len(lag))
             blocks = []
             for i in range(len(chosen)):
-                with np.errstate(over="ignore"):  # the pivot map clips what overflows
-                    speeds = (tracks[:, i : i + 1, :, rows, None] - others[:, i:]) * gaps
+                speeds = (tracks[:, i : i + 1, :, rows, None] - others[:, i:]) * gaps
                 features = space.features(speeds.reshape(count, -1, table.shape[1]))
-                blocks.append(features.reshape(count, -1, table.shape[1]) @ table)
+                features = features.reshape(count, -1, table.shape[1])
+                blocks.append(contract_chunk("nft,ntw->nfw", features, table))
             total = total + tl.concatenate(blocks, axis=1)
         return total.reshape(count, -1, side, *modes)
 

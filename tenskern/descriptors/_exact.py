@@ -5,11 +5,11 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import LARGEST, Collection, listed, validate_types
+from tenskern._engine import LARGEST, Collection, Parameter, is_fixed, listed, validate_types
 from tenskern.descriptors._sequences import sequence_collection
 
 
-def validate_sides(X: Any, Y: Any) -> tuple[Collection, Collection]:
+def validate_collections(X: Any, Y: Any) -> tuple[Collection, Collection]:
     """The collections of a Gram matrix's rows and of its columns, which are X's if Y is None."""
     named = [("X", listed(X))] + ([] if Y is None else [("Y", listed(Y))])
     call = validate_types(named)
@@ -20,8 +20,9 @@ def validate_sides(X: Any, Y: Any) -> tuple[Collection, Collection]:
     return left, right
 
 
-def gaussian(a: Array, b: Array, width: float) -> Array:
+def gaussian(a: Array, b: Array, width: Parameter) -> Array:
     """``exp(-(a - b)^2 / (2 width^2))`` of (n, s) and (m, t) arrays, as (n, s, m, t)."""
-    limit = min(40 * width, LARGEST[ops.dtype(a)])  # it is exactly zero beyond
+    limit = 40 * width  # it is exactly zero beyond
+    limit = min(limit, LARGEST[ops.dtype(a)]) if is_fixed(limit) else ops.detach(limit)
     offsets = tl.clip(a[:, :, None, None] - b, -limit, limit) / width
     return tl.exp(-0.5 * offsets * offsets)

@@ -3,18 +3,18 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, constant_table, ops
-from tenskern._engine import Collection, Part, Shape, checking, map_batch
+from tenskern._arrays import Array, Shape, constant_table, ops
+from tenskern._engine import ENTRY_FRAMES, Collection, Part, checking, known, map_batch
 from tenskern._utils import check_int, check_positive
 from tenskern.descriptors._pivots import Pivots
 from tenskern.descriptors._sequences import describe_parts
-from tenskern.epn._internal import Normalization, normalize_dense, tepn_cost
+from tenskern.epn._internal import Normalization, normalize_formed, tepn_cost
 
 # A skeleton this many times wider than the pivots' range is in the wrong unit.
 _TOO_WIDE = 4
@@ -82,12 +82,12 @@ def describe_pairs(
     would like to hold ``cost(frames)`` numbers for each sequence.
     """
     call, shape = sequences.call, (sequences.rest[1] * space.count, *time_modes)
-    pairs, inner = math.comb(len(joints) + 1, 2), replace(call, dtype=call.work)
+    pairs = math.comb(len(joints) + 1, 2)
     dropped = math.prod(shape) * (time_modes[0] + 1) // (2 * time_modes[0])
     size, widths = pairs * math.prod(shape) - len(joints) * dropped, [0.0]
 
     def normalize(chunk: Array) -> Array:
-        return normalize_dense(call, rule, chunk)
+        return normalize_formed(call, rule, chunk)
 
     def describe(part: Part) -> Array:
         tracks = read_tracks(sequences, part, joints)
@@ -96,7 +96,7 @@ def describe_pairs(
             width = ops.max(ops.max(poses / 2, 2) - ops.min(poses / 2, 2), 1)
             widths.append(2 * float(ops.min(width, 3).max()))
         x = moments(tracks, sequences.lengths[part])
-        (x,) = map_batch(inner, normalize, [x], (len(x), pairs), [shape], tepn_cost(shape))
+        (x,) = map_batch(call.wide, normalize, [x], (len(x), pairs), [shape], tepn_cost(shape))
         x = x.reshape(len(x), -1)
         return math.sqrt(2) * ops.take(x, _kept_entries(x, len(joints), shape), 1)
 
@@ -105,12 +105,12 @@ def describe_pairs(
 
     least = 3 * pairs * math.prod(shape)
     result = describe_parts(sequences, describe, 1, size, whole_cost, progress, least=least)
-    if max(widths) > _TOO_WIDE * (space.high - space.low + space.bandwidth):
+    if checking() and max(widths) > _TOO_WIDE * (space.high - space.low + known(space.bandwidth)):
         warnings.warn(
             f"{sequences.name} has joints {max(widths):.3g} apart, far outside the pivots' range "
             f"[{space.low:g}, {space.high:g}], where the features of displacements vanish; convert "
             "millimetres or pixels, or pass pivot_range=",
-            stacklevel=3,
+            stacklevel=3 + ENTRY_FRAMES,
         )
     return result
 

@@ -8,18 +8,28 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table
-from tenskern._engine import check_finite, map_batch, validate
-from tenskern._utils import check_int, check_number, check_positive
+from tenskern._engine import (
+    Parameter,
+    check_finite,
+    check_parameter,
+    entry_point,
+    is_fixed,
+    map_batch,
+    validate,
+)
+from tenskern._linalg import root
+from tenskern._utils import check_int, check_number
 
 COORDINATES = (-1.0, 1.0)
 TIME = (0.0, 1.0)
 
 
+@entry_point()
 def pivot_map(
     x: Any,
     *,
     n_pivots: int = 5,
-    bandwidth: float = 0.6,
+    bandwidth: Any = 0.6,
     pivot_range: tuple[float, float] = COORDINATES,
 ) -> Array:
     """``phi(u)_k = sqrt(c) exp(-(u - zeta_k)^2 / s^2)`` for every entry u of `x`.
@@ -63,35 +73,41 @@ class Pivots:
     """One checked set of pivots."""
 
     count: int
-    bandwidth: float
+    bandwidth: Parameter
     low: float
     high: float
 
     @classmethod
-    def checked(cls, kind: str, count: int, bandwidth: float, span: Any) -> "Pivots":
+    def checked(cls, kind: str, count: int, bandwidth: Any, span: Any) -> "Pivots":
         """`kind` is the word in the options' names: "time_" for n_time_pivots."""
         name = f"{kind}pivot_range"
         if np.shape(span) != (2,) or not check_number(name, span[0]) < check_number(name, span[1]):
             raise ValueError(f"{name} must be (low, high) with low < high, got {span!r}")
         return cls(
             check_int(f"n_{kind}pivots", count, least=2),
-            check_positive(f"{kind}bandwidth", bandwidth),
+            check_parameter(f"{kind}bandwidth", bandwidth, positive=True),
             float(span[0]),
             float(span[1]),
         )
 
-    def features(self, x: Array, weight: float = 1.0) -> Array:
+    def features(self, x: Array, weight: Parameter = 1.0) -> Array:
         """``sqrt(weight) phi`` of a loaded (..., n) array, as (..., count, n)."""
         reach = 40 * self.bandwidth  # features are exactly zero from here on; squares stay finite
         offsets = tl.clip(x, self.low - reach, self.high + reach)[..., None, :] / self.bandwidth
-        offsets = offsets - _in_bandwidths(x, self)
-        return self._gain(weight) * tl.exp(-(offsets * offsets))
+        offsets = offsets - self.in_bandwidths(x)
+        return self.gain(weight) * tl.exp(-(offsets * offsets))
 
-    def _gain(self, weight: float) -> float:
+    def in_bandwidths(self, like: Array) -> Array:
+        """The pivots over the bandwidth, as (count, 1)."""
+        return _places(like, self.low, self.high, self.count) / self.bandwidth
+
+    def gain(self, weight: Parameter) -> Parameter:
+        """``sqrt(weight c)``, the height of a feature."""
         spacing = (self.high - self.low) / (self.count - 1)
-        return math.sqrt(weight * spacing * math.sqrt(2 / math.pi) / self.bandwidth)
+        square = weight * spacing * math.sqrt(2 / math.pi) / self.bandwidth
+        return math.sqrt(square) if is_fixed(square) else root(square)
 
 
 @constant_table
-def _in_bandwidths(pivots: Pivots) -> Any:
-    return np.linspace(pivots.low, pivots.high, pivots.count)[:, None] / pivots.bandwidth
+def _places(low: float, high: float, count: int) -> Any:
+    return np.linspace(low, high, count)[:, None]

@@ -1,40 +1,42 @@
 """The sequence compatibility kernel's descriptor."""
 
-from dataclasses import replace
 from typing import Any
 
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Part, map_batch
-from tenskern._utils import check_number
+from tenskern._engine import Part, check_parameter, entry_point
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import (
     describe_parts,
     frame_times,
+    map_joints,
     validate_sequences,
     warn_if_far,
 )
-from tenskern.epn._internal import Pooling
+from tenskern.epn._internal import RIDGE, Pooling, pooled
 
 
+@entry_point(overflow="any", always_compiled=True)
 def sck(
     sequences: Any,
     *,
-    gamma: float = 0.36,
+    gamma: Any = 0.36,
     n_pivots: int = 5,
-    bandwidth: float = 0.6,
+    bandwidth: Any = 0.6,
     n_time_pivots: int = 6,
-    time_bandwidth: float = 0.5,
-    time_weight: float = 0.5,
+    time_bandwidth: Any = 0.5,
+    time_weight: Any = 0.5,
     pivot_range: tuple[float, float] = COORDINATES,
     time_pivot_range: tuple[float, float] = TIME,
     order: int = 3,
     method: str = "tepn",
     function: str = "power",
-    entry_gamma: float = 1.0,
+    entry_gamma: Any = 1.0,
     weighted: bool = True,
     progress: bool = False,
+    ridge: Any = RIDGE,
+    centre: bool = False,
 ) -> Array:
     """SCK descriptors (Eq. 7-18 of Koniusz, Wang and Cherian): where each joint is, and when.
 
@@ -54,7 +56,7 @@ def sck(
         The pivots of time: Z3 and sigma3.
     time_weight
         b2, from 0 to 1; b1 is the rest.
-    order, method, function, entry_gamma, weighted
+    order, method, function, entry_gamma, weighted, ridge, centre
         As for `tenskern.epn.pool`.
     progress
         Show a progress bar.
@@ -70,41 +72,38 @@ def sck(
     >>> sck([rng.uniform(-1, 1, (frames, 15, 3)) for frames in (30, 45)]).shape
     (2, 26565)
     """
-    pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted)
+    pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted, ridge, centre)
     space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
     time = Pivots.checked("time_", n_time_pivots, time_bandwidth, time_pivot_range)
-    time_weight = check_number("time_weight", time_weight, least=0, most=1)
+    time_weight = check_parameter("time_weight", time_weight, least=0, most=1)
     collection = validate_sequences(sequences)
     call, (joints, coordinates) = collection.call, collection.rest
     side = coordinates * space.count + time.count
     size = pooling.size(side)
 
     def cost(frames: int) -> int:
-        return pooling.cost(call, side, frames) + 2 * side * frames
-
-    def describe_joints(tracks: Array, clock: Array, shares: Array) -> Array:
-        """(joints, n, coordinates, frames) to (joints, n, size)."""
-        some, count, _, frames = tracks.shape
-        place = space.features(tracks, 1 - time_weight).reshape(some, count, -1, frames)
-        clock = ops.broadcast_to(clock, (some, count, time.count, frames))
-        columns = tl.concatenate([place, clock], axis=2) * shares
-        columns = columns.reshape(some * count, side, frames)
-        return pooling(columns, None, positive=True)
+        return pooled.cost(call, pooling, side, frames) + 2 * side * frames
 
     def describe(part: Part) -> Array:
-        poses = collection.padded(part)
+        poses, lengths = collection.padded(part), collection.lengths[part]
         count, frames = poses.shape[:2]
-        times, shares = frame_times(collection.lengths[part], poses)
-        clock, shares = time.features(times, time_weight), shares[:, None, :] ** (1 / order)
-        (blocks,) = map_batch(  # one chunk, unless a single sequence exceeds the budget
-            replace(call, dtype=call.work),
-            lambda tracks: describe_joints(tracks, clock, shares),
-            [ops.contiguous(tl.transpose(poses, (2, 0, 3, 1)))],
-            (joints,),
-            [(count, size)],
-            count * cost(frames),
-        )
-        return blocks.swapaxes(0, 1)
+        times, shares = frame_times(lengths, poses)
+        clock = time.features(times, time_weight)
+
+        def describe_joints(tracks: Array) -> Array:
+            """(joints, n, coordinates, frames) to (joints, n, size)."""
+            lead = tracks.shape[0], count
+            place = space.features(tracks, 1 - time_weight).reshape(*lead, -1, frames)
+            columns = tl.concatenate(
+                [place, ops.broadcast_to(clock, (*lead, time.count, frames))], axis=2
+            )
+            weights: Any = 1 / frames
+            if lengths.min() < frames:
+                weights = ops.broadcast_to(shares, (*lead, frames)).reshape(-1, 1, frames)
+            return pooled(pooling, columns.reshape(-1, side, frames), weights, None, True)
+
+        tracks = ops.contiguous(tl.transpose(poses, (2, 0, 3, 1)))
+        return map_joints(call, describe_joints, tracks, size, cost(frames))
 
     result = describe_parts(collection, describe, joints, size, cost, progress)
     warn_if_far(collection, space)

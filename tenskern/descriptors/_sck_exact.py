@@ -5,20 +5,30 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Collection, budget, even_slices, map_tiles
-from tenskern._utils import check_int, check_number, check_positive
-from tenskern.backend._internal import contract_chunk
-from tenskern.descriptors._exact import gaussian, validate_sides
+from tenskern._engine import (
+    Collection,
+    TileFunction,
+    check_parameter,
+    contract_chunk,
+    entry_point,
+    map_tiles,
+    slices,
+)
+from tenskern._utils import check_int
+from tenskern.descriptors._exact import gaussian, validate_collections
 from tenskern.descriptors._sequences import frame_times
+from tenskern.kernels._internal import registered
 
 
+@registered("sequences", "definite")
+@entry_point(overflow="any")
 def sck_kernel(
     X: Any,
     Y: Any = None,
     *,
-    bandwidth: float = 0.6,
-    time_bandwidth: float = 0.5,
-    time_weight: float = 0.5,
+    bandwidth: Any = 0.6,
+    time_bandwidth: Any = 0.5,
+    time_weight: Any = 0.5,
     order: int = 3,
     progress: bool = False,
 ) -> Array:
@@ -47,12 +57,12 @@ def sck_kernel(
     array([[120.]])
     """
     bandwidths = (
-        check_positive("bandwidth", bandwidth),
-        check_positive("time_bandwidth", time_bandwidth),
+        check_parameter("bandwidth", bandwidth, positive=True),
+        check_parameter("time_bandwidth", time_bandwidth, positive=True),
     )
-    time_weight = check_number("time_weight", time_weight, least=0, most=1)
+    time_weight = check_parameter("time_weight", time_weight, least=0, most=1)
     order = check_int("order", order)
-    left, right = validate_sides(X, Y)
+    left, right = validate_collections(X, Y)
     call = left.call
     joints, coordinates = left.rest
     longest = int(left.lengths.max()), int(right.lengths.max())
@@ -66,7 +76,7 @@ def sck_kernel(
         (x, x_times, x_shares), (y, y_times, y_shares) = read(left, rows), read(right, columns)
         block: Array = 0.0
         per_frame = 6 * len(x_times) * y_times.shape[0] * y_times.shape[1]
-        for some in even_slices(x_times.shape[1], budget(call, per_frame).numbers // per_frame):
+        for some in slices(call, x_times.shape[1], per_frame):
             clock = time_weight * gaussian(x_times[:, some], y_times, bandwidths[1])
             total: Array = 0.0
             for i in range(joints):
@@ -77,15 +87,6 @@ def sck_kernel(
             block = block + contract_chunk("asbt,as,bt->ab", total, x_shares[:, some], y_shares)
         return block
 
-    return map_tiles(
-        call,
-        tile,
-        len(left),
-        None if Y is None else len(right),
-        pair_cost=6 * min(longest[0], 256) * longest[1],
-        item_cost=3 * max(longest) * joints * coordinates,
-        progress=progress,
-    )
-
-
-sck_kernel.definiteness = "definite"  # type: ignore[attr-defined]
+    pair_cost = 6 * min(longest[0], 256) * longest[1]
+    tiles = TileFunction(tile, pair_cost, 3 * max(longest) * joints * coordinates)
+    return map_tiles(call, tiles, len(left), None if Y is None else len(right), progress=progress)

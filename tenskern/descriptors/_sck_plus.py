@@ -1,33 +1,33 @@
 """SCK+: the sequence compatibility kernel's descriptor over windows and modalities."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, ops
-from tenskern._engine import Part, accelerated, map_batch
-from tenskern.algebra._internal import _monomials, _simplex, moment_cost, simplex_moment
+from tenskern._engine import Call, Part, contract_chunk, entry_point, formula
+from tenskern.algebra._internal import _simplex, moment_cost, monomials, simplex_moment
 from tenskern.descriptors._modalities import Modalities
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
-from tenskern.descriptors._sequences import describe_parts, warn_if_far
+from tenskern.descriptors._sequences import describe_parts, map_joints, warn_if_far
 from tenskern.descriptors._windows import Windows
-from tenskern.epn._internal import Pooling, normalize_simplices
+from tenskern.epn._internal import RIDGE, Pooling, central_moments, pooled, pooled_moments
 
 WINDOW_LENGTHS = tuple(range(6, 25, 2))
 
 
+@entry_point(overflow="any", always_compiled=True)
 def sck_plus(
     sequences: Any = None,
     *,
     scores: Any = None,
-    gamma: float = 0.36,
+    gamma: Any = 0.36,
     window_lengths: Iterable[int] | int = WINDOW_LENGTHS,
     stride: int = 1,
     n_pivots: int = 5,
-    bandwidth: float = 0.6,
+    bandwidth: Any = 0.6,
     n_time_pivots: Sequence[int] | int = (5, 5, 3),
     time_bandwidth: Sequence[float] | float = 0.5,
     time_weight: Sequence[float] | float = 0.5,
@@ -38,9 +38,11 @@ def sck_plus(
     order: int = 3,
     method: str = "tepn",
     function: str = "power",
-    entry_gamma: float = 1.0,
+    entry_gamma: Any = 1.0,
     weighted: bool = True,
     progress: bool = False,
+    ridge: Any = RIDGE,
+    centre: bool = False,
 ) -> Array:
     """SCK+ descriptors (Eq. 23-27 of Koniusz, Wang and Cherian): `sck` over sliding windows.
 
@@ -74,7 +76,7 @@ def sck_plus(
     rectify
         Set negative scores to zero, as the paper does with logits.
     gamma, n_pivots, bandwidth, pivot_range, time_pivot_range, order, method, function, \
-entry_gamma, weighted, progress
+entry_gamma, weighted, progress, ridge, centre
         As for `sck`.
 
     Returns
@@ -91,7 +93,7 @@ entry_gamma, weighted, progress
     >>> sck_plus(scores=[rng.normal(size=(30, 60))]).shape
     (1, 67525)
     """
-    pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted)
+    pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted, ridge, centre)
     space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
     windows = Windows.checked(
         window_lengths, stride, n_time_pivots, time_bandwidth, time_pivot_range, time_weight
@@ -102,34 +104,28 @@ entry_gamma, weighted, progress
     size = pooling.size(side)
 
     def cost(frames: int) -> int:
-        mixed = 3 * frames * side ** (order - 1) // 2 + moment_cost(inputs.side, order, frames)
-        if pooling.compiled_cost(call, side, frames):
-            mixed = frames * (5 * side + _simplex.simplex_size(windows.side, 2))
-        return max(pooling.cost(call, side, 1) + 2 * size, mixed + 3 * size)
+        mixed = joined_moment.cost(call, pooling, inputs.side, windows.side, frames)
+        dense = 4 * side**order if centre or method == "whiten" else 0
+        return max(pooled.cost(call, pooling, side, 1) + 2 * size, mixed + 3 * size, dense)
 
     def describe(part: Part) -> Array:
         tracks, streams = inputs.read(part, order)
-        count, frames = tracks.shape[1], tracks.shape[3]
-        clock = _time_moments(windows, inputs.first.lengths[part], order, tracks)
+        highest = max(order, 2) if method == "whiten" else order
+        clock = _time_moments(windows, inputs.first.lengths[part], highest, tracks)
 
         def describe_joints(some: Array) -> Array:
             features = inputs.features(some, streams)
-            simplex = joined_moment(features, windows.side, *clock)
-            if streams or order < 3:
-                return normalize_simplices(pooling, simplex, side, bounded=not streams)
-            lower = [*clock[:2], tl.sum(clock[2], axis=1)]
-            second = joined_moment(ops.detach(features), windows.side, *lower)
-            return normalize_simplices(pooling, simplex, side, bounded=True, second=second)
+            if centre:
+                features = tl.concatenate([1 + 0 * features[:, :, :1], features], axis=2)
 
-        (blocks,) = map_batch(  # one chunk, unless a single sequence exceeds the budget
-            replace(call, dtype=call.work),
-            describe_joints,
-            [tracks],
-            (inputs.joints,),
-            [(count, size)],
-            count * cost(frames),
-        )
-        return blocks.swapaxes(0, 1)
+            def moment(k: int) -> Array:
+                top = clock[k] if k == highest else tl.sum(clock[k], axis=1)
+                return joined_moment(features, windows.side, *clock[:k], top)
+
+            moments = central_moments(moment, side) if centre else moment
+            return pooled_moments(pooling, moments, side, bounded=not (streams or centre))
+
+        return map_joints(call, describe_joints, tracks, size, cost(tracks.shape[3]))
 
     result = describe_parts(inputs.first, describe, inputs.joints, size, cost, progress)
     if inputs.poses is not None:
@@ -149,7 +145,12 @@ def _time_moments(windows: Windows, lengths: Any, order: int, like: Array) -> li
     return [ops.take(ops.constant(x, like), index, 0) for x in (*tables, np.stack(top))]
 
 
-@accelerated("_moments")
+def _joined_cost(call: Call, pooling: Pooling, side: int, time_side: int, frames: int) -> int:
+    order = pooling.rule.order
+    return 3 * frames * (side + time_side) ** (order - 1) // 2 + moment_cost(side, order, frames)
+
+
+@formula(cost=_joined_cost)
 def joined_moment(features: Array, time_side: int, *clock: Array) -> Array:
     """The simplices of the moment of [features; time], from (joints, n, side, frames) features.
 
@@ -161,7 +162,8 @@ def joined_moment(features: Array, time_side: int, *clock: Array) -> Array:
     shares = ops.broadcast_to(clock[0], (joints, count, frames, 1)).reshape(-1, 1, frames)
     blocks = [ops.broadcast_to(clock[order], (joints, *clock[order].shape))]
     for k in range(1, order):
-        blocks.append(_monomials(columns, k).reshape(joints, count, -1, frames) @ clock[order - k])
+        products = monomials(columns, k).reshape(joints, count, -1, frames)
+        blocks.append(contract_chunk("jnpt,ntq->jnpq", products, clock[order - k]))
     blocks.append(simplex_moment(columns, order, shares))
     flat = tl.concatenate([x.reshape(joints * count, -1) for x in blocks], axis=1)
     return ops.take(flat, _block_positions(flat, side, time_side, order), 1)

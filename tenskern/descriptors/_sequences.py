@@ -8,13 +8,14 @@ import numpy as np
 
 from tenskern._arrays import Array, ops
 from tenskern._engine import (
+    ENTRY_FRAMES,
     Call,
     Collection,
     Part,
-    budget,
-    ensure_fits,
+    checking,
+    known,
     listed,
-    map_parts,
+    map_batch,
     validate_types,
 )
 from tenskern.descriptors._pivots import Pivots
@@ -25,7 +26,7 @@ _FAR = 2
 
 
 def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
-    """Surveyed `sequences` as a collection of (frames, joints, coordinates) arrays."""
+    """Validated `sequences` as a collection of (frames, joints, coordinates) arrays."""
     collection = Collection(name, sequences, call)
     if len(collection.rest) != 2:
         raise ValueError(
@@ -41,7 +42,7 @@ def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
 
 
 def validate_sequences(sequences: Any) -> Collection:
-    """The door of a descriptor whose only array argument is `sequences`."""
+    """The input of a descriptor whose only array argument is `sequences`."""
     sequences = listed(sequences)
     call = validate_types([("sequences", sequences)], spectral=True)
     return sequence_collection("sequences", sequences, call)
@@ -61,15 +62,25 @@ def describe_parts(
 
     One block of one sequence holds ``cost(frames)`` numbers, or `least` if it must.
     """
-    call, count = sequences.call, len(sequences)
     least = least or cost(int(sequences.lengths.max()))
-    ensure_fits(call, [(count, blocks * size)], least)
-    allowed = budget(call, least)
-    parts = sequences.parts_by_length(allowed.numbers, lambda frames: blocks * cost(frames))
-    (result,) = map_parts(
-        call, describe, parts, [(blocks, size)], allowed.threads, progress=progress
+    (result,) = sequences.map(
+        describe,
+        [(blocks * size,)],
+        lambda frames: blocks * cost(frames),
+        least=least,
+        progress=progress,
     )
-    return result.reshape(count, blocks * size)
+    return result
+
+
+def map_joints(
+    call: Call, describe: Callable[[Array], Array], tracks: Array, size: int, cost: int
+) -> Array:
+    """(n, joints, size) from (joints, n, ...) `tracks`: at once, unless that is too much."""
+    joints, count = tracks.shape[:2]
+    return map_batch(call.wide, describe, [tracks], (joints,), [(count, size)], count * cost)[
+        0
+    ].swapaxes(0, 1)
 
 
 def frame_times(lengths: Any, like: Array) -> tuple[Array, Array]:
@@ -85,12 +96,13 @@ def frame_times(lengths: Any, like: Array) -> tuple[Array, Array]:
 
 def warn_if_far(sequences: Collection, pivots: Pivots) -> None:
     """Warn if coordinates that were read lie where the pivots cannot see them."""
-    low, high = sequences.extent
-    reach = _FAR * pivots.bandwidth
+    if not checking():
+        return
+    (low, high), reach = sequences.extent, _FAR * known(pivots.bandwidth)
     if low < pivots.low - reach or high > pivots.high + reach:
         warnings.warn(
             f"{sequences.name} has coordinates from {low:.3g} to {high:.3g}, far outside the "
             f"pivots' range [{pivots.low:g}, {pivots.high:g}], where their features vanish; centre "
             "the skeletons and convert millimetres or pixels, or pass pivot_range=",
-            stacklevel=3,
+            stacklevel=3 + ENTRY_FRAMES,
         )

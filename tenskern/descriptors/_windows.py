@@ -11,7 +11,7 @@ import numpy as np
 
 from tenskern._arrays import using_backend
 from tenskern._engine import even_slices
-from tenskern._utils import check_int, check_number
+from tenskern._utils import check_int, check_number, check_positive
 from tenskern.algebra._internal import moment_cost, simplex_moment
 from tenskern.descriptors._pivots import Pivots
 
@@ -64,7 +64,10 @@ class Windows:
             shares = [share / 3 for share in shares]
         if sum(shares) > 1 + 1e-12:
             raise ValueError(f"time_weight must sum to at most 1, got {weights!r}")
-        pivots = tuple(Pivots.checked("time_", count, width, span) for count, width in pairs)
+        pivots = tuple(
+            Pivots.checked("time_", count, check_positive("time_bandwidth", width), span)
+            for count, width in pairs
+        )
         return cls(tuple(sizes), check_int("stride", stride), pivots, tuple(shares))
 
     @property

@@ -15,7 +15,7 @@ from tenskern.distributed._plan import Plan
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.distributed._task import Placement, Recipe
 from tenskern.kernels import dusk_kernel
-from tenskern.kernels._internal import _SAMPLE, check_count, is_count, own_gram
+from tenskern.kernels._internal import SAMPLE, check_count, is_count, own_gram
 from tenskern.learn import Nystroem
 from tenskern.learn._internal import KernelEstimator, Place, stacked, to_host
 
@@ -200,11 +200,11 @@ class _Kernel(KernelEstimator):
             return
         with placement.here().active() as place:
             if function is dusk_kernel:  # it samples among the terms of all the items
-                parts = (columns.take(np.r_[span]) for span in even_slices(columns.count, _SAMPLE))
+                parts = (columns.take(np.r_[span]) for span in even_slices(columns.count, SAMPLE))
                 sample = [item for part in parts for item in self.prepare(part, place)]
             else:
                 order = np.random.default_rng(0).permutation(columns.count)
-                sample = stacked("X", columns.take(np.sort(order[:_SAMPLE])))
+                sample = stacked("X", columns.take(np.sort(order[:SAMPLE])))
             self._bind(sample, place)
 
     def prepare(self, part: Any, place: Place) -> Any:

@@ -5,11 +5,21 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import check_items, checking, map_batch, max_abs, safe_divisor, tolerance
+from tenskern._engine import (
+    check_items,
+    entry_point,
+    map_batch,
+    max_abs,
+    safe_divisor,
+    tolerance,
+    unit_scaled,
+)
+from tenskern._linalg import symmetric_part
 from tenskern._utils import check_int
 from tenskern.algebra._internal import validate_symmetric
 
 
+@entry_point()
 def matrix_maxexp(x: Any, eta: int) -> Array:
     """``I - (I - M)^eta`` with ``M = x / trace(x)``, from matrix products alone.
 
@@ -38,8 +48,8 @@ def matrix_maxexp(x: Any, eta: int) -> Array:
     call, x, batch, side = validate_symmetric(x, spectral=False)
 
     def compute(chunk: Array) -> tuple[Array, Array]:
-        chunk = chunk / safe_divisor(max_abs(chunk, 2))
-        unit = 0.5 * (chunk + chunk.swapaxes(1, 2))
+        chunk = unit_scaled(chunk, 2)[0]
+        unit = symmetric_part(chunk)
         unit = unit / safe_divisor(ops.sum(ops.diagonal(unit), 1))[:, :, None]
         result = unit
         # Carrying F = I - (I - M)^k rather than the power keeps small eigenvalues exact.
@@ -49,11 +59,10 @@ def matrix_maxexp(x: Any, eta: int) -> Array:
             if bit == "1":
                 result = result + unit - result @ unit
         lowest = ops.maximum(-ops.min(ops.diagonal(chunk), 1), -ops.min(ops.diagonal(result), 1))
-        stray = ops.maximum(ops.detach(lowest), max_abs(result, 2)[:, :, 0] - 1)
-        return 0.5 * (result + result.swapaxes(1, 2)), stray
+        excess = ops.maximum(ops.detach(lowest), max_abs(result, 2)[:, :, 0] - 1)
+        return symmetric_part(result), excess
 
-    result, stray = map_batch(call, compute, [x], batch, [(side, side), ()], 6 * side**2)
-    if checking():
-        complaint = 'is not positive semi-definite; use sepn(x, eta, order=2, function="maxexp")'
-        check_items(~(stray <= tolerance(call)), batch, "x", complaint)
+    result, excess = map_batch(call, compute, [x], batch, [(side, side), ()], 6 * side**2)
+    complaint = 'is not positive semi-definite; use sepn(x, eta, order=2, function="maxexp")'
+    check_items(~(excess <= tolerance(call)), batch, "x", complaint)
     return result

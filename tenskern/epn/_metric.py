@@ -2,31 +2,29 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, config_context, get_config, ops
+from tenskern._arrays import Array, flattened, ops
 from tenskern._engine import (
-    budget,
+    broadcast_batches,
     check_finite,
-    ensure_fits,
-    even_slices,
+    entry_point,
     map_batch,
-    map_parts,
-    max_abs,
-    safe_divisor,
+    map_broadcast,
+    unit_scaled,
     validate,
 )
-from tenskern.algebra._internal import broadcast_batches, split_filled
+from tenskern._linalg import root
+from tenskern.algebra._internal import split_filled
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._tepn import normalize_tensors, tepn_cost
 
 
+@entry_point(overflow="any")
 def power_euclidean_product(
-    x: Any, y: Any, gamma: float, *, order: int = 3, function: str = "power"
+    x: Any, y: Any, gamma: Any, *, order: int = 3, function: str = "power"
 ) -> Array:
     """``<tepn(x), tepn(y)>``: Eq. 40 of Koniusz, Wang and Cherian.
 
@@ -51,8 +49,9 @@ def power_euclidean_product(
     return _compare(x, y, gamma, order, function, _product)
 
 
+@entry_point(overflow="any")
 def power_euclidean_distance(
-    x: Any, y: Any, gamma: float, *, order: int = 3, function: str = "power"
+    x: Any, y: Any, gamma: Any, *, order: int = 3, function: str = "power"
 ) -> Array:
     """``|tepn(x) - tepn(y)|_F``: the Tensor Power-Euclidean metric.
 
@@ -76,18 +75,17 @@ def power_euclidean_distance(
 
 
 def _product(a: Array, b: Array) -> Array:
-    scales = safe_divisor(max_abs(a, 1)), safe_divisor(max_abs(b, 1))
-    return ops.sum(a / scales[0] * (b / scales[1]), 1) * scales[0] * scales[1]
+    (a, a_scale), (b, b_scale) = unit_scaled(a, 1), unit_scaled(b, 1)
+    return ops.sum(a * b, 1) * a_scale * b_scale
 
 
 def _distance(a: Array, b: Array) -> Array:
-    difference = a - b
-    scale = max_abs(difference, 1)
-    return tl.sqrt(safe_divisor(ops.sum((difference / safe_divisor(scale)) ** 2, 1))) * scale
+    difference, scale = unit_scaled(a - b, 1)
+    return root(ops.sum(difference**2, 1)) * scale
 
 
 def _compare(
-    x: Any, y: Any, gamma: float, order: int, function: str, measure: Callable[..., Array]
+    x: Any, y: Any, gamma: Any, order: int, function: str, measure: Callable[..., Array]
 ) -> Array:
     rule = Normalization.checked(function, gamma, 1.0, order)
     call, (x, y) = validate(x=x, y=y, spectral=True)
@@ -97,29 +95,20 @@ def _compare(
     batch = broadcast_batches(x=x_batch, y=y_batch)
     check_finite("x", x)
     check_finite("y", y)
+    # Equal tensors must be at distance 0, so both take one route even if one needs a gradient.
+    zero = tl.sum(call.load(x[..., :0])) + tl.sum(call.load(y[..., :0]))
+    size, cost = math.prod(shape), tepn_cost(shape)
 
     def normalized(chunk: Array) -> Array:
-        # Equal tensors must be at distance 0, even if only one of them needs a gradient.
-        with config_context(compiled=get_config().compiled and not call.tracked):
-            return normalize_tensors(call, rule, chunk).reshape(len(chunk), -1)
+        return flattened(normalize_tensors(call, rule, chunk + zero, None))
 
     def paired(a: Array, b: Array) -> Array:
         return measure(normalized(a), normalized(b))
 
     if x_batch == y_batch:
-        return map_batch(call, paired, [x, y], batch, [()], 2 * tepn_cost(shape))[0]
-
-    size, exact = math.prod(shape), replace(call, dtype=call.work)
-    sides = []
-    for tensors, own in ((x, x_batch), (y, y_batch)):
-        (flat,) = map_batch(exact, normalized, [tensors], own, [(size,)], tepn_cost(shape))
-        index = np.broadcast_to(np.arange(math.prod(own)).reshape(own), batch)
-        sides.append((flat.reshape(-1, size), index))
-
-    def compute(part: slice) -> Array:
-        return measure(*(ops.take(x, ops.constant(index.flat[part], x), 0) for x, index in sides))
-
-    ensure_fits(call, [batch])
-    allowed = budget(call, 6 * size)
-    parts = even_slices(math.prod(batch), allowed.numbers // (6 * size), allowed.threads)
-    return map_parts(call, compute, parts, [()], allowed.threads)[0].reshape(batch)
+        return map_batch(call, paired, [x, y], batch, [()], 2 * cost)[0]
+    sides = {
+        name: (map_batch(call.wide, normalized, [tensors], own, [(size,)], cost)[0], 1)
+        for name, tensors, own in (("x", x, x_batch), ("y", y, y_batch))
+    }
+    return map_broadcast(call, measure, sides, (), 6 * size)

@@ -1,91 +1,118 @@
-"""Higher-order pooling: moment, EPN and packing in one pass."""
+"""Higher-order pooling: moment, normalisation and packing in one pass."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
 from tenskern._engine import (
-    EPS,
-    LARGEST_SIDE,
-    MOST_DECLINED,
     Call,
-    budget,
+    Parameter,
+    TooLargeError,
+    check_parameter,
+    entry_point,
+    formula,
+    is_fixed,
     map_batch,
     max_abs,
-    may_compile,
     safe_divisor,
-    working_numbers,
 )
-from tenskern._linalg import eigh
-from tenskern._utils import check_choice
+from tenskern._utils import check_choice, check_flag
 from tenskern.algebra._internal import (
-    ONE_SHIFT,
-    TWO_SHIFTS,
     _simplex,
-    graded_eigenvectors,
-    gram,
+    centred,
+    logarithm,
     moment_cost,
-    moment_gram,
-    simplex_gram,
     simplex_moment,
-    track_eigenvectors,
-    transform_simplex,
     unit_weights,
     validate_features,
-    well_conditioned,
 )
+from tenskern.epn._moment_tepn import sepn_of_moment, tepn_of_moment
 from tenskern.epn._normalization import Normalization
-from tenskern.epn._sepn import normalize_slices, sepn_cost
+from tenskern.epn._sepn import sepn_cost
+from tenskern.epn._whiten import second_moment, whitened_moment
+
+METHODS = ("tepn", "sepn", "sepn-cut", "whiten", "log")
+RIDGE = 1e-4
 
 
+@entry_point(overflow="any")
 def pool(
     features: Any,
-    gamma: float,
+    gamma: Any,
     *,
     order: int = 3,
     weights: Any = None,
     method: str = "tepn",
     function: str = "power",
-    entry_gamma: float = 1.0,
+    entry_gamma: Any = 1.0,
     weighted: bool = True,
     progress: bool = False,
+    ridge: Any = RIDGE,
+    centre: bool = False,
 ) -> Array:
-    """``pack(tepn(moment(features), gamma))``, fused.
+    r"""Higher-order pooling: the moment of feature vectors, with its spectrum flattened, packed.
 
-    It never holds more than a chunk of dense tensors, and forms them in float64, so on float32
-    features it is also more accurate than the three calls.
+    With ``method="tepn"`` this is ``pack(tepn(moment(features), gamma))``. It never holds more
+    than a chunk of dense tensors, and forms them in float64, so on float32 features it is also
+    more accurate than the three calls.
+
+    ``method="whiten"`` is this library's own, and the one to train through. With :math:`M` the
+    second moment of the vectors :math:`v`, it is the moment of :math:`W v`:
+
+    .. math:: W = (M + \epsilon \operatorname{tr}(M) I)^{-(1 - \gamma) / 2}, \qquad
+        \mathcal{Y} = \sum_i w_i (W v_i)^{\otimes r}
+
+    It is continuous where singular values tie, has a well-behaved gradient, and works in float32.
 
     Parameters
     ----------
     features : (..., n, d)
-    gamma, order, function, entry_gamma
-        As for `tepn`.
+        Sets of n vectors.
+    gamma : float or array of no axes
+        :math:`\gamma`, the exponent of the spectrum; 1 leaves it as it is. For another `function`,
+        that function's parameter.
+    order : int
+        :math:`r`, the order of the moment.
     weights : (..., n), optional
-        As for `moment`.
-    method
-        "tepn"; "sepn", symmetrised before packing; or "sepn-cut", which keeps the upper simplex
-        of the slices as the paper does.
-    weighted
-        As for `pack`.
-    progress
+        :math:`w`: not negative, and scaled to sum to 1. A zero drops its vector, as a mask does.
+    method : str
+        "tepn" or "whiten", as above; "sepn", which normalises matrix slices and symmetrises the
+        result; "sepn-cut", which keeps the upper simplex of the slices, as the paper does; or, at
+        order 2, "log", for :math:`\gamma \log(M + \epsilon \operatorname{tr}(M) I)`.
+    function : str
+        "power", or for tEPN and sEPN one of "maxexp", "maxexp-kappa", "sigme" and "asinhe".
+    entry_gamma : float or array of no axes
+        The exponent of a closing entrywise signed power.
+    weighted : bool
+        Multiply each entry by the square root of its multiplicity, so that dot products of
+        results are inner products of tensors.
+    progress : bool
         Show a progress bar.
+    ridge : float or array of no axes
+        :math:`\epsilon`, for "whiten" and "log". Under 1e-5, whitening works in float64.
+    centre : bool
+        Subtract the weighted mean from the vectors first. At order 2 that pools the covariance.
 
     Returns
     -------
     (..., packed_size(d, order=order))
 
+    See Also
+    --------
+    tepn, sepn : The normalisations of tensors that are already formed.
+    tenskern.kernels.pooling_kernel : Inner products of whitened tensors at any width.
+
     Examples
     --------
-    >>> import numpy as np
-    >>> pool(np.random.default_rng(0).normal(size=(8, 49, 16)), 0.5).shape
-    (8, 816)
+    >>> features = np.random.default_rng(0).normal(size=(8, 49, 16))
+    >>> pool(features, 0.5).shape, pool(features, 0.5, order=2, method="whiten").shape
+    ((8, 816), (8, 136))
     """
-    pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted)
-    call, batch, arrays, largest = validate_features(features, weights, spectral=True)
-    count, side = arrays[0].shape[-2:]
+    pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted, ridge, centre)
+    call, batch, arrays, _ = validate_features(features, weights, spectral=pooling.needs_float64)
+    count, side = arrays[0].shape[-2], ops.concrete(arrays[0].shape[-1])
 
     def compute(vectors: Array, shares: Array = None) -> Array:
         if shares is not None:  # a vector that is masked out must not set the scale
@@ -95,180 +122,107 @@ def pool(
         else:
             scale = safe_divisor(max_abs(vectors, 2))
         columns = ops.contiguous((vectors / scale).swapaxes(1, 2))
-        return pooling(columns, unit_weights(shares, count), scale[:, :, 0], may_wait=call.may_wait)
+        return pooled(pooling, columns, unit_weights(shares, count), scale[:, :, 0], False)
 
-    shape, cost = (pooling.size(side),), pooling.cost(call, side, count)
-    with np.errstate(over="ignore"):
-        (result,) = map_batch(call, compute, arrays, batch, [shape], cost, progress=progress)
-    pooling.rule.check_overflow(result, "features", largest, side**order, order)
-    return result
+    shape, cost = (pooling.size(side),), pooled.cost(call, pooling, side, count)
+    return map_batch(call, compute, arrays, batch, [shape], cost, progress=progress)[0]
 
 
 @dataclass(frozen=True)
 class Pooling:
-    """Checked pooling options; call it on a chunk."""
+    """Checked pooling options."""
 
     rule: Normalization
     method: str
     weighted: bool
+    ridge: Parameter
+    centre: bool
 
     @classmethod
     def checked(
         cls,
-        gamma: float,
+        gamma: Any,
         order: int,
         method: str,
         function: str,
-        entry_gamma: float,
+        entry_gamma: Any,
         weighted: bool,
+        ridge: Any = RIDGE,
+        centre: bool = False,
     ) -> "Pooling":
         rule = Normalization.checked(function, gamma, entry_gamma, order)
-        if check_choice("method", method, ("tepn", "sepn", "sepn-cut")) != "tepn" and order < 2:
+        if check_choice("method", method, METHODS).startswith("sepn") and order < 2:
             raise ValueError(f"method={method!r} needs matrix slices: order must be at least 2")
-        return cls(rule, method, weighted)
+        if method in ("whiten", "log") and function != "power":
+            raise ValueError(f'method={method!r} takes function="power" only, got {function!r}')
+        if method == "log" and order != 2:
+            raise ValueError(
+                f'method="log" is the logarithm of a matrix: order must be 2, got {order}'
+            )
+        if order > _simplex.LARGEST_ORDER and method != "whiten" and not rule.is_identity:
+            raise TooLargeError(
+                f"method={method!r} forms dense tensors, here of order {order}, and the limit is "
+                f'order {_simplex.LARGEST_ORDER}; method="whiten" forms none'
+            )
+        ridge = check_parameter(
+            "ridge", ridge, **({"positive": True} if method == "log" else {"least": 0})
+        )
+        return cls(rule, method, weighted, ridge, check_flag("centre", centre))
+
+    @property
+    def needs_float64(self) -> bool:
+        return self.method != "whiten" or not is_fixed(self.ridge) or self.ridge < 1e-5
+
+    @property
+    def by_core(self) -> bool:
+        """Whether the HOSVD's core is needed. At order 2, tEPN is sEPN."""
+        return self.method == "tepn" and self.rule.order != 2
 
     def size(self, side: int) -> int:
         """The length of one result."""
         return _simplex.simplex_size(side, self.rule.order)
 
-    def compiled_cost(self, call: Call, side: int, count: int) -> int | None:
-        """As `cost`, if compiled kernels do the work: they hold no unfoldings and no monomials."""
-        suits = self.method == "tepn" and self.rule.order == 3 and side <= LARGEST_SIDE
-        if not (suits and may_compile(call.work, call.device, call.tracked)):
-            return None
-        inner = 2 * count**2 if 4 * count <= side**2 else 0
-        cost = 3 * side * count + 8 * side**2 + max(inner, 4 * self.size(side))
-        allowed = budget(call, cost)
-        fills_lanes = allowed.numbers >= 16 * cost
-        declined = allowed.threads * MOST_DECLINED * self._portable_cost(side, count)
-        return cost if fills_lanes and declined <= working_numbers(call) else None
-
-    def cost(self, call: Call, side: int, count: int) -> int:
-        """The numbers held for `count` vectors of length `side`."""
-        return self.compiled_cost(call, side, count) or self._portable_cost(side, count)
-
-    def _portable_cost(self, side: int, count: int) -> int:
-        dense = side**self.rule.order
-        by_slices = self.method != "tepn" or self.rule.order == 2
-        after = sepn_cost(dense) if by_slices else 3 * dense + 8 * side**2
-        return 3 * side * count + max(moment_cost(side, self.rule.order, count), after)
-
-    def __call__(
-        self,
-        columns: Array,
-        weights: Any,
-        scale: Array = None,
-        *,
-        positive: bool = False,
-        may_wait: bool = False,
-    ) -> Array:
-        """Pool the columns of a (n, d, count) chunk, which were divided by any (n, 1) `scale`.
-
-        `weights` is as for `simplex_moment`. `positive` promises that no entry is negative, and
-        `may_wait` is the call's.
-        """
-        rule, side, order = self.rule, columns.shape[1], self.rule.order
-        if (rule.function, rule.gamma) == ("power", 1):
-            simplex = simplex_moment(columns, order, weights)
-        elif self.method == "tepn" and order != 2:
-            simplex = self._through_core(columns, weights, scale, positive, may_wait)
-        else:
-            simplex = self._through_slices(columns, weights, scale)
-        return self.packed(simplex, side, scale, order)
-
     def packed(self, simplex: Array, side: int, scale: Array, degree: int = 1) -> Array:
         """Normalised simplices as results: at the input's scale, and weighted if asked."""
-        simplex = self.rule.rescaled(simplex, scale, degree)
+        simplex = self.rule.rescaled(simplex, None if self.method == "log" else scale, degree)
         return _simplex.weigh(simplex, side, self.rule.order) if self.weighted else simplex
 
     def simplex_of_slices(self, slices: Array) -> Array:
         """The simplex of sEPN's result, symmetrised first unless the method is the plain cut."""
         return _simplex.cut(slices if self.method == "sepn-cut" else _simplex.average(slices))
 
-    def _through_core(
-        self, columns: Array, weights: Any, scale: Array, positive: bool, may_wait: bool
-    ) -> Array:
-        order = self.rule.order
-        positive = positive or (may_wait and bool(columns.min() >= 0))
-        basis = _moment_axes(columns, weights, order, positive, may_wait)
-        if ops.tracks(columns, weights):
-            rotated = basis.swapaxes(1, 2) @ columns
-            basis = track_eigenvectors(basis, _unfolding_gram(rotated, weights, order))
-        else:
-            basis = basis[:, :, : columns.shape[2]]  # so few vectors span no more
-        basis = basis[:, :, :1] if order == 1 else basis  # a vector's core is its length
-        rotated, rank = basis.swapaxes(1, 2) @ columns, basis.shape[2]
-        core = simplex_moment(rotated, order, weights)
-        floor = _core_floor(core, rotated, weights, order, positive)
-        counts = _simplex.multiplicities(core, rank, order, 1.0)
-        core = self.rule.of_core(core, floor, scale, order, counts)
-        return transform_simplex(core, basis, order)
-
-    def _through_slices(self, columns: Array, weights: Any, scale: Array) -> Array:
-        side, order = columns.shape[1], self.rule.order
-        dense = _simplex.expand(simplex_moment(columns, order, weights), side, order)
-        eps, count = EPS[ops.dtype(columns)], columns.shape[2]
-        # Equal terms all round the same way, so the error of a sum can grow with its length.
-        slack = max(8, (min(count, 512) + count // 512) / 2)
-        floor = slack * eps * ops.max(_uncancelled(columns, weights, order), 1)
-        result = normalize_slices(self.rule, dense, max(slack, side) * eps, scale, order, floor)
-        return self.simplex_of_slices(result)
+    def simplex_of_log(self, second: Array, scale: Array, degree: int) -> Array:
+        """The simplex of the logarithm of second moments that were divided by ``scale**degree``."""
+        offset = 0.0 if scale is None else degree * tl.log(scale)[:, :, None]
+        return self.rule.gamma * _simplex.cut(logarithm(second, self.ridge, offset)[0])
 
 
-def _moment_axes(columns: Array, weights: Any, order: int, positive: bool, may_wait: bool) -> Array:
-    """The one HOSVD factor of the moments, without gradient.
-
-    A first basis gives the moment's unfolding rows of falling size, which is what
-    `graded_eigenvectors` needs. The features' own principal basis does so unless they cancel.
-    """
-    columns = ops.detach(columns)
-    if weights is not None and not isinstance(weights, float):
-        columns = columns * ops.detach(weights) ** (1 / order)
-    if not positive:
-        squares, basis = eigh(_unfolding_gram(columns, None, order))
-        if may_wait and well_conditioned(squares, squares.shape[1]):
-            return basis
-        graded = _unfolding_gram(basis.swapaxes(1, 2) @ columns, None, order)
-        return basis @ graded_eigenvectors(graded, TWO_SHIFTS)
-
-    side, count = columns.shape[1:]
-    _, basis = eigh(gram(columns))
-    rotated = basis.swapaxes(1, 2) @ columns
-    if order > 1 and 4 * count <= side ** (order - 1):  # cheaper through the vectors' Gram matrix
-        graded = moment_gram(rotated, order)
+def _cost(call: Call, pooling: Pooling, side: int, count: int) -> int:
+    dense = side**pooling.rule.order
+    if pooling.method == "whiten" or pooling.rule.is_identity:
+        after = 12 * side**2
     else:
-        graded = _unfolding_gram(rotated, None, order)
-    return basis @ graded_eigenvectors(graded, ONE_SHIFT)
+        after = 3 * dense + 8 * side**2 if pooling.by_core else sepn_cost(dense)
+    return 3 * side * count + max(moment_cost(side, pooling.rule.order, count), after)
 
 
-def _unfolding_gram(columns: Array, weights: Any, order: int) -> Array:
-    return simplex_gram(simplex_moment(columns, order, weights), columns.shape[1], order)
+@formula(cost=_cost)
+def pooled(pooling: Pooling, columns: Array, weights: Any, scale: Array, positive: bool) -> Array:
+    """Pool the columns of a (n, d, count) chunk, which were divided by any (n, 1) `scale`.
 
-
-def _core_floor(core: Array, rotated: Array, weights: Any, order: int, positive: bool) -> Array:
-    """The size up to which each entry of the core is rounding."""
-    if ops.dtype(core) == "float32":  # a common floor would erase too much
-        return _rounding_by_entry(rotated, weights, order)
-    common = 8 * EPS["float64"] * max_abs(core, 1)
-    return common if positive else ops.maximum(common, _rounding_by_entry(rotated, weights, order))
-
-
-def _rounding_by_entry(rotated: Array, weights: Any, order: int) -> Array:
-    """The rounding in each entry of the core, which remains where its terms cancel.
-
-    Rotating errs by eps times the largest row, and in a core entry that error is multiplied
-    only by the entry's other, larger rows.
+    `weights` comes from `unit_weights`, and `positive` promises that no entry is negative.
     """
-    rows = _uncancelled(rotated, weights, order) ** (1 / order)
-    floor = 8 * EPS[ops.dtype(rotated)] * ops.max(rows, 1)
-    for index in _simplex.index_table(rows, rows.shape[1], order)[:-1]:
-        floor = floor * ops.take(rows, index, 1)
-    return floor
-
-
-def _uncancelled(columns: Array, weights: Any, order: int) -> Array:
-    """The (n, d) diagonal of the moment of the features' magnitudes."""
-    sizes = tl.abs(ops.detach(columns)) ** order
-    if weights is not None:
-        sizes = sizes * (weights if isinstance(weights, float) else ops.detach(weights))
-    return tl.sum(sizes, axis=2)
+    rule, side, order = pooling.rule, columns.shape[1], pooling.rule.order
+    if pooling.centre:
+        columns, positive = centred(columns, weights), False
+    if pooling.method == "log":
+        simplex = pooling.simplex_of_log(second_moment(columns, weights), scale, order)
+    elif rule.is_identity:
+        simplex = simplex_moment(columns, order, weights)
+    elif pooling.method == "whiten":
+        simplex = whitened_moment(columns, weights, rule.gamma, pooling.ridge, order)
+    elif pooling.by_core:
+        simplex = tepn_of_moment(rule, columns, weights, scale, positive)
+    else:
+        simplex = pooling.simplex_of_slices(sepn_of_moment(rule, columns, weights, scale))
+    return pooling.packed(simplex, side, scale, order)

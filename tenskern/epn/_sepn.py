@@ -3,27 +3,27 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, flattened, ops
 from tenskern._engine import (
     check_finite,
     check_items,
-    checking,
+    entry_point,
     map_batch,
     max_abs,
     noise_floor,
-    safe_divisor,
     tolerance,
+    unit_scaled,
     validate,
 )
+from tenskern._linalg import symmetric_part
 from tenskern._utils import check_int
 from tenskern.algebra._internal import split_filled
 from tenskern.epn._normalization import Normalization
 
 
+@entry_point(overflow="any")
 def sepn(
-    x: Any, gamma: float, *, order: int = 3, function: str = "power", entry_gamma: float = 1.0
+    x: Any, gamma: Any, *, order: int = 3, function: str = "power", entry_gamma: Any = 1.0
 ) -> Array:
     """sEPN: the signed power of the eigenvalues of every slice ``x[..., :, :, k]``.
 
@@ -53,22 +53,17 @@ def sepn(
     batch, shape = split_filled("x", x, order)
     if shape[0] != shape[1]:
         raise ValueError(f"x holds tensors of shape {shape}, whose slices [:, :, k] are not square")
-    largest = check_finite("x", x)
-    check, size = checking(), math.prod(shape)
+    check_finite("x", x)
 
     def compute(chunk: Array) -> tuple[Array, Array]:
-        scale = safe_divisor(max_abs(chunk, order))
-        chunk, scale = chunk / scale, scale.reshape(-1, 1)
-        stray = max_abs(chunk - chunk.swapaxes(1, 2), order) if check else scale
-        result = normalize_slices(rule, chunk, noise_floor(call, shape[0]), scale)
-        return rule.rescaled(result.reshape(len(chunk), -1), scale), stray
+        chunk, scale = unit_scaled(chunk, order)
+        result = normalize_slices(rule, chunk, noise_floor(call, shape[0]), flattened(scale))
+        skew = max_abs(chunk - chunk.swapaxes(1, 2), order)
+        return rule.rescaled(flattened(result), flattened(scale)), skew
 
-    with np.errstate(over="ignore"):
-        result, stray = map_batch(call, compute, [x], batch, [shape, ()], sepn_cost(size))
-    if check:
-        complaint = "has slices [:, :, k] that are not symmetric; tepn takes any tensor"
-        check_items(stray > tolerance(call), batch, "x", complaint)
-    rule.check_overflow(result, "x", largest, size)
+    result, skew = map_batch(call, compute, [x], batch, [shape, ()], sepn_cost(math.prod(shape)))
+    complaint = "has slices [:, :, k] that are not symmetric; tepn takes any tensor"
+    check_items(skew > tolerance(call), batch, "x", complaint)
     return result
 
 
@@ -87,10 +82,10 @@ def normalize_slices(
     def per_slice(values: Array) -> Array:
         if values is None:
             return None
-        return ops.broadcast_to(values, (count, len(slices) // count)).reshape(-1, 1)
+        return ops.broadcast_to(values, (count, math.prod(x.shape[3:]))).reshape(-1, 1)
 
     result = rule.of_matrices(
-        0.5 * (slices + slices.swapaxes(1, 2)),
+        symmetric_part(slices),
         relative,
         per_slice(scale),
         degree,

@@ -3,32 +3,34 @@
 import math
 from typing import Any
 
-import numpy as np
-import tensorly as tl
-
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Shape, flattened, ops, with_value
 from tenskern._engine import (
     Call,
-    Shape,
     check_finite,
+    entry_point,
+    formula,
     map_batch,
     max_abs,
     noise_floor,
-    safe_divisor,
+    unit_scaled,
     validate,
 )
+from tenskern._linalg import (
+    matrix_gram,
+    principal_axes,
+    refined_axes,
+    singular_axes,
+    symmetric_block,
+    track_axes,
+)
 from tenskern.algebra._internal import (
-    TWO_SHIFTS,
     _simplex,
-    asymmetry,
     check_symmetric,
     hosvd_cost,
-    principal_axes,
-    simplex_axes,
-    singular_basis,
+    mode_factors,
+    simplex_gram,
     split_cubic,
     split_filled,
-    track_axes,
     transform,
     transform_simplex,
     unfolding,
@@ -36,13 +38,14 @@ from tenskern.algebra._internal import (
 from tenskern.epn._normalization import Normalization
 
 
+@entry_point(overflow="any")
 def tepn(
     x: Any,
-    gamma: float,
+    gamma: Any,
     *,
     order: int = 3,
     function: str = "power",
-    entry_gamma: float = 1.0,
+    entry_gamma: Any = 1.0,
     symmetric: bool | None = None,
 ) -> Array:
     """tEPN: ``signed_power(core, gamma) x_0 A_0 x_1 A_1 ...`` for the HOSVD of `x`.
@@ -50,7 +53,8 @@ def tepn(
     This is Eq. 15-18 of Koniusz, Wang and Cherian. Core entries under 8 eps times the largest
     are rounding, which the power would amplify; they become zero. Where non-zero singular
     values tie, the HOSVD is not unique and the result depends on the basis found; there, and
-    at rank deficiency, the gradient is a finite surrogate.
+    at rank deficiency, the gradient is a finite surrogate. So it is for a root, where the core
+    has entries under a millionth of the largest: those count as constants.
 
     Parameters
     ----------
@@ -87,7 +91,7 @@ def tepn(
     rule = Normalization.checked(function, gamma, entry_gamma, order)
     call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
-    largest = check_finite("x", x)
+    check_finite("x", x)
     if symmetric:
         split_cubic("x", x, order)
         check_symmetric(call, "x", x, order, "leave symmetric= out")
@@ -95,100 +99,105 @@ def tepn(
     def compute(chunk: Array) -> Array:
         return normalize_tensors(call, rule, chunk, symmetric)
 
-    with np.errstate(over="ignore"):
-        (result,) = map_batch(call, compute, [x], batch, [shape], tepn_cost(shape))
-    rule.check_overflow(result, "x", largest, math.prod(shape))
-    return result
+    return map_batch(call, compute, [x], batch, [shape], tepn_cost(shape))[0]
 
 
 def tepn_cost(shape: Shape) -> int:
     """The numbers that tEPN holds for one tensor."""
-    if _by_eigenvalues(shape):
+    if by_eigenvalues(shape):
         return 8 * sum(shape) ** 2
-    return 2 * math.prod(shape) + hosvd_cost(shape, _thin_ranks(shape))
+    return 2 * math.prod(shape) + hosvd_cost(shape, thin_ranks(shape))
 
 
-def normalize_tensors(
-    call: Call, rule: Normalization, x: Array, symmetric: bool | None = None
-) -> Array:
-    """tEPN of a chunk."""
-    count, *shape = x.shape
-    scale = safe_divisor(max_abs(x, len(shape)))
-    x, scale = x / scale, scale.reshape(count, 1)
-    if symmetric is None and len(set(shape)) == 1 and len(shape) > 1 and call.may_wait:
-        found = (asymmetry(x) <= noise_floor(call)).reshape(count, 1)
-        symmetric = bool(found.all())
-        if not symmetric and bool(found.any()):  # an item's result must not depend on its batch
-            both = [_normalize(call, rule, x, scale, route) for route in (True, False)]
-            return tl.where(found, *both).reshape(x.shape)
-    return _normalize(call, rule, x, scale, bool(symmetric)).reshape(x.shape)
-
-
-def _normalize(call: Call, rule: Normalization, x: Array, scale: Array, symmetric: bool) -> Array:
-    count, shape = len(x), tuple(x.shape[1:])
-    if _by_eigenvalues(shape):
-        result = _of_matrices(call, rule, x, scale, symmetric)
-    elif symmetric and len(shape) == 3 and not call.tracked:  # a gradient need not be symmetric
-        simplex = _simplex.cut(x)
-        basis = simplex_axes(simplex, shape[0], 3, TWO_SHIFTS, may_wait=call.may_wait)
-        simplex = rule.rescaled(through_core(rule, simplex, basis, noise_floor(call), scale), scale)
-        return _simplex.expand(simplex, shape[0], 3).reshape(count, -1)
+@formula()
+def normalize_tensors(call: Call, rule: Normalization, x: Array, symmetric: bool | None) -> Array:
+    """tEPN of a chunk. If `symmetric`, one factor serves all modes; None means that it may."""
+    shape, noise = tuple(x.shape[1:]), noise_floor(call)
+    x, scale = unit_scaled(x, len(shape))
+    scale, exact = flattened(scale), _mirrored if symmetric else lambda tensors: tensors
+    if by_eigenvalues(shape):  # at order 2 tEPN is a matrix function, which ties do not disturb
+        block = rule.of_matrices(symmetric_block(x), noise_floor(call, sum(shape)), scale, copies=2)
+        result = block[:, : shape[0], shape[0] :]
     else:
-        factors = _shared_factors(call, x) if symmetric else _factors(call, x)
-        core = transform(x, factors, transpose=True)
-        # Rounding could put an entry above the floor and its mirror image below.
-        flat = (_mirrored(core) if symmetric else core).reshape(count, -1)
-        flat = rule.of_core(flat, noise_floor(call) * max_abs(flat, 1), scale)
-        result = transform(flat.reshape(core.shape), factors)
-    return rule.rescaled((_mirrored(result) if symmetric else result).reshape(count, -1), scale)
+        floor = rule.gradient_floor
+        factors = (
+            _shared_factors(call, x, floor)
+            if symmetric
+            else mode_factors(call, x, thin_ranks(shape), floor)
+        )
+        # Rounding could put an entry of a symmetric core above the floor and its image below.
+        core = exact(transform(x, factors, transpose=True))
+        result = from_core(rule, core, factors, noise * max_abs(flattened(core), 1), scale)
+    return rule.rescaled(flattened(exact(result)), scale).reshape(x.shape)
 
 
-def through_core(
-    rule: Normalization, simplex: Array, basis: Array, relative: float, scale: Array
+def from_core(
+    rule: Normalization, core: Array, factors: Any, floor: Array, scale: Array, degree: int = 1
 ) -> Array:
-    """tEPN of simplices with this HOSVD factor, dropping what is under `relative` of the core."""
-    order, side = rule.order, basis.shape[1]
-    core = transform_simplex(simplex, basis.swapaxes(1, 2), order)
-    counts = _simplex.multiplicities(core, side, order, 1.0)
-    core = rule.of_core(core, relative * max_abs(core, 1), scale, 1, counts)
-    return transform_simplex(core, basis, order)
+    """tEPN's own step: flatten the core, which is rounding up to `floor`, and multiply it out.
+
+    The core is dense, with a list of `factors`, or a simplex, with the one that all modes share.
+    """
+    if isinstance(factors, list):
+        return transform(
+            rule.of_core(flattened(core), floor, scale, degree).reshape(core.shape), factors
+        )
+    counts = _simplex.multiplicities(core, factors.shape[2], rule.order, 1.0)
+    return transform_simplex(rule.of_core(core, floor, scale, degree, counts), factors, rule.order)
 
 
-def _thin_ranks(shape: Shape) -> Shape:
+def normalize_simplices(
+    rule: Normalization,
+    simplex: Array,
+    side: int,
+    noise: float,
+    scale: Array,
+    shifts: Any,
+    first: Array = None,
+) -> Array:
+    """tEPN of (n, size) simplices, before rescaling, dropping what is under `noise` of the core.
+
+    `first` is a basis in which the unfolding's rows fall in size, if one is known.
+    """
+
+    def gram_in(basis: Array, tensors: Array) -> Array:
+        return simplex_gram(tensors, side, rule.order, basis)
+
+    if first is None:
+        basis = singular_axes(gram_in, [simplex], shifts)
+    else:
+        basis = refined_axes(gram_in, [simplex], first, None, side, shifts)
+    basis = track_axes(gram_in, [simplex], basis, floor=rule.gradient_floor)
+    core = transform_simplex(simplex, basis.swapaxes(1, 2), rule.order)
+    return from_core(rule, core, basis, noise * max_abs(core, 1), scale)
+
+
+@formula()
+def normalize_formed(call: Call, rule: Normalization, x: Array) -> Array:
+    """tEPN of a chunk without symmetry that a descriptor has formed in the working precision."""
+    if rule.is_identity:
+        return rule.rescaled(flattened(x), None).reshape(x.shape)
+    return normalize_tensors(call.wide, rule, x, False)
+
+
+def thin_ranks(shape: Shape) -> Shape:
+    """The most that the rank of each unfolding can be."""
     return tuple(min(side, math.prod(shape) // side) for side in shape)
 
 
-def _factors(call: Call, x: Array) -> list[Array]:
-    ranks = _thin_ranks(tuple(x.shape[1:]))
-    return [singular_basis(call, unfolding(x, mode), r)[0] for mode, r in enumerate(ranks)]
-
-
-def _shared_factors(call: Call, x: Array) -> list[Array]:
-    basis, _ = principal_axes(call, unfolding(x, 0), x.shape[1])
-    if not ops.tracks(x):
-        return [basis] * (x.ndim - 1)
-    return [track_axes(basis, unfolding(x, mode)) for mode in range(x.ndim - 1)]
-
-
-def _mirrored(x: Array) -> Array:
-    """Nearly super-symmetric tensors made exactly so, with the gradient left as it is."""
-    exact = _simplex.expand(_simplex.cut(ops.detach(x)), x.shape[1], x.ndim - 1)
-    return ops.custom_gradient(exact, [x], lambda gradient: [gradient])
-
-
-def _by_eigenvalues(shape: Shape) -> bool:
-    """Whether these are matrices small or square enough for `_of_matrices`."""
+def by_eigenvalues(shape: Shape) -> bool:
+    """Whether these are matrices small or square enough to take ``[[0, X], [X', 0]]`` apart."""
     return len(shape) == 2 and sum(shape) <= max(128, 4 * min(shape))
 
 
-def _of_matrices(call: Call, rule: Normalization, x: Array, scale: Array, symmetric: bool) -> Array:
-    """At order 2, tEPN is a function of [[0, X], [X', 0]], which ties do not disturb."""
-    count, rows, columns = x.shape
-    if symmetric and not ops.tracks(x):
-        return rule.of_matrices(x, noise_floor(call, rows), scale)
-    zero = 0 * ops.detach(x[:, :1, :1])
-    upper = tl.concatenate([ops.broadcast_to(zero, (count, rows, rows)), x], axis=2)
-    lower = [x.swapaxes(1, 2), ops.broadcast_to(zero, (count, columns, columns))]
-    block = tl.concatenate([upper, tl.concatenate(lower, axis=2)], axis=1)
-    floor = noise_floor(call, rows + columns)
-    return rule.of_matrices(block, floor, scale, copies=2)[:, :rows, rows:]
+def _shared_factors(call: Call, x: Array, floor: float) -> list[Array]:
+    """One factor, which follows each mode's own unfolding, since a change need not be symmetric."""
+    basis, _ = principal_axes(call, unfolding(x, 0), x.shape[1])
+    return [
+        track_axes(matrix_gram, [unfolding(x, m)], basis, floor=floor) for m in range(x.ndim - 1)
+    ]
+
+
+def _mirrored(x: Array) -> Array:
+    """Nearly super-symmetric tensors made exactly so, with their derivatives left as they are."""
+    return with_value(x, _simplex.expand(_simplex.cut(ops.detach(x)), x.shape[1], x.ndim - 1))

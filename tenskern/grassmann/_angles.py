@@ -6,11 +6,12 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Call
-from tenskern.grassmann._bases import check_pair, map_broadcast, polish, validate_required
-from tenskern.grassmann._small import singular_values
+from tenskern._engine import Call, contract_chunk, entry_point, formula, map_broadcast
+from tenskern._linalg import singular_values
+from tenskern.grassmann._bases import check_pair, polish, validate_required
 
 
+@entry_point()
 def principal_angles(X: Any, Y: Any) -> Array:
     """The angles between the subspaces of `X` and `Y`, ascending, in radians.
 
@@ -40,7 +41,7 @@ def principal_angles(X: Any, Y: Any) -> Array:
         return tl.sort(ops.xp.arctan2(*sines_and_cosines(call, left, right)), axis=1)
 
     shape = (min(X.shape[-1], Y.shape[-1]),)
-    return map_broadcast(call, compute, {"X": X, "Y": Y}, shape, paired_cost(X, Y))
+    return map_broadcast(call, compute, {"X": (X, 2), "Y": (Y, 2)}, shape, paired_cost(X, Y))
 
 
 def paired_cost(left: Array, right: Array) -> int:
@@ -55,17 +56,36 @@ def cusp(call: Call, count: int = 1) -> float:
     return call.eps * (16 * spread if call.dtype == call.work else max(4, spread))
 
 
-def decompose(left: Array, right: Array) -> tuple[Array, Array]:
+def project(left: Array, right: Array) -> tuple[Array, Array]:
     """The coordinates of the smaller basis of each pair in the larger, and what is left over."""
     if left.shape[2] < right.shape[2]:
         left, right = right, left
     left, right = polish(left), polish(right)
-    cross = left.swapaxes(1, 2) @ right
+    cross = contract_chunk("ndp,ndq->npq", left, right)
     return cross, right - left @ cross
 
 
+@formula()
 def sines_and_cosines(call: Call, left: Array, right: Array) -> tuple[Array, Array]:
     """Those of the ascending angles between two chunks of bases."""
-    cross, residual = decompose(left, right)
+    cross, residual = project(left, right)
     sines = tl.flip(singular_values(call, residual, cusp(call)), axis=1)
     return sines, singular_values(call, cross, 0.0)
+
+
+def arcs(sines: Array, cosines: Array) -> Array:
+    """``sum t^2``."""
+    return tl.sum(ops.xp.arctan2(sines, cosines) ** 2, axis=1)
+
+
+def log_volume(sines: Array, cosines: Array) -> Array:
+    """``-sum log cos^2``, infinite where a cosine is 0."""
+    small, right_angle = sines < cosines, cosines <= 0
+    by_sine = -ops.log1p(-(tl.where(small, sines, 0.0) ** 2))
+    by_cosine = -2 * tl.log(tl.where(small | right_angle, 1.0, cosines))
+    return tl.sum(tl.where(right_angle, math.inf, by_sine + by_cosine), axis=1)
+
+
+def squared_chord(left: Array, right: Array) -> Array:
+    """``sum sin^2`` for two chunks of bases."""
+    return tl.sum(project(left, right)[1] ** 2, axis=(1, 2))

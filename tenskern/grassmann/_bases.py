@@ -1,7 +1,6 @@
-"""The door for orthonormal bases: their checks, and batches of them that broadcast."""
+"""Orthonormal bases: their checks, and the polish that removes their rounding."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,62 +8,58 @@ import numpy as np
 from tenskern._arrays import Array, identity, ops
 from tenskern._engine import (
     Call,
-    Shape,
-    accelerated,
-    budget,
     check_finite,
     check_items,
     checking,
-    ensure_fits,
-    even_slices,
+    formula,
     map_batch,
-    map_parts,
     max_abs,
     tolerance,
     validate,
 )
-from tenskern.algebra._internal import broadcast_batches, gram
+from tenskern._linalg import gram
 
 _CURE = "tenskern.grassmann.subspace(x, rank) makes a basis from the columns of x"
+NOT_ORTHONORMAL = f"does not have orthonormal columns; {_CURE}"
 
 
 def check_bases(call: Call, name: str, bases: Array, *, zero_columns: bool = False) -> None:
     """Refuse anything but (..., d, p) with orthonormal columns, or with some all zero."""
     check_shape(name, bases)
-    if checking():
-        check_strays(call, name, bases, strays(call, bases, zero_columns))
+    if checking(bases):
+        check_errors(call, name, bases, orthogonality_errors(call, bases, zero_columns))
 
 
-@accelerated("_crosses")
+@formula()
 def column_products(bases: Array) -> Array:
     """``A'A`` for a chunk of (d, p) matrices."""
     return gram(bases.swapaxes(1, 2))
 
 
-def strays(call: Call, bases: Array, zero_columns: bool = False) -> Array:
-    """The `stray` of each basis of any batch."""
+def orthogonality_errors(call: Call, bases: Array, zero_columns: bool = False) -> Array:
+    """The `orthogonality_error` of each basis of any batch."""
     *batch, side, rank = bases.shape
 
     def compute(chunk: Array) -> Array:
-        return stray(column_products(ops.detach(chunk)), zero_columns)
+        return orthogonality_error(column_products(chunk), zero_columns)
 
     with np.errstate(over="ignore", invalid="ignore"):
-        return map_batch(call, compute, [bases], tuple(batch), [()], rank * (side + 3 * rank))[0]
+        return map_batch(
+            call, compute, [ops.detach(bases)], tuple(batch), [()], rank * (side + 3 * rank)
+        )[0]
 
 
-def stray(products: Array, zero_columns: bool = False) -> Array:
+def orthogonality_error(products: Array, zero_columns: bool = False) -> Array:
     """How far each ``A'A`` of a chunk is from the identity."""
     expected = identity(products, products.shape[1])
     return max_abs(products - (expected * (products != 0) if zero_columns else expected), 2)
 
 
-def check_strays(call: Call, name: str, bases: Array, errors: Array) -> None:
-    """Refuse the first of `bases` whose `stray` is too large."""
-    bad = ~(errors <= tolerance(call))
-    if bool(bad.any()):
+def check_errors(call: Call, name: str, bases: Array, errors: Array) -> None:
+    """Refuse the first of `bases` whose `orthogonality_error` is too large."""
+    if not bool((fine := errors <= tolerance(call)).all()):
         check_finite(name, bases)
-        complaint = f"does not have orthonormal columns; {_CURE}"
-        check_items(bad, tuple(bases.shape[:-2]), name, complaint)
+        check_items(~fine, tuple(bases.shape[:-2]), name, NOT_ORTHONORMAL)
 
 
 def check_shape(name: str, bases: Array) -> None:
@@ -111,35 +106,6 @@ def polisher(products: Array) -> Array:
 def polish(bases: Array) -> Array:
     """The nearest bases that are orthonormal to rounding; columns of zeros stay so.
 
-    The door lets float32 round trips pass, whose error would otherwise read as an angle.
+    Validation lets float32 round trips pass, whose error would otherwise read as an angle.
     """
     return bases @ polisher(gram(bases.swapaxes(-1, -2)))
-
-
-def map_broadcast(
-    call: Call, function: Callable[..., Array], arrays: dict[str, Array], shape: Shape, cost: int
-) -> Array:
-    """`map_batch` for named stacks of matrices, which are broadcast a chunk at a time."""
-    batch = broadcast_batches(**{name: tuple(x.shape[:-2]) for name, x in arrays.items()})
-    count = math.prod(batch)
-    ensure_fits(call, [batch + shape], cost)
-    allowed = budget(call, cost)
-    parts = even_slices(count, allowed.numbers // cost, allowed.threads)
-
-    def reader(x: Array) -> Callable[[slice], Array]:
-        own = tuple(x.shape[:-2])
-        flat = x.reshape(math.prod(own), *x.shape[-2:])
-        if len(flat) == count:
-            pieces = ops.split(flat, parts[0].stop if parts else 1)
-            return lambda part: pieces[part.start // parts[0].stop]
-        if len(flat) == 1:
-            return lambda part: ops.broadcast_to(flat, (part.stop - part.start, *flat.shape[1:]))
-        source = np.broadcast_to(np.arange(len(flat)).reshape(own), batch)
-        return lambda part: ops.take(flat, ops.constant(source.flat[part], flat), 0)
-
-    def compute(part: slice) -> Array:
-        return function(*(call.load(read(part)) for read in readers))
-
-    with ops.scope(call.device):
-        readers = [reader(x) for x in arrays.values()]
-    return map_parts(call, compute, parts, [shape], allowed.threads)[0].reshape(batch + shape)

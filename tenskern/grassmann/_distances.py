@@ -7,19 +7,25 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
+from tenskern._engine import TileFunction, entry_point, map_broadcast
+from tenskern._linalg import root
 from tenskern._utils import check_choice
-from tenskern.grassmann._angles import cusp, paired_cost, sines_and_cosines
-from tenskern.grassmann._bases import check_pair, map_broadcast, validate_required
-from tenskern.grassmann._measures import (
-    OfAngles,
+from tenskern.grassmann._angles import (
     arcs,
-    assemble,
+    cusp,
     log_volume,
+    paired_cost,
+    sines_and_cosines,
     squared_chord,
-    tiles_of,
 )
-from tenskern.grassmann._small import root
-from tenskern.grassmann._stacks import validate_sides
+from tenskern.grassmann._bases import check_pair, validate_required
+from tenskern.grassmann._pairs import (
+    OfAngles,
+    angle_measures,
+    log_volumes,
+    squared_chords,
+    validate_pair,
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ _METRICS = {
 }
 
 
+@entry_point(overflow="none")
 def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
     """The distance between each subspace of `X` and its partner in `Y`.
 
@@ -92,9 +99,10 @@ def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
             return chosen.finish(squared_chord(left, right), floor)
         return chosen.finish(chosen.measure(*sines_and_cosines(call, left, right)), floor)
 
-    return map_broadcast(call, compute, {"X": X, "Y": Y}, (), paired_cost(X, Y))
+    return map_broadcast(call, compute, {"X": (X, 2), "Y": (Y, 2)}, (), paired_cost(X, Y))
 
 
+@entry_point(overflow="none")
 def pairwise_distances(
     X: Any, Y: Any = None, *, metric: str = "geodesic", progress: bool = False
 ) -> Array:
@@ -105,9 +113,9 @@ def pairwise_distances(
 
     Parameters
     ----------
-    X : (n, d, p)
-    Y : (m, d, q), optional
-        Orthonormal bases; by default `X` again.
+    X : (..., n, d, p)
+    Y : (..., m, d, q), optional
+        Orthonormal bases; by default `X` again. The leading axes broadcast.
     metric
         As for `distance`.
     progress
@@ -115,7 +123,7 @@ def pairwise_distances(
 
     Returns
     -------
-    (n, m)
+    (..., n, m)
 
     Examples
     --------
@@ -124,10 +132,16 @@ def pairwise_distances(
            [5.e-09, 0.e+00]])
     """
     chosen = _METRICS[check_choice("metric", metric, _METRICS)]
-    sides = validate_sides(X, Y, spectral=chosen.measure is not None)
-    source, floor = tiles_of(sides, chosen.measure), cusp(sides.call, min(sides.ranks))
+    pair = validate_pair(X, Y, spectral=chosen.measure is not None)
+    if chosen.measure is None:
+        source = squared_chords(pair, True, False)
+    elif chosen.measure is log_volume:
+        source = log_volumes(pair, True)
+    else:
+        source = angle_measures(pair, chosen.measure)
+    floor = cusp(pair.call, min(pair.ranks))
 
     def tile(rows: slice, columns: slice) -> Array:
         return chosen.finish(source(rows, columns), floor)
 
-    return assemble(sides, tile, [source], progress)
+    return pair.matrix(TileFunction.drawing_on(tile, source), progress)

@@ -8,13 +8,13 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, ops
-from tenskern._engine import TooLargeError, budget, ensure_fits, even_slices, map_batch
-from tenskern.algebra._internal import simplex_size
+from tenskern._engine import TooLargeError, ensure_fits, entry_point, map_batch, slices
+from tenskern._linalg import determinant, gram
+from tenskern.algebra._internal import _simplex
 from tenskern.grassmann._bases import check_bases, validate_required
-from tenskern.grassmann._small import determinant
-from tenskern.grassmann._stacks import packed_projectors
 
 
+@entry_point()
 def projection_embedding(X: Any) -> Array:
     """The projectors ``X X'``, packed so that dot products are ``|X'Y|_F^2``.
 
@@ -36,10 +36,11 @@ def projection_embedding(X: Any) -> Array:
     call, (X,) = validate_required(X=X, spectral=False)
     check_bases(call, "X", X)
     side = X.shape[-2]
-    shapes = [(simplex_size(side, 2),)]
+    shapes = [(_simplex.simplex_size(side, 2),)]
     return map_batch(call, packed_projectors, [X], tuple(X.shape[:-2]), shapes, 3 * side**2)[0]
 
 
+@entry_point()
 def plucker_coordinates(X: Any) -> Array:
     """The p x p minors of each basis, for the sets of rows in lexicographic order.
 
@@ -72,14 +73,19 @@ def plucker_coordinates(X: Any) -> Array:
     ensure_fits(call, [(*batch, size)], cost)
 
     def compute(chunk: Array) -> Array:
-        rows, each = _row_sets(chunk, side, rank), 3 * len(chunk) * rank**2
+        rows, each = _row_sets(chunk, side, rank), 3 * chunk.shape[0] * rank**2
         minors = [
             determinant(call, ops.take(chunk, rows[part].reshape(-1), 1).reshape(-1, rank, rank))
-            for part in even_slices(size, budget(call, each).numbers // each)
+            for part in slices(call, size, each)
         ]
-        return tl.concatenate([x.reshape(len(chunk), -1) for x in minors], axis=1)
+        return tl.concatenate([x.reshape(chunk.shape[0], -1) for x in minors], axis=1)
 
     return map_batch(call, compute, [X], tuple(batch), [(size,)], cost)[0]
+
+
+def packed_projectors(bases: Array) -> Array:
+    """``pack(A A')`` for a chunk of bases."""
+    return _simplex.weigh(_simplex.cut(gram(bases)), bases.shape[1], 2)
 
 
 @constant_table

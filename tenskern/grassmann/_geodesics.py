@@ -4,26 +4,19 @@ A tangent at the basis X is a (d, p) matrix T with ``X'T = 0``. It belongs to th
 ``X Q`` the same tangent is ``T Q``.
 """
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, Call, check_finite, safe_divisor
-from tenskern._linalg import eigh
-from tenskern.algebra._internal import gram, recompose
+from tenskern._engine import EPS, Call, check_finite, entry_point, map_broadcast
+from tenskern._linalg import eigh, gram, matrix_function, polar, square_svd
 from tenskern.grassmann._angles import paired_cost
-from tenskern.grassmann._bases import (
-    check_bases,
-    check_pair,
-    map_broadcast,
-    polish,
-    validate_required,
-)
-from tenskern.grassmann._small import polar, square_svd
+from tenskern.grassmann._bases import check_bases, check_pair, polish, validate_required
 
 
+@entry_point()
 def exp(X: Any, tangent: Any) -> Array:
     """Where the geodesic from `X` with velocity `tangent` stands after unit time.
 
@@ -57,6 +50,7 @@ def exp(X: Any, tangent: Any) -> Array:
     return _map(call, compute, X=X, tangent=tangent)
 
 
+@entry_point()
 def log(X: Any, Y: Any) -> Array:
     """The shortest tangent at `X` whose `exp` spans `Y`. Its norm is the geodesic distance.
 
@@ -84,6 +78,7 @@ def log(X: Any, Y: Any) -> Array:
     return _map(call, lambda start, end: _log(call, polish(start), polish(end)), X=X, Y=Y)
 
 
+@entry_point()
 def geodesic(X: Any, Y: Any, t: Any) -> Array:
     """``exp(X, t log(X, Y))``: the basis `X` at t = 0, and a basis of the span of `Y` at t = 1.
 
@@ -114,6 +109,7 @@ def geodesic(X: Any, Y: Any, t: Any) -> Array:
     return _map(call, compute, X=X, Y=Y, t=t[..., None, None])
 
 
+@entry_point()
 def parallel_transport(X: Any, Y: Any, tangent: Any) -> Array:
     """A `tangent` at `X`, carried along the shortest geodesic to a tangent at the basis `Y`.
 
@@ -159,14 +155,11 @@ def follow(start: Array, velocity: Array) -> Array:
     """`exp` for chunks: both factors are smooth functions of ``velocity' velocity``."""
     products = gram(velocity.swapaxes(1, 2))
     squares, vectors = eigh(products)
-    angles = tl.sqrt(tl.clip(squares, 0.0))
-    cosine, sinc = tl.cos(angles), _sinc(angles)
-    slope = tl.where(
-        squares < 1e-4, squares / 60 - 1 / 6, (cosine - sinc) / safe_divisor(2 * squares)
-    )
-    # The shift makes the gradient judge ties on the functions' own scale.
-    stay = recompose(products, vectors, squares + 1, cosine, -0.5 * sinc)
-    leave = recompose(products, vectors, squares + 1, sinc, slope)
+    cosine, sinc = _cosine(squares), _sinc(squares)
+    slope = _near_zero(squares, (-1 / 6, 1 / 60, -1 / 1680), lambda x: (cosine - sinc) / (2 * x))
+    # The shift makes the derivatives judge ties on the functions' own scale.
+    stay = matrix_function(products, squares + 1, vectors, lambda x: _cosine(x - 1), -0.5 * sinc)
+    leave = matrix_function(products, squares + 1, vectors, lambda x: _sinc(x - 1), slope)
     return polish(start @ stay + velocity @ leave)
 
 
@@ -178,11 +171,13 @@ def log_factor(call: Call, cross: Array) -> tuple[Array, Array]:
     """
     left, cosines, right = square_svd(call, cross)
     turn = polar(cross, left, cosines, right).swapaxes(1, 2)
-    angles = tl.arccos(tl.clip(cosines, 0.0, 1.0))
-    ratio, squares = 1 / _sinc(angles), angles**2
-    slope = (cosines * ratio - 1) * ratio**2 / safe_divisor(squares)
-    slope = tl.where(squares < 1e-4, -1 / 3 - 2 * squares / 15, slope)
-    return turn @ recompose(cross @ turn, left, cosines + 1, ratio, slope), angles
+    ratio = _arc_over_sine(1 - cosines)
+    series = -1 / 3, -4 / 15, -6 / 35
+    slope = _near_zero(1 - cosines, series, lambda x: (cosines * ratio - 1) / (x * (2 - x)))
+    factor = matrix_function(
+        cross @ turn, cosines + 1, left, lambda x: _arc_over_sine(2 - x), slope
+    )
+    return turn @ factor, tl.arccos(tl.clip(cosines, 0.0, 1.0))
 
 
 def _log(call: Call, start: Array, end: Array) -> Array:
@@ -190,13 +185,31 @@ def _log(call: Call, start: Array, end: Array) -> Array:
     return (end - start @ cross) @ log_factor(call, cross)[0]
 
 
-def _sinc(angles: Array) -> Array:
-    return ops.xp.sinc(angles / math.pi)
+def _near_zero(x: Array, series: tuple[float, ...], exact: Callable[[Array], Array]) -> Array:
+    """A smooth function, by its Taylor `series` where its `exact` form has no derivative."""
+    total: Array = series[-1]
+    for coefficient in series[-2::-1]:
+        total = total * x + coefficient
+    return tl.where(x < 1e-3, total, exact(tl.where(x < 1e-3, 0.5, x)))
+
+
+def _cosine(squares: Array) -> Array:
+    return _near_zero(squares, (1, -1 / 2, 1 / 24, -1 / 720, 1 / 40320), lambda x: tl.cos(x**0.5))
+
+
+def _sinc(squares: Array) -> Array:
+    return _near_zero(squares, (1, -1 / 6, 1 / 120, -1 / 5040), lambda x: tl.sin(x**0.5) / x**0.5)
+
+
+def _arc_over_sine(versines: Array) -> Array:
+    """``t / sin t``, from ``1 - cos t``."""
+    series = 1, 1 / 3, 2 / 15, 2 / 35, 8 / 315
+    return _near_zero(versines, series, lambda x: tl.arccos(1 - x) / tl.sqrt(x * (2 - x)))
 
 
 def _map(call: Call, function: Any, **arrays: Array) -> Array:
-    X = arrays["X"]
-    return map_broadcast(call, function, arrays, tuple(X.shape[-2:]), 2 * paired_cost(X, X))
+    X, matrices = arrays["X"], {name: (x, 2) for name, x in arrays.items()}
+    return map_broadcast(call, function, matrices, tuple(X.shape[-2:]), 2 * paired_cost(X, X))
 
 
 def _check_ends(call: Call, X: Array, Y: Array) -> None:

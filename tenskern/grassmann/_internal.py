@@ -1,32 +1,69 @@
 """What the packages above this one use of it, beyond its public names."""
 
-from tenskern.grassmann._angles import cusp
-from tenskern.grassmann._bases import check_bases
-from tenskern.grassmann._measures import (
-    Chords,
-    Determinants,
-    Tiles,
-    assemble,
-    unit_columns,
-    volumes,
+from tenskern.grassmann._angles import (
+    arcs,
+    cusp,
+    log_volume,
+    paired_cost,
+    project,
+    sines_and_cosines,
+    squared_chord,
 )
-from tenskern.grassmann._overlap import Overlap
-from tenskern.grassmann._small import root
-from tenskern.grassmann._stacks import Sides, validate_sides
-from tenskern.grassmann._subspace import collection_subspaces
+from tenskern.grassmann._bases import (
+    NOT_ORTHONORMAL,
+    check_bases,
+    check_errors,
+    column_products,
+    orthogonality_error,
+    orthogonality_errors,
+    polish,
+    polisher,
+)
+from tenskern.grassmann._embeddings import packed_projectors
+from tenskern.grassmann._pairs import (
+    BasisPair,
+    OfAngles,
+    angle_measures,
+    half_norms,
+    log_determinants,
+    log_volumes,
+    overlaps,
+    squared_chords,
+    unit_columns,
+    validate_pair,
+    weighted_chord,
+)
+from tenskern.grassmann._subspace import collection_subspaces, leading, leading_subspaces
 
 __all__ = [
-    "Chords",
-    "Determinants",
-    "Overlap",
-    "Sides",
-    "Tiles",
-    "assemble",
+    "NOT_ORTHONORMAL",
+    "BasisPair",
+    "OfAngles",
+    "angle_measures",
+    "arcs",
     "check_bases",
+    "check_errors",
     "collection_subspaces",
+    "column_products",
     "cusp",
-    "root",
+    "half_norms",
+    "leading",
+    "leading_subspaces",
+    "log_determinants",
+    "log_volume",
+    "log_volumes",
+    "orthogonality_error",
+    "orthogonality_errors",
+    "overlaps",
+    "packed_projectors",
+    "paired_cost",
+    "polish",
+    "polisher",
+    "project",
+    "sines_and_cosines",
+    "squared_chord",
+    "squared_chords",
     "unit_columns",
-    "validate_sides",
-    "volumes",
+    "validate_pair",
+    "weighted_chord",
 ]

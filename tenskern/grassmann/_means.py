@@ -4,28 +4,31 @@ import math
 import warnings
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import (
+    ENTRY_FRAMES,
     EPS,
     Call,
-    Shape,
+    broadcast_batches,
     check_finite,
     check_items,
-    checking,
+    entry_point,
+    is_fixed,
+    known,
     map_batch,
+    none_left,
     safe_divisor,
+    with_backward,
 )
+from tenskern._linalg import fix_signs, root, singular_basis, singular_cost, square_svd
 from tenskern._utils import check_choice, check_int, check_positive
-from tenskern.algebra._internal import broadcast_batches, fix_signs, singular_basis, singular_cost
 from tenskern.grassmann._bases import check_bases, polish, validate_required
 from tenskern.grassmann._geodesics import follow, horizontal, log_factor
-from tenskern.grassmann._small import root, square_svd
 
 _MEMORY = 8  # steps that shape the next one
 
@@ -42,6 +45,7 @@ class ConvergenceWarning(UserWarning):
     """
 
 
+@entry_point()
 def mean(
     bases: Any,
     *,
@@ -56,7 +60,7 @@ def mean(
     (Karcher) mean descends from there until ``|sum_i w_i log(M, X_i)|`` is within `tol`,
     and gives a `ConvergenceWarning` if it is not. It is unique for subspaces within pi/4 of one
     centre, and else the stationary point that descent reaches. Its gradient is that of the exact
-    minimum, for any function of the subspace rather than its basis.
+    minimum, for any function of the subspace rather than its basis. It has no other derivative.
 
     Parameters
     ----------
@@ -92,33 +96,38 @@ def mean(
             f"bases has shape {tuple(bases.shape)}; a mean needs (..., n, d, p) with n >= 1"
         )
     count, side, rank = bases.shape[-3:]
-    with ops.scope(call.device):
-        weights, batch = _shares(call, bases, weights)
-        bases = ops.broadcast_to(bases, (*batch, count, side, rank))
+    weights, batch = _shares(call, bases, weights)
+    bases = ops.broadcast_to(bases, (*batch, count, side, rank))
 
     def compute(chunk: Array, shares: Array) -> list[Array]:
         shares = shares / safe_divisor(ops.max(ops.detach(shares), 1))
-        sets = _Sets(call, chunk, shares / safe_divisor(ops.sum(shares, 1)))
+        rows = polish(chunk).swapaxes(2, 3).reshape(-1, count * rank, side)
+        sets = _Sets(call, rows, shares / safe_divisor(ops.sum(shares, 1)))
         if not karcher:
             return [sets.projection_mean(), 0 * ops.detach(shares[:, 0])]
-        fixed = _Sets(call, ops.detach(chunk), ops.detach(sets.shares)) if call.tracked else sets
+        fixed = sets.detached()
         centre, residual = _descend(fixed, limit, steps)
-        return [_tracked(sets, centre) if call.tracked else centre, residual]
+        # The mean is an implicit function: a change in the pull moves it by Hessian^-1 times that.
+        pull, state = sets.pull(centre)[0], (centre, fixed.rows, fixed.shares)
+        return [
+            with_backward(centre, [pull], partial(_solve_hessian, call), None, *state),
+            residual,
+        ]
 
     cost = count * rank * (3 * side + 24 * rank) + singular_cost(side, count * rank, rank)
     cost += 2 * _MEMORY * side * rank
-    work = replace(call, dtype=call.work)
-    centre, residual = map_batch(work, compute, [bases, weights], batch, [(side, rank), ()], cost)
-    with ops.scope(call.device):
-        if karcher and call.may_wait and (late := int((residual > limit).sum())):
-            warnings.warn(
-                f"{late} of {math.prod(batch)} Karcher means did not converge in {steps} steps: "
-                f"the mean tangent has norm {float(residual.max()):.1e}, above the tolerance "
-                f'{limit:.1e}; raise max_iter, or pass metric="projection"',
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        return call.finish(centre)
+    centre, residual = map_batch(
+        call.wide, compute, [bases, weights], batch, [(side, rank), ()], cost
+    )
+    if karcher and is_fixed(late := known((residual > limit).sum())) and late:
+        warnings.warn(
+            f"{late:.0f} of {math.prod(batch)} Karcher means did not converge in {steps} steps: "
+            f"the mean tangent has norm {float(residual.max()):.1e}, above the tolerance "
+            f'{limit:.1e}; raise max_iter, or pass metric="projection"',
+            ConvergenceWarning,
+            stacklevel=2 + ENTRY_FRAMES,
+        )
+    return call.finish(centre)
 
 
 def _shares(call: Call, bases: Array, weights: Array) -> tuple[Array, Shape]:
@@ -131,7 +140,7 @@ def _shares(call: Call, bases: Array, weights: Array) -> tuple[Array, Shape]:
             f"weights has shape {tuple(weights.shape)}, but needs one entry for each of the "
             f"{count} bases along its last axis"
         )
-    elif checking():
+    else:
         check_finite("weights", weights)
         bad = (ops.min(weights, -1) < 0) | (ops.max(weights, -1) <= 0)
         check_items(bad, tuple(weights.shape[:-1]), "weights", "must be at least 0, and not all 0")
@@ -142,15 +151,19 @@ def _shares(call: Call, bases: Array, weights: Array) -> tuple[Array, Shape]:
 class _Sets:
     """A chunk of weighted sets of bases, each set laid out as one (n p, d) matrix."""
 
-    def __init__(self, call: Call, bases: Array, shares: Array) -> None:
-        self.call, self.shares = call, shares
-        self.size, self.count, self.side, self.rank = bases.shape
-        self.rows = polish(bases).swapaxes(2, 3).reshape(self.size, -1, self.side)
+    def __init__(self, call: Call, rows: Array, shares: Array) -> None:
+        self.call, self.rows, self.shares = call, rows, shares
+        (self.size, self.count), self.side = shares.shape, rows.shape[2]
+        self.rank = rows.shape[1] // self.count
+
+    def detached(self) -> "_Sets":
+        return _Sets(self.call, ops.detach(self.rows), ops.detach(self.shares))
 
     def projection_mean(self) -> Array:
-        shares = self.shares
-        if ops.tracks(shares):  # the mean has a slope at a weight of 0, where the root has none
-            shares = tl.where(shares > 0, shares, shares + EPS[self.call.work] ** 1.5)
+        # The mean has a slope at a weight of 0, where the root has none.
+        shares = self.shares + EPS[self.call.work] ** 1.5 * ops.astype(
+            self.shares <= 0, self.call.work
+        )
         rows = self.rows.reshape(self.size, self.count, -1) * root(shares)[:, :, None]
         columns = rows.reshape(self.rows.shape).swapaxes(1, 2)
         return fix_signs(singular_basis(self.call, columns, self.rank)[0])
@@ -187,7 +200,7 @@ def _descend(sets: _Sets, limit: float, steps: int) -> tuple[Array, Array]:
     slack = 64 * sets.rank * EPS[sets.call.work]
     for _ in range(steps):
         moving = _dot(pull, pull) > limit**2
-        if sets.call.may_wait and not bool(moving.any()):
+        if none_left(moving):
             break
         step = horizontal(centre, _quasi_newton(pull, history, scale))
         step = step * (share / tl.clip(2 * tl.sqrt(_dot(step, step)), 1.0))  # half a radian at most
@@ -218,20 +231,14 @@ def _quasi_newton(pull: Array, history: Sequence[tuple[Array, ...]], scale: Arra
     return direction
 
 
-def _tracked(sets: _Sets, centre: Array) -> Array:
-    """The mean as an implicit function: a change in the pull moves it by Hessian^-1 times that."""
-    pull = sets.pull(centre)[0]
-    return ops.custom_gradient(centre, [pull], partial(_solve_hessian, sets), centre)
-
-
-def _solve_hessian(sets: _Sets, gradient: Array, centre: Array) -> list[Array]:
+def _solve_hessian(call: Call, gradient: Array, centre: Array, *state: Array) -> list[Array]:
     """Conjugate gradients on the Hessian of half the mean squared distance.
 
     Towards one basis at angles t, with ``h(x) = x cot x``, the Hessian scales the symmetric and
     skew parts of a tangent's coordinates along the geodesic's own directions by h(t_i - t_j) and
     h(t_i + t_j), and the rest of its column j by h(t_j).
     """
-    eps = EPS[sets.call.work]
+    sets, eps = _Sets(call, *state), EPS[call.work]
     left, cosines, right = square_svd(sets.call, sets.crosses(centre))
     angles = tl.arccos(tl.clip(cosines, 0.0, 1.0))
     rows, columns = angles[:, :, None], angles[:, None, :]
@@ -251,7 +258,7 @@ def _solve_hessian(sets: _Sets, gradient: Array, centre: Array) -> list[Array]:
     solution, size = 0 * residual, _dot(residual, residual)
     goal = eps**1.5 * size
     for _ in range(min(200, 2 * sets.side * sets.rank)):
-        if sets.call.may_wait and not bool((size > goal).any()):
+        if none_left(size > goal):
             break
         image = hessian(direction)
         curvature = _dot(direction, image)

@@ -8,34 +8,23 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import CONTAINERS, Array, Shape, ops
 from tenskern._engine import (
     Call,
     Collection,
-    Shape,
-    budget,
+    Part,
     check_finite,
     checking,
-    ensure_fits,
-    even_slices,
+    entry_point,
+    formula,
     map_batch,
-    map_parts,
-    max_abs,
     noise_floor,
-    safe_divisor,
+    unit_scaled,
     validate,
 )
+from tenskern._linalg import fix_signs, singular_basis, singular_cost
 from tenskern._utils import check_choice, check_int
-from tenskern.algebra._internal import (
-    check_ranks,
-    fix_signs,
-    hosvd_cost,
-    singular_basis,
-    singular_cost,
-    split_filled,
-    unfolding,
-)
-from tenskern.grassmann._one_pass import is_exact, one_pass
+from tenskern.algebra._internal import check_ranks, hosvd_cost, split_filled, unfolding
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +57,10 @@ class ModeSubspaces:
         return ModeSubspaces(tuple(basis[index] for basis in self.bases))
 
 
+CONTAINERS.append(ModeSubspaces)
+
+
+@entry_point()
 def subspace(x: Any, rank: int, *, deficient: str = "raise") -> Array:
     """An orthonormal basis of the `rank` directions that best fit the columns of `x`.
 
@@ -106,7 +99,7 @@ def subspace(x: Any, rank: int, *, deficient: str = "raise") -> Array:
     check_finite("x", x)
 
     def compute(chunk: Array) -> list[Array]:
-        return _leading(call, chunk / safe_divisor(max_abs(chunk, 2)), rank, zero)
+        return leading(call, unit_scaled(chunk, 2)[0], rank, zero)
 
     cost = math.prod(shape) + singular_cost(shape[0], shape[1], rank)
     basis, missing = map_batch(call, compute, [x], batch, [(shape[0], rank), ()], cost)
@@ -141,49 +134,53 @@ def mode_subspaces(
     >>> [basis.shape for basis in mode_subspaces(x, (2, 3, 3), order=3).bases]
     [(10, 4, 2), (10, 5, 3), (10, 6, 3)]
     """
+    return ModeSubspaces(_mode_bases(x, rank, order, deficient))
+
+
+@entry_point()
+def _mode_bases(x: Any, rank: Any, order: int | None, deficient: str) -> tuple[Array, ...]:
     zero = _zeroes(deficient)
     call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
-    ranks = check_ranks(rank, shape)
+    ranks = dict(enumerate(check_ranks(rank, shape)))
     check_finite("x", x)
 
-    # Where one pass may not do, trying it first pays only through its cheap gradient.
-    quick = zero and (is_exact(call) or (call.tracked and call.may_wait))
-
     def compute(chunk: Array) -> list[Array]:
-        found = one_pass(call, chunk, ranks) if quick else None
-        return found or _of_modes(call, ops.astype(chunk, call.work), ranks, zero)
+        return leading_subspaces(call, chunk, ranks, zero)
 
-    loaded = replace(call, work="float32") if quick and is_exact(call) else call
-    cost = hosvd_cost(shape, ranks)
-    results = map_batch(loaded, compute, [x], batch, _shapes(shape, ranks), cost)
-    return ModeSubspaces(_checked("x", results, ranks, zero))
+    narrow = replace(call, work="float64" if call.dtype == "float64" else "float32")
+    cost = hosvd_cost(shape, tuple(ranks.values()))
+    return _checked(
+        "x", map_batch(narrow, compute, [x], batch, _shapes(shape, ranks), cost), ranks, zero
+    )
 
 
 def collection_subspaces(
-    call: Call, tensors: Collection, rank: Any, deficient: str, progress: bool
+    call: Call, tensors: Collection, ranks: dict[int, int], deficient: str, progress: bool
 ) -> tuple[Array, ...]:
-    """The bases of `mode_subspaces` for a collection, in the call's working dtype."""
+    """The bases of the modes that `ranks` names, for a collection, in the call's working dtype."""
     zero, shape = _zeroes(deficient), tensors.common_shape()
-    ranks = check_ranks(rank, shape)
-    cost = hosvd_cost(shape, ranks)
-    allowed = budget(call, cost)
+    cost = hosvd_cost(shape, tuple(ranks.get(mode, 1) for mode in range(len(shape))))
 
-    def compute(part: slice) -> list[Array]:
-        return _of_modes(call, tensors.stacked(part), ranks, zero)
+    def compute(part: Part) -> list[Array]:
+        return leading_subspaces(call, tensors.stacked(part), ranks, zero)
 
-    parts = even_slices(len(tensors), allowed.numbers // cost, allowed.threads)
-    exact, shapes = replace(call, dtype=call.work), _shapes(shape, ranks)
-    ensure_fits(exact, [(len(tensors), *shape) for shape in shapes], cost)
-    results = map_parts(exact, compute, parts, shapes, allowed.threads, progress=progress)
+    results = tensors.map(
+        compute, _shapes(shape, ranks), lambda _: cost, call=call.wide, progress=progress
+    )
     return _checked(tensors.name, results, ranks, zero)
 
 
-def _zeroes(deficient: str) -> bool:
-    return check_choice("deficient", deficient, ("raise", "zero")) == "zero"
+@formula()
+def leading_subspaces(call: Call, x: Array, ranks: dict[int, int], zero: bool) -> list[Array]:
+    """`leading` of each unfolding that `ranks` names, in one list. `x` need not be loaded yet."""
+    x = unit_scaled(call.load(x), x.ndim - 1)[0]
+    return [
+        y for mode, rank in ranks.items() for y in leading(call, unfolding(x, mode), rank, zero)
+    ]
 
 
-def _leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
+def leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
     """A chunk's bases, and how many of their columns the data does not determine."""
     basis, values = singular_basis(call, matrix, rank)
     null = values <= noise_floor(call, max(matrix.shape[1:])) * values[:, :1]
@@ -191,18 +188,19 @@ def _leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
     return [basis * ~null[:, None, :] if zero else basis, tl.sum(ops.astype(null, call.work), 1)]
 
 
-def _of_modes(call: Call, x: Array, ranks: Shape, zero: bool) -> list[Array]:
-    x = x / safe_divisor(max_abs(x, len(ranks)))
-    return [y for mode, r in enumerate(ranks) for y in _leading(call, unfolding(x, mode), r, zero)]
+def _zeroes(deficient: str) -> bool:
+    return check_choice("deficient", deficient, ("raise", "zero")) == "zero"
 
 
-def _shapes(shape: Shape, ranks: Shape) -> list[Shape]:
-    return [each for pair in zip(shape, ranks, strict=True) for each in (pair, ())]
+def _shapes(shape: Shape, ranks: dict[int, int]) -> list[Shape]:
+    return [each for mode, rank in ranks.items() for each in ((shape[mode], rank), ())]
 
 
-def _checked(name: str, results: list[Array], ranks: Shape, zero: bool) -> tuple[Array, ...]:
+def _checked(
+    name: str, results: list[Array], ranks: dict[int, int], zero: bool
+) -> tuple[Array, ...]:
     if not zero:
-        for mode, (missing, rank) in enumerate(zip(results[1::2], ranks, strict=True)):
+        for missing, (mode, rank) in zip(results[1::2], ranks.items(), strict=True):
             _check_rank(name, missing, rank, f" in mode {mode}")
     return tuple(results[::2])
 

@@ -3,6 +3,7 @@
 from tenskern.kernels._dusk import dusk_kernel
 from tenskern.kernels._grassmann import grassmann_kernel
 from tenskern.kernels._nystrom import nystroem_features
+from tenskern.kernels._pooling import pooling_kernel
 from tenskern.kernels._properties import definiteness, median_bandwidth
 from tenskern.kernels._repair import GramReport, check_gram, repair_gram
 from tenskern.kernels._soft_kmeans import soft_kmeans
@@ -16,6 +17,7 @@ __all__ = [
     "grassmann_kernel",
     "median_bandwidth",
     "nystroem_features",
+    "pooling_kernel",
     "product_kernel",
     "repair_gram",
     "soft_kmeans",

@@ -1,7 +1,6 @@
 """CP factors in one canonical form, from tensors or from TensorLy's `CPTensor`."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,17 @@ from tenskern._engine import (
     EPS,
     Call,
     Collection,
+    Part,
     as_array,
-    budget,
     check_finite,
-    even_slices,
-    map_parts,
     max_abs,
     noise_floor,
+    none_left,
     safe_divisor,
+    unit_scaled,
 )
-from tenskern.algebra import hosvd
-from tenskern.algebra._internal import fix_signs, gram, hosvd_cost, unfolding
+from tenskern._linalg import fix_signs, gram
+from tenskern.algebra._internal import hosvd_cost, mode_factors, unfolding
 
 # Moves the start off the saddle points where the HOSVD of a structured tensor puts it.
 _NUDGE = 0.01
@@ -59,21 +58,17 @@ def decomposed(
         raise ValueError(f"rank must be at most {min(shape)} for {shape} matrices, got {rank}")
     ranks = tuple(min(rank, side) for side in shape)
     cost = hosvd_cost(shape, ranks) + math.prod(shape) * (len(shape) + 2 * rank // min(shape) + 1)
-    allowed = budget(call, cost)
 
-    def compute(part: slice) -> list[Array]:
-        x = tensors.stacked(part)
-        scale = safe_divisor(max_abs(x, len(shape)))
-        x = x / scale
+    def compute(part: Part) -> list[Array]:
+        x, scale = unit_scaled(tensors.stacked(part), len(shape))
         norm = tl.sqrt(safe_divisor(ops.sum(x * x, tuple(range(1, x.ndim)))))
-        bases = hosvd(x, ranks, order=len(shape))[1]
+        bases = [fix_signs(basis) for basis in mode_factors(call.wide, x, ranks)]
         starts = [_start(basis, rank, mode, len(shape)) for mode, basis in enumerate(bases)]
         first, *rest = _alternate(call, x / norm, starts, max_iter, tol)
         return [first * norm.reshape(-1, 1, 1) * scale.reshape(-1, 1, 1), *rest]
 
-    parts = even_slices(len(tensors), allowed.numbers // cost, allowed.threads)
-    exact, shapes = replace(call, dtype=call.work), [(side, rank) for side in shape]
-    return map_parts(exact, compute, parts, shapes, allowed.threads, progress=progress)
+    shapes = [(side, rank) for side in shape]
+    return tensors.map(compute, shapes, lambda _: cost, call=call.wide, progress=progress)
 
 
 def balanced(call: Call, factors: list[Array]) -> list[Array]:
@@ -134,7 +129,7 @@ def _alternate(call: Call, x: Array, factors: list[Array], sweeps: int, tol: flo
         square = 1 + ops.sum(others * grams[-1], (1, 2)) - 2 * ops.sum(target * factors[-1], (1, 2))
         error, previous = tl.sqrt(tl.abs(ops.detach(square))), error
         moving = moving & (tl.abs(error - previous) >= tol)
-        if call.may_wait and not bool(moving.any()):
+        if none_left(moving):
             break
     return factors
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import tensorly as tl
+from tensorly.cp_tensor import CPTensor
 
 from tenskern._arrays import Array, ops
 from tenskern._engine import (
@@ -11,24 +12,49 @@ from tenskern._engine import (
     LARGEST,
     Call,
     Collection,
+    Parameter,
+    TileFunction,
+    entry_point,
     listed,
     map_tiles,
     max_abs,
     safe_divisor,
     validate_types,
 )
-from tenskern._utils import check_choice, check_int, check_number, check_positive
+from tenskern._utils import check_choice, check_int, check_number
 from tenskern.kernels._cp import balanced, decomposed, given_factors, is_cp
+from tenskern.kernels._family import check_bandwidth
 from tenskern.kernels._median import median_where, sample
+from tenskern.kernels._spec import Options, registered
 
 
+def _factors_of(X: Any, options: Options) -> tuple[Call, list[Array]]:
+    call, (factors,) = cp_factors(
+        X, **{name: options[name] for name in ("rank", "max_iter", "tol", "progress")}
+    )
+    return call, factors
+
+
+def _median(X: Any, options: Options) -> float:
+    return float(_median_width(_factors_of(X, options)[1]))
+
+
+def _prepare(X: Any, options: Options) -> Any:
+    if is_cp(X) or options["rank"] is None:
+        return X
+    call, factors = _factors_of(X, options)
+    return [CPTensor((None, list(item))) for item in zip(*map(call.finish, factors), strict=True)]
+
+
+@registered("decompositions", "definite", median=_median, prepare=_prepare)
+@entry_point(overflow="any")
 def dusk_kernel(
     X: Any,
     Y: Any = None,
     *,
     rank: int | None = None,
     kind: str = "rbf",
-    bandwidth: float | str = 1.0,
+    bandwidth: Any = 1.0,
     max_iter: int = 100,
     tol: float = 1e-8,
     progress: bool = False,
@@ -73,16 +99,13 @@ def dusk_kernel(
            [48., 96.]])
     """
     check_choice("kind", kind, ("rbf", "linear"))
-    if isinstance(bandwidth, str) and bandwidth != "median":
-        raise ValueError(f"bandwidth must be a positive number or 'median', got {bandwidth!r}")
-    width = None if isinstance(bandwidth, str) else check_positive("bandwidth", bandwidth)
+    width = check_bandwidth(bandwidth)
     call, sides = cp_factors(X, Y, rank=rank, max_iter=max_iter, tol=tol, progress=progress)
     (n, _, p), (m, _, q) = sides[0][0].shape, sides[-1][0].shape
-    with ops.scope(call.device):
-        terms = [[ops.contiguous(factor.swapaxes(1, 2)) for factor in side] for side in sides]
-        block: _Linear | _Gaussian = _Linear(terms)
-        if kind == "rbf":
-            block = _Gaussian(call, terms, width or _median_width(sides[-1]))
+    terms = [[ops.contiguous(factor.swapaxes(1, 2)) for factor in side] for side in sides]
+    block: _Linear | _Gaussian = _Linear(terms)
+    if kind == "rbf":
+        block = _Gaussian(call, terms, _median_width(sides[-1]) if width is None else width)
 
     def tile(rows: slice, columns: slice) -> Array:
         values = block(rows, columns)
@@ -90,19 +113,11 @@ def dusk_kernel(
         return tl.sum(by_row.reshape(len(by_row), -1, q), axis=2)
 
     columns = None if Y is None else m
-    return map_tiles(call, tile, n, columns, pair_cost=4 * p * q, progress=progress)
-
-
-dusk_kernel.definiteness = "definite"  # type: ignore[attr-defined]
-
-
-def median_width(factors: list[Array]) -> float:
-    """The median bandwidth of one side's `cp_factors`, from a fixed sample; 1 if none differ."""
-    with ops.scope(ops.device(factors[0])):
-        return float(_median_width(factors))
+    return map_tiles(call, TileFunction(tile, 4 * p * q), n, columns, progress=progress)
 
 
 def _median_width(factors: list[Array]) -> Array:
+    """The median bandwidth of one side's `cp_factors`, from a fixed sample; 1 if none differ."""
     terms = sample(_flat(tl.concatenate(factors, axis=1).swapaxes(1, 2)))
     scale = safe_divisor(max_abs(terms, 2))
     terms = (terms - terms[0]) / scale
@@ -145,14 +160,13 @@ def cp_factors(
         )
     if shapes[0] != shapes[-1]:
         raise ValueError(f"X holds tensors of shape {shapes[0]} but Y of shape {shapes[1]}")
-    with ops.scope(call.device):
-        sides = [
-            decomposed(call, x, rank, max_iter, tol, progress)
-            if isinstance(x, Collection)
-            else given_factors(call, name, x)
-            for name, x in sources.items()
-        ]
-        return call, [balanced(call, side) for side in sides]
+    sides = [
+        decomposed(call, x, rank, max_iter, tol, progress)
+        if isinstance(x, Collection)
+        else given_factors(call, name, x)
+        for name, x in sources.items()
+    ]
+    return call, [balanced(call, side) for side in sides]
 
 
 class _Linear:
@@ -168,7 +182,7 @@ class _Linear:
 class _Gaussian:
     """Likewise for Gaussians, whose product is one Gaussian of the factors set end to end."""
 
-    def __init__(self, call: Call, terms: list[list[Array]], bandwidth: float | Array) -> None:
+    def __init__(self, call: Call, terms: list[list[Array]], bandwidth: Parameter) -> None:
         joined = [tl.concatenate(side, axis=2) for side in terms]
         scale = safe_divisor(ops.maximum(max_abs(joined[0], 3), max_abs(joined[-1], 3)))
         self.sides = [x / scale for x in joined]

@@ -8,18 +8,27 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import LARGEST, Call, safe_divisor
-from tenskern._utils import check_choice, check_int, check_number, check_positive
-from tenskern.grassmann._internal import (
-    Chords,
-    Determinants,
-    Overlap,
-    Sides,
+from tenskern._engine import (
+    LARGEST,
+    Call,
+    Parameter,
+    TileFunction,
     Tiles,
+    check_parameter,
+    is_fixed,
+    known,
+    safe_divisor,
+)
+from tenskern._linalg import floored_power, root
+from tenskern._utils import check_choice, check_int
+from tenskern.grassmann._internal import (
+    BasisPair,
     cusp,
-    root,
+    log_determinants,
+    log_volumes,
+    overlaps,
+    squared_chords,
     unit_columns,
-    volumes,
 )
 
 EMBEDDINGS = ("projection", "binet-cauchy", "plucker", "geometric-mean")
@@ -28,33 +37,46 @@ KINDS = ("linear", "polynomial", "rbf", "laplace", "binomial", "log")
 _NARROW = {"float64": 0.01, "float32": 0.05}
 
 
-@dataclass(frozen=True)
-class Member:
-    """One kernel of the family, with checked options.
+def check_bandwidth(bandwidth: Any) -> Parameter | None:
+    """A positive parameter, or None for "median"."""
+    if isinstance(bandwidth, str) and bandwidth != "median":
+        raise ValueError(f"bandwidth must be a positive number or 'median', got {bandwidth!r}")
+    return (
+        None
+        if isinstance(bandwidth, str)
+        else check_parameter("bandwidth", bandwidth, positive=True)
+    )
 
-    A `bandwidth` of None awaits the data; where a device may not wait, it then stays an array.
-    """
+
+@dataclass(frozen=True)
+class GrassmannKernel:
+    """One kernel of the family, with checked options. A `bandwidth` of None awaits the data."""
 
     embedding: str
     kind: str
-    bandwidth: float | Array | None
-    degree: float
-    offset: float
+    bandwidth: Parameter | None
+    degree: Parameter
+    offset: Parameter
 
     @classmethod
     def checked(
         cls, embedding: Any, kind: Any, bandwidth: Any, degree: Any, offset: Any
-    ) -> "Member":
+    ) -> "GrassmannKernel":
         check_choice("embedding", embedding, EMBEDDINGS)
         if check_choice("kind", kind, KINDS) == "polynomial":
             degree = 2 if degree is None else check_int("degree (of a polynomial kernel)", degree)
         else:
-            degree = 1.0 if degree is None else check_positive("degree", degree)
-        if isinstance(bandwidth, str) and bandwidth != "median":
-            raise ValueError(f"bandwidth must be a positive number or 'median', got {bandwidth!r}")
-        width = None if isinstance(bandwidth, str) else check_positive("bandwidth", bandwidth)
-        member = cls(embedding, kind, 1.0, degree, check_number("offset", offset, least=0))
-        return replace(member, bandwidth=width) if member.radial else member
+            degree = 1.0 if degree is None else check_parameter("degree", degree, positive=True)
+        width = check_bandwidth(bandwidth)
+        kernel = cls(embedding, kind, 1.0, degree, check_parameter("offset", offset, least=0))
+        return replace(kernel, bandwidth=width) if kernel.radial else kernel
+
+    @classmethod
+    def named_by(cls, options: dict[str, Any]) -> "GrassmannKernel":
+        """The kernel of these options, with its bandwidth left open."""
+        return cls.checked(
+            options["embedding"], options["kind"], "median", options["degree"], options["offset"]
+        )
 
     @property
     def radial(self) -> bool:
@@ -69,67 +91,78 @@ class Member:
 
     def check_range(self, call: Call, ranks: Sequence[int]) -> None:
         """Refuse a polynomial whose product over factors of these ranks would overflow."""
-        if self.kind != "polynomial":
+        if self.kind != "polynomial" or not is_fixed(offset := known(self.offset)):
             return
-        peaks = [self.offset + (rank if self.embedding == "projection" else 1) for rank in ranks]
+        peaks = [offset + (rank if self.embedding == "projection" else 1) for rank in ranks]
         digits = self.degree * sum(map(math.log10, peaks))
         if digits > math.log10(LARGEST[call.dtype]):
             raise ValueError(
-                f"degree {self.degree} with offset {self.offset:g} gives values up to "
+                f"degree {self.degree} with offset {offset:g} gives values up to "
                 f"1e{digits:.0f}, beyond {call.dtype}; lower them, or pass kind='rbf'"
             )
 
-    def of(self, call: Call, x: Array, rank: int) -> Array:
-        """The kernel's values, from the squared distances if it is radial, and else from s."""
+    def of(self, call: Call, x: Array, rank: int, power: Parameter = 1) -> Array:
+        """The values to a `power`, from the squared distances if radial, and else from s."""
         if not self.radial:
-            return x if self.kind == "linear" else (self.offset + x) ** self.degree
+            return _raised(x if self.kind == "linear" else (self.offset + x) ** self.degree, power)
         assert self.bandwidth is not None
-        gain = 1 / self.bandwidth / self.bandwidth
-        if isinstance(gain, float):  # a median lies above rounding, and cannot overflow
-            gain = min(gain, LARGEST[call.work] ** 0.4)
+        least = LARGEST[call.work] ** -0.2
+        width = (
+            max(self.bandwidth, least)
+            if is_fixed(self.bandwidth)
+            else tl.clip(self.bandwidth, least)
+        )
         if self.kind == "rbf":
-            return tl.exp(-gain * x)
+            return tl.exp(-power / width / width * x)
         if self.kind == "laplace":
-            return tl.exp(-(gain**0.5) * root(x, cusp(call, rank)))
-        logarithm = ops.log1p(gain * x)
-        return 0.0 - logarithm if self.kind == "log" else tl.exp(-self.degree * logarithm)
+            return tl.exp(-power / width * root(x, cusp(call, rank)))
+        logarithm = ops.log1p(1 / width / width * x)
+        return (
+            _raised(0.0 - logarithm, power)
+            if self.kind == "log"
+            else tl.exp(-power * self.degree * logarithm)
+        )
 
-    def source(self, sides: Sides, *, weighted: bool = False) -> Tiles:
+    def source(self, pair: BasisPair, *, weighted: bool = False) -> Tiles:
         """Tiles of what `of` takes. `weighted` bases have columns of any lengths, even 0."""
-        least = _NARROW[sides.call.work]
-        narrow = sides.call.may_wait and (self.bandwidth is None or self.bandwidth < least)
-        exact = self.kind == "laplace" or (self.radial and narrow)
+        wide = is_fixed(width := known(self.bandwidth)) and width >= _NARROW[pair.call.work]
+        exact = True if self.kind == "laplace" else False if wide else None
         if self.embedding != "projection":
-            return _Powers(sides, self, exact, weighted)
-        return Chords(sides, exact=exact, weighted=weighted) if self.radial else Overlap(sides)
+            return _powers(pair, self, exact, weighted)
+        return squared_chords(pair, exact, weighted) if self.radial else overlaps(pair)
 
 
-class _Powers:
+def _raised(values: Array, power: Parameter) -> Array:
+    if is_fixed(power) and power == round(power):
+        return values if power == 1 else values**power
+    return floored_power(values, power, 0.0) + ops.astype(
+        (values == 0) & (power == 0), ops.dtype(values)
+    )
+
+
+def _powers(pair: BasisPair, kernel: GrassmannKernel, exact: bool | None, weighted: bool) -> Tiles:
     """Tiles of ``s = |det A'B|^(2 power)``, or of ``(s(A, A) + s(B, B)) / 2 - s(A, B)``."""
+    (p, q), lengths = pair.ranks, []
+    power = {"binet-cauchy": 1.0, "plucker": 0.5}.get(kernel.embedding, 1 / min(p, q))
+    if weighted:
+        units = [unit_columns(bases) for bases in pair.checked().given]
+        lengths = [_embedded_length(columns[..., 0, :], power) for _, columns in units]
+        pair = pair.with_bases([bases for bases, _ in units])
+    volumes = log_determinants(pair) if p == q and not kernel.radial else log_volumes(pair, exact)
 
-    def __init__(self, sides: Sides, member: Member, exact: bool, weighted: bool) -> None:
-        p, q = sides.ranks
-        self.power = {"binet-cauchy": 1.0, "plucker": 0.5}.get(member.embedding, 1 / min(p, q))
-        self.radial, self.lengths = member.radial, []
-        if weighted:
-            with ops.scope(sides.call.device):
-                units, lengths = zip(*map(unit_columns, sides.given), strict=True)
-                self.lengths = [self._length(sides.call, x[:, 0]) for x in lengths]
-            sides = replace(sides, **dict(zip(("left", "right"), units, strict=False)))
-        plain = p == q and not self.radial
-        self.volumes = Determinants(sides) if plain else volumes(sides, exact=exact)
-        self.pair_cost, self.item_cost = self.volumes.pair_cost, self.volumes.item_cost
-
-    def _length(self, call: Call, columns: Array) -> Array:
-        """The embedded bases' lengths, from their columns'; their fourth powers stay finite."""
-        logs = 2 * self.power * tl.sum(tl.log(safe_divisor(columns)), axis=1)
-        full = ops.min(columns, 1)[:, 0] > 0
-        return tl.exp(tl.clip(logs, None, math.log(LARGEST[call.work]) / 4)) * full
-
-    def __call__(self, rows: slice, columns: slice) -> Array:
-        exponent = -self.power * self.volumes(rows, columns)
-        values = -ops.expm1(exponent) if self.radial else tl.exp(exponent)
-        if not self.lengths:
+    def tile(rows: slice, columns: slice) -> Array:
+        exponent = -power * volumes(rows, columns)
+        values = -ops.expm1(exponent) if kernel.radial else tl.exp(exponent)
+        if not lengths:
             return values
-        a, b = self.lengths[0][rows, None], self.lengths[-1][None, columns]
-        return a * b * values + 0.5 * (a - b) ** 2 if self.radial else a * b * values
+        a, b = lengths[0][..., rows, None], lengths[-1][..., None, columns]
+        return a * b * values + 0.5 * (a - b) ** 2 if kernel.radial else a * b * values
+
+    return TileFunction.drawing_on(tile, volumes)
+
+
+def _embedded_length(columns: Array, power: float) -> Array:
+    """The embedded bases' lengths, from their columns'; their fourth powers stay finite."""
+    logs = 2 * power * tl.sum(tl.log(safe_divisor(columns)), axis=-1)
+    full = ops.min(columns, -1)[..., 0] > 0
+    return tl.exp(tl.clip(logs, None, math.log(LARGEST[ops.dtype(logs)]) / 4)) * full

@@ -3,20 +3,33 @@
 from typing import Any
 
 from tenskern._arrays import Array
-from tenskern.grassmann._internal import Overlap, assemble, validate_sides
-from tenskern.kernels._family import Member
-from tenskern.kernels._median import settled
+from tenskern._engine import TileFunction, entry_point, formula
+from tenskern.grassmann._internal import BasisPair, validate_pair
+from tenskern.kernels._family import GrassmannKernel
+from tenskern.kernels._median import median_distance, resolve_bandwidth
+from tenskern.kernels._spec import Options, registered
 
 
+def _median(X: Any, options: Options) -> float:
+    pair = validate_pair(X, None).checked()
+    if pair.left.ndim > 3:
+        raise ValueError(
+            f"X has shape {tuple(pair.left.shape)}; one bandwidth needs one (n, d, p) stack"
+        )
+    return float(median_distance(pair.call, GrassmannKernel.named_by(options), pair.given))
+
+
+@registered("bases", lambda options: GrassmannKernel.named_by(options).definiteness, median=_median)
+@entry_point()
 def grassmann_kernel(
     X: Any,
     Y: Any = None,
     *,
     embedding: str = "projection",
     kind: str = "linear",
-    bandwidth: float | str = 1.0,
-    degree: float | None = None,
-    offset: float = 1.0,
+    bandwidth: Any = 1.0,
+    degree: Any = None,
+    offset: Any = 1.0,
     progress: bool = False,
 ) -> Array:
     """A kernel of one of six kinds, on one of four similarities s of the principal angles t.
@@ -45,10 +58,11 @@ def grassmann_kernel(
 
     Parameters
     ----------
-    X : (n, d, p)
+    X : (..., n, d, p)
         Orthonormal bases, as `tenskern.grassmann.subspace` makes them.
-    Y : (m, d, q), optional
-        By default `X`. Unequal ranks have min(p, q) angles, which stands for p above.
+    Y : (..., m, d, q), optional
+        By default `X`. The leading axes broadcast, and each of them has a Gram matrix of its own.
+        Unequal ranks have min(p, q) angles, which stands for p above.
     embedding, kind
         As above. `definiteness` tells what a choice guarantees.
     bandwidth
@@ -63,7 +77,7 @@ def grassmann_kernel(
 
     Returns
     -------
-    (n, m)
+    (..., n, m)
 
     Examples
     --------
@@ -75,19 +89,23 @@ def grassmann_kernel(
     array([[4.  , 2.56],
            [2.56, 4.  ]])
     """
-    member = Member.checked(embedding, kind, bandwidth, degree, offset)
-    sides = validate_sides(X, Y)
-    rank = min(sides.ranks)
-    member.check_range(sides.call, [rank])
-    if member.bandwidth is None:
-        sides = sides.checked()
-        member = settled(sides.call, member, sides.given[-1:])
-    source = member.source(sides)
-    plain = kind == "linear" and not progress
-    if plain and isinstance(source, Overlap) and (matrix := source.at_once()) is not None:
-        return matrix
+    kernel, pair = (
+        GrassmannKernel.checked(embedding, kind, bandwidth, degree, offset),
+        validate_pair(X, Y),
+    )
+    kernel.check_range(pair.call, [min(pair.ranks)])
+    if kernel.bandwidth is None:
+        pair = pair.checked()
+        kernel = resolve_bandwidth(pair.call, kernel, pair.given[-1:])
+    return kernel_matrix(kernel, pair, progress)
+
+
+@formula()
+def kernel_matrix(kernel: GrassmannKernel, pair: BasisPair, progress: bool) -> Array:
+    """The Gram matrices of one kernel of the family."""
+    source = kernel.source(pair)
 
     def tile(rows: slice, columns: slice) -> Array:
-        return member.of(sides.call, source(rows, columns), rank)
+        return kernel.of(pair.call, source(rows, columns), min(pair.ranks))
 
-    return assemble(sides, tile, [source], progress)
+    return pair.matrix(TileFunction.drawing_on(tile, source), progress)

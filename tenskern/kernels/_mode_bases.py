@@ -1,77 +1,92 @@
-"""The door of the tensor kernels: tensors or `ModeSubspaces` in, weighted mode bases out."""
+"""The input of the tensor kernels: tensors or `ModeSubspaces` in, a pair of bases a mode out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import (
     LARGEST,
     Call,
     Collection,
     as_array,
+    broadcast_batches,
     check_finite,
     check_items,
-    checking,
     listed,
+    unlisted,
     validate_types,
 )
-from tenskern.algebra._internal import check_ranks
+from tenskern.algebra._internal import check_mode, check_ranks, split_filled
 from tenskern.grassmann import ModeSubspaces
-from tenskern.grassmann._internal import check_bases, collection_subspaces
+from tenskern.grassmann._internal import BasisPair, check_bases, collection_subspaces
+from tenskern.kernels._spec import Options
 
 
-def mode_bases(
-    X: Any, Y: Any, rank: Any, uncertainty: Any, uncertainty_y: Any, deficient: str, progress: bool
-) -> tuple[Call, list[list[Array]]]:
-    """The call, and for X (and Y, if given) one (n, d_m, rank_m) array of bases for each mode.
+def mode_pairs(X: Any, Y: Any, options: Options) -> tuple[list[int], int, list[BasisPair]]:
+    """The chosen modes, the number of all modes, and the bases of each chosen one.
 
-    The bases are in the call's working dtype, their columns divided by sqrt(uncertainty).
+    `options` are those of `sum_product_kernel`. The bases are in the working dtype of their call.
     """
-    if Y is None and uncertainty_y is not None:
+    sigmas = {
+        name: options[name] for name in ("uncertainty", "uncertainty_y")[: 1 if Y is None else 2]
+    }
+    if Y is None and options["uncertainty_y"] is not None:
         raise ValueError("uncertainty_y was given without Y; X's own goes in uncertainty")
-    if Y is not None and (uncertainty is None) != (uncertainty_y is None):
+    if len({sigma is None for sigma in sigmas.values()}) > 1:
         raise ValueError("with Y, give both uncertainty (for X) and uncertainty_y, or neither")
     data = {"X": gathered("X", X)} | ({} if Y is None else {"Y": gathered("Y", Y)})
-    weights = {"uncertainty": uncertainty, "uncertainty_y": uncertainty_y}
     named = [(name, x.bases if isinstance(x, ModeSubspaces) else x) for name, x in data.items()]
-    call = validate_types([*named, *weights.items()], spectral=True)
+    call = validate_types([*named, *sigmas.items()], spectral=True)
 
-    sources = {
-        name: _given(call, name, x) if isinstance(x, ModeSubspaces) else _tensors(call, name, x)
-        for name, x in data.items()
-    }
-    shapes = [
-        x.common_shape() if isinstance(x, Collection) else tuple(basis.shape[1] for basis in x)
-        for x in sources.values()
-    ]
-    if shapes[0] != shapes[-1]:
-        raise ValueError(f"X holds tensors of shape {shapes[0]} but Y of shape {shapes[1]}")
-    known = [tuple(b.shape[2] for b in x) for x in sources.values() if isinstance(x, list)]
-    if rank is None and not known:
-        raise TypeError("rank is needed: one for all modes, or one for each")
-    ranks = check_ranks(known[0] if rank is None else rank, shapes[0])
-    if any(own != ranks for own in known):
-        raise ValueError(
-            f"the subspaces have ranks {' and '.join(map(str, known))}, but the kernel's are "
-            f"{ranks}; compute them at one rank, and leave rank= out"
-        )
+    sides = [_Side(call, name, x, options["order"]) for name, x in data.items()]
+    shape = sides[0].shape
+    if shape != sides[-1].shape:
+        raise ValueError(f"X holds tensors of shape {shape} but Y of shape {sides[-1].shape}")
+    modes = _chosen_modes(options["modes"], len(shape))
+    ranks = _ranks(options["rank"], modes, shape, [side.bases for side in sides if side.bases])
+    batch = broadcast_batches(**{side.name: side.lead[:-1] for side in sides})
 
     # Only finding the subspaces needs float64; comparing them loses nothing in float32.
     result = replace(call, work="float64" if call.dtype == "float64" else "float32")
-    sides = []
-    for source, (name, sigma) in zip(sources.values(), weights.items(), strict=False):
-        bases: Sequence[Array]
-        if isinstance(source, Collection):
-            bases = collection_subspaces(call, source, ranks, deficient, progress)
-        else:
-            bases = source
-        loaded = [result.load(basis) for basis in bases]
-        sides.append(loaded if sigma is None else _weighted(result, name, loaded, sigma))
-    return result, sides
+    bases, weights = [], []
+    for side, (name, sigma) in zip(sides, sigmas.items(), strict=True):
+        found = [
+            result.load(x) for x in side.subspaces(ranks, options["deficient"], options["progress"])
+        ]
+        bases.append([ops.broadcast_to(x, (*batch, *x.shape[-3:])) if batch else x for x in found])
+        if sigma is not None:
+            if not hasattr(sigma, "__len__") or isinstance(sigma, str):
+                raise ValueError(
+                    f"{name} must list one (n, rank) array for each of the {len(modes)} modes"
+                )
+            given = zip(modes, per_mode(name, sigma, modes, len(shape)), bases[-1], strict=True)
+            weights.append([_weights(result, f"{name}[{m}]", x, basis) for m, x, basis in given])
+    pairs = [
+        BasisPair(
+            result,
+            left,
+            None if Y is None else bases[1][i],
+            False,
+            len(modes),
+            tuple(w[i] for w in weights),
+        )
+        for i, left in enumerate(bases[0])
+    ]
+    return modes, len(shape), pairs
+
+
+def per_mode(name: str, value: Any, modes: Sequence[int], order: int) -> list[Any]:
+    """An entry for each of `modes`, from one for all, one for each, or one for every mode."""
+    if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
+        return [value] * len(modes)
+    if len(value) not in (len(modes), order):
+        raise ValueError(
+            f"{name} must list one entry for each of the {len(modes)} modes, but has {len(value)}"
+        )
+    return [value[i] for i in (range(len(modes)) if len(value) == len(modes) else modes)]
 
 
 def gathered(name: str, x: Any) -> Any:
@@ -102,19 +117,46 @@ def _stack(name: str, bases: Sequence[Array]) -> Array:
     return as_array(name, bases, validate_types([(name, bases)]))
 
 
-def _tensors(call: Call, name: str, x: Any) -> Collection:
-    tensors = Collection(name, x, call)
-    if not tensors.rest:
-        raise ValueError(
-            f"{name} holds vectors of shape {tensors.common_shape()}, but must be (n, *shape) "
-            f"with at least two modes; pass a single matrix as {name}[None]"
-        )
-    return tensors
+class _Side:
+    """X or Y: tensors of `shape`, or their `bases`, behind the axes `lead`, which end in n."""
+
+    def __init__(self, call: Call, name: str, x: Any, order: int | None) -> None:
+        self.call, self.name = call, name
+        self.bases: list[Array] = []
+        if isinstance(x, ModeSubspaces):
+            self.bases = _given(call, name, x)
+            self.lead, self.shape = (
+                tuple(self.bases[0].shape[:-2]),
+                tuple(b.shape[-2] for b in self.bases),
+            )
+            return
+        if order is not None:
+            x = unlisted(name, x, call)
+            self.lead, shape = split_filled(name, x, order)
+            if not self.lead:
+                raise ValueError(f"{name} is one tensor of order {order}; pass it as {name}[None]")
+            x = x.reshape(-1, *shape)
+        self.tensors = Collection(name, x, call)
+        self.shape = self.tensors.common_shape()
+        self.lead = (len(self.tensors),) if order is None else self.lead
+        if len(self.shape) < 2:
+            raise ValueError(
+                f"{name} holds vectors of shape {self.shape}, but must be (n, *shape) "
+                f"with at least two modes; pass a single matrix as {name}[None]"
+            )
+
+    def subspaces(self, ranks: dict[int, int], deficient: str, progress: bool) -> list[Array]:
+        if self.bases:
+            return [self.bases[mode] for mode in ranks]
+        found = collection_subspaces(self.call, self.tensors, ranks, deficient, progress)
+        return [x.reshape(*self.lead, *x.shape[1:]) for x in found]
 
 
 def _given(call: Call, name: str, subspaces: ModeSubspaces) -> list[Array]:
     bases = [as_array(f"{name}.bases[{m}]", x, call) for m, x in enumerate(subspaces.bases)]
-    if not bases or any(basis.ndim != 3 or len(basis) != len(bases[0]) for basis in bases):
+    if not bases or any(
+        basis.ndim < 3 or basis.shape[:-2] != bases[0].shape[:-2] for basis in bases
+    ):
         raise ValueError(
             f"{name}.bases has shapes {[tuple(basis.shape) for basis in bases]}, but kernels need "
             "(n, d, rank) for each mode; call mode_subspaces(x, rank, order=x.ndim - 1), or "
@@ -125,23 +167,49 @@ def _given(call: Call, name: str, subspaces: ModeSubspaces) -> list[Array]:
     return bases
 
 
-def _weighted(call: Call, name: str, bases: list[Array], uncertainty: Any) -> list[Array]:
-    if not hasattr(uncertainty, "__len__") or len(uncertainty) != len(bases):
-        raise ValueError(f"{name} must list one (n, rank) array for each of the {len(bases)} modes")
-    weighted = []
-    for mode, (basis, given) in enumerate(zip(bases, uncertainty, strict=True)):
-        label, (count, _, rank) = f"{name}[{mode}]", basis.shape
-        sigma = call.load(as_array(label, given, call))
-        if tuple(sigma.shape) not in ((count, rank), (rank,), ()):
-            raise ValueError(
-                f"{label} has shape {tuple(sigma.shape)}; it needs {(count, rank)}, one value "
-                f"for each column of each basis, or {(rank,)} for all bases alike"
-            )
-        check_finite(label, sigma)
-        sigma = ops.broadcast_to(sigma, (count, rank))
-        if checking():
-            least = LARGEST[call.work] ** -0.25
-            complaint = f"must be positive (at least {least:.0e})"
-            check_items(ops.min(sigma, 1) < least, (count,), label, complaint)
-        weighted.append(basis / tl.sqrt(sigma)[:, None, :])
-    return weighted
+def _chosen_modes(modes: Any, order: int) -> list[int]:
+    if modes is None:
+        return list(range(order))
+    chosen = [check_mode(mode, order) for mode in (modes if hasattr(modes, "__len__") else [modes])]
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise ValueError(f"modes must name one mode or more, each once; got {modes!r}")
+    return chosen
+
+
+def _ranks(rank: Any, modes: list[int], shape: Shape, given: list[list[Array]]) -> dict[int, int]:
+    """The rank of each chosen mode, which subspaces that were `given` must have too."""
+    own = [tuple(bases[mode].shape[-1] for mode in modes) for bases in given]
+    if rank is None and not own:
+        raise TypeError("rank is needed: one for all modes, or one for each")
+    if rank is None:
+        ranks = own[0]
+    else:
+        every = hasattr(rank, "__len__") and np.ndim(rank) and len(rank) == len(shape)
+        ranks = check_ranks(
+            [rank[m] for m in modes] if every else rank, tuple(shape[m] for m in modes)
+        )
+    if any(each != ranks for each in own):
+        raise ValueError(
+            f"the subspaces have ranks {' and '.join(map(str, own))}, but the kernel's are "
+            f"{ranks}; compute them at one rank, and leave rank= out"
+        )
+    return dict(zip(modes, ranks, strict=True))
+
+
+def _weights(call: Call, name: str, uncertainty: Any, bases: Array) -> Array:
+    """The inverse of the checked uncertainty of each column."""
+    sigma, shape = (
+        call.load(as_array(name, uncertainty, call)),
+        (*bases.shape[:-2], bases.shape[-1]),
+    )
+    if tuple(sigma.shape) != shape[len(shape) - sigma.ndim :]:
+        raise ValueError(
+            f"{name} has shape {tuple(sigma.shape)}; it needs {shape}, one value "
+            f"for each column of each basis, or {shape[-1:]} for all bases alike"
+        )
+    check_finite(name, sigma)
+    sigma, least = ops.broadcast_to(sigma, shape), LARGEST[call.work] ** -0.25
+    check_items(
+        ops.min(sigma, -1) < least, shape[:-1], name, f"must be positive (at least {least:.0e})"
+    )
+    return 1 / sigma

@@ -1,21 +1,27 @@
 """Nyström features: an explicit map whose inner products approximate a kernel."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import Call, as_array, check_finite, checking, validate
-from tenskern._utils import check_choice, check_number
+from tenskern._engine import (
+    as_array,
+    check_finite,
+    check_parameter,
+    checking,
+    entry_point,
+    validate,
+)
+from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels._grassmann import grassmann_kernel
 from tenskern.kernels._mode_bases import gathered
 from tenskern.kernels._repair import inverse_root, slack, validate_gram
 from tenskern.kernels._soft_kmeans import check_count, is_count, soft_kmeans
+from tenskern.kernels._spec import describe, own_gram
 
 CURE = (
     'use a definite kernel (the "projection" and "binet-cauchy" embeddings are, in every kind '
@@ -30,7 +36,7 @@ def nystroem_features(
     kernel: Callable[..., Any] = grassmann_kernel,
     selection: str = "random",
     repair: str | None = None,
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
     mean: Any = None,
     seed: Any = 0,
 ) -> Array:
@@ -75,7 +81,6 @@ def nystroem_features(
            [0.36, 1.  ]])
     """
     check_choice("selection", selection, ("random", "soft-kmeans"))
-    ridge = check_number("ridge", ridge, least=0)
     if repair is not None:
         check_choice("repair", repair, ("clip", "flip"))
     if not callable(kernel):
@@ -87,33 +92,43 @@ def nystroem_features(
         count = check_count(pivots, len(X))
         pivots = subset(X, np.random.default_rng(seed).choice(len(X), count, replace=False))
 
-    outer, (rows,) = validate(rows=kernel(X, pivots))
-    among = own_gram(kernel, _placed(pivots, outer))
+    rows = kernel(X, pivots)
+    features, lowest = _features(
+        rows, own_gram(kernel, _placed(pivots, rows)), len(X), ridge, repair, mean
+    )
+    if repair is None and checking(lowest) and float(lowest) < 0:
+        raise ValueError(
+            f"the kernel {describe(kernel)} is not definite on these pivots, where an "
+            f"eigenvalue is {float(lowest):.3g} times the largest; {CURE}"
+        )
+    return features
+
+
+@entry_point()
+def _features(
+    rows: Any, among: Any, items: int, ridge: Any, repair: str | None, mean: Any
+) -> tuple[Array, Array]:
+    """The features from the kernel's two matrices, and any eigenvalue that shows it indefinite."""
+    ridge = check_parameter("ridge", ridge, least=0)
+    outer, (rows,) = validate(rows=rows)
     call, among, batch, count = validate_gram("kernel(pivots, pivots)", among)
     call = replace(call, device=outer.device, work=max(call.work, outer.work))
-    if batch or tuple(rows.shape) != (len(X), count):
+    if batch or tuple(rows.shape) != (items, count):
         raise ValueError(
-            f"kernel(X, pivots) has shape {tuple(rows.shape)}, but must be {(len(X), count)}"
+            f"kernel(X, pivots) has shape {tuple(rows.shape)}, but must be {(items, count)}"
         )
     check_finite("kernel(X, pivots)", rows)
-    with ops.scope(call.device):
-        among = call.load(among)
-        if ridge:
-            among = among + ridge * ops.diagonal(among).mean() * identity(among, count)
-        root, lowest = inverse_root(call, among, repair or "clip")
-        if repair is None and checking() and float(ops.detach(lowest)) < -slack(call):
-            raise ValueError(
-                f"the kernel {describe(kernel)} is not definite on these pivots, where an "
-                f"eigenvalue is {float(ops.detach(lowest)):.3g} times the largest; {CURE}"
-            )
-        features = call.load(rows) @ root
-        if mean is not None:
-            centre = as_array("mean", mean, outer)
-            if tuple(centre.shape) != (count,):
-                raise ValueError(f"mean has shape {tuple(centre.shape)}, but must be {(count,)}")
-            check_finite("mean", centre)
-            features = features - call.load(centre)
-        return outer.finish(features)
+    among = call.load(among)
+    among = among + ridge * ops.diagonal(among).mean() * identity(among, count)
+    root, lowest = inverse_root(call, among, repair or "clip")
+    features = call.load(rows) @ root
+    if mean is not None:
+        centre = as_array("mean", mean, outer)
+        if tuple(centre.shape) != (count,):
+            raise ValueError(f"mean has shape {tuple(centre.shape)}, but must be {(count,)}")
+        check_finite("mean", centre)
+        features = features - call.load(centre)
+    return outer.finish(features), lowest * (lowest < -slack(call))
 
 
 def subset(items: Any, indices: Any) -> Any:
@@ -124,32 +139,15 @@ def subset(items: Any, indices: Any) -> Any:
         return [items[i] for i in indices]
     if isinstance(items, np.ndarray) or not ops.owns(items):
         return items[indices]
-    return ops.take(items, ops.constant(indices, items), 0)
+    with ops.scope(ops.device(items)):
+        return ops.take(items, ops.constant(indices, items), 0)
 
 
-def own_gram(kernel: Callable[..., Any], items: Any) -> Array:
-    """``k(X, X)``, leaving the second argument out where the kernel can then use symmetry."""
-    try:
-        second = list(inspect.signature(kernel).parameters.values())[1]
-    except (IndexError, TypeError, ValueError):
-        return kernel(items, items)
-    optional = second.default is None and second.kind is not second.KEYWORD_ONLY
-    return kernel(items) if optional else kernel(items, items)
-
-
-def describe(kernel: Any) -> str:
-    """A kernel's name, with the options bound to it, for messages."""
-    if isinstance(kernel, partial):
-        options = ", ".join(f"{name}={value!r}" for name, value in kernel.keywords.items())
-        return f"{describe(kernel.func)}({options})" if options else describe(kernel.func)
-    return getattr(kernel, "__name__", None) or repr(kernel)
-
-
-def _placed(pivots: Any, call: Call) -> Any:
+def _placed(pivots: Any, rows: Any) -> Any:
     """Pivots that are host data, on the device and in the dtype of the items."""
     if isinstance(pivots, ModeSubspaces):
-        return ModeSubspaces(tuple(_placed(basis, call) for basis in pivots.bases))
+        return ModeSubspaces(tuple(_placed(basis, rows) for basis in pivots.bases))
     if isinstance(pivots, list | tuple):
-        return [_placed(item, call) for item in pivots]
+        return [_placed(item, rows) for item in pivots]
     numeric = isinstance(pivots, np.ndarray) and pivots.dtype.kind == "f"
-    return call.place(pivots) if numeric else pivots
+    return validate(rows=rows)[0].place(pivots) if numeric else pivots

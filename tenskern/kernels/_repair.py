@@ -6,21 +6,30 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, identity, ops
+from tenskern._arrays import Array, Shape, identity, ops
 from tenskern._engine import (
     Call,
-    Shape,
     check_finite,
     ensure_fits,
+    entry_point,
     map_batch,
     max_abs,
     noise_floor,
+    require_values,
     safe_divisor,
+    unit_scaled,
     validate,
 )
-from tenskern._linalg import eigh
+from tenskern._linalg import (
+    eigenvalues,
+    eigh,
+    floored_power,
+    matrix_function,
+    power_slopes,
+    symmetric_part,
+)
 from tenskern._utils import check_choice
-from tenskern.algebra._internal import check_symmetric, recompose, split_cubic
+from tenskern.algebra._internal import check_symmetric, split_cubic
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,7 @@ class GramReport:
     rank: int
 
 
+@entry_point()
 def check_gram(gram: Any) -> GramReport:
     """Whether one Gram matrix is definite, conditionally definite or indefinite.
 
@@ -76,13 +86,12 @@ def check_gram(gram: Any) -> GramReport:
     call, gram, batch, side = validate_gram("gram", gram)
     if batch:
         raise ValueError(f"gram has shape {tuple(gram.shape)}; check one (n, n) matrix at a time")
+    require_values("the report of check_gram", "call it on gram outside")
     ensure_fits(call, [], 6 * side**2)
-    with ops.scope(call.device):
-        matrix, scale = _scaled(ops.detach(call.load(gram))[None])
-        plain, centred = (
-            ops.to_numpy(ops.xp.linalg.eigvalsh(x[0])).astype(float)
-            for x in (matrix, centered(matrix))
-        )
+    matrix, scale = _scaled(ops.detach(call.load(gram))[None])
+    plain, centred = (
+        ops.to_numpy(ops.xp.linalg.eigvalsh(x[0])).astype(float) for x in (matrix, centered(matrix))
+    )
     unit, top = float(scale[0, 0, 0]), np.abs(plain).max()
     rounding = noise_floor(call, side) * top
     if plain[0] >= -slack(call) * top:
@@ -103,6 +112,7 @@ def check_gram(gram: Any) -> GramReport:
     )
 
 
+@entry_point(overflow="any")
 def repair_gram(gram: Any, *, method: str = "clip") -> Array:
     """A positive semi-definite stand-in for ``gram = U diag(l) U'``.
 
@@ -137,11 +147,10 @@ def repair_gram(gram: Any, *, method: str = "clip") -> Array:
         matrix, scale = _scaled(chunk)
         values, vectors = eigh(matrix)
         if method == "shift":
-            last = vectors[:, :, -1:]
-            lowest = last.swapaxes(1, 2) @ matrix @ last  # the eigenvalue, with its gradient
+            lowest = eigenvalues(matrix, values, vectors)[:, -1:, None]
             return (matrix - tl.clip(lowest, None, 0.0) * identity(matrix, side)) * scale
         slopes = repair_slopes(values, method)
-        return recompose(matrix, vectors, values, values * slopes, slopes) * scale
+        return matrix_function(matrix, values, vectors, lambda x: x * slopes, slopes) * scale
 
     return map_batch(call, compute, [gram], batch, [(side, side)], 8 * side**2)[0]
 
@@ -161,9 +170,10 @@ def inverse_root(call: Call, gram: Array, method: str) -> tuple[Array, Array]:
     values, vectors = eigh(matrix)
     top, signs = safe_divisor(max_abs(values, 1)), repair_slopes(values, method)
     kept = values * signs > noise_floor(call, len(gram)) * top
-    base = tl.where(kept, values * signs, 1.0)
-    mapped = base**-0.5 * kept
-    root = recompose(matrix, vectors, values, mapped, -0.5 * signs * mapped / base)
+    spectrum, slopes = values * kept, signs * power_slopes(values * signs * kept, -0.5)
+    root = matrix_function(
+        matrix, spectrum, vectors, lambda x: floored_power(x * signs, -0.5, 0.0), slopes
+    )
     return (root / tl.sqrt(scale))[0], (values / top)[0, -1]
 
 
@@ -189,6 +199,5 @@ def validate_gram(name: str, gram: Any) -> tuple[Call, Array, Shape, int]:
 
 
 def _scaled(chunk: Array) -> tuple[Array, Array]:
-    scale = safe_divisor(max_abs(chunk, 2))
-    chunk = chunk / scale
-    return 0.5 * chunk + 0.5 * chunk.swapaxes(1, 2), scale
+    chunk, scale = unit_scaled(chunk, 2)
+    return symmetric_part(chunk), scale

@@ -1,34 +1,146 @@
 """The sum, product and sum-product kernels on the mode subspaces of tensors."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import checking
-from tenskern._utils import check_number
-from tenskern.grassmann._internal import Sides, assemble
-from tenskern.kernels._family import Member
-from tenskern.kernels._median import settled
-from tenskern.kernels._mode_bases import mode_bases
+from tenskern._engine import Parameter, TileFunction, check_parameter, entry_point, is_fixed
+from tenskern.backend import to_numpy
+from tenskern.grassmann import ModeSubspaces
+from tenskern.grassmann._internal import BasisPair
+from tenskern.kernels._family import GrassmannKernel, check_bandwidth
+from tenskern.kernels._median import median_distance
+from tenskern.kernels._mode_bases import mode_pairs, per_mode
+from tenskern.kernels._spec import Kernel, Options, registered
 
 
+def _gram(options: Options) -> Array:
+    """`sum_product_kernel` of these arguments."""
+    mu = check_parameter("mu", options["mu"], least=0, most=1)
+    family = GrassmannKernel.named_by(options)
+    modes, order, pairs = mode_pairs(options["X"], options["Y"], options)
+    call, ranks = pairs[0].call, [pair.ranks[0] for pair in pairs]
+    family.check_range(call, [max(ranks)] if is_fixed(mu) and mu == 1 else ranks)
+    weights = _mode_weights(options["mode_weights"], modes, order)
+    widths = _bandwidths(family, options["bandwidth"], modes, order, pairs)
+    kernels = [replace(family, bandwidth=width) for width in widths]
+    sources = [
+        kernel.source(pair, weighted=True) for kernel, pair in zip(kernels, pairs, strict=True)
+    ]
+
+    def tile(rows: slice, columns: slice) -> Array:
+        total, product = 0.0, 1 - mu
+        for kernel, source, rank, weight in zip(kernels, sources, ranks, weights, strict=True):
+            x = source(rows, columns)
+            factor = kernel.of(call, x, rank)
+            if is_fixed(weight) and weight == 1:
+                total, product = total + factor, product * factor
+            else:
+                total, product = total + weight * factor, product * kernel.of(call, x, rank, weight)
+        return mu * total + product
+
+    return pairs[0].matrix(TileFunction.drawing_on(tile, *sources), options["progress"])
+
+
+def _mode_weights(weights: Any, modes: list[int], order: int) -> list[Parameter]:
+    given = per_mode("mode_weights", 1.0 if weights is None else weights, modes, order)
+    return [check_parameter("mode_weights", weight, least=0) for weight in given]
+
+
+def _bandwidths(
+    family: GrassmannKernel, bandwidth: Any, modes: list[int], order: int, pairs: list[BasisPair]
+) -> list[Parameter]:
+    """One "median" is that of all the modes together, and one in a list its mode's own."""
+
+    def median(some: list[BasisPair]) -> Parameter:
+        return median_distance(
+            some[0].call, family, [x.checked().given[-1] for x in some], weighted=True
+        )
+
+    widths = [check_bandwidth(x) for x in per_mode("bandwidth", bandwidth, modes, order)]
+    if not family.radial:
+        return [1.0] * len(modes)
+    if isinstance(bandwidth, str):
+        return [median(pairs)] * len(modes)
+    return [
+        median([pair]) if width is None else width
+        for width, pair in zip(widths, pairs, strict=True)
+    ]
+
+
+def _median(X: Any, options: Options) -> Any:
+    modes, order, pairs = mode_pairs(X, None, options | {"uncertainty_y": None})
+    if pairs[0].left.ndim > 3:
+        raise ValueError("X has batch axes, but one bandwidth needs one stack of tensors")
+    given = options["bandwidth"]
+    several = isinstance(given, list | tuple) and any(isinstance(x, str) for x in given)
+    family = replace(GrassmannKernel.named_by(options), kind="rbf")
+    widths = tuple(
+        map(float, _bandwidths(family, given if several else "median", modes, order, pairs))
+    )
+    return widths if several else widths[0]
+
+
+def _prepare(X: Any, options: Options) -> Any:
+    if isinstance(X, ModeSubspaces) or options["rank"] is None:
+        return X
+    modes, order, pairs = mode_pairs(
+        X, None, options | {"uncertainty": None, "uncertainty_y": None}
+    )
+    found = {mode: pair.call.finish(pair.left) for mode, pair in zip(modes, pairs, strict=True)}
+    side = {
+        mode: length for mode, length in enumerate(np.shape(X[0])[-order:]) if mode not in found
+    }
+    lead, like = pairs[0].left.shape[:-2], found[modes[0]]
+    # A mode that the kernel leaves out keeps its place, with one column of zeros.
+    found |= {
+        mode: ops.constant(np.zeros((*lead, length, 1)), like) for mode, length in side.items()
+    }
+    return ModeSubspaces(tuple(found[mode] for mode in range(order)))
+
+
+def _definiteness(share: float, options: Options) -> str:
+    """Sums keep conditional definiteness; products do not, and nor do all fractional powers."""
+    family = GrassmannKernel.named_by(options)
+    if check_parameter("mu", options.get("mu", share), least=0, most=1) == 1:
+        return family.definiteness
+    weights = np.ravel(
+        [1 if options["mode_weights"] is None else to_numpy(options["mode_weights"])]
+    )
+    fractional = not family.radial and bool((weights % 1).any())
+    return (
+        "indefinite" if fractional or family.definiteness == "conditional" else family.definiteness
+    )
+
+
+def _tensor_kernel(share: float) -> Callable[[Kernel], Kernel]:
+    return registered("tensors", partial(_definiteness, share), median=_median, prepare=_prepare)
+
+
+@_tensor_kernel(0.5)
+@entry_point()
 def sum_product_kernel(
     X: Any,
     Y: Any = None,
     *,
     rank: Any = None,
-    bandwidth: float | str = 1.0,
+    bandwidth: Any = 1.0,
     mu: Any = 0.5,
     embedding: str = "projection",
     kind: str = "rbf",
-    degree: float | None = None,
-    offset: float = 1.0,
+    degree: Any = None,
+    offset: Any = 1.0,
     uncertainty: Any = None,
     uncertainty_y: Any = None,
     deficient: str = "raise",
     progress: bool = False,
+    modes: Any = None,
+    mode_weights: Any = None,
+    order: int | None = None,
 ) -> Array:
     """``mu sum_m k_m + (1 - mu) prod_m k_m``, over the modes m of the tensors.
 
@@ -46,6 +158,7 @@ def sum_product_kernel(
         One rank for all modes, or one for each. `ModeSubspaces` bring their own.
     bandwidth
         The paper's sigma, or "median" for the `median_bandwidth` of `Y` (of `X` without one).
+        A list or an array gives each mode its own.
     mu
         The share of the sum, from 0 to 1. Gradients reach one that is an array of no axes.
     embedding, kind, degree, offset
@@ -58,10 +171,19 @@ def sum_product_kernel(
         As for `tenskern.grassmann.subspace`.
     progress
         Show progress bars.
+    modes
+        The modes to compare; all by default. Lists of bandwidths, weights and uncertainties have
+        an entry for each of these, in their order, or for every mode of the tensors.
+    mode_weights
+        A weight w_m of at least 0 for each mode, which multiplies k_m in the sum and is its
+        exponent in the product.
+    order
+        How many trailing axes make one tensor. Axes before (n, *shape) are then batch axes, which
+        broadcast and have a Gram matrix each. `ModeSubspaces` may have them without it.
 
     Returns
     -------
-    (n, m)
+    (..., n, m)
 
     Examples
     --------
@@ -70,53 +192,28 @@ def sum_product_kernel(
     >>> sum_product_kernel(X, rank=2).diagonal()
     array([2., 2., 2.])
     """
-    member = Member.checked(embedding, kind, bandwidth, degree, offset)
-    mu = _share(mu)
-    call, sides = mode_bases(X, Y, rank, uncertainty, uncertainty_y, deficient, progress)
-    ranks, fixed = [bases.shape[2] for bases in sides[0]], isinstance(mu, float)
-    member.check_range(call, [max(ranks)] if fixed and mu == 1 else ranks)
-    if not fixed:
-        call, mu = replace(call, tracked=call.tracked or ops.tracks(mu)), call.load(mu)
-    member = settled(call, member, sides[-1], weighted=True)
-    modes = [
-        Sides(call, left, None if Y is None else right, shares=len(sides[0]))
-        for left, right in zip(sides[0], sides[-1], strict=True)
-    ]
-    sources = [member.source(mode, weighted=True) for mode in modes]
-
-    def tile(rows: slice, columns: slice) -> Array:
-        total, product = 0.0, 1 - mu
-        for source, own in zip(sources, ranks, strict=True):
-            factor = member.of(call, source(rows, columns), own)
-            total, product = total + factor, product * factor
-        return mu * total + product
-
-    return assemble(modes[0], tile, sources, progress)
+    return _gram(locals())
 
 
-def _share(mu: Any) -> Any:
-    """`mu` as a float or, if it is an array of the backend, as it is."""
-    if isinstance(mu, np.ndarray) or not ops.owns(mu) or mu.ndim:
-        return check_number("mu", mu, least=0, most=1)
-    if checking():
-        check_number("mu", float(ops.detach(mu)), least=0, most=1)
-    return mu
-
-
+@_tensor_kernel(1.0)
+@entry_point()
 def sum_kernel(
     X: Any,
     Y: Any = None,
     *,
     rank: Any = None,
-    bandwidth: float | str = 1.0,
+    bandwidth: Any = 1.0,
     embedding: str = "projection",
     kind: str = "rbf",
-    degree: float | None = None,
-    offset: float = 1.0,
+    degree: Any = None,
+    offset: Any = 1.0,
     uncertainty: Any = None,
     uncertainty_y: Any = None,
     deficient: str = "raise",
     progress: bool = False,
+    modes: Any = None,
+    mode_weights: Any = None,
+    order: int | None = None,
 ) -> Array:
     """``sum_m k_m``: `sum_product_kernel` at mu = 1. One similar mode is enough to score.
 
@@ -135,37 +232,28 @@ def sum_kernel(
     >>> sum_kernel(np.random.default_rng(0).normal(size=(1, 4, 5, 6)), rank=2)
     array([[3.]])
     """
-    return sum_product_kernel(
-        X,
-        Y,
-        rank=rank,
-        bandwidth=bandwidth,
-        mu=1.0,
-        embedding=embedding,
-        kind=kind,
-        degree=degree,
-        offset=offset,
-        uncertainty=uncertainty,
-        uncertainty_y=uncertainty_y,
-        deficient=deficient,
-        progress=progress,
-    )
+    return _gram(locals() | {"mu": 1.0})
 
 
+@_tensor_kernel(0.0)
+@entry_point()
 def product_kernel(
     X: Any,
     Y: Any = None,
     *,
     rank: Any = None,
-    bandwidth: float | str = 1.0,
+    bandwidth: Any = 1.0,
     embedding: str = "projection",
     kind: str = "rbf",
-    degree: float | None = None,
-    offset: float = 1.0,
+    degree: Any = None,
+    offset: Any = 1.0,
     uncertainty: Any = None,
     uncertainty_y: Any = None,
     deficient: str = "raise",
     progress: bool = False,
+    modes: Any = None,
+    mode_weights: Any = None,
+    order: int | None = None,
 ) -> Array:
     """``prod_m k_m``: `sum_product_kernel` at mu = 0. Every mode must be similar to score.
 
@@ -184,18 +272,4 @@ def product_kernel(
     >>> product_kernel(np.random.default_rng(0).normal(size=(1, 4, 5, 6)), rank=2)
     array([[1.]])
     """
-    return sum_product_kernel(
-        X,
-        Y,
-        rank=rank,
-        bandwidth=bandwidth,
-        mu=0.0,
-        embedding=embedding,
-        kind=kind,
-        degree=degree,
-        offset=offset,
-        uncertainty=uncertainty,
-        uncertainty_y=uncertainty_y,
-        deficient=deficient,
-        progress=progress,
-    )
+    return _gram(locals() | {"mu": 0.0})

@@ -21,15 +21,7 @@ from tenskern.kernels import (
     sum_kernel,
     sum_product_kernel,
 )
-from tenskern.kernels._internal import (
-    CURE,
-    EMBEDDINGS,
-    cp_factors,
-    describe,
-    median_width,
-    own_gram,
-    subset,
-)
+from tenskern.kernels._internal import CURE, EMBEDDINGS, cp_factors, describe, own_gram, subset
 from tenskern.learn._base import Place, is_single, to_host, warn, widened
 from tenskern.learn._geometry import checked_bases
 from tenskern.learn._gram import ENOUGH, WORDS, borrowed, flaw, owned, repair
@@ -125,10 +117,7 @@ class KernelEstimator(ItemsEstimator):
         items = self._prepared(items, place) if prepare else items
         width = options.get("bandwidth")
         if isinstance(width, str) and width == "median" and function in _OWN:
-            if function is dusk_kernel:
-                width = median_width(_cp_factors(place(items), options)[1][0])
-            else:
-                width = median_bandwidth(place(items), self.kernel_)
+            width = median_bandwidth(place(items), self.kernel_)
             self.kernel_ = partial(self.kernel_, bandwidth=width)
         return items
 

@@ -9,11 +9,10 @@ from torch import Tensor, nn
 
 from tenskern._arrays import ops, using_backend
 from tenskern._utils import check_int, check_number
-from tenskern.backend import config_context
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels import nystroem_features, soft_kmeans
 from tenskern.nn._collective import joined, share_buffers
-from tenskern.nn._pooling import call_operator
+from tenskern.nn._pooling import call_operator, unchecked
 from tenskern.nn._statistics import Centring, closest_rotation, refitting, sample, widened
 from tenskern.nn._subspaces import SumProductKernel, basis_sizes, checked_bases
 
@@ -164,7 +163,7 @@ class Nystroem(PivotFeatures):
 @contextmanager
 def trusted(like: Tensor) -> Iterator[None]:
     """PyTorch's backend without autocast or value checks, for arrays that layers have made."""
-    with using_backend("pytorch"), ops.scope(like.device), config_context(check_values=False):
+    with using_backend("pytorch"), ops.scope(like.device), unchecked():
         yield
 
 

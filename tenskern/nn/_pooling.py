@@ -1,6 +1,7 @@
 """Higher-order pooling as a layer."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from tenskern._arrays import using_backend
 from tenskern._utils import check_int
+from tenskern.backend import config_context
 from tenskern.epn import pool
 from tenskern.epn._internal import Pooling
 
@@ -108,7 +110,7 @@ class HigherOrderPooling(nn.Module):
             dtype = torch.float32 if torch.is_autocast_enabled(x.device.type) else dtype
             x = x.to(torch.float32 if self.normalize else dtype)
         shares = None if weights is None else weights.to(x.dtype)
-        pooled = call_operator(pool, x, weights=shares, **self.options)
+        pooled = spoilt_like(call_operator(pool, x, weights=shares, **self.options), x)
         return unit_rows(pooled).to(dtype) if self.normalize else pooled
 
     def extra_repr(self) -> str:
@@ -135,16 +137,26 @@ class HigherOrderPooling(nn.Module):
 
 
 def call_operator(operator: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
-    """Call it on PyTorch's backend, unseen by `torch.compile`: its routes depend on values."""
-    if torch.compiler.is_compiling():
-        untraced: Any = torch.compiler.disable  # here, since it is slow to import
-        return untraced(_on_pytorch)(operator, arguments, options)
-    return _on_pytorch(operator, arguments, options)
-
-
-def _on_pytorch(operator: Callable[..., Result], arguments: Any, options: Any) -> Result:
-    with using_backend("pytorch"):
+    """Call it on PyTorch's backend. Under autocast, values that are not finite pass through it."""
+    with using_backend("pytorch"), unchecked() if _autocasting() else nullcontext():
         return operator(*arguments, **options)
+
+
+def unchecked() -> AbstractContextManager[Any]:
+    """A context without value checks. A compiler skips them anyway, and cannot read settings."""
+    return nullcontext() if torch.compiler.is_compiling() else config_context(check_values=False)
+
+
+def spoilt_like(result: Tensor, *inputs: Tensor) -> Tensor:
+    """Under autocast, NaN for each sample that overflowed earlier, for a loss scaler to see."""
+    for x in inputs if _autocasting() else ():
+        spoilt = (0 * x.detach()).flatten(1).sum(1).to(result.dtype)
+        result = result + spoilt.reshape(-1, *(1,) * (result.ndim - 1))
+    return result
+
+
+def _autocasting() -> bool:
+    return torch._C._is_any_autocast_enabled()
 
 
 def unit_rows(x: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from tenskern._arrays import using_backend
 from tenskern._engine import check_finite, noise_floor, safe_divisor, validate
 from tenskern.algebra import hosvd
 from tenskern.algebra._internal import split_filled
-from tenskern.epn._internal import Normalization, _thin_ranks
+from tenskern.epn._internal import Normalization, thin_ranks
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.plot._arguments import axes, mode_names, on_host
 from tenskern.plot._text import LITERAL
@@ -63,7 +63,7 @@ def spectrum(x: Any, gamma: float, *, function: str = "power", ax: Axes | None =
         if not x.any():
             raise ValueError("x is all zeros, so it has no spectrum to draw")
         x = x.astype(np.float64)
-        core = np.linalg.svdvals(x) if x.ndim == 2 else hosvd(x, _thin_ranks(shape))[0]
+        core = np.linalg.svdvals(x) if x.ndim == 2 else hosvd(x, thin_ranks(shape))[0]
         before = np.sort(np.abs(core), axis=None)[::-1]
         before = before[before > noise_floor(call, max(shape)) * before[0]]
         (after,) = rule.of_core(before[None], np.zeros((1, 1)), None)
@@ -156,7 +156,7 @@ def _factors(x: Any, rank: Any) -> list[Any]:
         if not isinstance(x, ModeSubspaces):
             _, (x,) = validate(x=on_host(x))
             if rank is None:
-                rank = [min(_RANK, most) for most in _thin_ranks(split_filled("x", x, None)[1])]
+                rank = [min(_RANK, most) for most in thin_ranks(split_filled("x", x, None)[1])]
             return list(mode_subspaces(x, rank, deficient="zero").bases)
         if rank is not None:
             raise ValueError(f"ModeSubspaces bring their own rank; leave rank={rank!r} out")

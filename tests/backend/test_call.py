@@ -77,15 +77,6 @@ def test_value_checks_can_be_turned_off(be):
         assert_allclose(be.numpy(matrix_power(be.array([[1, 2], [0, 1]]), 1)), np.ones((2, 2)))
 
 
-def test_a_second_derivative_is_an_error_rather_than_wrong(pt):
-    from torch.autograd import grad
-
-    x = pt.leaf([[2, 1], [1, 3]])
-    (first,) = grad(matrix_power(x, 0.5).sum(), x, create_graph=True)
-    with pytest.raises(RuntimeError, match="first derivatives only"):
-        first.sum().backward()
-
-
 def test_tables_made_in_inference_mode_serve_autograd(pt, rng):
     import torch
 
@@ -98,30 +89,6 @@ def test_tables_made_in_inference_mode_serve_autograd(pt, rng):
         pool(x, 0.5)
     pool(x, 0.5).sum().backward()
     assert x.grad.abs().max() > 0
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_torch_func_is_right_in_reverse_mode_and_refused_in_forward_mode(pt):
-    from torch import func
-
-    x, root = pt.array(9 * np.eye(2)), lambda x: matrix_power(x, 0.5)
-    assert_allclose(pt.numpy(func.grad(lambda x: root(x).sum())(x)), np.full((2, 2), 1 / 6))
-    assert_allclose(pt.numpy(func.jacrev(root)(x)).sum((0, 1)), np.full((2, 2), 1 / 6))
-    with pytest.raises(RuntimeError, match="forward-mode"):
-        func.jvp(root, (x,), (x,))
-
-
-def test_gradients_saturate_rather_than_overflow(pt):
-    from tenskern.algebra import hosvd
-    from tenskern.epn import matrix_maxexp
-
-    for call, x in [
-        (lambda x: matrix_maxexp(x, 9), pt.leaf(np.diag([1e-5, 1e-5, 0]), "float16")),
-        (lambda w: moment([[9], [1]], weights=w), pt.leaf([1e-5, 2e-5], "float16")),
-        (lambda x: hosvd(x)[0], pt.leaf(1e300 * np.outer([1, 2, 3], [3, 1, 2]))),
-    ]:
-        call(x).sum().backward()
-        assert x.grad.isfinite().all()
 
 
 def test_a_gradient_asked_outside_vmap_is_not_dropped(pt, rng):

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tenskern import config_context, contract, get_config
+from tenskern._engine import map_batch
 from tenskern._engine._call import validate
-from tenskern._engine._schedule import map_batch
 from tenskern.algebra import matrix_power, moment, packed_moment
 from tenskern.backend import TooLargeError
 from tenskern.descriptors import sck

@@ -6,7 +6,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from tenskern._engine._schedule import TooLargeError
+from tenskern.backend import TooLargeError
 from tenskern.cli import _svm, main
 from tenskern.datasets import load_florence3d, make_actions, protocol_splits
 from tenskern.learn import DCK, SCK, make_fusion

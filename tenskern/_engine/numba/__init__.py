@@ -1,18 +1,18 @@
-"""Numba kernels behind the primitives that array operations cannot make fast on a CPU.
+"""Numba kernels, for the formulas that array operations cannot make fast on a CPU.
 
 This module imports without Numba; the others here need it.
 """
 
 import warnings
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TypeVar, cast
+from typing import Any
 
-from tenskern._arrays import get_config, ops
-
-Primitive = TypeVar("Primitive", bound=Callable[..., Any])
+from tenskern._arrays import ops
+from tenskern._engine._policy import Policy, policy
+from tenskern._engine._registry import FastPath, Formula
 
 # Beyond this side, lanes of matrices and tensors outgrow the cache, and BLAS and LAPACK win.
 LARGEST_SIDE = 64
@@ -22,57 +22,43 @@ MOST_DECLINED = 4
 LARGEST_RANK = 32
 
 
-def accelerated(module: str) -> Callable[[Primitive], Primitive]:
-    """Route a portable primitive to the function of the same name in this package's `module`.
+def compiled_path(
+    target: Formula[..., Any], module: str, cost: Callable[..., int | None] | None = None
+) -> None:
+    """Register the function of `target`'s name in this package's `module` as a fast path.
 
-    That happens when the arrays are float64 or indices, lie in host memory and need no gradient.
-    The twin gets them as NumPy arrays, and returns an array, a tuple of arrays, or
-    NotImplemented for a case that it leaves to the portable route. Arguments are positional.
+    It applies when the arrays are float64 or indices, lie in host memory and need no gradient.
+    It gets them as NumPy arrays, and returns an array, a tuple of arrays, or NotImplemented.
     """
 
-    def decorate(portable: Callable[..., Any]) -> Any:
-        @wraps(portable)
-        def primitive(*arguments: Any) -> Any:
-            views = _host_arguments(arguments)
-            if views is not None:
-                result = ops.untraced(_call_twin)(module, portable.__name__, views)
-                if isinstance(result, tuple):
-                    return tuple(ops.from_numpy(x, "cpu") for x in result)
-                if result is not NotImplemented:
-                    return ops.from_numpy(result, "cpu")
-            return portable(*arguments)
+    def run(*arguments: Any) -> Any:
+        views = [ops.host_view(x) if ops.owns(x) else x for x in arguments]
+        result = getattr(import_module(f"{__name__}.{module}"), target.name)(*views)
+        if isinstance(result, tuple):
+            return tuple(ops.from_numpy(x, "cpu") for x in result)
+        return result if result is NotImplemented else ops.from_numpy(result, "cpu")
 
-        return primitive
-
-    return cast(Callable[[Primitive], Primitive], decorate)
+    target.paths.append(FastPath(f"numba.{module}", run, _suits, cost=cost))
 
 
 def runs_compiled(*arrays: Any) -> bool:
-    """Whether `accelerated` primitives hand these arrays to their kernels."""
-    return _host_arguments(arrays) is not None
+    """Whether compiled paths take these arrays."""
+    return _suits(policy(*arrays), *arrays)
 
 
-def may_compile(work: str, device: Any, tracked: bool) -> bool:
-    """As `runs_compiled`, before the arrays exist: for sizing chunks."""
-    plain = work == "float64" and not tracked and not ops.is_gpu(device)
-    return plain and get_config().compiled and _numba_works()
+def may_compile(chosen: Policy) -> bool:
+    """Whether compiled paths take the float64 arrays without a graph that this call makes."""
+    return chosen.compiled and _numba_works()
 
 
-def _call_twin(module: str, name: str, views: list[Any]) -> Any:
-    return getattr(import_module(f"{__name__}.{module}"), name)(*views)
-
-
-def _host_arguments(arguments: tuple[Any, ...]) -> list[Any] | None:
-    if not get_config().compiled:
-        return None
-    views = []
-    for x in arguments:
-        if ops.owns(x):
-            x = ops.host_view(x) if ops.dtype(x) in ("float64", "int64") else None
-            if x is None:
-                return None
-        views.append(x)
-    return views if _numba_works() else None
+def _suits(chosen: Policy, *arguments: Any) -> bool:
+    if not chosen.compiled:
+        return False
+    arrays = filter(ops.owns, arguments)
+    plain = all(
+        ops.dtype(x) in ("float64", "int64") and ops.host_view(x) is not None for x in arrays
+    )
+    return plain and _numba_works()
 
 
 @cache

@@ -20,7 +20,7 @@ _RUN = 32
 def floored_power(x, exponent, floor):
     floor = np.asarray(floor)
     by_row = x.ndim == 2 and floor.shape == (len(x), 1)
-    if exponent > 1 or not x.size or not (by_row or floor.ndim == 0):
+    if not 0 < exponent <= 1 or not x.size or not (by_row or floor.ndim == 0):
         return NotImplemented
     rows = x if by_row else x.reshape(1, -1)
     result, floors = np.empty(rows.shape), np.broadcast_to(floor, (len(rows), 1))

@@ -14,7 +14,7 @@ from numba.core import serialize
 from numba.core.caching import FunctionCache
 
 from tenskern._arrays import ops
-from tenskern._engine._schedule import even_slices
+from tenskern._engine._budget import even_slices
 from tenskern._engine._threads import thread_count
 from tenskern._engine.numba._lanes import LANES, address, scalars
 

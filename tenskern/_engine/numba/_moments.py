@@ -13,10 +13,11 @@ from tenskern._engine.numba._blocks import (
     suits_simplices,
     take_upper,
 )
-from tenskern._engine.numba._lanes import LANES, address, pointer, scalars
+from tenskern._engine.numba._lanes import LANES, address, pointer, scalars, splat
 from tenskern._engine.numba._launch import deinterleave, interleave, kernel, launch, step
 
 _RUN = 96  # vectors taken at a time, to stay in the cache
+_SHORT_RUN = 48
 
 
 def simplex_moment(columns, order, weights=None):
@@ -52,11 +53,23 @@ def _moments(columns, owners, clocks, time_side):
 def moment_gram(columns, order):
     count, side, vectors = columns.shape
     work = 2 * side * vectors**2
-    if vectors > _RUN or not suits_simplices(count, side, order, work):
+    if vectors > _RUN or 4 * vectors > side**2 or not suits_simplices(count, side, order, work):
         return NotImplemented
     result, padded = np.empty((count, side, side)), side + PAD
     scratch = (vectors + PAD) * (3 * padded + vectors) + padded**2
     launch(_moment_gram, [columns], [result], side, in_order(scratch), scratch=scratch, work=work)
+    return result
+
+
+def moment_gradient(gradient, columns, order):
+    count, side, vectors = columns.shape
+    work = 2 * gradient.shape[1] * vectors
+    if not suits_simplices(count, side, order, work // 2):
+        return NotImplemented
+    result, padded = np.empty(columns.shape), side + PAD
+    scratch = gradient.shape[1] + padded * (padded + 3 * (_SHORT_RUN + PAD))
+    shared = side, in_order(padded**2)
+    launch(_moment_gradient, [gradient, columns], [result], *shared, scratch=scratch, work=work)
     return result
 
 
@@ -127,3 +140,48 @@ def _moment_gram(columns, grams, side, counting, memory):
         products(v, n, mixed, at, n, out, side, side, side, n, 1)
         mirror(out, side)
         deinterleave(out, grams, first)
+
+
+@kernel
+def _moment_gradient(gradients, columns, results, side, counting, memory):
+    """The cubic form is the sum over a of ``v_a v' S_a v / 2``, where S_a has no index below a."""
+    vectors, padded, at = columns.shape[1] // side, side + PAD, address(counting)
+    simplex = pointer(memory)
+    square = simplex + gradients.shape[1]
+    v = square + padded * padded
+    images, total = v + padded * (_SHORT_RUN + PAD), v + 2 * padded * (_SHORT_RUN + PAD)
+    for first in range(0, len(results), LANES):
+        interleave(gradients, first, simplex)
+        for start in range(0, vectors, _SHORT_RUN):
+            run = min(_SHORT_RUN, vectors - start)
+            for lane in range(LANES):
+                item = min(first + lane, len(results) - 1)
+                source = address(columns) + (item * side * vectors + start)
+                _fill_lane(scalars(v) + lane, source, run, side, 1, vectors)
+            for i in range(run * side):
+                total[i] = splat(0.0)
+            entries = simplex
+            for a in range(side):
+                left = side - a
+                for b in range(left):
+                    square[b * left + b] = 2 * entries[0]
+                    for c in range(b + 1, left):
+                        square[b * left + c] = square[c * left + b] = entries[c - b]
+                    entries = entries + (left - b)
+                products(v + a, side, square, at, left, images, padded, run, left, left, 0)
+                for t in range(run):
+                    row, image, out = (
+                        v + (t * side + a),
+                        images + t * padded,
+                        total + (t * side + a),
+                    )
+                    lead, form = row[0], splat(0.0)
+                    for b in range(left):
+                        form += row[b] * image[b]
+                        out[b] += lead * image[b]
+                    out[0] += 0.5 * form
+            for lane in range(min(LANES, len(results) - first)):
+                target = address(results) + ((first + lane) * side * vectors + start)
+                for i in range(side):
+                    for t in range(run):
+                        target[i * vectors + t] = scalars(total)[(t * side + i) * LANES + lane]

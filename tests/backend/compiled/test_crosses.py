@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context
 from tenskern._engine.numba import _crosses
-from tenskern.grassmann import _bases, _blocks, _planes, pairwise_distances
+from tenskern._fast import _blocks, _planes
+from tenskern.grassmann import _bases, pairwise_distances
 from tenskern.kernels import grassmann_kernel
 from tests.support.oracles import orthonormal
 from tests.support.subspaces import at_angles, cluster

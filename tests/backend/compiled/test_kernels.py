@@ -11,13 +11,15 @@ import pytest
 
 from tenskern import config_context
 from tenskern._engine.numba import _launch, runs_compiled
+from tenskern._fast._dck import gaussian_sums
+from tenskern._fast._moments import moment_gradient
+from tenskern._fast._tepn import mode_grams
 from tenskern._linalg import inv_definite
 from tenskern.algebra._moments import simplex_moment
-from tenskern.algebra._products import mode_grams, on_every_mode
-from tenskern.algebra._simplex_products import moment_gram, simplex_gram, transform_simplex
+from tenskern.algebra._packed import moment_gram, simplex_gram, transform_simplex
+from tenskern.algebra._products import on_every_mode
 from tenskern.algebra._symmetric import half_gaps
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
-from tenskern.descriptors._displacements import gaussian_sums
 from tenskern.descriptors._sck_plus import joined_moment
 from tenskern.epn import pool, signed_power, tepn
 
@@ -53,7 +55,8 @@ CASES = [
     ("_eigen", inv_definite, _definite),
     ("_moments", simplex_moment, lambda r, n, d: (r.normal(size=(n, d, 9)), 3, 0.25)),
     ("_moments", simplex_moment, lambda r, n, d: (r.random((n, d, 200)), 3, r.random((n, 1, 200)))),
-    ("_moments", moment_gram, lambda r, n, d: (r.normal(size=(n, d, 30 - d)), 3)),
+    ("_moments", moment_gram, lambda r, n, d: (r.normal(size=(n, d + 1, 1 + d * d // 20)), 3)),
+    ("_moments", moment_gradient, lambda r, n, d: (_simplices(r, n, d), r.random((n, d, 50)), 3)),
     ("_moments", joined_moment, _joined),
     (
         "_symmetric",
@@ -82,10 +85,10 @@ def _listed(results):
 @pytest.mark.parametrize(("count", "side"), [(1, 1), (3, 2), (8, 5), (9, 14), (19, 23)])
 def test_a_kernel_equals_its_portable_primitive(rng, module, primitive, make, count, side):
     arguments = make(rng, count, side)
-    twin = getattr(import_module(f"tenskern._engine.numba.{module}"), primitive.__name__)
+    kernel = getattr(import_module(f"tenskern._engine.numba.{module}"), primitive.__name__)
     with config_context(compiled=False):
         expected = primitive(*arguments)
-    results = zip(_listed(twin(*arguments)), _listed(primitive(*arguments)), strict=True)
+    results = zip(_listed(kernel(*arguments)), _listed(primitive(*arguments)), strict=True)
     for (result, routed), wanted in zip(results, _listed(expected), strict=True):
         assert result.shape == wanted.shape
         np.testing.assert_allclose(result, wanted, rtol=0, atol=1e-13 * abs(wanted).max())

@@ -1,9 +1,11 @@
 """``|A'B|_F^2`` for all pairs of two stacks of bases, a tile at a time."""
 
-from tenskern._arrays import Array, ops, symmetrized
+from tenskern._arrays import Array
+from tenskern._fast._blocks import block_norms
+from tenskern._fast._fused import symmetrized
+from tenskern._fast._stacks import Stacks, room
 from tenskern.algebra._internal import _simplex
-from tenskern.grassmann._blocks import block_norms
-from tenskern.grassmann._stacks import Sides, Stacks
+from tenskern.grassmann._internal import BasisPair
 
 # What writing, squaring and summing one entry of a product costs, in multiply-adds.
 _ENTRY = 48
@@ -23,16 +25,16 @@ class Overlap:
     those of `map_tiles`.
     """
 
-    def __init__(self, sides: Sides, *, polished: bool = False) -> None:
-        side, (p, q) = sides.left.shape[1], sides.ranks
-        items = sum(map(len, sides.given))
-        pairs = len(sides.left) * (items / 2 if sides.right is None else len(sides.right))
+    def __init__(self, pair: BasisPair, *, polished: bool = False) -> None:
+        side, (p, q) = pair.left.shape[1], pair.ranks
+        items = sum(map(len, pair.given))
+        pairs = len(pair.left) * (items / 2 if pair.right is None else len(pair.right))
         forming = items * side**2 * (_PACKING + max(p, q))
         cheaper = pairs * _simplex.simplex_size(side, 2) + forming < pairs * p * q * (side + _ENTRY)
-        self.packed = cheaper and 64 * side**2 <= sides.room
-        self.stacks = Stacks(sides, packed=self.packed, polished=polished, twinned=True)
+        self.packed = cheaper and 64 * side**2 <= room(pair)
+        self.stacks = Stacks(pair, packed=self.packed, polished=polished, compilable=True)
         self.cost = p * q + q
-        packed_cost = 1 if sides.call.gpu else _SMALL_TILES
+        packed_cost = 1 if pair.call.gpu else _SMALL_TILES
         self.pair_cost = packed_cost if self.packed else self.stacks.pair_cost(self.cost)
         self.item_cost = self.stacks.item_cost
 
@@ -44,10 +46,9 @@ class Overlap:
 
     def at_once(self) -> Array:
         """The whole matrix in the call's dtype, or None where tiles serve better."""
-        sides = self.stacks.sides
-        n, m = len(sides.left), len(sides.given[-1])
-        if not (self.packed and self.stacks.ready and n * m <= min(_AT_ONCE, sides.room // 3)):
+        pair = self.stacks.pair
+        n, m = len(pair.left), len(pair.given[-1])
+        if not (self.packed and self.stacks.ready and n * m <= min(_AT_ONCE, room(pair) // 3)):
             return None
-        with ops.scope(sides.call.device):
-            matrix = self(slice(0, n), slice(0, m))
-            return sides.call.finish(symmetrized(matrix) if sides.right is None else matrix)
+        matrix = self(slice(0, n), slice(0, m))
+        return pair.call.finish(symmetrized(matrix) if pair.right is None else matrix)

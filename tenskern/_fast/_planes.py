@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, constant_table, ops, sum_of_products
+from tenskern._arrays import Array, constant_table, ops
 from tenskern._engine import LARGEST
+from tenskern._fast._fused import sum_of_products
 
 # Up to this side, planes are faster than the libraries' solvers.
-LARGEST_SIDE = 12
+LARGEST_PLANES = 12
 NODES_AT_ONCE = 16  # of a rule, in `sum_of_ratios`
 
 

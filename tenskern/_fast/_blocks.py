@@ -1,38 +1,44 @@
 """One number for each block ``A'B`` of two chunks of bases, given as (n, p, d) and (m, q, d) rows.
 
 `mirrored` says that the chunks are one and the same. `strip` is how many pairs to reduce at a
-time, so that they stay in cache, or None for all. The compiled twins fuse product and reduction.
+time, so that they stay in cache, or None for all. The compiled kernels fuse product and reduction.
 """
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import tensorly as tl
 
-from tenskern._arrays import Array, constant_table, ops, sum_of_products
-from tenskern._engine import accelerated
-from tenskern.grassmann._planes import as_planes, sum_of_ratios
-from tenskern.grassmann._small import log_determinants
+from tenskern._arrays import Array, constant_table, ops
+from tenskern._engine import compiled_path, fast_path, formula
+from tenskern._fast._fused import sum_of_products
+from tenskern._fast._planes import LARGEST_PLANES, as_planes, log_abs_determinant, sum_of_ratios
+from tenskern._linalg import log_abs_det, regular_inverses
 
 
-@accelerated("_crosses")
+@formula()
 def block_norms(left: Array, right: Array, mirrored: bool, strip: int | None) -> Array:
     """``|A'B|_F^2``."""
     return reduce_blocks(left, right, mirrored, strip, _norms)
 
 
-@accelerated("_crosses")
+@formula()
 def block_log_determinants(left: Array, right: Array, mirrored: bool, strip: int | None) -> Array:
     """``log |det A'B|``, for one rank."""
-    return reduce_blocks(left, right, mirrored, strip, log_determinants)
+    return reduce_blocks(left, right, mirrored, strip, _log_determinants)
 
 
-@accelerated("_crosses")
+@formula()
 def block_ratios(
     left: Array, right: Array, mirrored: bool, strip: int | None, rule: Array
 ) -> Array:
     """The `sum_of_ratios` of ``A'B``; no gradient."""
     return reduce_blocks(left, right, mirrored, strip, partial(_ratios, rule))
+
+
+for _formula in (block_norms, block_log_determinants, block_ratios):
+    compiled_path(_formula, "_crosses")
 
 
 def reduce_blocks(
@@ -60,6 +66,22 @@ def reduce_blocks(
         if mirrored:
             tile[start:, rows] = values[:, start - first :].T
     return tile
+
+
+def _log_determinants(product: Array) -> Array:
+    return log_abs_det(product.swapaxes(1, 2))
+
+
+def _log_abs_det_backward(gradient: Array, blocks: Array, value: Array) -> list[Array]:
+    regular, inverse = regular_inverses(blocks, value)
+    return [tl.where(regular, gradient[..., None, None] * inverse, 0.0).swapaxes(-1, -2)]
+
+
+@fast_path(log_abs_det, lambda policy, blocks: blocks.ndim == 4, backward=_log_abs_det_backward)
+def by_planes(blocks: Array) -> tuple[Array, Array]:
+    if blocks.shape[-1] > LARGEST_PLANES:
+        return (log_abs_det.plain(blocks),) * 2
+    return (log_abs_determinant(as_planes(blocks.swapaxes(1, 2))).reshape(blocks.shape[:2]),) * 2
 
 
 def _norms(product: Array) -> Array:

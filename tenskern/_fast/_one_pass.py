@@ -12,25 +12,41 @@ from itertools import pairwise
 
 import tensorly as tl
 
-from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, Call, Shape, bounded, max_abs, noise_floor, safe_divisor
-from tenskern._linalg import eigh
-from tenskern.algebra._internal import fix_signs, gram, inverse_gaps, unfolding, well_conditioned
+from tenskern._arrays import Array, Shape, identity, ops
+from tenskern._engine import (
+    Call,
+    Policy,
+    bounded,
+    fast_path,
+    max_abs,
+    noise_floor,
+    safe_divisor,
+    unit_scaled,
+    with_backward,
+)
+from tenskern._fast._spectral import well_conditioned
+from tenskern._linalg import cholesky_qr, eigh, fix_signs, gram, inverse_gaps, one_pass_suffices
+from tenskern.algebra._internal import unfolding
+from tenskern.grassmann._internal import leading, leading_subspaces
 
 # A Gram matrix of at least two strips of this many rows is formed from its upper half.
 _STRIP = 64
 
 
-def is_exact(call: Call) -> bool:
-    """Whether one pass errs less than the input's own rounding, however graded the spectrum."""
-    return call.eps**2 >= 16 * EPS[call.work]
+def _suits(policy: Policy, call: Call, x: Array, ranks: dict[int, int], zero: bool) -> bool:
+    """Null columns come out zero, so they must be wanted so, or be refused afterwards."""
+    every = list(ranks) == list(range(x.ndim - 1))
+    return (
+        every
+        and (zero or policy.checks)
+        and (one_pass_suffices(call) or (policy.may_wait and (policy.tracked or not zero)))
+    )
 
 
-def one_pass(call: Call, x: Array, ranks: Shape) -> list[Array] | None:
-    """For each mode, the bases with their null columns zero, and the count of those columns.
-
-    None if a spectrum is too graded for one pass; unless `is_exact`, that reads a value back.
-    """
+@fast_path(leading_subspaces, _suits)
+def one_pass(call: Call, x: Array, by_mode: dict[int, int], zero: bool) -> list[Array]:
+    """It declines a spectrum that is too graded, unless the input's own rounding is larger."""
+    ranks = list(by_mode.values())
     top = safe_divisor(max_abs(x, len(ranks)))
     if call.gpu or not bool(((top > 2**-10) & (top < 2**20)).all()):
         x = x / (top / (2 * ops.xp.frexp(top)[0]))  # a power of two, which rounds nothing
@@ -46,32 +62,41 @@ def one_pass(call: Call, x: Array, ranks: Shape) -> list[Array] | None:
         grams = [_partial_trace(joint, rest, mode) for mode in range(len(rest))]
         grams.insert(tall, joint)
     spectra = [eigh(each) for each in grams]
-    if not is_exact(call) and not all(
+    if not one_pass_suffices(call) and not all(
         well_conditioned(squares, min(rank, squares.shape[1]))
         for (squares, _), rank in zip(spectra, ranks, strict=True)
     ):
-        return None
+        return NotImplemented
 
     results = []
     for mode, ((squares, vectors), rank) in enumerate(zip(spectra, ranks, strict=True)):
         squares = tl.clip(squares, 0.0)
         floor = noise_floor(call, max(shape[mode], size // shape[mode]))
         kept = squares[:, None, :rank] > floor**2 * squares[:, None, :1]
-        leading = vectors[:, :, :rank] * kept
+        kept_vectors = vectors[:, :, :rank] * kept
         if mode == tall:
-            basis = fix_signs(unsigned := _images(wide, leading))
-            leading = leading * tl.sum(basis * unsigned, axis=1)[:, None, :]
-            saved = (matrix, basis, leading, vectors, squares)
-            basis = ops.custom_gradient(
-                basis, [matrix], partial(_tall_backward, eps=call.eps), *saved
+            basis = fix_signs(unsigned := _images(wide, kept_vectors))
+            kept_vectors = kept_vectors * tl.sum(basis * unsigned, axis=1)[:, None, :]
+            saved = (matrix, basis, kept_vectors, vectors, squares)
+            plain = partial(_by_formula, call, 0, basis.shape[2])
+            basis = with_backward(
+                basis, [matrix], partial(_tall_backward, eps=call.eps), plain, *saved
             )
             if rank > basis.shape[2]:
                 basis = basis @ identity(basis, rank)[: basis.shape[2]]
         else:
-            basis, backward = fix_signs(leading), partial(_wide_backward, mode=mode, eps=call.eps)
-            basis = ops.custom_gradient(basis, [x], backward, x, basis, vectors, squares)
+            basis, backward = (
+                fix_signs(kept_vectors),
+                partial(_wide_backward, mode=mode, eps=call.eps),
+            )
+            plain = partial(_by_formula, call, mode, rank)
+            basis = with_backward(basis, [x], backward, plain, x, basis, vectors, squares)
         results += [basis, rank - tl.sum(ops.astype(kept, call.work), axis=(1, 2))]
     return results
+
+
+def _by_formula(call: Call, mode: int, rank: int, x: Array) -> Array:
+    return leading(call, unfolding(unit_scaled(call.load(x), x.ndim - 1)[0], mode), rank, True)[0]
 
 
 def _half_gram(matrix: Array) -> Array:
@@ -100,10 +125,7 @@ def _partial_trace(joint: Array, shape: Shape, mode: int) -> Array:
 
 def _images(matrix: Array, right: Array) -> Array:
     """The left singular vectors that go with `right`; a zero column stays zero."""
-    images = right.swapaxes(1, 2) @ matrix.swapaxes(1, 2)
-    products = gram(images)
-    products = products + identity(products, products.shape[1]) * (products == 0)
-    return (ops.inv(ops.cholesky(products)) @ images).swapaxes(1, 2)
+    return cholesky_qr(right.swapaxes(1, 2) @ matrix.swapaxes(1, 2), passes=1).swapaxes(1, 2)
 
 
 def _inverse_gaps(squares: Array, rank: int, eps: float) -> Array:

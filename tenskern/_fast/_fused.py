@@ -1,6 +1,6 @@
 """Work that one library does in a single pass and the others do not."""
 
-from tenskern._arrays._ops import Array, ops
+from tenskern._arrays import Array, ops
 
 
 def sum_of_products(a: Array, b: Array) -> Array:

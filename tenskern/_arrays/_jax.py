@@ -1,0 +1,132 @@
+"""The primitives on JAX."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import fields
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tenskern._arrays import _numpy
+from tenskern._arrays._numpy import Backward, Rule
+from tenskern._arrays._ops import Array, Device, using_backend
+
+
+class Primitives(_numpy.Primitives):
+    """Devices are JAX's own objects; None stands for wherever JAX places a traced array."""
+
+    name = "jax"
+    xp = jnp
+    mutable = False
+
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, jax.Array)
+
+    def device(self, x: Array) -> Device:
+        if isinstance(x, jax.core.Tracer) or len(x.devices()) > 1:
+            return None
+        return x.device
+
+    def find_device(self, name: str | None) -> Device:
+        if name is None:
+            return None
+        platform, _, index = name.partition(":")
+        try:
+            return jax.devices(platform)[int(index or 0)]
+        except (IndexError, RuntimeError, ValueError):
+            raise ValueError(f"JAX has no device {name!r}; it finds {jax.devices()}") from None
+
+    def is_gpu(self, device: Device) -> bool:
+        return (jax.default_backend() if device is None else device.platform) != "cpu"
+
+    def memory(self, device: Device) -> float:
+        statistics = (device or jax.devices()[0]).memory_stats()
+        return statistics["bytes_limit"] if statistics else super().memory(device)
+
+    def scope(self, device: Device) -> AbstractContextManager[Any]:
+        return jax.default_matmul_precision("highest")
+
+    def synchronize(self, device: Device) -> None:
+        jax.block_until_ready(jax.live_arrays(device and device.platform))
+
+    def from_numpy(self, x: Array, device: Device) -> Array:
+        return jax.device_put(np.array(x, dtype=x.dtype.newbyteorder("=")), device)
+
+    def to_numpy(self, x: Array) -> Array:
+        return np.array(x.astype("float32") if x.dtype == jnp.bfloat16 else x)
+
+    def host_view(self, x: Array) -> Array | None:
+        return None
+
+    def astype(self, x: Array, dtype: str) -> Array:
+        return x if x.dtype == dtype and not x.weak_type else x.astype(dtype)
+
+    def empty(self, shape: Sequence[int], dtype: str, device: Device) -> Array:
+        return jnp.empty(tuple(shape), dtype, device=device)
+
+    def contiguous(self, x: Array) -> Array:
+        return x
+
+    def strides(self, x: Array) -> Sequence[int]:
+        return (0,) * x.ndim  # every reshape is as good as a view
+
+    def traces(self, *arrays: Array) -> bool:
+        # Within jit, even operations on real arrays give tracers.
+        return self.tracks(*arrays, jax.lax.neg(np.float32(0)))
+
+    def tracks(self, *arrays: Array) -> bool:
+        return any(isinstance(x, jax.core.Tracer) for x in arrays)
+
+    def detach(self, x: Array) -> Array:
+        return jax.lax.stop_gradient(x) if self.tracks(x) else x
+
+    def with_derivative(self, value: Array, x: Array, forward: Rule, backward: Rule) -> Array:
+        @jax.custom_jvp
+        def function(value: Array, x: Array) -> Array:
+            return value
+
+        @function.defjvp
+        def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
+            with _later():
+                result = function(*primals)
+                return result, forward(tangents[1], result, primals[1])
+
+        return function(self.detach(value), x)
+
+    def with_backward(
+        self, value: Array, inputs: Sequence[Array], backward: Backward, *saved: Array, formula: Any
+    ) -> Array:
+        @jax.custom_vjp
+        def function(value: Array, inputs: Any, saved: Any) -> Array:
+            return value
+
+        def pull(kept: Any, gradient: Array) -> tuple[None, Any, None]:
+            with _later():
+                return None, _undifferentiable(tuple(backward(gradient, *kept[1])), kept[0]), None
+
+        function.defvjp(lambda value, inputs, saved: (value, (inputs, saved)), pull)
+        return function(self.detach(value), tuple(inputs), tuple(map(self.detach, saved)))
+
+
+PRIMITIVES = Primitives()
+for _container in _numpy.CONTAINERS:
+    jax.tree_util.register_dataclass(_container, [x.name for x in fields(_container)], [])
+
+
+@contextmanager
+def _later() -> Iterator[None]:
+    """JAX may call a derivative's rule after the operator has returned."""
+    with using_backend("jax"), PRIMITIVES.scope(None):
+        yield
+
+
+@jax.custom_jvp
+def _undifferentiable(gradients: Any, sources: Any) -> Any:
+    return gradients
+
+
+@_undifferentiable.defjvp
+def _(primals: Any, tangents: Any) -> Any:
+    raise RuntimeError(_numpy.NO_HIGHER_DERIVATIVE)

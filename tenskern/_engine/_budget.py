@@ -1,0 +1,117 @@
+"""The working memory, and how it is shared out among chunks and threads."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tenskern._arrays import Shape, get_config, ops
+from tenskern._engine._call import Call
+from tenskern._engine._policy import policy
+from tenskern._engine._threads import sharers, thread_count
+from tenskern._engine.numba import may_compile
+
+_WORKING_MEMORY = 2**29
+# What one chunk may hold on a CPU: about a last-level cache. Smaller chunks lose more in Python,
+# where threads queue for the interpreter lock, than they gain from faster caches.
+_CACHE_BYTES = 2**25
+_SCRATCH_NUMBERS = 2**17  # what a compiled kernel holds, however few the items
+_SMALL_WORK = 2**14  # work on fewer numbers is not worth asking what memory there is
+BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
+
+
+class TooLargeError(MemoryError, ValueError):
+    """Work that cannot fit the device's memory, refused before it starts.
+
+    Examples
+    --------
+    >>> from tenskern.algebra import moment
+    >>> try:
+    ...     moment(np.ones((2, 100_000)))
+    ... except TooLargeError:
+    ...     print("refused")
+    refused
+    """
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How many chunks run at once, and how many working numbers each may hold."""
+
+    threads: int
+    numbers: int
+
+
+def working_numbers(call: Call) -> int:
+    """This thread's working memory, counted in numbers of the working dtype."""
+    memory = ops.memory(call.device)
+    default = memory // 8 if call.gpu else min(_WORKING_MEMORY, memory // 4)
+    return int(get_config().working_memory or default) // BYTES[call.work] // sharers()
+
+
+def budget(call: Call, cost: int) -> Budget:
+    """Share the working memory out, for items that each hold `cost` numbers at their peak."""
+    total = working_numbers(call)
+    if call.gpu:
+        return Budget(1, total)
+    threads = max(1, min(thread_count(), total // max(cost, 1)))
+    share = total // threads
+    if call.work == "float64" and may_compile(policy()):
+        share -= min(share // 2, _SCRATCH_NUMBERS)
+    return Budget(threads, min(share, _CACHE_BYTES // BYTES[call.work]))
+
+
+def at_once(numbers: int) -> bool:
+    """Whether work that holds `numbers` needs no budget: it is tiny, or a trace takes it whole."""
+    if policy().traced:
+        return True
+    return numbers <= _SMALL_WORK and get_config().working_memory is None
+
+
+def slices(call: Call, count: int, cost: int, *, least: int = 1) -> list[slice]:
+    """Runs, of at least `least`, of `count` terms that each hold `cost` numbers within a chunk."""
+    if at_once(count * cost):
+        return [slice(0, count)]
+    return even_slices(count, max(least, budget(call, cost).numbers // max(cost, 1)))
+
+
+def square_slices(
+    call: Call, count: int, pair_cost: int, item_cost: int, *, least: int
+) -> list[slice]:
+    """`slices` for both sides of a double sum, whose blocks also hold `item_cost` for each row."""
+    if at_once(count * (count * pair_cost + 2 * item_cost)):
+        return [slice(0, count)]
+    side = (math.isqrt(item_cost**2 + pair_cost * budget(call, 1).numbers) - item_cost) // pair_cost
+    return even_slices(count, max(side, least))
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Runs of `size` of `count` terms, whatever the memory, so that their sum rounds alike."""
+    if policy().traced:
+        return [slice(0, count)]
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def ensure_fits(call: Call, shapes: Sequence[Shape], cost: int = 0) -> None:
+    """Refuse a result of these shapes, plus `cost` working numbers, that the device cannot hold."""
+    result, working = sum(map(math.prod, shapes)) * BYTES[call.dtype], cost * BYTES[call.work]
+    if type(result + working) is int and result + working > (memory := ops.memory(call.device)):
+        raise TooLargeError(
+            f"a result of shape {' and '.join(map(str, shapes))} takes {_size(result)}, and one "
+            f"item {_size(working)} to compute, but this process may use {_size(memory)} of the "
+            "device's memory; pass fewer or smaller items"
+        )
+
+
+def _size(size: float) -> str:
+    if size >= 1e21:
+        return f"1e{int(math.log10(size)) - 9} GB"
+    return f"{size / 1e9:,.1f} GB" if size >= 1e8 else f"{size / 1e6:.1f} MB"
+
+
+def even_slices(count: int, most: int, threads: int = 1) -> list[slice]:
+    """Cut `count` items into equal slices of at most `most`, as many for each thread."""
+    pieces = -(-count // max(most, 1))
+    if pieces > 1:
+        pieces += -pieces % threads
+    size = -(-count // pieces) if count else 1
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

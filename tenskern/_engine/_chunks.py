@@ -1,0 +1,186 @@
+"""The chunk loop: cache-sized chunks across CPU threads, large chunks on a GPU."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorly as tl
+
+from tenskern._arrays import Array, Shape, ops
+from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices, working_numbers
+from tenskern._engine._call import Call
+from tenskern._engine._policy import logger, policy
+from tenskern._engine._threads import run_tasks
+from tenskern._utils import progress_bar
+
+Part: TypeAlias = Any  # a slice of the batch, or a NumPy array of its indices
+
+
+def map_batch(
+    call: Call,
+    function: Callable[..., Any],
+    arrays: Sequence[Array],
+    batch: Shape,
+    shapes: Sequence[Shape],
+    cost: int,
+    *,
+    progress: bool = False,
+) -> list[Array]:
+    """Apply `function` to chunks of a batch, and gather its results in the call's dtype.
+
+    The arrays lead with the axes `batch`, which may be broadcast ones. `function` gets them with
+    one leading axis, in the working dtype, and returns an array for each of the item `shapes`
+    (a bare one if there is one). `cost` counts the numbers that it holds for one item at its peak.
+    """
+    count = math.prod(batch)
+    if type(count) is int and not count:
+        return [_nothing(call, arrays, batch + shape) for shape in shapes]
+    if at_once(count * cost) and not progress:
+        logger.debug("%s items in one chunk", count)
+        chunks = [call.load(x.reshape(count, *x.shape[len(batch) :])) for x in arrays]
+        results = [ops.contiguous(call.finish(x)) for x in _listed(function(*chunks))]
+    else:
+        ensure_fits(call, [batch + shape for shape in shapes], cost)
+        allowed = budget(call, cost)
+        parts = even_slices(count, allowed.numbers // max(cost, 1), allowed.threads)
+        readers = [_reader(x, batch, parts[0].stop) for x in arrays]
+
+        def compute(part: slice) -> Any:
+            return function(*(call.load(read(part)) for read in readers))
+
+        results = map_parts(call, compute, parts, shapes, allowed.threads, progress=progress)
+    return [x.reshape(batch + shape) for x, shape in zip(results, shapes, strict=True)]
+
+
+def map_broadcast(
+    call: Call,
+    function: Callable[..., Any],
+    arrays: dict[str, tuple[Array, int]],
+    shape: Shape,
+    cost: int,
+) -> Array:
+    """`map_batch` for named (array, axes of one item) whose batch axes broadcast."""
+    batches = {name: tuple(x.shape[: x.ndim - axes]) for name, (x, axes) in arrays.items()}
+    batch = broadcast_batches(**batches)
+    full = [
+        x if own == batch else ops.broadcast_to(x, (*batch, *x.shape[len(own) :]))
+        for (x, _), own in zip(arrays.values(), batches.values(), strict=True)
+    ]
+    return map_batch(call, function, full, batch, [shape], cost)[0]
+
+
+def broadcast_batches(**batches: Shape) -> Shape:
+    """The batch shape that the named ones broadcast to."""
+    first, *others = batches.values()
+    if all(len(other) == len(first) and other == first for other in others):
+        return first
+    try:
+        return np.broadcast_shapes(*batches.values())
+    except ValueError:
+        shapes = " and ".join(f"{shape} of {name}" for name, shape in batches.items())
+        raise ValueError(f"the batch axes {shapes} do not broadcast") from None
+
+
+def map_parts(
+    call: Call,
+    function: Callable[[Part], Any],
+    parts: Sequence[Part],
+    shapes: Sequence[Shape],
+    threads: int,
+    *,
+    progress: bool = False,
+) -> list[Array]:
+    """Gather ``function(part)`` for parts that cover a batch once, in the batch's order."""
+    count = sum(map(_length, parts))
+    sizes = count, len(parts), _length(parts[0]), threads
+    logger.debug("%s items in %s chunks of %s, on up to %s threads", *sizes)
+
+    def compute(part: Part) -> list[Array]:
+        results = zip(_listed(function(part)), shapes, strict=True)
+        advance(_length(part))
+        return [x.reshape(_length(part), *shape) for x, shape in results]
+
+    def store(part: Part) -> None:
+        results = compute(part)
+        where = part if isinstance(part, slice) else ops.from_numpy(part, call.device)
+        for output, x in zip(outputs, results, strict=True):
+            output[where] = x if isinstance(part, slice) else call.finish(x)
+
+    with progress_bar(progress, count, "item") as advance:
+        if len(parts) == 1 and isinstance(parts[0], slice):
+            return [ops.contiguous(call.finish(x)) for x in compute(parts[0])]
+        if must_join(call):
+            chunks = [[call.finish(x) for x in compute(part)] for part in parts]
+            return [_join(pieces, parts) for pieces in zip(*chunks, strict=True)]
+        outputs = [ops.empty((count, *shape), call.dtype, call.device) for shape in shapes]
+        run_tasks(store, parts, threads)
+        return outputs
+
+
+def prepared(
+    call: Call,
+    read: Callable[[slice], Array],
+    count: int,
+    shape: Shape,
+    cost: int,
+    *,
+    shares: int = 1,
+) -> Callable[[slice], Array]:
+    """`read`, for items that are needed again and again: done once for all, if the results fit.
+
+    `shares` such stores take up to half the working memory between them.
+    """
+    parts, threads = [slice(0, count)], 1
+    if not at_once(count * cost):
+        if 2 * shares * count * math.prod(shape) > working_numbers(call):
+            return read
+        allowed = budget(call, 2 * cost)
+        parts, threads = (
+            even_slices(count, allowed.numbers // (2 * cost), allowed.threads),
+            allowed.threads,
+        )
+    (whole,) = map_parts(call.wide, read, parts, [shape], threads)
+    return lambda part: whole[part]
+
+
+def must_join(call: Call) -> bool:
+    """Whether pieces are concatenated: writing in place would copy a gradient once a piece."""
+    return call.tracked or not ops.mutable or policy().traced
+
+
+def _nothing(call: Call, arrays: Sequence[Array], shape: Shape) -> Array:
+    """The result of an empty batch. It depends on the input, which so gets an empty gradient."""
+    zero = sum(tl.sum(call.finish(x)) for x in arrays)
+    return ops.empty(shape, call.dtype, call.device) + zero
+
+
+def _reader(x: Array, batch: Shape, size: int) -> Callable[[slice], Array]:
+    """Reads runs of `size` items from the flattened batch, never copying more than one run."""
+    count = math.prod(batch)
+    axes = [(n, stride) for n, stride in zip(batch, ops.strides(x), strict=False) if n > 1]
+    if count <= size or all(outer == n * inner for (_, outer), (n, inner) in pairwise(axes)):
+        pieces = ops.split(x.reshape(count, *x.shape[len(batch) :]), size)
+        return lambda part: pieces[part.start // size]
+    # Broadcast or transposed batch axes do not merge into a view.
+    strides = ops.strides(x)[: len(batch)]
+    source = x[tuple(slice(None) if stride else slice(1) for stride in strides)]
+    kept = np.array(strides)[:, None] != 0
+    return lambda part: source[tuple(ops.constant(np.unravel_index(np.r_[part], batch) * kept, x))]
+
+
+def _length(part: Part) -> int:
+    return part.stop - part.start if isinstance(part, slice) else len(part)
+
+
+def _listed(results: Any) -> Sequence[Array]:
+    return results if isinstance(results, list | tuple) else [results]
+
+
+def _join(pieces: Sequence[Array], parts: Sequence[Part]) -> Array:
+    joined = tl.concatenate(list(pieces), axis=0)
+    if all(isinstance(part, slice) for part in parts):
+        return joined
+    order = np.concatenate([np.r_[part] for part in parts])
+    return ops.take(joined, ops.constant(np.argsort(order), joined), 0)

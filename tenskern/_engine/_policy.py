@@ -1,0 +1,102 @@
+"""The policy of a call: what the engine may do, decided once at the operator's entry."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern._arrays import CONTAINERS, Array, Device, get_config, primitives
+
+logger = logging.getLogger("tenskern")
+
+# A call on fewer numbers than this would never repay loading, let alone compiling, a kernel.
+_TINY = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What is known of one call before its operator starts."""
+
+    backend: str
+    device: Device
+    gpu: bool
+    traced: bool  # under a compiler, an exporter or a transform, where no value can be read
+    tracked: bool  # a derivative may be asked of the result
+    checks: bool  # values are checked
+    fast: bool  # fast paths may stand in for formulas
+    compiled: bool  # and among them Numba's kernels
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether the call may read a value back to save work."""
+        return self.checks or not (self.gpu or self.traced)
+
+
+_active: ContextVar[Policy | None] = ContextVar("tenskern_policy", default=None)
+
+
+def policy(*arguments: Any) -> Policy:
+    """The policy of the running operator or, outside any, one that suits `arguments`."""
+    active = _active.get()
+    if active is not None and active.backend == tl.get_backend():
+        return active
+    return decide(arguments, least=0)
+
+
+def decide(arguments: Iterable[Any], *, least: int = _TINY) -> Policy:
+    """The policy for the arrays among `arguments`; under `least` numbers, nothing is compiled."""
+    library, config = primitives(tl.get_backend()), get_config()
+    arrays: list[Array] = []
+    size = _collect(arguments, library.owns, arrays)
+    device = library.device(arrays[0]) if arrays else library.find_device(None)
+    gpu, traced = library.is_gpu(device), library.traces(*arrays)
+    fast = library.mutable and not traced
+    compiled = fast and config.compiled and not gpu and size >= least
+    checks = config.check_values and not traced
+    return Policy(
+        library.name, device, gpu, traced, library.tracks(*arrays), checks, fast, compiled
+    )
+
+
+@contextmanager
+def following(chosen: Policy, **changes: bool) -> Iterator[None]:
+    """Run under `chosen`, as a backward pass does under the policy of its forward pass."""
+    token = _active.set(replace(chosen, **changes) if changes else chosen)
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
+def _collect(items: Iterable[Any], owns: Callable[[Any], bool], arrays: list[Array]) -> int:
+    """Add the backend's arrays within `items` to `arrays`, and count the numbers of all."""
+    size = 0
+    for x in items:
+        if x is None or type(x) in (str, int, float, bool):
+            size += 1
+        elif isinstance(x, np.ndarray) and x.dtype != object:
+            size += x.size
+            if owns(x):
+                arrays.append(x)
+        elif owns(x):
+            size += _numbers(x)
+            arrays.append(x)
+        elif isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.ndim):
+            size += _collect(x, owns, arrays)
+        elif type(x) in CONTAINERS or hasattr(x, "factors"):
+            size += _collect(vars(x).values(), owns, arrays)
+        else:
+            size += _collect(x.values(), owns, arrays) if isinstance(x, Mapping) else _TINY
+    return size
+
+
+def _numbers(x: Array) -> int:
+    size = 1
+    for length in x.shape:
+        size *= length if type(length) is int else 1  # a symbolic length must not be compared
+    return size

@@ -1,0 +1,56 @@
+"""Determinants of small matrices, with derivatives that hold at singular ones."""
+
+import math
+
+import tensorly as tl
+
+from tenskern._arrays import Array, identity, ops, with_value
+from tenskern._engine import EPS, Call, formula
+from tenskern._linalg._singular import square_svd
+
+
+@formula()
+def log_abs_det(matrices: Array) -> Array:
+    """``log |det|`` of (..., p, p) matrices with entries of order 1.
+
+    It is minus infinity at a singular matrix. There, and within rounding of it, derivatives are 0.
+    """
+    value, side = ops.xp.linalg.slogdet(ops.detach(matrices))[1], matrices.shape[-1]
+    if not ops.tracks(matrices):
+        return value
+    regular = regular_inverses(ops.detach(matrices), value)[0]
+    return with_value(_log_abs_det(tl.where(regular, matrices, identity(matrices, side))), value)
+
+
+def regular_inverses(matrices: Array, logs: Array) -> tuple[Array, Array]:
+    """Which matrices are safely regular, as (..., 1, 1), and the inverses of those."""
+    regular = (logs > -math.inf)[..., None, None]
+    inverse = ops.inv(tl.where(regular, matrices, identity(matrices, matrices.shape[-1])))
+    return regular & (ops.max(tl.abs(inverse), (-2, -1)) < EPS[ops.dtype(matrices)] ** -2), inverse
+
+
+def _log_abs_det(matrices: Array) -> Array:
+    return ops.xp.linalg.slogdet(matrices)[1]
+
+
+def determinant(call: Call, matrix: Array) -> Array:
+    """Determinants whose first and second derivatives are right at singular matrices too.
+
+    In the singular vectors' coordinates, the two smallest directions are expanded in closed form.
+    """
+    value, side = ops.xp.linalg.det(ops.detach(matrix)), matrix.shape[1]
+    if not ops.tracks(matrix):
+        return value
+    if side < 3:
+        return with_value(_small_determinant(matrix), value)
+    left, values, right = square_svd(call, matrix)
+    inner = left.swapaxes(1, 2) @ matrix @ right
+    regular = values[:, -3] > 64 * EPS[call.work] * values[:, 0]
+    lead = tl.where(regular[:, None, None], inner[:, :-2, :-2], identity(matrix, side - 2))
+    corner = inner[:, -2:, -2:] - inner[:, -2:, :-2] @ ops.inv(lead) @ inner[:, :-2, -2:]
+    sign = ops.xp.linalg.det(left @ right) * regular
+    return with_value(sign * ops.xp.linalg.det(lead) * _small_determinant(corner), value)
+
+
+def _small_determinant(x: Array) -> Array:
+    return x[:, 0, 0] if x.shape[1] == 1 else x[:, 0, 0] * x[:, 1, 1] - x[:, 0, 1] * x[:, 1, 0]

@@ -1,0 +1,76 @@
+"""Eigenvectors of graded Gram matrices, and derivatives that are finite at repeated eigenvalues."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import tensorly as tl
+
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import EPS, bounded, max_abs, safe_divisor
+from tenskern._linalg._solvers import eigh, inv_definite, symmetric_part
+
+# Shifts for `graded_eigenvectors`, as powers of the working precision.
+ONE_SHIFT = (0.875,)  # angles good to 1e-9, which is all that EPN can feel
+TWO_SHIFTS = (0.45, 1.15)  # angles nearly as good as an SVD's
+
+
+def graded_eigenvectors(graded: Array, shifts: Sequence[float]) -> Array:
+    """Eigenvectors, largest first, of Gram matrices whose small eigenvalues matter.
+
+    An eigensolver errs by eps times the largest eigenvalue, which scrambles every singular
+    vector below sqrt(eps). But the Gram matrix G of rows that are already sorted by size holds
+    its small entries to full relative accuracy, and so does its inverse. The matrix
+    ``G - sum s (G + s)^-1`` has the same eigenvectors in the same order, with eigenvalues that
+    climb by 1 around each shift s: some thirty decades become a range that any solver resolves.
+    """
+    graded = ops.detach(graded)
+    eye, eps = identity(graded, graded.shape[1]), EPS[ops.dtype(graded)]
+    graded = graded / safe_divisor(ops.sum(ops.diagonal(graded), -1))[:, :, None]
+    spread = graded
+    for power in shifts:
+        shift = eps**power
+        # The relative part keeps the matrix regular when its rows turn out to be dependent.
+        spread = spread - shift * inv_definite(graded * (1 + 64 * eps * eye) + shift * eye)
+    return eigh(spread + spread.swapaxes(1, 2))[1]
+
+
+def rotation(diagonal: Array, tie: float, floor: float = 0.0) -> Array:
+    """The eigenvectors of matrices that are diagonal to rounding: the identity, with derivatives.
+
+    This is the one derivative that the library writes by hand: ``dQ = Q (F * (Q' dR Q))``, where
+    F is `inverse_gaps` of the eigenvalues of R, with this `tie` and `floor`.
+    """
+    eye = ops.broadcast_to(identity(diagonal, diagonal.shape[1]), diagonal.shape)
+    rules = (partial(rule, tie, floor) for rule in (_rotation_forward, _rotation_backward))
+    return ops.with_derivative(eye, diagonal, *rules)
+
+
+def inverse_gaps(values: Array, count: int, tie: float, floor: float = 0.0) -> tuple[Array, Array]:
+    """``top / (l_i - l_j)`` at [j, i] for i < count, and top, the largest of the `values` l.
+
+    An entry falls to zero as its pair comes within the fraction `tie` of each other, or within
+    `floor` times top, or sinks into rounding.
+    """
+    top = safe_divisor(max_abs(values, 1))[:, :, None]
+    rows, columns = values[:, :, None] / top, values[:, None, :count] / top
+    gap, least = columns - rows, max(floor, 64 * EPS[ops.dtype(values)] ** 2)
+    width = tl.clip(tie * ops.maximum(tl.abs(rows), tl.abs(columns)), least)
+    width = ops.maximum(tl.abs(gap), width)
+    return gap / width / width, top
+
+
+def _factors(tie: float, floor: float, turn: Array, matrix: Array) -> tuple[Array, Array]:
+    return inverse_gaps(tl.sum(turn * (matrix @ turn), axis=1), turn.shape[1], tie, floor)
+
+
+def _rotation_forward(tie: float, floor: float, change: Array, turn: Array, matrix: Array) -> Array:
+    factors, top = _factors(tie, floor, turn, matrix)
+    return turn @ ((turn.swapaxes(1, 2) @ symmetric_part(change) @ turn) * factors / top)
+
+
+def _rotation_backward(
+    tie: float, floor: float, gradient: Array, turn: Array, matrix: Array
+) -> Array:
+    factors, top = _factors(tie, floor, turn, matrix)
+    inner = bounded((turn.swapaxes(1, 2) @ gradient) * factors / top)
+    return turn @ symmetric_part(inner) @ turn.swapaxes(1, 2)

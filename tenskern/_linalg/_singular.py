@@ -1,0 +1,193 @@
+"""Singular vectors from matrix products and `eigh`, which a GPU runs batched.
+
+Its SVD and QR loop over the batch instead. Entries must have been scaled to about 1, so that
+their squares neither overflow nor vanish.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorly as tl
+
+from tenskern._arrays import Array, constant_table, identity, ops
+from tenskern._engine import EPS, Call, formula, unit_scaled
+from tenskern._linalg._eigenvectors import TWO_SHIFTS, graded_eigenvectors, rotation
+from tenskern._linalg._solvers import cholesky_qr, eigh, gram
+from tenskern._linalg._spectral import eigenvalues, matrix_function, root
+
+# ``gram_in(basis, *arrays)`` is ``basis' X X' basis`` for the matrices X that `arrays` stand for,
+# such as the unfoldings of moments. A basis of None is the identity.
+GramIn: TypeAlias = Callable[..., Array]
+
+
+def matrix_gram(basis: Array, matrix: Array) -> Array:
+    """The `GramIn` of matrices that are given as they are."""
+    return gram(matrix if basis is None else basis.swapaxes(1, 2) @ matrix)
+
+
+def singular_axes(
+    gram_in: GramIn, arrays: Sequence[Any], shifts: Sequence[float] = TWO_SHIFTS
+) -> Array:
+    """All left singular vectors, accurate however graded the spectrum; no derivative."""
+    squares, basis = eigh(gram_in(None, *_detached(arrays)))
+    return refined_axes(gram_in, arrays, basis, squares, squares.shape[1], shifts)
+
+
+@formula()
+def refined_axes(
+    gram_in: GramIn,
+    arrays: Sequence[Any],
+    basis: Array,
+    squares: Array,
+    rank: int,
+    shifts: Sequence[float],
+) -> Array:
+    """`singular_axes`, from a `basis` in which the rows of X fall in size.
+
+    If that basis came from the Gram matrix of X, `squares` holds its eigenvalues, of which the
+    first `rank` matter; otherwise it is None.
+    """
+    return basis @ graded_eigenvectors(gram_in(basis, *_detached(arrays)), shifts)
+
+
+def track_axes(
+    gram_in: GramIn, arrays: Sequence[Any], basis: Array, eps: float = 0.0, floor: float = 0.0
+) -> Array:
+    """The left singular vectors `basis`, made differentiable.
+
+    They stop following each other as their singular values come within sqrt(eps), or sink under
+    `floor` times the largest. Vectors that leave in a coarser dtype need its `eps`, since the
+    inverse gaps multiply their gradient's rounding.
+    """
+    if not ops.tracks(*arrays):
+        return basis
+    tie = max(eps, EPS[ops.dtype(basis)]) ** 0.5
+    return basis @ rotation(gram_in(basis, *arrays), tie, floor**2)
+
+
+def _detached(arrays: Sequence[Any]) -> list[Any]:
+    return [ops.detach(x) if ops.owns(x) else x for x in arrays]
+
+
+def singular_basis(call: Call, matrix: Array, rank: int, floor: float = 0.0) -> tuple[Array, Array]:
+    """The top `rank` left singular vectors of a (n, d, m) chunk, and their singular values.
+
+    The vectors are orthonormal even beyond the matrix's own rank, and differentiable, with the
+    `floor` of `track_axes`. The values carry no derivative.
+    """
+    rows, columns = matrix.shape[1:]
+    if _is_tall(rows, columns, rank):
+        return _from_right(call, matrix, rank, floor)
+    basis, values = principal_axes(call, matrix, rank)
+    return track_axes(matrix_gram, [matrix], basis, call.eps, floor)[:, :, :rank], values[:, :rank]
+
+
+def singular_cost(rows: int, columns: int, rank: int) -> int:
+    """The numbers that `singular_basis` holds for one item, the matrix included."""
+    side = columns if _is_tall(rows, columns, rank) else rows
+    return 3 * rows * columns + 8 * side**2 + 4 * rows * rank
+
+
+def principal_axes(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
+    """All d left singular vectors and values, the first `rank` of them accurate; no derivative."""
+    matrix = ops.detach(matrix)
+    squares, first = eigh(gram(matrix))
+    basis = first
+    if not one_pass_suffices(call, rank, squares.shape[1]):
+        basis = refined_axes(matrix_gram, [matrix], first, squares, rank, TWO_SHIFTS)
+    if basis is not first:
+        squares = tl.sum((basis.swapaxes(1, 2) @ matrix) ** 2, axis=2)
+    return basis, tl.sqrt(tl.clip(squares, 0.0))
+
+
+def one_pass_suffices(call: Call, rank: int = 0, side: int = 1) -> bool:
+    """Whether the input's own rounding is a larger error than that of a Gram matrix."""
+    return call.eps**2 >= 16 * EPS[call.work] and rank < side
+
+
+def singular_values(call: Call, matrix: Array, floor: float) -> Array:
+    """The q singular values of each (d, q) matrix, descending, good to eps times the largest."""
+    rows, count = matrix.swapaxes(1, 2), matrix.shape[2]
+    if count > 1:
+        rows = principal_axes(call, unit_scaled(rows, 2)[0], count)[0].swapaxes(1, 2) @ rows
+    products = gram(rows)
+    axes = ops.broadcast_to(identity(rows, count), products.shape)
+    return root(eigenvalues(products, ops.detach(ops.diagonal(products)), axes), floor)
+
+
+def square_svd(call: Call, matrix: Array) -> tuple[Array, Array, Array]:
+    """U, s and V of square matrices ``U diag(s) V'``; no derivative."""
+    matrix, scale = unit_scaled(ops.detach(matrix), 2)
+    side = matrix.shape[1]
+    left, values = principal_axes(call, matrix, side)
+    null = values <= max(side, 32) * EPS[call.work]
+    return left, values * scale[:, 0], _images(matrix.swapaxes(1, 2), left, values, null)
+
+
+def polar(matrix: Array, left: Array, values: Array, right: Array) -> Array:
+    """The orthogonal factor ``U V'``, as a differentiable function of ``U diag(s) V'``.
+
+    It is a block of the sign of ``[[0, matrix], [matrix', 0]]``.
+    """
+    if not ops.tracks(matrix):
+        return left @ right.swapaxes(1, 2)
+    side, values = matrix.shape[1], values * (values > 32 * EPS[ops.dtype(values)])
+    halves = [tl.concatenate(x, axis=2) for x in ([left, left], [right, -right])]
+    vectors, ones = 0.5**0.5 * tl.concatenate(halves, axis=1), 1 + 0 * values
+    spectrum, sign = (tl.concatenate([x, -x], axis=1) for x in (values, ones))
+    result = matrix_function(symmetric_block(matrix), spectrum, vectors, lambda _: sign, 0 * sign)
+    return result[:, :side, side:]
+
+
+def symmetric_block(matrix: Array) -> Array:
+    """``[[0, matrix], [matrix', 0]]``, with eigenvalues plus and minus the singular values."""
+    count, rows, columns = matrix.shape
+    zero = 0 * ops.detach(matrix[:, :1, :1])
+    upper = [ops.broadcast_to(zero, (count, rows, rows)), matrix]
+    lower = [matrix.swapaxes(1, 2), ops.broadcast_to(zero, (count, columns, columns))]
+    return tl.concatenate([tl.concatenate(half, axis=2) for half in (upper, lower)], axis=1)
+
+
+def fix_signs(basis: Array) -> Array:
+    """Make each column's largest entry positive, so that all backends return one basis."""
+    entries = ops.detach(basis)
+    # The slack settles columns such as (1, -1), where rounding alone would decide.
+    rows = _tie_breakers(basis, basis.shape[1])
+    negative = ops.max(entries * rows, 1) < -ops.min(entries * rows, 1)
+    return tl.where(negative, -basis, basis)
+
+
+@constant_table
+def _tie_breakers(size: int) -> Any:
+    return np.linspace(1 + 1e-6, 1, size)[:, None]
+
+
+def _is_tall(rows: int, columns: int, rank: int) -> bool:
+    return columns < rows and (rank <= columns or 2 * rank <= rows)
+
+
+def _from_right(call: Call, matrix: Array, rank: int, floor: float) -> tuple[Array, Array]:
+    """For tall matrices: the images of the right singular vectors."""
+    columns = matrix.shape[2]
+    right, values = singular_basis(call, matrix.swapaxes(1, 2), min(rank, columns), floor)
+    if rank > columns:
+        padding = identity(matrix, rank)[:columns]
+        right, values = right @ padding, values @ padding
+    noise = max(columns, 32) * EPS[call.work]
+    if one_pass_suffices(call, rank, columns):  # the values are roots of a Gram matrix's rounding
+        noise = 16 * EPS[call.work] ** 0.5
+    return _images(matrix, right, values, values <= noise * values[:, :1]), values
+
+
+def _images(matrix: Array, right: Array, values: Array, null: Array) -> Array:
+    """The left singular vectors that go with `right`, with stand-ins where values are `null`."""
+    images = (matrix @ right).swapaxes(1, 2) / tl.where(null, 1.0, values)[:, :, None]
+    rows = tl.where(null[:, :, None], _fillers(matrix, *images.shape[1:]), images)
+    return cholesky_qr(rows).swapaxes(1, 2)  # which trusts the rows of the larger values most
+
+
+@constant_table
+def _fillers(rank: int, size: int) -> Any:
+    """Orthonormal rows in general position."""
+    return np.linalg.qr(np.random.default_rng(0x7E45).normal(size=(size, rank)))[0].T

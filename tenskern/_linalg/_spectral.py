@@ -1,0 +1,113 @@
+"""Functions of symmetric matrices ``U diag(l) U'``, given their decomposition.
+
+The `values` l that callers pass may be shifted, or have their rounding set to zero: derivatives
+are those of a matrix with exactly these eigenvalues. First derivatives are right even where
+eigenvalues repeat. Higher ones are right where they do not, and finite where they do.
+"""
+
+from collections.abc import Callable
+
+import tensorly as tl
+
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import EPS, LARGEST, Parameter, formula, max_abs, safe_divisor
+from tenskern._linalg._eigenvectors import rotation
+from tenskern._linalg._solvers import symmetric_part
+
+
+def matrix_function(
+    matrix: Array, values: Array, vectors: Array, function: Callable[[Array], Array], slopes: Array
+) -> Array:
+    """``U diag(function(l)) U'``, where `slopes` holds the derivatives of `function` at l."""
+    mapped = function(eigenvalues(matrix, values, vectors))
+    return recompose(matrix, values, vectors, mapped, ops.detach(slopes))
+
+
+@formula()
+def eigenvalues(matrix: Array, values: Array, vectors: Array) -> Array:
+    """`values`, as a differentiable function of `matrix`."""
+    if not ops.tracks(matrix):
+        return values
+    return ops.diagonal(_diagonalized(matrix, values, vectors)[1])
+
+
+@formula()
+def recompose(matrix: Array, values: Array, vectors: Array, mapped: Array, slopes: Array) -> Array:
+    """``U diag(mapped) U'``, for `mapped` computed from `eigenvalues`.
+
+    U does not follow a change between eigenvalues that tie. Such a change stays off the diagonal
+    instead, where the `divided_differences` act on it.
+    """
+    if not ops.tracks(matrix):
+        return symmetric_part((vectors * mapped[:, None, :]) @ vectors.swapaxes(1, 2))
+    turn, inner = _diagonalized(matrix, values, vectors)
+    eye, vectors = identity(matrix, matrix.shape[1]), vectors @ turn
+    differences = divided_differences(values, ops.detach(mapped), slopes)
+    inner = eye * mapped[:, None, :] + (1 - eye) * differences * inner
+    return symmetric_part(vectors @ inner @ vectors.swapaxes(1, 2))
+
+
+def divided_differences(values: Array, mapped: Array, slopes: Array) -> Array:
+    """``(f(l_i) - f(l_j)) / (l_i - l_j)``, and the mean slope where that would be rounding."""
+    gap, sizes = values[:, :, None] - values[:, None, :], _tie(values) * tl.abs(values)
+    tied, halves = tl.abs(gap) <= ops.maximum(sizes[:, :, None], sizes[:, None, :]), 0.5 * slopes
+    quotients = (mapped[:, :, None] - mapped[:, None, :]) / tl.where(tied, 1.0, gap)
+    return tl.where(tied, halves[:, :, None] + halves[:, None, :], quotients)
+
+
+def _tie(values: Array) -> float:
+    return EPS[ops.dtype(values)] ** (1 / 3)
+
+
+def _diagonalized(matrix: Array, values: Array, vectors: Array) -> tuple[Array, Array]:
+    """The `rotation` of `vectors` that follows a change of `matrix`, and the matrix after it."""
+    change = vectors.swapaxes(1, 2) @ symmetric_part(matrix - ops.detach(matrix)) @ vectors
+    diagonal = identity(matrix, matrix.shape[1]) * values[:, None, :] + change
+    turn = rotation(diagonal, _tie(values))
+    return turn, turn.swapaxes(1, 2) @ diagonal @ turn
+
+
+def signs(x: Array) -> Array:
+    """-1 below zero and 1 elsewhere, as a constant."""
+    return 1 - 2 * ops.astype(x < 0, ops.dtype(x))
+
+
+@formula()
+def floored_power(x: Array, exponent: Parameter, floor: Array) -> Array:
+    """``sign(x) |x|^exponent``, and zero where ``|x| <= floor``, with slope 0 unless it is 1."""
+    sign = signs(x)
+    dropped = sign * x <= floor
+    within = (x - ops.detach(x)) * (exponent == 1)
+    return tl.where(dropped, within, sign * tl.where(dropped, 1.0, sign * x) ** exponent)
+
+
+def power_slopes(x: Array, exponent: Parameter, floor: Array = 0.0) -> Array:
+    """The derivative of `floored_power`, short of overflow."""
+    dropped = tl.abs(x) <= floor
+    slopes = exponent * tl.where(dropped, 1.0, tl.abs(x)) ** (exponent - 1)
+    limit = LARGEST[ops.dtype(x)]
+    return tl.clip(slopes, -limit, limit) * (~dropped | (exponent == 1))
+
+
+def root(x: Array, floor: float = 0.0) -> Array:
+    """``sqrt(max(x, 0))``. A root of at most `floor` stands at the cusp, and has derivative 0."""
+    value = tl.sqrt(tl.clip(ops.detach(x), 0.0))
+    if not ops.tracks(x):
+        return value
+    return tl.where(value > floor, tl.sqrt(tl.where(value > floor, x, 1.0)), value)
+
+
+def unit_trace(matrix: Array, ridge: Parameter) -> tuple[Array, Array]:
+    """``(M + ridge tr(M) I) / t``, and t: the trace as a constant, or 1 for a matrix of zeros."""
+    trace = ops.sum(ops.diagonal(matrix), 1)[:, :, None]
+    size = safe_divisor(ops.detach(trace))
+    return matrix / size + (ridge * safe_divisor(trace) / size) * identity(
+        matrix, matrix.shape[1]
+    ), size
+
+
+def held_below(x: Array, fraction: float) -> Array:
+    """(n, size) `x`, whose entries under `fraction` of their row's largest have no derivative."""
+    if not fraction or not ops.tracks(x):
+        return x
+    return tl.where(tl.abs(x) > fraction * max_abs(x, 1), x, ops.detach(x))

@@ -1,0 +1,247 @@
+"""Operators and kernels from a formula on chunks."""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+import tensorly as tl
+
+from tenskern._arrays import Array, Shape, ops
+from tenskern._engine import (
+    TileFunction,
+    at_once,
+    broadcast_batches,
+    check_finite,
+    entry_point,
+    listed,
+    map_batch,
+    map_tiles,
+    validate,
+)
+from tenskern._utils import check_choice, check_int
+from tenskern.kernels._internal import DEFINITENESS, Options, describe, registered
+
+# A formula is taken to hold this many copies of its input and result, and of an item a pair.
+_COPIES = 6
+_PAIR_COPIES = 4
+
+
+def operator(
+    *, item_axes: int, cost: int | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make an operator from a function of one chunk of items.
+
+    ``f(chunk, **options)`` takes (n, *item) and returns (n, ...), or a tuple of such arrays. The
+    operator ``g(x, **options)`` takes any batch axes, checks `x`, and calls `f` on chunks that fit
+    the working memory, in float32 or float64. It keeps the dtype and device of `x`. Written in
+    `tensorly`'s functions and `ops`, it runs on every backend, with derivatives, under transforms.
+
+    Parameters
+    ----------
+    item_axes : int
+        How many trailing axes of `x` make one item.
+    cost : int, optional
+        The numbers that `f` holds for one item at its peak. By default, six times those of the
+        item and its result, whose shape is found by calling `f` on the first item.
+
+    Returns
+    -------
+    A decorator.
+
+    See Also
+    --------
+    kernel : The same for functions of pairs.
+
+    Examples
+    --------
+    >>> @operator(item_axes=2)
+    ... def energy(chunk, power=2):
+    ...     return (abs(chunk) ** power).sum((1, 2))
+    >>> energy(np.ones((5, 4, 3, 2))).shape
+    (5, 4)
+    """
+    item_axes = check_int("item_axes", item_axes, least=0)
+    cost = None if cost is None else check_int("cost", cost)
+
+    def decorate(formula: Callable[..., Any]) -> Callable[..., Any]:
+        def on_chunk(chunk: Array, options: Options, known: list[Shape] | None = None) -> Any:
+            result = formula(chunk, **options)
+            for i, y in enumerate(parts := _parts(formula, result)):
+                rest = tuple(y.shape[1:]) if known is None or len(known) != len(parts) else known[i]
+                _check_shape(formula, y, (chunk.shape[0], *rest), chunk)
+            return result
+
+        def whole(x: Array, options: Options) -> Any:
+            batch, item = _split("x", x, item_axes, 0)
+            result = on_chunk(_widened(x.reshape(math.prod(batch), *item)), options)
+            parts = [
+                ops.astype(y, ops.dtype(x)).reshape((*batch, *y.shape[1:]))
+                for y in _parts(formula, result)
+            ]
+            return tuple(parts) if isinstance(result, tuple) else parts[0]
+
+        @entry_point()
+        def run(x: Any, options: Options) -> Any:
+            call, (x,) = validate(x=x)
+            batch, item = _split("x", x, item_axes, 0)
+            check_finite("x", x)
+            if at_once(math.prod(x.shape) * 16) and cost is None:
+                return whole(call.finish(x), options)
+            first = x[(0,) * len(batch)][None] if math.prod(batch) else x.reshape(0, *item)
+            probe = on_chunk(call.load(first), options)
+            shapes = [tuple(y.shape[1:]) for y in _parts(formula, probe)]
+            held = cost or _COPIES * sum(map(math.prod, [item, *shapes]))
+            parts = map_batch(
+                call, lambda chunk: on_chunk(chunk, options, shapes), [x], batch, shapes, held
+            )
+            return tuple(parts) if isinstance(probe, tuple) else parts[0]
+
+        @wraps(formula)
+        def operator(x: Any, **options: Any) -> Any:
+            # A compiler must read the formula itself, to see any arrays that it closes over.
+            return whole(x, options) if ops.compiling() else run(x, options)
+
+        return operator
+
+    return decorate
+
+
+def kernel(
+    *, item_axes: int, definiteness: str = "unknown", cost: int | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make a kernel from a function of two chunks of items.
+
+    ``f(x, y, **options)`` takes (n, *item) and (m, *item) and returns the (n, m) values, which must
+    be symmetric and depend on nothing but the pair. The kernel ``k(X, Y=None, **options)`` checks
+    its input, calls `f` on tiles that fit the working memory, and computes half of them without
+    `Y`. It takes leading batch axes, and works in the estimators and in `lazy_gram`.
+
+    Parameters
+    ----------
+    item_axes : int
+        How many trailing axes of `X` make one item.
+    definiteness : str
+        What the kernel guarantees: "definite", "conditional", "indefinite" or "unknown".
+    cost : int, optional
+        The numbers that `f` holds for one pair at its peak. The default, four times the entries of
+        an item, allows for broadcasting one chunk against the other. A formula that is one matrix
+        product is faster with a cost such as 4.
+
+    Returns
+    -------
+    A decorator.
+
+    See Also
+    --------
+    operator : The same for functions of single items.
+    tenskern.kernels.definiteness : What the words mean.
+
+    Examples
+    --------
+    >>> from tenskern.extend import ops
+    >>> @kernel(item_axes=1, definiteness="definite")
+    ... def intersection(x, y):
+    ...     return ops.minimum(x[:, None], y[None]).sum(2)
+    >>> intersection([[1, 2], [3, 0]])
+    array([[3., 1.],
+           [1., 3.]])
+    """
+    item_axes = check_int("item_axes", item_axes, least=0)
+    check_choice("definiteness", definiteness, DEFINITENESS)
+    cost = None if cost is None else check_int("cost", cost)
+
+    def decorate(formula: Callable[..., Any]) -> Callable[..., Any]:
+        def on_chunks(x: Array, y: Array, options: Options) -> Array:
+            if x.ndim > item_axes + 1:  # the formula knows nothing of batch axes
+                return tl.stack([on_chunks(x[i], y[i], options) for i in range(len(x))], axis=0)
+            result = formula(x, y, **options)
+            _check_shape(formula, _parts(formula, result)[0], (x.shape[0], y.shape[0]), x, y)
+            return result
+
+        @entry_point()
+        def run(X: Any, Y: Any, options: Options) -> Array:
+            call, sides = validate(X=listed(X), Y=listed(Y))
+            named = {name: x for name, x in zip("XY", sides, strict=True) if x is not None}
+            for name, x in named.items():
+                check_finite(name, x)
+            batch, left, right = _broadcast(named, item_axes)
+            every = (slice(None),) * len(batch)
+
+            def tile(rows: slice, columns: slice) -> Array:
+                return on_chunks(
+                    call.load(left[(*every, rows)]), call.load(right[(*every, columns)]), options
+                )
+
+            size = max(math.prod(x.shape[len(batch) + 1 :]) for x in (left, right))
+            tiles = TileFunction(tile, cost or _PAIR_COPIES * size, _COPIES * size)
+            columns = None if Y is None else right.shape[len(batch)]
+            return map_tiles(call, tiles, left.shape[len(batch)], columns, batch=batch)
+
+        @wraps(formula)
+        def kernel(X: Any, Y: Any = None, **options: Any) -> Array:
+            if not ops.compiling():
+                return run(X, Y, options)
+            _, left, right = _broadcast({"X": X, "Y": X if Y is None else Y}, item_axes)
+            return ops.astype(on_chunks(_widened(left), _widened(right), options), ops.dtype(X))
+
+        kernel.__signature__ = _signature(kernel, formula)  # type: ignore[attr-defined]
+        return registered("arrays", definiteness, item_axes=item_axes)(kernel)
+
+    return decorate
+
+
+def _signature(kernel: Callable[..., Any], formula: Callable[..., Any]) -> inspect.Signature:
+    """(X, Y=None), then the formula's options, as keywords."""
+    sides = list(inspect.signature(kernel, follow_wrapped=False).parameters.values())[:2]
+    options = list(inspect.signature(formula).parameters.values())[2:]
+    keywords = [x if x.kind is x.VAR_KEYWORD else x.replace(kind=x.KEYWORD_ONLY) for x in options]
+    return inspect.Signature([*sides, *keywords])
+
+
+def _split(name: str, x: Array, item_axes: int, least: int) -> tuple[Shape, Shape]:
+    """The leading axes, of which there must be `least`, and the shape of an item."""
+    lead = x.ndim - item_axes
+    if lead < least:
+        raise ValueError(
+            f"{name} has shape {tuple(x.shape)}, but needs at least {item_axes + least} axes, the "
+            f"last {item_axes} for one item"
+        )
+    return tuple(x.shape[:lead]), tuple(x.shape[lead:])
+
+
+def _broadcast(named: dict[str, Array], item_axes: int) -> tuple[Shape, Array, Array]:
+    """The batch axes of a kernel's sides, and both sides with them."""
+    leads = {name: _split(name, x, item_axes, 1)[0][:-1] for name, x in named.items()}
+    batch = broadcast_batches(**leads)
+    sides = [
+        ops.broadcast_to(x, (*batch, *x.shape[len(leads[name]) :])) for name, x in named.items()
+    ]
+    return batch, sides[0], sides[-1]
+
+
+def _widened(x: Array) -> Array:
+    return x if ops.dtype(x) == "float64" else ops.astype(x, "float32")
+
+
+def _parts(formula: Callable[..., Any], result: Any) -> tuple[Array, ...]:
+    parts = result if isinstance(result, tuple) else (result,)
+    for y in parts:
+        if not (ops.owns(y) or isinstance(y, np.generic)):
+            raise TypeError(
+                f"{describe(formula)} returned {type(y).__name__}, not a {ops.name} array"
+            )
+    return parts
+
+
+def _check_shape(
+    formula: Callable[..., Any], result: Array, expected: Shape, *chunks: Array
+) -> None:
+    if tuple(result.shape) != expected:
+        given = " and ".join(str(tuple(x.shape)) for x in chunks)
+        raise ValueError(
+            f"{describe(formula)} returned shape {tuple(result.shape)} for input of shape {given}, "
+            f"but must return {expected}"
+        )
