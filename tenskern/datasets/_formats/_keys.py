@@ -90,8 +90,8 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
 
 
 def _ids(sheet: Sheet, column: int) -> Any:
-    cells = map(_folded, sheet.texts(column))
-    return coded(["" if cell in MISSING else cell for cell in cells])[0]
+    codes, names = coded(sheet.texts(column))
+    return coded(["" if name in MISSING else name for name in map(_folded, names)])[0][codes]
 
 
 def _folded(name: str) -> str:

@@ -18,6 +18,7 @@ from tenskern.datasets._formats._text import is_number
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none", "nan"})
 _MOST_HEADINGS = 500
+_CACHED_CELLS = 2**13  # walking down whole columns would miss the processor's cache at every cell
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED_WHOLE = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|min|max|std|sd):?", re.IGNORECASE)
@@ -81,27 +82,33 @@ class Sheet:
         """One column's cells."""
         return self._cells[column :: self._stride]
 
-    def values(self, column: int, *, pointed: bool = False) -> Any:
-        """One column's numbers, with NaN for cells that have none and infinity for other text.
+    def values(self, column: int) -> Any:
+        """One column's numbers, with NaN for cells that have none and infinity for other text."""
+        return self.parsed([column])[:, 0]
 
-        Pass ``pointed=True`` if columns of the same kind have decimal points.
-        """
-        cells = self.texts(column)
-        try:
-            if "_" not in "".join(cells):
-                return np.array([cell or "nan" for cell in cells], dtype=float)
-        except ValueError:
-            pass
-        commas = "," in "".join(cells) and not (pointed or _has_points(cells))
+    def parsed(self, columns: Sequence[int]) -> Any:
+        """The `values` of several columns, which must agree on their decimal mark."""
+        values, stride, odd = np.empty((len(self), len(columns))), self._stride, set()
+        step = max(_CACHED_CELLS // stride, 64)
+        for start in range(0, len(self), step):
+            block = self._cells[start * stride : (start + step) * stride]
+            for place, column in enumerate(columns):
+                if place not in odd and (floats := _floats(block[column::stride])) is not None:
+                    values[start : start + step, place] = floats
+                else:
+                    odd.add(place)
+        commas = any("," in "".join(self.texts(columns[place])) for place in odd)
+        commas = commas and not any(_has_points(self.texts(column)) for column in columns)
         commas = commas and self._shows_decimal_commas
-        return np.array([_value(cell, commas) for cell in cells])
+        for place in odd:
+            cells = self.texts(columns[place])
+            floats = _floats([cell.replace(",", ".") for cell in cells]) if commas else None
+            values[:, place] = [_value(x, commas) for x in cells] if floats is None else floats
+        return values
 
     def numbers(self, columns: Sequence[int]) -> Any:
         """(rows, columns) of finite numbers, with NaN for cells that say they have none."""
-        values = np.empty((len(self), len(columns)))
-        pointed = any(_has_points(self.texts(column)) for column in columns)
-        for place, column in enumerate(columns):
-            values[:, place] = self.values(column, pointed=pointed)
+        values = self.parsed(columns)
         for row, place in np.argwhere(np.isinf(values))[:1]:
             hint = "write decimals with a point, and no thousands marks"
             hint = hint if "," in self.cell(row, columns[place]) else "leave it empty if missing"
@@ -235,6 +242,14 @@ def _filled(cells: list[str]) -> int:
     while count and not cells[count - 1]:
         count -= 1
     return count
+
+
+def _floats(cells: list[str]) -> Any:
+    """The cells as numbers if all are plain ones or empty, and else None."""
+    try:
+        return None if "_" in "".join(cells) else np.array([x or "nan" for x in cells], float)
+    except ValueError:
+        return None
 
 
 def _value(cell: str, decimal_commas: bool) -> float:

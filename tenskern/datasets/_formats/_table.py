@@ -149,8 +149,8 @@ def _values(
     if not columns:
         return coordinates, None
     confidence = np.full((len(sheet), len(points)), np.nan)
-    for i, column in columns.items():  # text does no harm where no threshold is set
-        confidence[:, i] = sheet.numbers([column])[:, 0] if floor else sheet.values(column)
+    parse = sheet.numbers if floor else sheet.parsed  # without a threshold, text does no harm
+    confidence[:, list(columns)] = parse(list(columns.values()))
     confidence[np.isinf(confidence)] = np.nan
     return coordinates, confidence.reshape(-1, len(joints))
 
