@@ -62,6 +62,8 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="an option of the descriptor, such as gamma=0.5 or pivot_range=-2,2; may be repeated",
     )
+    add("--method", help="SCK's normalisation, such as whiten; short for --set method=METHOD")
+    add("--ridge", type=float, help="of --method whiten, which also takes --set centre=true")
     add(
         "--joints",
         help="DCK's joints: names or indices with commas, or all (default: elbows, hands, knees "
@@ -106,7 +108,9 @@ def _run(options: argparse.Namespace) -> None:
     )
 
     function, progress = DESCRIPTORS[options.descriptor], not options.no_progress
-    parameters = _parameters(function, options.set)
+    short = {"method": options.method, "ridge": options.ridge}
+    given = [f"{name}={x}" for name, x in short.items() if x is not None]
+    parameters = _parameters(function, [*given, *options.set])
     dynamic = options.descriptor.startswith("dck")
     if options.joints is not None and not dynamic:
         raise ValueError(f"--joints is for dck and dck+; {options.descriptor} takes every joint")
@@ -129,6 +133,9 @@ def _run(options: argparse.Namespace) -> None:
     settings = settings_of("descriptor", descriptor) | plain(
         {"layout": layout, "preprocess": steps, "bodies": options.bodies, "reading": reading}
     )
+    if parameters.get("method") != "whiten":  # they do nothing, and stored jobs may lack them
+        for name in ("ridge", "centre"):
+            settings["parameters"].pop(name, None)
     block = partial(_rows, descriptor, partial(preprocess, layout=layout, **steps), options)
     placement = Placement.of(None, None, options.device)
     try:

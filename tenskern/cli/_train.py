@@ -29,7 +29,7 @@ def _setting(text: str) -> Any:
 
 # Each flag's type or words, and its help. They are listed here so that --help needs no PyTorch.
 MODEL_FLAGS: dict[str, tuple[Any, str]] = {
-    "variant": (["backbone", "kernel-pca", "tensor-pca", "ktl", "uktl"], "the head"),
+    "variant": (["backbone", "kernel-pca", "tensor-pca", "ktl", "uktl", "whitened"], "the head"),
     "combine": (["sum", "product", "both"], "how the modes' kernels are joined"),
     "rank": (_setting, "of the subspaces: one, or three with commas"),
     "n_pivots": (int, "the Nystroem pivots"),
@@ -94,7 +94,12 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
         help="carry on from OUT, with the same data and options; --epochs may change",
     )
     add("--overwrite", action="store_true", help="replace OUT with a new run")
-    add("--preset", choices=["cpu", "paper", "paper-kinetics"], default="cpu", help="default: cpu")
+    add(
+        "--preset",
+        choices=["cpu", "paper", "paper-kinetics", "accurate"],
+        default="cpu",
+        help="default: cpu",
+    )
     add("--device", dest="place", metavar="DEVICE", help="cpu, cuda or cuda:N (default: cpu)")
     add("--no-progress", action="store_true", help="hide the progress bars")
 

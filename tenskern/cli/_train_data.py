@@ -28,13 +28,15 @@ from tenskern.datasets import (
     ActionDataset,
     Recordings,
     load_kinetics,
+    load_pyskl,
+    protocol_names,
     protocol_splits,
     read_sequences,
 )
 from tenskern.datasets._internal import AmbiguousAxesWarning
 from tenskern.skeleton import Layout
 
-DATASETS = (*BENCHMARKS, "kinetics", "files")
+DATASETS = (*BENCHMARKS, "kinetics", "pyskl", "files")
 _FOR_FILES = ("labels", "layout", "key", "axes", "columns")
 
 
@@ -42,8 +44,12 @@ def load(
     options: argparse.Namespace, progress: bool
 ) -> tuple[ActionDataset, ActionDataset | None, str]:
     """The training data, any test data, and the protocol. Unknown subjects are None."""
-    paths, protocol = _paths(options), _protocol(options)
-    if options.dataset == "files":
+    paths = _paths(options)
+    protocol = "" if options.dataset == "pyskl" else _protocol(options)
+    if options.dataset == "pyskl":  # its protocols are the splits that the file lists
+        parts = [load_pyskl(x, min_confidence=options.min_confidence) for x in paths]
+        protocol = _protocol(options, parts[0])
+    elif options.dataset == "files":
         parts = _own_files(paths, options, progress)
     elif options.dataset == "kinetics":
         floor = options.min_confidence
@@ -118,9 +124,11 @@ def _paths(options: argparse.Namespace) -> list[Path]:
     return [path, test]
 
 
-def _protocol(options: argparse.Namespace) -> str:
-    known = (*protocols_of(options.dataset), "none") if options.dataset != "kinetics" else ("none",)
-    usual = known[0] if options.dataset in BENCHMARKS and options.test is None else "none"
+def _protocol(options: argparse.Namespace, data: ActionDataset | None = None) -> str:
+    own = protocols_of(options.dataset) if data is None else protocol_names(data)
+    known = (*own, "none") if options.dataset != "kinetics" else ("none",)
+    published = options.dataset in BENCHMARKS or own != protocols_of("files")
+    usual = known[0] if published and options.test is None else "none"
     check_protocol(options.dataset, protocol := options.protocol or usual, known)
     if protocol != "none" and options.test is not None:
         raise ValueError(f"--protocol {protocol} has a test split of its own; leave --test out")

@@ -42,6 +42,8 @@ def test_the_settings_reproduce_the_descriptors(tmp_path, clips, name):
     assert names == [str(folder / "a.npy"), str(folder / "b.npy")]
     assert settings["descriptor"] == name.replace("+", "_plus")
     assert settings["parameters"]["pivot_range"] == [-2, 2]
+    assert settings["reading"] == {"key": None, "axes": None, "min_confidence": 0}
+    assert "ridge" not in settings["parameters"]  # a job begun without these options resumes
     assert settings["parameters"].get("joints") in (None, [4, 5, 7, 8, 10, 11, 13, 14])
     assert Layout(**settings["layout"]) == FLORENCE3D
     prepared = preprocess(sequences, FLORENCE3D, **settings["preprocess"])
@@ -202,3 +204,12 @@ def test_a_layout_that_a_table_suggests_is_only_reported(tmp_path, rng, capsys):
     assert describe(tmp_path / "out.zarr", tmp_path) == 0
     assert "--layout coco17" in capsys.readouterr().err
     assert_allclose(read_back(tmp_path / "out.zarr")[0], descriptors.sck([x]), atol=1e-12)
+
+
+def test_whitening(tmp_path, clips):
+    options = ["--method", "whiten", "--ridge", 0.01, "--set", "centre=true"]
+    assert describe(tmp_path / "out.zarr", clips[0] / "a.npy", *options) == 0
+    rows, _, settings = read_back(tmp_path / "out.zarr")
+    expected = descriptors.sck(clips[1][:1], method="whiten", ridge=0.01, centre=True)
+    assert_allclose(rows, expected, atol=1e-9)
+    assert settings["parameters"]["ridge"] == 0.01

@@ -1,6 +1,7 @@
 import csv
 import inspect
 import os
+import pickle
 import re
 import shutil
 import socket
@@ -16,7 +17,7 @@ from tenskern.cli._reading import printable
 from tenskern.cli._train_labels import listed_labels
 from tenskern.datasets import load_ntu, read_openpose
 from tenskern.skeleton import OPENPOSE18, OPENPOSE25
-from tests.support.skeleton_files import kinetics_text, ntu_text, write_openpose
+from tests.support.skeleton_files import kinetics_text, ntu_text, pyskl_content, write_openpose
 from tests.support.training import FLAGS, actions
 
 torch = pytest.importorskip("torch")
@@ -118,6 +119,15 @@ def test_a_kinetics_model_classifies_openpose_clips(tmp_path, rng, capsys):
     expected = nn.load_model(tmp_path / "a.pt").predict_proba(clips)
     assert [row["class"] for row in rows] == [["juggling", "yoga"][i] for i in expected.argmax(1)]
     assert [float(x["probability"]) for x in rows] == pytest.approx(expected.max(1), abs=1e-4)
+
+
+def test_pyskl_trains_on_its_own_split(tmp_path, rng, capsys):
+    content = pyskl_content(rng)
+    content["annotations"][1]["label"] = 0
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(content))
+    assert train("pyskl", tmp_path / "a.pkl", tmp_path / "a.pt", "--epochs", 1) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"(?s)2 training sequences of 2 classes, protocol xsub.* of 1\)", printed)
 
 
 def test_a_table_gives_classes_and_subjects(arrays, tmp_path, capsys):

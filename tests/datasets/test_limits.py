@@ -71,7 +71,7 @@ def test_brackets_in_text_are_not_nesting(tmp_path):
 
 
 def test_small_files_that_unpack_past_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(_limits, "_memory", lambda: 5e6)
+    monkeypatch.setattr(_limits, "host_memory", lambda: 5e6)
     x = np.ones((10**5, 3, 3), np.int8)
     np.savez_compressed(tmp_path / "a.npz", x)
     savemat(tmp_path / "a.mat", {"x": x}, do_compression=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tenskern._arrays import ops, using_backend
 from tenskern._engine import TooLargeError
+from tenskern._utils import host_memory
 
 MAX_TEXT_BYTES = 2 * 10**9  # a table or a JSON file
 MAX_BINARY_BYTES = 50 * 10**9  # a file of arrays, packed or unpacked
@@ -32,7 +32,7 @@ def check_file(file: Path, limit: int, copies: int) -> None:
 
 def check_memory(what: object, needed: int) -> None:
     """Refuse to read something that takes more bytes than this process may use."""
-    if needed > _ALWAYS_FITS and needed > (limit := _memory()):
+    if needed > _ALWAYS_FITS and needed > (limit := host_memory()):
         raise TooLargeError(
             f"{what} takes about {_shown(needed)} to read, and the limit on this process's memory "
             f"is {_shown(limit)}; split it into several files"
@@ -58,13 +58,8 @@ def naming_exhaustion(file: object) -> Iterator[None]:
     except MemoryError:
         raise TooLargeError(
             f"{file} does not fit in what is left of this process's memory, whose limit is "
-            f"{_shown(_memory())}; read fewer or smaller files, or use open_sequences"
+            f"{_shown(host_memory())}; read fewer or smaller files, or use open_sequences"
         ) from None
-
-
-def _memory() -> float:
-    with using_backend("numpy"):
-        return ops.memory(ops.find_device(None))
 
 
 def _shown(size: float) -> str:
