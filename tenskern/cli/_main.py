@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import tenskern
 from tenskern._arrays import BACKENDS, ops, using_backend
-from tenskern.cli import _demo, _describe, _evaluate, _predict, _train
+from tenskern.cli import _demo, _describe, _detect, _evaluate, _fit, _predict, _train
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,12 +22,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     1
     """
     options = _parser().parse_args(arguments)
-    backend = "pytorch" if options.backend == "torch" else options.backend
+    backend = "pytorch" if options.backend == "torch" else options.backend or "numpy"
     try:
         with using_backend(backend), warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _show_warning
-            ops.find_device(options.device)
+            if options.backend is not None:  # otherwise the command picks one
+                ops.find_device(options.device)
             options.run(options)
     except (ImportError, OSError, ValueError) as error:
         print(f"tenskern: error: {error}", file=sys.stderr)
@@ -57,6 +58,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {tenskern.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (_demo, _describe, _evaluate, _train, _predict):
+    for command in (_demo, _describe, _evaluate, _fit, _train, _predict, _detect):
         command.register(commands, common)
     return parser

@@ -1,6 +1,6 @@
 """What the packages above this one use of it, beyond its public names."""
 
-from tenskern.learn._action_labels import encoded
+from tenskern.learn._action import encoded, is_model_file
 from tenskern.learn._base import Place, _first_device_array, _moved, to_host
 from tenskern.learn._items import stacked
 from tenskern.learn._kernel import KernelEstimator
@@ -11,6 +11,7 @@ __all__ = [
     "_first_device_array",
     "_moved",
     "encoded",
+    "is_model_file",
     "stacked",
     "to_host",
 ]

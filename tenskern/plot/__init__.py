@@ -1,4 +1,4 @@
-"""Matplotlib pictures of Gram matrices, spectra, subspaces, skeletons and uncertainty.
+"""Matplotlib pictures of Gram matrices, spectra, subspaces, skeletons, timelines and uncertainty.
 
 Each function draws on the ``ax`` that it is given, or on a new figure, and returns those Axes;
 `skeleton_animation` returns its animation instead. Arrays may be of any backend, whichever is
@@ -12,6 +12,7 @@ with _needs_extra("plot", "tenskern.plot"):
     from tenskern.plot._gram import gram_matrix, kernel_embedding
     from tenskern.plot._skeleton import skeleton_animation, skeleton_strip
     from tenskern.plot._tensor import mode_factors, spectrum
+    from tenskern.plot._timeline import timeline
 
 __all__ = [
     "gram_matrix",
@@ -21,5 +22,6 @@ __all__ = [
     "skeleton_animation",
     "skeleton_strip",
     "spectrum",
+    "timeline",
     "uncertainty",
 ]

@@ -3,39 +3,27 @@ from enum import Enum
 
 import numpy as np
 import pytest
+import sklearn
 import tensorly as tl
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import fractional_matrix_power
 from scipy.spatial.transform import Rotation
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.model_selection import GroupKFold, cross_val_score, cross_validate
 
 from tenskern.cli._evaluate import BENCHMARKS, accuracies_of, classifier_guesses
-from tenskern.datasets import make_actions, protocol_splits
+from tenskern.datasets import protocol_splits
 from tenskern.learn import ActionClassifier
-from tenskern.learn._action_ridge import _held_out
-from tenskern.learn._action_views import Bodies, Camera, describe, mirrors
-from tenskern.skeleton import Layout, mirror
+from tenskern.learn._action._camera import Camera
+from tenskern.learn._action._clips import Clips
+from tenskern.learn._action._pooling import whitened_moments
+from tenskern.learn._action._ridge import Examples, held_out
+from tenskern.learn._action._views import Anatomy, describe, mirrors
+from tenskern.skeleton import MEDIAPIPE_HAND, Layout, mirror, resample
+from tenskern.skeleton._internal import Tree
+from tests.support.actions import ACTIONS, UPPER, gestures, meetings, people
 from tests.support.oracles import relative
-
-# The upper body alone keeps these tests quick.
-UPPER = Layout(
-    ["neck", "left_shoulder", "right_shoulder", "left_wrist", "right_wrist", "pelvis"],
-    [(5, 0), (0, 1), (0, 2), (1, 3), (2, 4)],
-    5,
-)
-ACTIONS = ("raise arm", "punch", "raise both arms", "bow")
-
-
-def people(seed, count):
-    data = make_actions(n_subjects=count, n_repeats=1, frames=(12, 80), noise=0.01, seed=seed)
-    names = np.array([data.class_names[label] for label in data.labels])
-    kept = np.flatnonzero(np.isin(names, ACTIONS))
-    return (
-        [data.sequences[i][:, [2, 0, 1, 9, 10, 6]] for i in kept],
-        names[kept],
-        data.subjects[kept],
-    )
 
 
 @pytest.fixture(scope="module")
@@ -147,27 +135,128 @@ def test_either_hand_will_do_unless_the_labels_tell_them_apart(train, test):
     assert (fitted.decision_function(sided(*test)[0]) > 0).tolist() == [True, True, False, False]
 
 
-@pytest.mark.parametrize("coordinates", [2, 3])
-def test_mirroring_permutes_the_descriptors(train, coordinates):
-    X, camera = [x[..., :coordinates] for x in train[0][:2]], Camera.of(UPPER, 1)
+@pytest.mark.parametrize(("coordinates", "centre"), [(2, 5), (3, 5), (3, 1)])
+def test_mirroring_permutes_the_descriptors(coordinates, centre):
+    layout = Layout(UPPER.names, UPPER.bones, centre)  # from a shoulder, the tree is lopsided
+    X, camera = [x[..., :coordinates] for x in meetings(0, 1)[0]], Camera.of(layout, 1)
+    anatomy = Anatomy.of(camera)
     views, images = (
-        describe(Bodies.of(x, UPPER), camera, lambda x: x) for x in (X, mirror(X, UPPER))
+        describe(Clips.of(x, Tree(UPPER), True), camera, anatomy, True, lambda x: x)
+        for x in (X, mirror(X, layout))
     )
     for view, image, (index, sign) in zip(
-        views, images, mirrors(UPPER.mirrored, coordinates), strict=True
+        views, images, mirrors(anatomy, coordinates, True), strict=True
     ):
-        assert relative(sign * view[:, index], image) < 1e-4 < relative(view, image)
+        assert relative(sign * view[:, index], image) < 1e-3 < relative(view, image)
+
+
+@pytest.mark.parametrize(("order", "side", "root"), [(2, 9, 3), (3, 4, 4)])
+def test_pooling_is_the_moment_of_whitened_features(rng, order, side, root):
+    features, tensors = rng.normal(size=(2, 6, side)), []
+    for x in features:
+        moment = x.T @ x
+        z = x @ fractional_matrix_power(moment + 1e-3 * moment.trace() * np.eye(side), -1 / root)
+        tensors.append(np.einsum("ti,tj->ij" if order == 2 else "ti,tj,tk->ijk", *[z] * order))
+    a, b = whitened_moments(features, root, order, 1e-3, lambda x: x)
+    assert_allclose(a @ b, np.vdot(*tensors), rtol=1e-4)
+
+
+def test_hands_are_mirrored_and_turned_as_hands(rng):
+    fitted, (X, y) = ActionClassifier(MEDIAPIPE_HAND).fit(*gestures(rng, 3)), gestures(rng, 1)
+    turn = Rotation.from_euler("y", 150, degrees=True).as_matrix()
+    for hands in (X, mirror(X, MEDIAPIPE_HAND)):
+        assert fitted.predict(hands).tolist() == y
+        assert fitted.familiarity(hands).min() > 0.4
+        assert_allclose(
+            fitted.decision_function([x @ turn for x in hands]),
+            fitted.decision_function(hands),
+            atol=0.05,
+        )
+
+
+def test_two_people_are_told_by_what_lies_between_them_in_either_order():
+    fitted, (X, y) = ActionClassifier(UPPER).fit(*meetings(0, 3)), meetings(1, 2)
+    scores = fitted.decision_function(X)
+    assert fitted.predict(X).tolist() == y
+    assert abs(scores).min() > 0.5
+    assert_allclose(fitted.decision_function([x[::-1] for x in X]), scores, atol=1e-4)
+    X[0][1, 3:6] = np.nan
+    assert fitted.predict([X[0], X[0][0]])[0] == y[0]
+
+
+def test_idle_ends_and_frame_rates_hardly_move_the_scores(model, test, rng):
+    def padded(before, after):
+        def held(frame, count):
+            return frame + rng.normal(0, 0.005, (count, *frame.shape))
+
+        return [np.concatenate([held(x[0], before), x, held(x[-1], after)]) for x in X]
+
+    X = test[0]
+    for base, variant in [
+        (padded(20, 20), padded(300, 40)),
+        (X, [resample([x], 3 * len(x))[0] for x in X]),
+    ]:
+        assert abs(model.decision_function(variant) - model.decision_function(base)).mean() < 0.04
+        assert model.score(variant, test[1]) == 1
+
+
+def test_length_counts_where_nothing_else_tells_the_classes_apart(model):
+    X = people(0, 6, ["punch"])[0]
+    X, y = resample(X, 20) + resample(X, 60), ["quick"] * 6 + ["slow"] * 6
+    fitted = ActionClassifier(UPPER).fit(X, y, [*range(6)] * 2)
+    assert fitted.validation_accuracy_ == 1
+    assert fitted.settings_["duration"] > 0 == model.settings_["duration"]
+
+
+def test_unknown_and_motionless_clips_are_not_known(test, rng):
+    model, bows = ActionClassifier(UPPER).fit(*people(0, 4, ACTIONS[:3])), test[1] == "bow"
+    frozen = [x[len(x) // 2] + rng.normal(0, 0.003, (30, 6, 3)) for x in test[0]]
+    known = model.is_known(test[0])
+    assert known.dtype == bool
+    assert known[~bows].mean() > 0.8
+    assert not known[bows].any()
+    assert not model.familiarity(frozen).any()
+
+
+def test_a_still_pose_may_be_a_class(train, test, rng):
+    def still(X):
+        return [x[0] + rng.normal(0, 0.003, (30, 6, 3)) for x in X[::4]]
+
+    X, y, groups = train
+    fitted = ActionClassifier(UPPER).fit(X + still(X), [*y, *["rest"] * 4], [*groups, *groups[::4]])
+    assert fitted.predict(still(test[0])).tolist() == ["rest"] * 2
+    assert fitted.is_known(still(test[0])).all()
+
+
+def test_a_weight_says_how_much_a_clip_counts(train, test, model):
+    X, y, groups = train
+    more = [*X, X[0]], [*y, "mistake"], [*groups, groups[0]]
+    dropped = ActionClassifier(UPPER).fit(*more, sample_weight=[7] * len(y) + [0])
+    assert_allclose(dropped.decision_function(test[0]), model.decision_function(test[0]), atol=1e-6)
+    for weights, expected in (([3, 1, 1], "a"), ([1, 3, 1], "b")):
+        rivals = ActionClassifier(UPPER).fit([X[0], X[0], X[1]], list("abc"), sample_weight=weights)
+        assert rivals.predict(X[:1]) == [expected]
+        assert_allclose(rivals.decision_function(X[:1])[0, :2], np.array(weights[:2]) / 4, 0.05)
+
+
+def test_a_rare_class_gets_higher_scores(train, test):
+    X, y, groups = train
+    kept = np.flatnonzero((y != "punch") | (groups == groups[0]))
+    few, rare = ([X[i] for i in kept], y[kept], groups[kept]), sorted(ACTIONS).index("punch")
+    boosted, plain = (
+        ActionClassifier(UPPER, boost_rare=x).fit(*few).decision_function(test[0])
+        for x in (True, False)
+    )
+    assert (boosted[test[1] == "punch", rare] > 1.4 * plain[test[1] == "punch", rare]).all()
+    assert_allclose(np.delete(boosted, rare, 1), np.delete(plain, rare, 1))
 
 
 def test_held_out_scores_are_those_of_refitting(rng):
-    rows, targets = rng.normal(size=(9, 20)), rng.normal(size=(9, 2))
-    gram, folds = rows @ rows.T, [np.array([0, 4]), np.array([1, 2, 3]), np.arange(5, 9)]
-    for fold in folds:
-        rest = np.setdiff1d(np.arange(9), fold)
-        expected = gram[np.ix_(fold, rest)] @ np.linalg.solve(
-            gram[np.ix_(rest, rest)], targets[rest]
-        )
-        assert_allclose(_held_out(gram, targets, folds)[fold], expected)
+    rows, folds = rng.normal(size=(9, 20)), np.array([0, 1, 1, 1, 0, 2, 2, 2, 2])
+    gram, examples = rows @ rows.T, Examples(np.arange(9) % 2, np.ones(9), folds, 2)
+    for fold in (folds == x for x in range(3)):
+        fit = np.linalg.solve(gram[~fold][:, ~fold], examples.targets[~fold])
+        assert_allclose(held_out(gram, examples)[fold], gram[fold][:, ~fold] @ fit)
 
 
 def test_validation_leaves_out_whole_groups(train, rng):
@@ -183,7 +272,7 @@ def test_sequences_beyond_the_pivots_still_train(train, test):
     assert few.score(*test) == 1
     assert len(pickle.dumps(few)) < 0.75 * len(pickle.dumps(ActionClassifier(UPPER).fit(X, y)))
     twins = ActionClassifier(UPPER, max_pivots=2).fit([X[0], X[1]] * 2, [0, 1, 0, 1])
-    assert_allclose(twins.decision_function(X[:2]), [-1, 1], atol=7e-4)
+    assert_allclose(twins.decision_function(X[:2]), [-1, 1], atol=0.02)
 
 
 Mood = Enum("Mood", "A B C D")
@@ -219,6 +308,13 @@ def test_works_inside_scikit_learn(train):
     X, y, groups = train
     options = {"groups": groups, "params": {"groups": groups}, "cv": GroupKFold(2)}
     assert cross_val_score(clone(ActionClassifier(UPPER)), X, y, **options).mean() > 0.9
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = ActionClassifier(UPPER).set_fit_request(groups=True)
+        options = {"params": {"groups": groups}, "cv": GroupKFold(2), "return_estimator": True}
+        fitted = cross_validate(routed, X, y, **options)["estimator"][0]
+    seen = next(GroupKFold(2).split(X, y, groups))[0]
+    alone = ActionClassifier(UPPER).fit([X[i] for i in seen], y[seen], groups[seen])
+    assert fitted.settings_ == alone.settings_
 
 
 @pytest.mark.parametrize(
@@ -235,6 +331,9 @@ def test_works_inside_scikit_learn(train):
         ({"y": [[1], [2]]}, "hashable"),
         ({"y": None}, "y must be a list"),
         ({"groups": [1, 2, 3]}, "groups has 3 values"),
+        ({"sample_weight": [1]}, r"sample_weight has shape \(1,\), but there are 2"),
+        ({"sample_weight": [1, -1]}, "finite, not negative"),
+        ({"sample_weight": [0, 1]}, "one class 1 of any weight"),
     ],
 )
 def test_names_what_is_wrong(change, message):

@@ -30,6 +30,7 @@ PLOTS = {
     "spectrum": lambda put, **kw: plot.spectrum(put(X), 0.5, **kw),
     "mode_factors": lambda put, **kw: plot.mode_factors(put(X), 2, **kw),
     "principal_angles": lambda put, **kw: plot.principal_angles(Q[0], list(map(put, Q)), **kw),
+    "timeline": lambda put, **kw: plot.timeline(put(np.array([[2.0, 9, 1], [9, 14, 0]])), **kw),
     "uncertainty": lambda put, **kw: plot.uncertainty([put(x**2) for x in X], **kw),
     "skeleton_strip": lambda put, **kw: plot.skeleton_strip(put(X), FLORENCE3D, **kw),
     "skeleton_animation": lambda put, **kw: still(

@@ -20,6 +20,7 @@ NAMED = {
     ),
     "mode_factors": lambda ax: plot.mode_factors(X, names=NAMES, ax=ax),
     "principal_angles": lambda ax: [plot.principal_angles(Q[0], Q, label=x, ax=ax) for x in NAMES],
+    "timeline": lambda ax: plot.timeline([(0, 5, x) for x in NAMES], [], ax=ax),
     "uncertainty": lambda ax: plot.uncertainty(list(X**2), names=NAMES, ax=ax),
 }
 

@@ -1,0 +1,129 @@
+"""``tenskern fit``: an `ActionClassifier` from a folder of clips, saved in one file."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tenskern._utils import check_int
+from tenskern.cli._benchmarks import BENCHMARKS, recognised_benchmark
+from tenskern.cli._reading import add_reading, chosen_layout, printable, reading_options
+from tenskern.cli._train_data import DATASETS, load
+from tenskern.datasets import ActionDataset
+
+_MOST_CONFUSIONS = 5
+
+
+def register(commands: Any, common: argparse.ArgumentParser) -> None:
+    """Add the command to the parser."""
+    summary = "fit ActionClassifier to a folder for each class, or to a benchmark data set"
+    parser = commands.add_parser("fit", parents=[common], help=summary, description=summary)
+    parser.set_defaults(run=_run, suggested_layout=True)
+    add = parser.add_argument
+    add("dataset", nargs="?", choices=DATASETS, help="by default it is told from the files' names")
+    add("path", type=Path, help="the folder of the data")
+    add("-o", "--output", required=True, type=Path, metavar="MODEL", help="the file to write")
+    add("--overwrite", action="store_true", help="replace MODEL even if it is no model of fit")
+    add("--vertical", choices=["y", "z"], default="y", help="the axis that points up (default: y)")
+    add(
+        "--max-pivots",
+        type=int,
+        default=4096,
+        metavar="N",
+        help="the most clips to keep in the model (default: 4096)",
+    )
+    add("--no-progress", action="store_true", help="hide the progress bars")
+
+    add = parser.add_argument_group("data").add_argument
+    add(
+        "--protocol",
+        help="as for evaluate, or none to fit to all (default: a whole benchmark's first)",
+    )
+    add("--split", type=int, default=1, metavar="N", help="the protocol's split (default: 1)")
+    add("--test", type=Path, metavar="PATH", help="a folder to test on, in place of a protocol")
+    add("--labels", type=Path, metavar="CSV", help="a table of name, label and optionally subject")
+    add_reading(parser, "the format's own")
+
+
+def _run(options: argparse.Namespace) -> None:
+    from tenskern.learn import ActionClassifier
+
+    output, progress = options.output, not options.no_progress
+    _check_output(options)
+    most = check_int("--max-pivots", options.max_pivots)
+    data, test, protocol = _data(options, progress)
+    model = ActionClassifier(
+        data.layout,
+        vertical="xyz".index(options.vertical),
+        max_pivots=most,
+        progress=progress,
+        device=options.device,
+    ).fit(data.sequences, data.labels, data.subjects)
+    names = {x: str(data.class_names.get(x, x)) for x in model.classes_.tolist()}
+    model._notes = {"reading": reading_options(options), "class_names": names}
+    model.save(output)
+
+    print(f"fitted to {len(data)} sequences of {len(names)} classes, protocol {protocol}")
+    for line in _validation(model, data, list(names.values())):
+        print(printable(line))
+    print(printable(f"wrote {output}, {output.stat().st_size / 1e6:.1f} MB"))
+    if test is not None:
+        hits = model.predict(test.sequences) == test.labels
+        print(f"test accuracy: {hits.mean():.2%} ({hits.sum()} of {len(test)})")
+
+
+def _check_output(options: argparse.Namespace) -> None:
+    """Fail now, rather than after the work, and never replace a user's other files unasked."""
+    from tenskern.learn._internal import is_model_file
+
+    output = options.output
+    if output.is_dir() or not output.resolve().parent.is_dir():
+        raise ValueError(f"cannot write {output}; give -o a file's name, in a folder that exists")
+    if not output.is_file() or is_model_file(output):
+        return
+    if options.labels is not None and options.labels.exists() and output.samefile(options.labels):
+        raise ValueError(f"{output} is the table of labels; write to another file")
+    if output.stat().st_size and not options.overwrite:
+        raise ValueError(f"{output} exists and is no model of tenskern fit; pass --overwrite")
+
+
+def _data(
+    options: argparse.Namespace, progress: bool
+) -> tuple[ActionDataset, ActionDataset | None, str]:
+    """The training data, any test data, and the protocol."""
+    if options.dataset is None:
+        found = None if options.labels else recognised_benchmark(options.path)
+        options.dataset = found or "files"
+    if (benchmark := BENCHMARKS.get(options.dataset)) is None:
+        return load(options, progress)
+    if chosen_layout(options.layout) == benchmark.layout:
+        options.layout = None
+    if options.protocol is None and options.test is None and benchmark.sequences is not None:
+        # A part of a benchmark, such as its training half, has no protocol.
+        everything = load(
+            argparse.Namespace(**vars(options) | {"protocol": "none", "split": 1}), False
+        )
+        if len(everything[0]) != benchmark.sequences and options.split == 1:
+            return everything
+    return load(options, progress)
+
+
+def _validation(model: Any, data: ActionDataset, names: list[str]) -> list[str]:
+    """The lines that report the accuracy on what was held out, and the classes most confused."""
+    if np.isnan(model.validation_accuracy_):
+        return ["validation accuracy: unknown; it takes two clips of a class, by two subjects"]
+    subjects = 0 if data.subjects is None else len(set(data.subjects))
+    how = f"each of {subjects} subjects" if subjects > 1 else "each clip"
+    lines = [f"validation accuracy: {model.validation_accuracy_:.2%}, leaving out {how} in turn"]
+    if subjects < 2:
+        lines.append("  expect less for new people; a subject column in --labels would measure it")
+    counts = model.validation_confusion_
+    errors = counts - np.diag(counts.diagonal())
+    worst = np.argsort(-errors, axis=None, kind="stable")[:_MOST_CONFUSIONS]
+    confusions = [
+        f"  {names[i]} taken for {names[j]}: {errors[i, j]:.0f} of {counts[i].sum():.0f}"
+        for i, j in zip(*np.unravel_index(worst, errors.shape), strict=True)
+        if errors[i, j]
+    ]
+    return [*lines, "most confused:" + ("" if confusions else " none"), *confusions]

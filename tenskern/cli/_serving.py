@@ -1,0 +1,91 @@
+"""What ``predict`` and ``detect`` share: reading files as a model's were, and writing a table."""
+
+import argparse
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tenskern._utils import atomic_file
+from tenskern.cli._csv import csv_text
+from tenskern.cli._reading import chosen_layout, input_files, reading_options, star_layout
+from tenskern.datasets import Recordings, read_sequences
+from tenskern.datasets._internal import is_plain
+from tenskern.skeleton import Layout
+from tenskern.skeleton._internal import joint_keys
+
+
+@dataclass(frozen=True)
+class Served:
+    """What the commands need to know of a model of either kind."""
+
+    file: Path
+    layout: Layout
+    coordinates: int
+    reading: Mapping[str, Any]
+    names: Mapping[Any, str]  # of the classes, by label, in the order of the model's outputs
+
+    @classmethod
+    def of_classifier(cls, file: Path, model: Any) -> "Served":
+        """Of an `ActionClassifier`. One that `save` wrote has no notes from ``tenskern fit``."""
+        names, pivots = model._notes.get("class_names", {}), model._pivots
+        named = {label: names.get(label, str(label)) for label in model.classes_.tolist()}
+        reading = model._notes.get("reading", {})
+        return cls(file, pivots.camera.layout, pivots.coordinates, reading, named)
+
+    def read(self, options: argparse.Namespace) -> tuple[list[str], list[Any]]:
+        """The names of the recordings that the command was given, and their sequences."""
+        output = options.output
+        if output is not None and output.exists() and output.samefile(self.file):
+            raise ValueError(f"{output} is the checkpoint; write to another file")
+        files = input_files(options.files, options.layout, output or self.file)
+        layout = chosen_layout(options.layout)
+        if layout is None and all(map(is_plain, files)) and _is_named(self.layout):
+            layout = self.layout
+        reading = reading_options(options, self.reading)
+        found = read_sequences(files, layout=layout, progress=not options.no_progress, **reading)
+        return found.names, _with_joints(found, self.layout, self.coordinates)
+
+
+@contextmanager
+def table(output: Path | None, *headings: str) -> Iterator[list[Any]]:
+    """A list of rows, which is written as CSV if the block succeeds. A bad path fails before it."""
+    rows: list[Any] = []
+    with ExitStack() as stack:
+        stream = None if output is None else stack.enter_context(atomic_file(output))
+        yield rows
+        text = csv_text([headings, *rows])
+        if stream is None:
+            sys.stdout.write(text)
+        else:
+            stream.write(text.encode(errors="surrogateescape"))
+
+
+def _is_named(layout: Layout) -> bool:
+    """Whether it is more than the stand-in for files that came without one."""
+    return layout != star_layout(len(layout.names))
+
+
+def _with_joints(found: Recordings, wanted: Layout, n_coordinates: int) -> list[Any]:
+    """The sequences with the model's joints, taken by name: OpenPose's 25 include its 18."""
+    if (own := found.sequences[0].shape[-1]) != n_coordinates:
+        raise ValueError(
+            f"{found.names[0]} is {own}-D, but the model is for {n_coordinates}-D sequences"
+        )
+    if found.layout is None or not _is_named(wanted):
+        if (joints := found.sequences[0].shape[-2]) != len(wanted.names):
+            raise ValueError(
+                f"{found.names[0]} has {joints} joints, but the model is for {len(wanted.names)}"
+            )
+        return found.sequences
+    given, needed = joint_keys(found.layout.names), joint_keys(wanted.names)
+    if absent := [name for name, key in zip(wanted.names, needed, strict=True) if key not in given]:
+        raise ValueError(
+            f"the model needs the joints {', '.join(absent)}, which {found.names[0]} lacks; train "
+            "one on skeletons like these"
+        )
+    if given == needed:
+        return found.sequences
+    return [x.take([given.index(key) for key in needed], axis=-2) for x in found.sequences]

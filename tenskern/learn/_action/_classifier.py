@@ -1,0 +1,381 @@
+"""From raw skeleton sequences to labels."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tenskern._engine import even_slices
+from tenskern._utils import check_int, check_number, check_positive, progress_bar
+from tenskern.learn._action._camera import Camera
+from tenskern.learn._action._detection import Segment, Stream
+from tenskern.learn._action._file import read_model, write_model
+from tenskern.learn._action._inputs import (
+    checked_frame,
+    checked_sequences,
+    checked_take,
+    checked_weights,
+)
+from tenskern.learn._action._labels import encoded, spread_over_classes
+from tenskern.learn._action._machine import Machine, Verdicts, fitted_machine
+from tenskern.learn._action._pivots import BATCH, Described, KeptSequences
+from tenskern.learn._action._ridge import Examples
+from tenskern.learn._action._version1 import FirstPivots
+from tenskern.learn._action._views import VIEWS
+from tenskern.learn._base import BackendEstimator, warn
+from tenskern.learn._stored import State
+from tenskern.skeleton import Layout
+from tenskern.skeleton._internal import check_layout
+
+_MOST_TUNED = 1500
+_SAVED_PARAMETERS = ("layout", "vertical", "max_pivots", "boost_rare", "random_state")
+
+
+class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
+    r"""Recognises actions in raw skeleton sequences, with one set of defaults for every layout.
+
+    It cuts a sequence's idle ends, and pools whitened moments of its features over time, in five
+    views: each bone's direction and velocity; each joint's path; all bones together; the
+    distances between hands, feet, head and trunk; and those between two people. Kernel ridge
+    regression gives each class a score, with the kernel
+
+    .. math:: k(x, y) = 1 + g(x, y) + m\, g(\bar x, y), \qquad
+        g(x, y) = \exp\Big(-0.35 \sum_v w_v\, d_v(x, y)^2\Big),
+
+    where :math:`\bar x` is the mirror image of x, and :math:`d_v` is the distance between the
+    descriptors of view v in units of the training set's spread. `fit` tunes the weights w and m,
+    the ridge, the probabilities and the threshold of `is_known` by leaving out one group at a time.
+
+    Sequences are (frames, joints, 2 or 3) or (bodies, frames, joints, 2 or 3), of any lengths and
+    in any unit. NaN marks a missing joint.
+
+    Parameters
+    ----------
+    layout
+        The joints. Names with "left" and "right", or a hand's with "index" and "pinky" or
+        "little", enable mirroring, and turning to the front.
+    vertical
+        The axis that points up or down in 3-D: 1 for y, 2 for z. `fit` warns if the bodies'
+        left-to-right lines lie along it.
+    max_pivots
+        The most training sequences to keep, which bounds memory and the size of the file. Of a
+        larger training set the classifier keeps `max_pivots` sequences, drawn evenly from the
+        classes, and the others only fit their coefficients.
+    boost_rare
+        Raise the scores of classes that have under half the usual number of sequences.
+    random_state
+        The seed of the draw of pivots.
+    progress
+        Show progress bars.
+    backend, device
+        Where the pooling and the descriptors' products run: by default on the active backend.
+
+    Attributes
+    ----------
+    classes_
+        The labels, sorted if they can be.
+    settings_
+        What was tuned: each view's weight, "mirror", "duration", "ridge" and "sharpness".
+    validation_accuracy_
+        The accuracy on the held-out groups. It chose the settings, so it leans high. NaN if no
+        class is in two groups.
+    validation_confusion_
+        (classes, classes): how many held-out sequences of each class were taken for each class.
+    threshold_
+        The least `familiarity` of a sequence that `is_known`.
+
+    Examples
+    --------
+    >>> from tenskern.datasets import make_actions
+    >>> train, test = (make_actions(n_subjects=3, n_repeats=1, seed=seed) for seed in (0, 1))
+    >>> model = ActionClassifier(train.layout).fit(train.sequences, train.labels, train.subjects)
+    >>> model.score(test.sequences, test.labels) > 0.9
+    True
+
+    See Also
+    --------
+    SCK : The descriptor that the views grew from, for any other learner.
+    tenskern.plot.timeline : Draws what `detect` finds.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        *,
+        vertical: int = 1,
+        max_pivots: int = 4096,
+        boost_rare: bool = True,
+        random_state: Any = 0,
+        progress: bool = False,
+        backend: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.layout = layout
+        self.vertical = vertical
+        self.max_pivots = max_pivots
+        self.boost_rare = boost_rare
+        self.random_state = random_state
+        self.progress = progress
+        self.backend = backend
+        self.device = device
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from clips that each hold one action.
+
+        Parameters
+        ----------
+        X
+            The raw sequences.
+        y
+            Their labels, of any hashable type.
+        groups
+            Each sequence's subject. Without it single sequences are left out in turn, which makes
+            the probabilities too sure of themselves for new people.
+        sample_weight
+            How much each sequence's error counts; only the ratios matter. A weight of zero leaves
+            the sequence out.
+        """
+        check_layout(self.layout)
+        camera, sequences = Camera.of(self.layout, self.vertical), checked_sequences(X, self.layout)
+        classes, labels = encoded("y", y, len(sequences))
+        folds = 0 * labels if groups is None else encoded("groups", groups, len(labels))[1]
+        weights = checked_weights(sample_weight, len(labels))
+        used = np.flatnonzero(weights)
+        present, labels = np.unique(labels[used], return_inverse=True)
+        if len(classes := classes[present]) < 2:
+            (only,) = classes.tolist()
+            weighted = " of any weight" if len(used) < len(weights) else ""
+            raise ValueError(
+                f"y has the one class {only!r}{weighted}; a classifier needs two or more"
+            )
+        folds = folds[used] if np.ptp(folds[used]) else np.arange(len(used))
+        examples = Examples(labels, weights[used], folds, len(classes))
+        most = check_int("max_pivots", self.max_pivots, least=len(classes))
+        drawn = spread_over_classes(labels, self.random_state)
+        kept, others = np.sort(drawn[:most]), np.sort(drawn[most:])
+
+        with self._placement(X) as place, progress_bar(self.progress, len(used), "item") as advance:
+            pivots = KeptSequences.of([sequences[i] for i in used[kept]], camera, place, advance)
+            if pivots.camera.sideways:
+                warn(
+                    f"the bodies' left-to-right lines lie near axis {self.vertical}, which "
+                    f"vertical={self.vertical} calls up; unless they lie on their sides, pass "
+                    f"vertical={camera.depth}, or reorder the coordinates so that y is up"
+                )
+            tuning = np.searchsorted(kept, np.sort(drawn[: min(most, _MOST_TUNED)]))
+            more = [sequences[i] for i in used[others]], examples.among(others)
+            machine, confusion = fitted_machine(
+                pivots, examples.among(kept), tuning, more, bool(self.boost_rare), place, advance
+            )
+
+        vars(self).pop("_coefficients", None)  # of a classifier from version 1, fitted again
+        self._pivots: KeptSequences | FirstPivots = pivots
+        self._model: Any = machine
+        self._notes: dict[str, Any] = {}  # what the commands remember, as JSON values
+        self.classes_, self.threshold_ = classes, machine.threshold
+        self.validation_confusion_ = confusion
+        self.validation_accuracy_ = float(confusion.trace() / (confusion.sum() or np.nan))
+        tuned = dict(vars(machine.settings))
+        shares = np.divide(tuned.pop("weights"), sum(machine.settings.weights)).tolist()
+        self.settings_ = dict(zip(VIEWS, shares, strict=False)) | tuned
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The (n,) labels."""
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def decision_function(self, X: Any) -> Any:
+        """(n, classes) scores, near 1 for the right class and 0 for the others.
+
+        Of two classes it is (n,), and positive for ``classes_[1]``.
+        """
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict_proba(self, X: Any) -> Any:
+        """(n, classes) probabilities: a softmax of the scores, calibrated on held-out groups."""
+        scores = self._scores(X)
+        return softmax(self.settings_["sharpness"] * scores, axis=1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, for labels of any type."""
+        predicted = self.predict(X)
+        classes, labels = encoded("y", y, len(predicted))
+        return float(np.average(predicted == classes[labels], weights=sample_weight))
+
+    def familiarity(self, X: Any) -> Any:
+        """(n,) values from 0 to 1: how like the training clips of its class each sequence is.
+
+        It is the predicted class's score under a narrower kernel without an intercept, less half
+        the norm of the other classes' scores. Unlike a probability it falls to 0 far from every
+        class. It is also 0 for a sequence that hardly moves, unless that class is a still pose.
+        """
+        self._machine("familiarity")
+        return np.concatenate([x.familiarity for x in self._verdicts(X)])
+
+    def is_known(self, X: Any) -> Any:
+        """(n,) bools: whether each sequence shows one of the actions that were learnt.
+
+        They are ``familiarity(X) >= threshold_``. `fit` sets the threshold so that 92% of the
+        held-out groups' sequences pass; it needs no examples of the unknown.
+        """
+        self._machine("is_known")
+        return self.familiarity(X) >= self.threshold_
+
+    def detect(
+        self, sequence: Any, *, threshold: float | None = None, rate: float = 1.0
+    ) -> list[Segment]:
+        """Find the actions in an untrimmed take.
+
+        Parameters
+        ----------
+        sequence
+            (frames, joints, coordinates), after any axis of bodies. Frames may be empty.
+        threshold
+            The least score of a segment, from 0 to 1. By default `threshold_`.
+        rate
+            The take's frame rate divided by that of the training clips.
+
+        Returns
+        -------
+        Segments in order of time. Each has a `start` and a `stop`, which are a half-open range of
+        frames, a `label`, and a `score`, which is its `familiarity`.
+
+        See Also
+        --------
+        stream : The same, a frame at a time.
+        """
+        stream = self.stream(threshold=threshold, rate=rate)
+        take = checked_take(sequence, self._pivots.camera.layout, self._pivots.coordinates)
+        found = []
+        with progress_bar(self.progress, take.shape[1], "frame") as advance:
+            for frame in take.swapaxes(0, 1):
+                found += stream.push(frame)
+                advance(1)
+        return found + stream.close()
+
+    def stream(self, *, threshold: float | None = None, rate: float = 1.0) -> Stream:
+        """Start to find actions in frames that arrive one at a time, in bounded memory.
+
+        Parameters
+        ----------
+        threshold
+            The least score of a segment, from 0 to 1. By default `threshold_`.
+        rate
+            The camera's frame rate divided by that of the training clips.
+
+        Returns
+        -------
+        A stream. Its ``push(frame)`` returns the segments that have just ended, at most `delay`
+        frames ago, and its ``close()`` returns the rest. A frame is (joints, coordinates), or
+        (bodies, joints, coordinates), or None if nobody is in it.
+
+        See Also
+        --------
+        detect : The same segments, of a whole take.
+        """
+        machine, pivots = self._machine("detection"), self._pivots
+        threshold = self.threshold_ if threshold is None else check_number("threshold", threshold)
+        if not 0 < threshold <= 1:
+            raise ValueError(f"threshold must be above 0 and at most 1, got {threshold}")
+        if not 0.01 <= check_positive("rate", rate) <= 100:
+            raise ValueError(f"rate is a ratio of frame rates, from 0.01 to 100; got {rate}")
+        checked = partial(
+            checked_frame, layout=pivots.camera.layout, coordinates=pivots.coordinates
+        )
+        judge = partial(self._judged, pivots, machine)
+        return Stream(judge, machine, self.classes_.tolist(), checked, threshold, rate)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted classifier to one file, which appears whole or not at all.
+
+        The file is a versioned NumPy archive without pickles, so labels must be strings, numbers
+        or tuples of them. `backend`, `device` and `progress` are not saved.
+
+        Parameters
+        ----------
+        path
+            The file, under any name. One that exists is replaced.
+
+        See Also
+        --------
+        load
+        """
+        check_is_fitted(self)
+        parameters = {name: getattr(self, name) for name in _SAVED_PARAMETERS}
+        if not isinstance(self.random_state, int | np.integer):
+            parameters["random_state"] = None
+        private = "_pivots", "_model", "_coefficients", "_notes"
+        fitted = {k: x for k, x in vars(self).items() if k in private or k.endswith("_")}
+        write_model(Path(path), {"parameters": parameters, "fitted": fitted})
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a file that `save` or ``tenskern fit`` wrote. No code in it is run.
+
+        Parameters
+        ----------
+        path
+            The file. One that is damaged, or from a newer tenskern, raises ValueError.
+
+        See Also
+        --------
+        save
+        """
+        content = read_model(Path(path))
+        model = cls(**content["parameters"])
+        vars(model).update(content["fitted"])
+        return model
+
+    def _machine(self, use: str) -> Machine:
+        check_is_fitted(self)
+        if isinstance(self._pivots, FirstPivots):
+            raise ValueError(
+                f"this ActionClassifier was fitted by a release that had no {use}; it still "
+                "predicts, but for that it must be fitted again"
+            )
+        return self._model
+
+    def _scores(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if not isinstance(pivots := self._pivots, FirstPivots):
+            return np.concatenate([x.scores for x in self._verdicts(X)])
+        sequences = checked_sequences(X, pivots.camera.layout, pivots.coordinates)
+        with (
+            self._placement(X) as place,
+            progress_bar(self.progress, len(sequences), "item") as bar,
+        ):
+            return pivots.kernel(sequences, self._model, place, bar) @ self._coefficients
+
+    def _verdicts(self, X: Any) -> Iterator[Verdicts]:
+        sequences = checked_sequences(X, self._pivots.camera.layout, self._pivots.coordinates)
+        with progress_bar(self.progress, len(sequences), "item") as advance:
+            for some in even_slices(len(sequences), BATCH):
+                yield self._judged(self._pivots, self._model, sequences[some], X)[1]
+                advance(some.stop - some.start)
+
+    def _judged(
+        self, pivots: Any, machine: Machine, sequences: list[Any], X: Any = None
+    ) -> tuple[Described, Verdicts]:
+        """Of checked `sequences`, on the device of the user's `X`."""
+        with self._placement(X) as place:
+            items = pivots.described(sequences, place)
+            return items, machine.verdicts(pivots.distances(items, place), items.motions)
+
+    def _upgrade(self, state: State) -> None:
+        state["boost_rare"] = True
+        if "_pivots" in state:
+            state["_notes"] = {}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,174 @@
+"""The training sequences that `ActionClassifier` keeps, and the distances to them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from tenskern._engine import even_slices
+from tenskern.learn._action._camera import Camera
+from tenskern.learn._action._clips import Clips
+from tenskern.learn._action._pooling import Mirror
+from tenskern.learn._action._ridge import Distances
+from tenskern.learn._action._views import VIEWS, Anatomy, describe, mirrors, parts
+from tenskern.learn._base import Place, to_host
+from tenskern.learn._stored import record
+from tenskern.skeleton._internal import Tree
+
+BATCH = 128  # sequences described at a time
+_SMALL_PRODUCT = 900_000  # multiplications
+_LEAST_VARIANCE = 1e-4  # of unit descriptors; below it a descriptor is blank, and must stay so
+_LEAST_DURATION_VARIANCE = 0.05  # of log lengths, lest clips of one length make length matter
+
+
+@dataclass(frozen=True)
+class Described:
+    """Some sequences, ready to be compared with the kept ones."""
+
+    rows: list[Any]  # (sequences, size) for each part
+    spans: Any  # as in `Clips`, like the next
+    motions: Any
+
+    @property
+    def durations(self) -> Any:
+        return self.spans[:, 1] - self.spans[:, 0]
+
+    def among(self, index: Any) -> "Described":
+        return Described([x[index] for x in self.rows], self.spans[index], self.motions[index])
+
+
+@record("action-kept-sequences")
+@dataclass(eq=False)
+class KeptSequences:
+    """Descriptors, centred and scaled so that two of them are 1 apart on average.
+
+    They are rounded to a byte an entry, which moves a distance by about a thousandth. The entries
+    that mirroring leaves alone come first, and then those that it negates, so one pass over the
+    descriptors gives the distances both to a sequence and to its mirror image.
+    """
+
+    camera: Camera
+    anatomy: Anatomy
+    coordinates: int
+    several: bool  # whether the actions are of several bodies
+    spans: Any = None
+    motions: Any = None
+    codes: list[Any] = field(default_factory=list)  # like the next three, one for each part
+    steps: list[Any] = field(default_factory=list)  # what a code of 1 stands for in each row
+    centres: list[Any] = field(default_factory=list)
+    scales: list[float] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, sequences: list[Any], camera: Camera, place: Place, advance: Callable[[int], None]
+    ) -> Self:
+        """Of checked sequences, and a camera that has not seen them yet."""
+        tree = Tree(camera.layout)
+        clips = Clips.of(sequences, tree, several=True)
+        camera = camera.fitted(clips.poses[clips.first])
+        several = len(clips.poses) > len(sequences)
+        kept = cls(camera, Anatomy.of(camera), sequences[0].shape[-1], several)
+        kept.spans, kept.motions = clips.spans, clips.motions
+        tables = [np.empty((len(sequences), x.size), "float32") for x in kept._bases]
+        for some in even_slices(len(sequences), BATCH):
+            for table, rows in zip(tables, kept._rows(clips.part(some), place), strict=True):
+                table[some] = rows
+            advance(some.stop - some.start)
+
+        alone = np.mean(np.diff(clips.first, append=len(clips.poses)) == 1)
+        for rows, basis, part in zip(tables, kept._bases, parts(several), strict=True):
+            centre = rows.mean(axis=0, dtype=np.float64).astype("float32")
+            rows -= centre
+            # A second body in a few clips must not make one in a new clip seem far from all.
+            least = _LEAST_VARIANCE + float(alone) * (part.view == "between")
+            scale = (2 * max(float(_squares(rows).mean()), least)) ** 0.5
+            # A centre that is its own mirror image keeps mirroring a change of signs.
+            rows[:, basis.even :] += centre[basis.even :]
+            centre[basis.even :] = 0
+            steps = np.maximum(np.maximum(rows.max(axis=1), -rows.min(axis=1)), 1e-12) / 127
+            rows /= steps[:, None]
+            kept.codes.append(np.rint(rows, out=rows).astype("int8"))
+            kept.steps.append(steps / scale)
+            kept.centres.append(centre)
+            kept.scales.append(scale)
+        return kept
+
+    @cached_property
+    def own(self) -> Described:
+        """The kept sequences themselves."""
+        rows = [codes * steps[:, None] for codes, steps in zip(self.codes, self.steps, strict=True)]
+        return Described(rows, self.spans, self.motions)
+
+    def described(self, sequences: list[Any], place: Place) -> Described:
+        """Of checked sequences."""
+        clips = Clips.of(sequences, self._tree, self.several)
+        rows = zip(self._rows(clips, place), self.centres, self.scales, strict=True)
+        return Described([(x - c) / s for x, c, s in rows], clips.spans, clips.motions)
+
+    def distances(self, items: Described, place: Place, among: Any = slice(None)) -> Distances:
+        """From `items` to the kept sequences, or to those `among` them."""
+        own, sided = self.own.among(among), self.camera.sided
+        shape = (1 + sided, len(VIEWS) - (not self.several), len(items.spans), len(own.spans))
+        views = np.zeros(shape, "float32")
+        for i, (part, basis) in enumerate(zip(parts(self.several), self._bases, strict=True)):
+            x, y, cut = place(items.rows[i]), place(own.rows[i]), basis.even
+            even, odd = _products(x[:, :cut], y[:, :cut]), _products(x[:, cut:], y[:, cut:])
+            shared = _squares(items.rows[i])[:, None] + self._own_squares[i][among] - 2 * even
+            for side, sign in zip(views, (-2, 2), strict=False):
+                side[VIEWS.index(part.view)] += part.weight * (shared + sign * odd)
+        spread = 2 * max(float(np.log(self.own.durations).var()), _LEAST_DURATION_VARIANCE)
+        return Distances(views, np.log(items.durations[:, None] / own.durations) ** 2 / spread)
+
+    def _rows(self, clips: Clips, place: Place) -> list[Any]:
+        rows = describe(clips, self.camera, self.anatomy, self.several, place)
+        return [basis(x) for basis, x in zip(self._bases, rows, strict=True)]
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return Tree(self.camera.layout)
+
+    @cached_property
+    def _bases(self) -> list["_ParityBasis"]:
+        found = mirrors(self.anatomy, self.coordinates, self.several)
+        return [_ParityBasis(mirror, self.camera.sided) for mirror in found]
+
+    @cached_property
+    def _own_squares(self) -> list[Any]:
+        return [_squares(rows) for rows in self.own.rows]
+
+
+class _ParityBasis:
+    """An orthonormal basis in which a mirror leaves `even` entries alone and negates the rest."""
+
+    def __init__(self, mirror: Mirror, sided: bool) -> None:
+        index, sign = mirror
+        own = np.arange(len(index))
+        if not sided:
+            index, sign = own, np.ones_like(sign)
+        even, odd = (np.flatnonzero((own < index) | (own == index) & (sign == x)) for x in (1, -1))
+        self.size, self.even, self._first = len(index), len(even), np.r_[even, odd]
+        self._second, self._signs = index[self._first], np.r_[sign[even], -sign[odd]]
+        self._gains = np.where(self._first == self._second, 0.5, 0.5**0.5).astype("float32")
+
+    def __call__(self, rows: Any) -> Any:
+        pairs = rows.take(self._first, axis=1) + self._signs * rows.take(self._second, axis=1)
+        return self._gains * pairs
+
+
+def _products(x: Any, y: Any) -> Any:
+    """``x @ y.T``, on the host.
+
+    For a few rows of x, BLAS spends most of its time copying y, which it skips for small products.
+    """
+    if not (isinstance(y, np.ndarray) and 1 < len(x) <= 16 and y.size):
+        return to_host(x @ y.T)
+    rows = max(min(16, _SMALL_PRODUCT // x.size), 1)
+    whole = len(y) - len(y) % rows
+    blocks = y[:whole].reshape(-1, rows, y.shape[1]) @ x.T
+    return np.vstack([blocks.reshape(-1, len(x)), y[whole:] @ x.T]).T
+
+
+def _squares(rows: Any) -> Any:
+    return np.vecdot(rows, rows)

@@ -1,0 +1,188 @@
+"""`ActionClassifier`'s kernel, and its tuning by ridge regression's closed-form validation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from tenskern.learn._stored import record
+
+WEIGHTS = (2.5, 1.0, 1.5, 3.0, 4.0)  # of the views
+_WIDTH = 0.35
+_NARROW_WIDTH = 1.6
+_LOG_SHARPNESS = (-2.0, 4.0)
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Squared distances between two sets of sequences, in units of the training set's mean."""
+
+    views: Any  # (sides, views, n, m): to each sequence and then, if any, to its mirror image
+    duration: Any  # (n, m)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """What is known of some training sequences."""
+
+    labels: Any  # indices of classes
+    weights: Any  # positive, and about 1
+    folds: Any
+    classes: int
+
+    def among(self, index: Any) -> "Examples":
+        return Examples(self.labels[index], self.weights[index], self.folds[index], self.classes)
+
+    @property
+    def targets(self) -> Any:
+        return np.eye(self.classes)[self.labels]
+
+    @property
+    def scored(self) -> Any:
+        """Which can be validated, because their class is in another fold too."""
+        return np.bincount(np.unique([self.labels, self.folds], axis=1)[0])[self.labels] > 1
+
+
+@record("action-settings")
+@dataclass(frozen=True)
+class Settings:
+    """All that is tuned."""
+
+    weights: tuple[float, ...]  # of the views
+    mirror: float  # of the kernel with the mirror image; under 1, so that left differs from right
+    duration: float = 0.0  # of the distance between log lengths
+    ridge: float = 0.02
+    sharpness: float = 8.0  # of the softmax that turns scores into probabilities
+
+    def kernel(self, distances: Distances) -> Any:
+        """A Gaussian of the weighted distances; the added 1 stands for an intercept."""
+        return 1 + self._gaussian(distances, _WIDTH)
+
+    def narrow_kernel(self, distances: Distances) -> Any:
+        """One whose scores fall to zero away from the training set, and so tell what is known."""
+        return self._gaussian(distances, _NARROW_WIDTH)
+
+    def penalty(self, gram: Any) -> float:
+        """The ridge in the units of this Gram matrix: relative to its variance."""
+        return self.ridge * max(float(gram.diagonal().mean() - gram.mean()), 0.01)
+
+    def regularized(self, gram: Any, weights: Any) -> Any:
+        """The Gram matrix with the ridge. A sequence of twice the weight gets half of it."""
+        return gram + np.diag(self.penalty(gram) / weights)
+
+    def _gaussian(self, distances: Distances, width: float) -> Any:
+        shares = np.float32(self.weights) / np.float32(sum(self.weights))
+        mean = np.einsum("v,svnm->snm", shares, distances.views)
+        sides = np.exp(-width * (mean + self.duration * distances.duration))
+        return sides[0] + self.mirror * sides[-1]
+
+
+def tuned(distances: Distances, examples: Examples) -> Settings:
+    """The settings that predict held-out folds best.
+
+    One setting changes at a time, and only for a gain in log loss of over one standard error.
+    Sequences whose class is in no other fold are not scored; if that is all, nothing is tuned.
+    """
+    sides, views = distances.views.shape[:2]
+    start, scored = Settings(WEIGHTS[:views], 0.7 if sides > 1 else 0.0), examples.scored
+    if not scored.any():
+        return start
+    judged = examples.among(scored)
+
+    def validated(settings: Settings) -> tuple[Settings, Any]:
+        gram = settings.regularized(settings.kernel(distances), examples.weights)
+        sharpness, losses = _calibrated(held_out(gram, examples)[scored], judged)
+        return replace(settings, sharpness=sharpness), losses
+
+    best, losses = validated(start)
+    for changes in _changes(start):
+        rivals = [validated(replace(best, **change)) for change in changes]
+        rival = min(rivals, key=lambda result: result[1].sum())
+        gains = losses - rival[1]
+        # Length ties a model to one frame rate, so it counts only if it saves much of the loss.
+        needed = losses.mean() / 3 if "duration" in changes[0] else 1e-3
+        if gains.mean() > gains.std() / np.sqrt(len(gains)) + needed:
+            best, losses = rival
+    return best
+
+
+def held_out(gram: Any, examples: Examples) -> Any:
+    """Each fold's scores from a fit to the other folds, all from one inverse."""
+    inverse, scores = np.linalg.inv(gram), examples.targets
+    coefficients = inverse @ scores
+    for fold in np.unique(examples.folds):
+        members = np.flatnonzero(examples.folds == fold)
+        block = inverse[members[:, None], members]
+        scores[members] -= np.linalg.solve(block, coefficients[members])
+    return scores
+
+
+def held_out_with_neighbours(gram: Any, examples: Examples) -> Any:
+    """Each sequence's scores from a fit without the fifth of its class that is most like it.
+
+    Where the groups are not known, those stand for the same person's other takes.
+    """
+    inverse, scores = np.linalg.inv(gram), examples.targets
+    coefficients = inverse @ scores
+    for i, label in enumerate(examples.labels):
+        peers = np.flatnonzero(examples.labels == label)
+        likeness = np.where(peers == i, np.inf, gram[i, peers])
+        members = peers[np.argsort(-likeness)[: min(-(-len(peers) // 5), 30)]]
+        scores[i] -= np.linalg.solve(inverse[members[:, None], members], coefficients[members])[0]
+    return scores
+
+
+class Regression:
+    """The pivots' coefficients, fitted to their own targets and to those of any more sequences."""
+
+    def __init__(self, settings: Settings, gram: Any, pivots: Examples, more: bool) -> None:
+        if not more:
+            self._basis, self._right = None, pivots.targets
+            self._normal = settings.regularized(gram, pivots.weights)
+            return
+        values, vectors = np.linalg.eigh(gram)
+        kept = values > 1e-6 * values[-1]
+        self._basis = vectors[:, kept] / np.sqrt(values[kept])
+        self._normal = settings.penalty(gram) * np.eye(kept.sum())
+        self._right = np.zeros((kept.sum(), pivots.classes))
+        self.add(gram, pivots)
+
+    def add(self, rows: Any, examples: Examples) -> None:
+        """Fit these sequences too, given their kernel values against the pivots."""
+        features = rows @ self._basis
+        weighted = features.T * examples.weights
+        self._normal += weighted @ features
+        self._right += weighted @ examples.targets
+
+    def coefficients(self) -> Any:
+        """(pivots, classes)."""
+        solution = np.linalg.solve(self._normal, self._right)
+        return solution if self._basis is None else self._basis @ solution
+
+
+def _changes(start: Settings) -> Iterator[list[dict[str, Any]]]:
+    if start.mirror:
+        yield [{"mirror": 0.2}, {"mirror": 0.95}]
+    mixes = np.multiply(start.weights, 1 + 2 * np.eye(len(start.weights)))
+    yield [{"weights": tuple(mix)} for mix in mixes.tolist()]
+    yield [{"ridge": 0.2}, {"ridge": 1.0}]
+    yield [{"duration": 0.3}]
+
+
+def _calibrated(scores: Any, examples: Examples) -> tuple[float, Any]:
+    """The softmax's best sharpness, and each sequence's weighted log loss at it.
+
+    As in Platt's method the targets hold a little doubt, lest no error mean certainty.
+    """
+    doubt = 1 / (len(scores) + 2)
+    soft = (1 - doubt) * examples.targets + doubt / examples.classes
+    soft *= examples.weights[:, None] / examples.weights.mean()
+
+    def losses(log_sharpness: float) -> Any:
+        return -(soft * log_softmax(np.exp(log_sharpness) * scores, axis=1)).sum(axis=1)
+
+    best = minimize_scalar(lambda x: losses(x).sum(), bounds=_LOG_SHARPNESS, method="bounded").x
+    return float(np.exp(best)), losses(best)

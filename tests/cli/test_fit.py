@@ -1,0 +1,114 @@
+"""``tenskern fit``, and ``predict`` and ``detect`` with its models."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from tenskern.cli import main
+from tenskern.datasets import make_actions
+from tenskern.learn import ActionClassifier
+from tests.support.actions import UPPER, people, take_of
+
+AXES = "coordinates,frames,joints"
+FRAMES = (22, 30)
+
+
+def run(*arguments):
+    return main([*map(str, arguments), "--no-progress"])
+
+
+def rows(capsys, *arguments):
+    capsys.readouterr()
+    assert run(*arguments) == 0
+    return list(csv.DictReader(io.StringIO(capsys.readouterr().out, newline="")))
+
+
+def write(file, sequence):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    np.save(file, sequence.transpose(2, 0, 1))
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """Clips in a folder for each class, with unusual axes; and a model of them."""
+    root = tmp_path_factory.mktemp("fit")
+    for i, (x, label, _) in enumerate(zip(*people(0, 4, frames=FRAMES), strict=True)):
+        write(root / "clips" / label.replace("bow", "=bow") / f"{i}.npy", x)
+    (root / "layout.json").write_text(json.dumps(asdict(UPPER)))
+    flags = "--layout", root / "layout.json", "--axes", AXES
+    assert run("fit", root / "clips", *flags, "-o", root / "model") == 0
+    return root
+
+
+def test_predict_and_detect_read_files_as_fit_did(root, tmp_path, capsys):
+    clips, labels, _ = people(1, 1, frames=FRAMES)
+    labels = [x.replace("bow", "'=bow") for x in labels]
+    for i, x in enumerate([*clips, clips[0][:1].repeat(25, axis=0)]):
+        write(tmp_path / "new" / f"{i}.npy", x)
+    found = rows(capsys, "predict", root / "model", tmp_path / "new", "--known", "--top", 2)[::2]
+    assert [x["class"] for x in found[:4]] == labels
+    assert [x["known"] for x in found] == ["yes"] * 4 + ["no"]
+
+    take = take_of(clips)[0]
+    write(tmp_path / "take.npy", take)
+    found = rows(capsys, "detect", root / "model", tmp_path / "take.npy")
+    expected = ActionClassifier.load(root / "model").detect(take)
+    assert [x["class"] for x in found] == labels
+    assert [(int(x["start"]), int(x["stop"])) for x in found] == [x[:2] for x in expected]
+
+
+def test_a_benchmarks_files_are_recognised_and_confusions_reported(tmp_path, capsys):
+    data = make_actions(n_subjects=1, n_repeats=1, frames=(10, 12))
+    for subject, label, action in [(1, 1, 0), (1, 2, 1), (2, 1, 1), (2, 2, 0)]:
+        x = data.sequences[action].reshape(-1, 3)
+        name = f"a{label:02}_s{subject:02}_e01_skeleton3D.txt"
+        np.savetxt(tmp_path / name, np.pad(x, [(0, 0), (0, 1)], constant_values=1))
+    assert run("fit", tmp_path, "--layout", "msr-action3d", "-o", tmp_path / "model") == 0
+    printed = capsys.readouterr().out
+    assert "validation accuracy: 0.00%, leaving out each of 2 subjects" in printed
+    assert "high arm wave taken for horizontal arm wave: 2 of 2" in printed
+    (row,) = rows(capsys, "predict", tmp_path / "model", tmp_path / name)
+    assert (row["label"], row["class"]) == ("2", "horizontal arm wave")
+
+
+def test_errors_lose_nothing(root, tmp_path, capsys):
+    model, clip = root / "model", next(root.glob("clips/punch/*"))
+    (tmp_path / "cut").write_bytes(model.read_bytes()[:-99])
+    before = [x.read_bytes() for x in (model, clip)]
+    for arguments, message in [
+        (["fit", root / "clips", "-o", clip], "no model of tenskern fit; pass --overwrite"),
+        (["fit", root / "clips", "-o", tmp_path / "no" / "model"], "a folder that exists"),
+        (["predict", tmp_path / "cut", clip], "is damaged"),
+        (["detect", clip, clip], "was not written by"),
+        (["detect", model, clip, "-o", model], "write to another"),
+        (["detect", model, clip, "-o", clip], "write to another"),
+        (["detect", model, clip, "--threshold", 2], "at most 1"),
+    ]:
+        assert run(*arguments) == 1
+        assert message in capsys.readouterr().err
+    assert [x.read_bytes() for x in (model, clip)] == before
+
+
+@pytest.mark.thorough
+def test_none_of_them_imports_pytorch(root, tmp_path):
+    script = (
+        "import sys; from tenskern.cli import main\n"
+        f"flags = ['--layout', 'layout.json', '--axes', {AXES!r}]\n"
+        "assert not main(['fit', 'clips', '-o', sys.argv[1], *flags])\n"
+        "assert not any(main([x, sys.argv[1], 'clips/punch']) for x in ('predict', 'detect'))\n"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "model"], cwd=root, check=True)
+
+
+@pytest.mark.slow
+def test_msr_action3d_ships(real_data, tmp_path, capsys):
+    assert run("fit", real_data("msr_action3d"), "-o", tmp_path / "model") == 0
+    assert float(capsys.readouterr().out.split("test accuracy: ")[1].partition("%")[0]) >= 93
+    assert (tmp_path / "model").stat().st_size <= 10e6

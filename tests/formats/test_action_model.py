@@ -1,0 +1,102 @@
+"""`ActionClassifier.save` and `load`: every version's files open, and bad ones are refused."""
+
+import copy
+import gzip
+import pickle
+from enum import Enum
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+
+from tenskern.learn import ActionClassifier
+from tenskern.learn._action import _file
+from tests.formats.write_action_model import FOLDER, METHODS
+
+CURRENT = FOLDER / f"v{_file.VERSION}.model"
+
+
+@pytest.fixture(scope="module")
+def X():
+    with np.load(CURRENT.with_suffix(".npz")) as saved:
+        return saved["X"]
+
+
+@pytest.fixture(scope="module")
+def model(X):
+    return ActionClassifier(ActionClassifier.load(CURRENT).layout, max_pivots=3).fit(X, [0, 1] * 2)
+
+
+@pytest.mark.parametrize("version", range(1, _file.VERSION + 1))
+def test_a_released_file_gives_what_it_gave(version):
+    opened = ActionClassifier.load(FOLDER / f"v{version}.model")
+    with np.load(FOLDER / f"v{version}.npz") as saved:
+        for method in METHODS:
+            assert_allclose(getattr(opened, method)(saved["X"]), saved[method], atol=2e-4)
+
+
+def test_a_saved_model_is_the_same_model(model, X, tmp_path):
+    model.save(str(tmp_path / "model"))
+    opened = ActionClassifier.load(tmp_path / "model")
+    assert (opened.get_params(), opened.settings_) == (model.get_params(), model.settings_)
+    assert vars(opened).keys() == vars(model).keys() == vars(ActionClassifier.load(CURRENT)).keys()
+    for method in METHODS:
+        assert_array_equal(getattr(opened, method)(X), getattr(model, method)(X))
+    with np.load(tmp_path / "model", allow_pickle=False) as archive:
+        assert all(archive[name].dtype != object for name in archive)
+
+
+@pytest.mark.parametrize(
+    "labels", [["é", "\udcff"], [(0, "a"), None], [b"a", 2**70], [True, False], [np.int8(1), "1"]]
+)
+def test_labels_come_back(model, X, labels, tmp_path):
+    fitted = ActionClassifier(model.layout).fit(X[:2], labels)
+    fitted.save(tmp_path / "model")
+    assert ActionClassifier.load(tmp_path / "model").predict(X[:2]).tolist() == labels
+
+
+def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
+    def full(stream, **arrays):
+        stream.write(b"half")
+        raise OSError("no space left")
+
+    (file := tmp_path / "model").write_bytes(b"old")
+    odd = copy.copy(model)
+    odd.classes_ = np.array(list(Enum("Mood", "A B")))
+    with pytest.raises(TypeError, match="strings, numbers or tuples"):
+        odd.save(file)
+    with pytest.raises(NotFittedError):
+        ActionClassifier(model.layout).save(file)
+    monkeypatch.setattr(np, "savez_compressed", full)
+    with pytest.raises(OSError, match="no space"):
+        model.save(file)
+    assert [x.read_bytes() for x in tmp_path.iterdir()] == [b"old"]
+
+
+def test_damaged_foreign_and_newer_files_are_refused(model, tmp_path, monkeypatch):
+    whole, file = CURRENT.read_bytes(), tmp_path / "model"
+    flipped = [whole[:i] + bytes([whole[i] ^ 4]) + whole[i + 1 :] for i in (200, len(whole) // 2)]
+    foreign = CURRENT.with_suffix(".npz").read_bytes(), pickle.dumps(model)
+    for content in (b"", whole[:50], whole[:-30], *flipped, *foreign):
+        file.write_bytes(content)
+        with pytest.raises(ValueError, match="model is damaged"):
+            ActionClassifier.load(file)
+    with monkeypatch.context() as later:
+        later.setattr(_file, "VERSION", _file.VERSION + 1)
+        model.save(file)
+    with pytest.raises(ValueError, match=r"saved in format version .* upgrade tenskern"):
+        ActionClassifier.load(file)
+
+
+def test_a_pickle_of_version_1_can_be_saved_and_fitted_again(tmp_path):
+    file = FOLDER.parent / "estimators" / "v1" / "action-classifier.pkl.gz"
+    saved = pickle.loads(gzip.decompress(file.read_bytes()))
+    old, X = saved["estimator"], saved["X"]
+    old.save(tmp_path / "model")
+    opened = ActionClassifier.load(tmp_path / "model")
+    assert_allclose(opened.predict_proba(X), saved["results"]["predict_proba"][0], atol=2e-4)
+    for method in (opened.is_known, opened.detect):
+        with pytest.raises(ValueError, match="must be fitted again"):
+            method(X)
+    assert old.set_params(max_pivots=4).fit(X, [0, 1] * 2).is_known(X).all()
