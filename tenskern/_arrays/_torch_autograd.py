@@ -76,6 +76,10 @@ class WithBackward(torch.autograd.Function):
                     gradients = [_Last.apply(g, *inputs, *gradient) for g in gradients]  # type: ignore[no-untyped-call]
         return None, *gradients, None, *(None for _ in saved)
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Array) -> Array:
+        raise RuntimeError(NO_HIGHER_DERIVATIVE)
+
 
 def _through(formula: Any, inputs: Any, gradient: Array, again: bool) -> list[Array]:
     """The gradients that autograd finds in `formula`; with `again`, differentiable ones."""

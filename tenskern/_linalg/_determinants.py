@@ -7,6 +7,7 @@ import tensorly as tl
 from tenskern._arrays import Array, identity, ops, with_value
 from tenskern._engine import EPS, Call, formula
 from tenskern._linalg._singular import square_svd
+from tenskern._linalg._solvers import gram
 
 
 @formula()
@@ -15,11 +16,11 @@ def log_abs_det(matrices: Array) -> Array:
 
     It is minus infinity at a singular matrix. There, and within rounding of it, derivatives are 0.
     """
-    value, side = ops.xp.linalg.slogdet(ops.detach(matrices))[1], matrices.shape[-1]
+    value = ops.xp.linalg.slogdet(ops.detach(matrices))[1]
     if not ops.tracks(matrices):
         return value
-    regular = regular_inverses(ops.detach(matrices), value)[0]
-    return with_value(_log_abs_det(tl.where(regular, matrices, identity(matrices, side))), value)
+    regular, inverse = regular_inverses(ops.detach(matrices), value)
+    return with_value(_log_ratio(matrices, tl.where(regular, inverse, 0.0)), value)
 
 
 def regular_inverses(matrices: Array, logs: Array) -> tuple[Array, Array]:
@@ -29,8 +30,10 @@ def regular_inverses(matrices: Array, logs: Array) -> tuple[Array, Array]:
     return regular & (ops.max(tl.abs(inverse), (-2, -1)) < EPS[ops.dtype(matrices)] ** -2), inverse
 
 
-def _log_abs_det(matrices: Array) -> Array:
-    return ops.xp.linalg.slogdet(matrices)[1]
+def _log_ratio(matrices: Array, inverse: Array) -> Array:
+    """``log(det A / det A_0)`` at A = A_0. PyTorch's own errs in nested forward mode."""
+    near = identity(matrices, matrices.shape[-1]) + inverse @ (matrices - ops.detach(matrices))
+    return tl.sum(tl.log(ops.diagonal(ops.cholesky(gram(near)))), axis=-1)
 
 
 def determinant(call: Call, matrix: Array) -> Array:
@@ -47,9 +50,11 @@ def determinant(call: Call, matrix: Array) -> Array:
     inner = left.swapaxes(1, 2) @ matrix @ right
     regular = values[:, -3] > 64 * EPS[call.work] * values[:, 0]
     lead = tl.where(regular[:, None, None], inner[:, :-2, :-2], identity(matrix, side - 2))
-    corner = inner[:, -2:, -2:] - inner[:, -2:, :-2] @ ops.inv(lead) @ inner[:, :-2, -2:]
-    sign = ops.xp.linalg.det(left @ right) * regular
-    return with_value(sign * ops.xp.linalg.det(lead) * _small_determinant(corner), value)
+    inverse = ops.inv(lead)
+    corner = inner[:, -2:, -2:] - inner[:, -2:, :-2] @ inverse @ inner[:, :-2, -2:]
+    size = ops.xp.linalg.det(left @ right) * ops.xp.linalg.det(ops.detach(lead)) * regular
+    growth = tl.exp(_log_ratio(lead, ops.detach(inverse)))
+    return with_value(size * growth * _small_determinant(corner), value)
 
 
 def _small_determinant(x: Array) -> Array:

@@ -55,8 +55,8 @@ def inverse_gaps(values: Array, count: int, tie: float, floor: float = 0.0) -> t
     rows, columns = values[:, :, None] / top, values[:, None, :count] / top
     gap, least = columns - rows, max(floor, 64 * EPS[ops.dtype(values)] ** 2)
     width = tl.clip(tie * ops.maximum(tl.abs(rows), tl.abs(columns)), least)
-    width = ops.maximum(tl.abs(gap), width)
-    return gap / width / width, top
+    apart, width = tl.abs(gap) > width, ops.detach(width)
+    return tl.where(apart, 1 / tl.where(apart, gap, 1.0), ops.detach(gap) / width / width), top
 
 
 def _factors(tie: float, floor: float, turn: Array, matrix: Array) -> tuple[Array, Array]:
