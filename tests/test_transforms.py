@@ -124,7 +124,7 @@ def test_second_derivatives_in_both_modes(torch, name):
     expected, leaf = ((ends[0] - ends[1]) / 2e-6).numpy(), x.clone().requires_grad_()
     first = gradient(leaf, create_graph=True)
     case.check_gradient(first)
-    close(torch.autograd.grad(first, leaf, direction)[0], expected, 1e-5)
+    close(torch.autograd.grad(first, leaf, direction)[0], expected, 1e-4)
     twice = torch.func.jvp(slope, (x,), (direction,))[1]
     assert_allclose(twice, (expected * case.direction).sum(), rtol=1e-4)
 

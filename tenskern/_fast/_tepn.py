@@ -185,8 +185,8 @@ def _tepn_backward(
     counts = _simplex.multiplicities(core, side, order, 1.0)
     rotated = transform_simplex(gradient / counts, basis.swapaxes(1, 2), order)
     mapped = floored_power(core, rule.gamma, floor)
-    held = tl.abs(core) <= ops.maximum(floor, rule.gradient_floor * max_abs(core, 1))
-    direct = rotated * tl.where(held, 0.0, rule.gamma * mapped / tl.where(held, 1.0, core))
+    flat = (tl.abs(core) <= floor) | rule.constant_entries(core, floor)
+    direct = rotated * tl.where(flat, 0.0, rule.gamma * mapped / tl.where(flat, 1.0, core))
     turn = unfolding_products(rotated, mapped, side, order) + unfolding_products(
         core, direct, side, order
     )

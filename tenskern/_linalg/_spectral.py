@@ -10,7 +10,7 @@ from collections.abc import Callable
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, LARGEST, Parameter, formula, max_abs, safe_divisor
+from tenskern._engine import EPS, LARGEST, Parameter, formula, safe_divisor
 from tenskern._linalg._eigenvectors import rotation
 from tenskern._linalg._solvers import symmetric_part
 
@@ -106,8 +106,6 @@ def unit_trace(matrix: Array, ridge: Parameter) -> tuple[Array, Array]:
     ), size
 
 
-def held_below(x: Array, fraction: float) -> Array:
-    """(n, size) `x`, whose entries under `fraction` of their row's largest have no derivative."""
-    if not fraction or not ops.tracks(x):
-        return x
-    return tl.where(tl.abs(x) > fraction * max_abs(x, 1), x, ops.detach(x))
+def held(x: Array, mask: Callable[[Array], Array]) -> Array:
+    """`x`, without a derivative wherever `mask` of its values is set."""
+    return tl.where(mask(ops.detach(x)), ops.detach(x), x) if ops.tracks(x) else x

@@ -16,7 +16,7 @@ from tenskern._engine import (
     safe_divisor,
     times_power,
 )
-from tenskern._linalg import eigenvalues, eigh, floored_power, held_below, recompose, signs
+from tenskern._linalg import eigenvalues, eigh, floored_power, held, recompose, signs
 from tenskern._utils import check_choice, check_int
 from tenskern.epn._functions import ASINHE, MAXEXP, POWER, SIGME
 
@@ -28,7 +28,9 @@ _CURVES = {
     "asinhe": ASINHE,
 }
 # Under this fraction of the largest, core entries and singular values have no derivative.
-_GRADIENT_FLOOR = 1e-6
+_GRADIENT_FLOOR = 1e-9
+# Nor have the entries under this fraction, in a core that has a hundredth of them under the other.
+_GRADED_FLOOR = 1e-6
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,18 @@ class Normalization:
         steep = self.function == "power" and not (is_fixed(self.gamma) and self.gamma >= 1)
         return _GRADIENT_FLOOR if steep else 0.0
 
+    def constant_entries(self, core: Array, floor: Array) -> Array:
+        """Which entries of (n, size) cores, which are rounding up to `floor`, have no derivative.
+
+        In a steeply graded core, the few entries that happen to lie near zero would also rule.
+        """
+        sizes, top = tl.abs(core), max_abs(core, 1)
+        tiny = sizes < self.gradient_floor * top
+        graded = (
+            ops.sum(ops.astype(tiny & (sizes > floor), ops.dtype(core)), 1) > core.shape[1] / 100
+        )
+        return tiny | (graded & (sizes < _GRADED_FLOOR * top))
+
     def of_core(
         self, core: Array, floor: Array, scale: Array, degree: int = 1, counts: Any = 1
     ) -> Array:
@@ -77,7 +91,7 @@ class Normalization:
 
         `counts` says how many entries of the tensor each one stands for.
         """
-        core = held_below(core, self.gradient_floor)
+        core = held(core, lambda values: self.constant_entries(values, floor))
         if self.function != "power":
             gain = self._gain(core, floor, scale, degree, counts)
             core, floor = core * gain, floor * ops.detach(gain)

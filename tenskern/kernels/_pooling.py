@@ -114,8 +114,8 @@ class _Sets:
     def __init__(self, call: Call, name: str, x: Any, pooling: Pooling, shares: int) -> None:
         self.pooling, self.batch = pooling, tuple(getattr(x, "shape", ())[:-3])
         if self.batch:  # the sets of all episodes at one position make one item
-            x = tl.moveaxis(call.place(unlisted(name, x, call)), -3, 0)
-            x = x.reshape(x.shape[0], -1, *x.shape[-2:])
+            x = unlisted(name, x, call)
+            x = x.reshape(-1, *x.shape[-3:]).swapaxes(0, 1)
         self.sets = Collection(name, x, call)
         if len(self.sets.rest) != 1 + bool(self.batch):
             raise ValueError(
@@ -131,7 +131,7 @@ class _Sets:
         )
 
     def read(self, part: slice) -> Array:
-        return tl.moveaxis(self._whitened(part), 0, -3)
+        return _first_to_third_last(self._whitened(part))
 
     def _whiten(self, part: slice) -> Array:
         rule = self.pooling.rule
@@ -152,3 +152,7 @@ class _Sets:
         return ops.contiguous(columns.swapaxes(1, 2) * factor).reshape(
             -1, *self.batch, self.longest, self.side
         )
+
+
+def _first_to_third_last(x: Array) -> Array:
+    return tl.transpose(x, [*range(1, x.ndim - 2), 0, x.ndim - 2, x.ndim - 1])

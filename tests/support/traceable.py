@@ -92,7 +92,12 @@ CASES = {
     "pooling_kernel": (wide, kernels.pooling_kernel),
     "dusk_kernel": (tensors, partial(kernels.dusk_kernel, rank=2, max_iter=1)),
     "nystroem_features": (bases, lambda x: kernels.nystroem_features(x, x[:2])),
-    "soft_kmeans": (bases, lambda x: kernels.soft_kmeans(x[1:], x[:2] / 2, n_iter=1, temperature=2, space="euclidean")[1]),
+    "soft_kmeans": (
+        bases,
+        lambda x: kernels.soft_kmeans(x[1:], x[:2] / 2, n_iter=1, temperature=2, space="euclidean")[
+            1
+        ],
+    ),
     "repair_gram": (features, lambda x: kernels.repair_gram(x[:, :4] + x[:, :4].swapaxes(1, 2))),
     "sck": (sequences, partial(descriptors.sck, **FEW)),
     "sck-whiten": (sequences, partial(descriptors.sck, **FEW, method="whiten")),
