@@ -31,6 +31,10 @@ class Config:
         Whether CPU work uses the compiled kernels, where Numba is installed. Off, it takes the
         portable route, as a GPU does; the results differ only by rounding.
 
+    See Also
+    --------
+    set_config, config_context, get_config
+
     Examples
     --------
     >>> Config(threads=2).precision
@@ -59,7 +63,11 @@ _local: ContextVar[Config | None] = ContextVar("tenskern_config", default=None)
 
 
 def get_config() -> Config:
-    """The settings in force.
+    """The settings in force, as a `Config`.
+
+    See Also
+    --------
+    set_config, config_context
 
     Examples
     --------
@@ -70,7 +78,16 @@ def get_config() -> Config:
 
 
 def set_config(**settings: Any) -> None:
-    """Change fields of `Config` for every thread or, inside `config_context`, until it ends.
+    """Change settings for every thread or, inside `config_context`, until that block ends.
+
+    Parameters
+    ----------
+    **settings
+        New values for any of `working_memory`, `check_values`, `threads`, `precision`, `compiled`.
+
+    See Also
+    --------
+    Config : What each setting means.
 
     Examples
     --------
@@ -88,7 +105,16 @@ def set_config(**settings: Any) -> None:
 
 @contextmanager
 def config_context(**settings: Any) -> Iterator[None]:
-    """Change fields of `Config` for this thread, within a ``with`` block.
+    """Change settings for this thread, within a ``with`` block.
+
+    Parameters
+    ----------
+    **settings
+        New values for any of `working_memory`, `check_values`, `threads`, `precision`, `compiled`.
+
+    See Also
+    --------
+    Config : What each setting means.
 
     Examples
     --------

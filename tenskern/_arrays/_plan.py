@@ -57,6 +57,10 @@ class ContractionPlan:
     largest
         Entries in the largest array that a step makes.
 
+    See Also
+    --------
+    plan_contraction : Makes one.
+
     Examples
     --------
     >>> plan = plan_contraction("ij,jk", (2, 3), (3, 4))
@@ -84,7 +88,20 @@ class ContractionPlan:
 
 
 def plan_contraction(subscripts: str, *operands: Any, optimize: Any = "auto") -> ContractionPlan:
-    """The cached plan that `contract` follows for these operands, or for these shapes.
+    """The cached `ContractionPlan` that `contract` follows for these operands.
+
+    Parameters
+    ----------
+    subscripts : str
+        The equation, in the notation of ``numpy.einsum``.
+    *operands
+        One array, or just its shape, for each term.
+    optimize : str or list of tuples
+        An opt_einsum strategy such as "greedy" or "optimal", or an explicit path.
+
+    See Also
+    --------
+    contract : Runs the plan.
 
     Examples
     --------

@@ -22,6 +22,10 @@ BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 class TooLargeError(MemoryError, ValueError):
     """Work that cannot fit the device's memory, refused before it starts.
 
+    See Also
+    --------
+    Config : Its `working_memory` bounds the work that can be cut into chunks.
+
     Examples
     --------
     >>> from tenskern.algebra import moment

@@ -21,17 +21,20 @@ from tenskern.algebra._shapes import check_ranks, split_filled
 
 @entry_point(overflow="any")
 def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array, list[Array]]:
-    """The HOSVD ``x = core x_0 A_0 x_1 A_1 ...``, full or truncated.
+    r"""The higher-order singular value decomposition (HOSVD), full or truncated.
 
-    A_m holds the leading left singular vectors of unfolding m, each with its largest entry
+    .. math:: \mathcal{X} = \mathcal{E} \times_0 A_0 \times_1 A_1 \cdots \times_{r-1} A_{r-1}
+
+    :math:`A_m` holds the leading left singular vectors of unfolding m, each with its largest entry
     positive. They are orthonormal even where the unfolding is rank deficient.
 
     Parameters
     ----------
     x : (..., d_0, ..., d_r-1)
-    rank
+        The tensors.
+    rank : int or sequence of int, optional
         One rank for all modes, or one for each. None keeps a mode, or all of them, whole.
-    order
+    order : int, optional
         How many trailing axes make one tensor; by default all of them.
 
     Returns
@@ -39,9 +42,12 @@ def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array,
     core : (..., rank_0, ..., rank_r-1)
     factors : list of (..., d_m, rank_m)
 
+    See Also
+    --------
+    multi_mode_product : Rebuilds the tensor from its core and factors.
+
     Examples
     --------
-    >>> import numpy as np
     >>> x = np.random.default_rng(0).normal(size=(10, 4, 5, 6))
     >>> core, factors = hosvd(x, (2, 3, None), order=3)
     >>> core.shape, [factor.shape for factor in factors]

@@ -36,7 +36,9 @@ from tenskern.algebra._symmetric import check_symmetric
 
 @entry_point(overflow="any")
 def matrix_power(x: Any, exponent: Any) -> Array:
-    """``U diag(l^exponent) U'`` for symmetric positive semi-definite ``x = U diag(l) U'``.
+    r"""A real power of symmetric positive semi-definite matrices.
+
+    .. math:: X^a = U \operatorname{diag}(\lambda^a) U^\top
 
     Below an exponent of 1, eigenvalues under 8 eps times the largest are rounding, and stay
     zero: a negative exponent gives a power of the pseudo-inverse, and 0 the projector on the
@@ -45,12 +47,17 @@ def matrix_power(x: Any, exponent: Any) -> Array:
     Parameters
     ----------
     x : (..., d, d)
-    exponent
-        Any real number.
+        The matrices, with eigenvalues :math:`\lambda` and eigenvectors :math:`U`.
+    exponent : float or differentiable 0-d array
+        :math:`a`, any real number.
 
     Returns
     -------
     (..., d, d)
+
+    See Also
+    --------
+    tenskern.epn.sepn : Signed powers of indefinite matrices.
 
     Examples
     --------
@@ -83,16 +90,20 @@ def matrix_power(x: Any, exponent: Any) -> Array:
 
 
 def inverse_sqrt(x: Any) -> Array:
-    """``x^(-1/2)`` on the range of `x` and zero elsewhere: `matrix_power` at -1/2.
+    """The inverse square root :math:`X^{-1/2}` on the range of `x`, and zero elsewhere.
 
     Parameters
     ----------
     x : (..., d, d)
-        Symmetric positive semi-definite.
+        Symmetric positive semi-definite matrices.
 
     Returns
     -------
     (..., d, d)
+
+    See Also
+    --------
+    matrix_power : Any real power.
 
     Examples
     --------
@@ -115,7 +126,7 @@ def matrix_log(x: Any, *, ridge: Any = 0.0) -> Array:
     ----------
     x : (..., d, d)
         Symmetric, and positive definite once the ridge is added.
-    ridge : float or array of no axes
+    ridge : float or differentiable 0-d array
         :math:`\epsilon`, the share of the trace that is added to the diagonal. The covariance of
         fewer vectors than channels needs one.
 

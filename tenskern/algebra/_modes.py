@@ -14,16 +14,17 @@ from tenskern.algebra._shapes import check_mode, split_axes
 
 @entry_point(overflow="none")
 def unfold(x: Any, mode: int, *, order: int | None = None, convention: str = "tensorly") -> Array:
-    """The matrix whose columns are the fibres of `x` along `mode`. It may be a view of `x`.
+    """The unfolding :math:`X_{(m)}`: the matrix whose columns are the fibres along one mode.
 
     Parameters
     ----------
     x : (..., d_0, ..., d_r-1)
-    mode
-        Counted from 0 within the tensor's own axes.
-    order
+        The tensors. The result may be a view of them.
+    mode : int
+        :math:`m`, counted from 0 within the tensor's own axes.
+    order : int, optional
         How many trailing axes make one tensor; by default all of them.
-    convention
+    convention : str
         In "tensorly" the last of the other modes varies fastest along a row; in "kolda"
         (Kolda and Bader) the first does.
 
@@ -31,9 +32,12 @@ def unfold(x: Any, mode: int, *, order: int | None = None, convention: str = "te
     -------
     (..., d_mode, product of the other d)
 
+    See Also
+    --------
+    fold : The inverse.
+
     Examples
     --------
-    >>> import numpy as np
     >>> x = np.arange(12).reshape(2, 3, 2)
     >>> unfold(x, 0)[0]
     array([0., 1., 2., 3., 4., 5.])
@@ -54,23 +58,29 @@ def unfolding(x: Array, mode: int, lead: int = 1, convention: str = "tensorly") 
 
 @entry_point(overflow="none")
 def fold(matrix: Any, mode: int, shape: Sequence[int], *, convention: str = "tensorly") -> Array:
-    """The inverse of `unfold`. It may be a view of `matrix`.
+    """The tensor that has a given unfolding.
 
     Parameters
     ----------
     matrix : (..., d_mode, product of the other d)
-    mode, convention
-        As they were for `unfold`.
-    shape
+        The unfoldings. The result may be a view of them.
+    mode : int
+        The mode that the rows stand for.
+    shape : sequence of int
         The shape of one tensor, without the batch axes.
+    convention : str
+        Along a row, the last of the other modes varies fastest ("tensorly") or the first ("kolda").
 
     Returns
     -------
     (..., *shape)
 
+    See Also
+    --------
+    unfold : The inverse.
+
     Examples
     --------
-    >>> import numpy as np
     >>> fold(np.ones((7, 3, 8)), 1, (2, 3, 4)).shape
     (7, 2, 3, 4)
     """
@@ -98,23 +108,26 @@ def concatenate(
 
     Parameters
     ----------
-    tensors
-        Arrays that agree in every other mode. Their batch axes broadcast.
-    mode
+    tensors : list of arrays
+        They agree in every other mode. Their batch axes broadcast.
+    mode : int
         The mode to join along. The mode just past the last, ``mode == order``, is a new one:
         matrices joined along mode 2 become the slices of a third-order tensor.
-    order
+    order : int, optional
         How many trailing axes make one tensor; by default all of them.
-    new
+    new : bool
         Insert a new mode at position `mode`, wherever that is.
 
     Returns
     -------
     (..., d_0, ..., d_r-1), with the sum of their sizes at `mode`; or with one more mode.
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Sec. III-A.
+
     Examples
     --------
-    >>> import numpy as np
     >>> a = np.ones((2, 3))
     >>> [concatenate([a, a], mode).shape for mode in (0, 1, 2)]
     [(4, 3), (2, 6), (2, 3, 2)]

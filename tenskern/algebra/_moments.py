@@ -30,21 +30,28 @@ _BLOCK = 512
 
 @entry_point()
 def moment(features: Any, *, order: int = 3, weights: Any = None, centre: bool = False) -> Array:
-    """The mean of the r-fold outer powers of feature vectors, ``sum w v^(r) / sum w``.
+    r"""The moment of feature vectors: the weighted mean of their r-fold outer powers.
+
+    .. math:: \mathcal{X} = \sum_i w_i v_i^{\otimes r} \Big/ \sum_i w_i
 
     Parameters
     ----------
     features : (..., n, d)
-    order
-        r.
-    centre
-        Subtract the weighted mean from the vectors first. At order 2 that gives the covariance.
+        Sets of n vectors :math:`v_i`.
+    order : int
+        :math:`r`.
     weights : (..., n), optional
-        Not negative, and not all zero. A zero drops its vector, as a padding mask does.
+        :math:`w`: not negative, and not all zero. A zero drops its vector, as a mask does.
+    centre : bool
+        Subtract the weighted mean from the vectors first. At order 2 that gives the covariance.
 
     Returns
     -------
     (..., d, ..., d), exactly super-symmetric.
+
+    See Also
+    --------
+    packed_moment : The distinct entries alone.
 
     Examples
     --------
@@ -64,21 +71,33 @@ def packed_moment(
     weighted: bool = True,
     centre: bool = False,
 ) -> Array:
-    """``pack(moment(features))``, without forming the dense tensors.
+    r"""The packed moment of feature vectors, found without forming the dense tensors.
 
-    `order`, `weights` and `centre` are those of `moment`; `weighted` is that of `pack`.
+    .. math:: \operatorname{pack}\Big(\sum_i w_i v_i^{\otimes r} \Big/ \sum_i w_i\Big)
 
     Parameters
     ----------
     features : (..., n, d)
+        Sets of n vectors :math:`v_i`.
+    order : int
+        :math:`r`.
+    weights : (..., n), optional
+        :math:`w`: not negative, and not all zero. A zero drops its vector, as a mask does.
+    weighted : bool
+        Scale the entries so that packed dot products equal tensor inner products.
+    centre : bool
+        Subtract the weighted mean from the vectors first. At order 2 that gives the covariance.
 
     Returns
     -------
-    (..., packed_size(d))
+    (..., packed_size(d, order=order))
+
+    See Also
+    --------
+    moment, pack
 
     Examples
     --------
-    >>> import numpy as np
     >>> packed_moment(np.ones((32, 100, 21))).shape
     (32, 1771)
     """

@@ -22,27 +22,33 @@ from tenskern.algebra._shapes import check_mode, split_axes
 def mode_product(
     x: Any, matrix: Any, mode: int, *, order: int | None = None, transpose: bool = False
 ) -> Array:
-    """The mode product ``x x_mode matrix``: every fibre along `mode` is multiplied by `matrix`.
+    r"""The mode product: every fibre along one mode is multiplied by a matrix.
+
+    .. math:: (\mathcal{X} \times_m M)_{(m)} = M X_{(m)}
 
     Parameters
     ----------
     x : (..., d_0, ..., d_r-1)
+        The tensors, whose unfolding along mode m is :math:`X_{(m)}`.
     matrix : (..., k, d_mode)
-        Its batch axes broadcast against those of `x`.
-    mode
-        Counted from 0 within the tensor's own axes.
-    order
+        :math:`M`. Its batch axes broadcast against those of `x`.
+    mode : int
+        :math:`m`, counted from 0 within the tensor's own axes.
+    order : int, optional
         How many trailing axes make one tensor; by default all of them.
-    transpose
+    transpose : bool
         Multiply by the transpose of a (..., d_mode, k) matrix, as in projecting on a basis.
 
     Returns
     -------
     (..., d_0, ..., k, ..., d_r-1), with k at `mode`.
 
+    See Also
+    --------
+    multi_mode_product : Several modes at once.
+
     Examples
     --------
-    >>> import numpy as np
     >>> mode_product(np.ones((9, 2, 3, 4)), np.ones((5, 3)), 1, order=3).shape
     (9, 2, 5, 4)
     """
@@ -58,23 +64,33 @@ def multi_mode_product(
     order: int | None = None,
     transpose: bool = False,
 ) -> Array:
-    """``x x_0 matrices[0] x_1 matrices[1] ...``, in the cheapest order.
+    r"""Mode products along several modes, taken in the cheapest order.
 
-    `modes` lists the modes that the matrices act on: by default one matrix for each. The other
-    arguments are those of `mode_product`.
+    .. math:: \mathcal{X} \times_0 M_0 \times_1 M_1 \cdots \times_{r-1} M_{r-1}
 
     Parameters
     ----------
     x : (..., d_0, ..., d_r-1)
+        The tensors.
     matrices : list of (..., k_m, d_m)
+        :math:`M_m`. Their batch axes broadcast against those of `x`.
+    modes : sequence of int, optional
+        The modes that the matrices act on; by default there is one matrix for each.
+    order : int, optional
+        How many trailing axes make one tensor; by default all of them.
+    transpose : bool
+        Multiply by the transposes of (..., d_m, k_m) matrices, as in projecting on bases.
 
     Returns
     -------
     (..., k_0, ..., k_r-1); a mode that no matrix acts on keeps its size.
 
+    See Also
+    --------
+    mode_product, hosvd
+
     Examples
     --------
-    >>> import numpy as np
     >>> from tenskern.algebra import hosvd
     >>> x = np.random.default_rng(0).normal(size=(3, 4, 5))
     >>> np.allclose(multi_mode_product(*hosvd(x)), x)

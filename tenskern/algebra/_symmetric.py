@@ -24,7 +24,16 @@ from tenskern.algebra._shapes import split_cubic, split_filled
 
 
 def packed_size(side: int, *, order: int = 3) -> int:
-    """C(side + order - 1, order): the distinct entries of a super-symmetric tensor.
+    r"""The number of distinct entries of a super-symmetric tensor, :math:`\binom{d + r - 1}{r}`.
+
+    Parameters
+    ----------
+    side, order : int
+        :math:`d`, the length of every mode, and :math:`r`, the number of modes.
+
+    See Also
+    --------
+    pack
 
     Examples
     --------
@@ -36,25 +45,32 @@ def packed_size(side: int, *, order: int = 3) -> int:
 
 @entry_point(overflow="any")
 def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "raise") -> Array:
-    """The distinct entries of super-symmetric tensors.
+    r"""The distinct entries of super-symmetric tensors, as vectors.
 
-    Entries follow the index tuples i_1 <= ... <= i_r in lexicographic order.
+    .. math:: \sqrt{c_{i_1 \dots i_r}} \, \mathcal{X}_{i_1 \dots i_r}, \quad i_1 \le \dots \le i_r
+
+    The indices run in lexicographic order, and :math:`c` counts their distinct permutations.
 
     Parameters
     ----------
     x : (..., d, ..., d)
-    order
-        How many trailing axes make one tensor.
-    weighted
-        Multiply each entry by the square root of its multiplicity, so that packed dot products
-        equal tensor inner products. False gives the SCK paper's plain upper simplex.
-    asymmetric
+        The tensors.
+    order : int
+        :math:`r`, how many trailing axes make one tensor.
+    weighted : bool
+        Keep the factor :math:`\sqrt{c}`, so that packed dot products equal tensor inner products.
+        False gives the entries as they are.
+    asymmetric : str
         What to do with a tensor that is not super-symmetric: "raise", "average" it over the
-        permutations of its modes, or "cut" its simplex out as it stands.
+        permutations of its modes, or "cut" those entries out as they stand.
 
     Returns
     -------
     (..., packed_size(d, order=order))
+
+    See Also
+    --------
+    unpack, packed_moment
 
     Examples
     --------
@@ -78,7 +94,20 @@ def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "ra
 
 @entry_point()
 def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
-    """The inverse of `pack`: (..., packed_size(d)) to (..., d, ..., d).
+    """The dense super-symmetric tensors, (..., d, ..., d), that packed vectors stand for.
+
+    Parameters
+    ----------
+    packed : (..., packed_size(d, order=order))
+        The distinct entries.
+    order : int
+        The order of the tensors.
+    weighted : bool
+        Whether the entries carry the square roots of their multiplicities.
+
+    See Also
+    --------
+    pack : The inverse.
 
     Examples
     --------
@@ -113,15 +142,24 @@ def packed_side(packed: Array, order: int) -> int:
 
 @entry_point()
 def symmetrize(x: Any, *, order: int = 3) -> Array:
-    """The nearest super-symmetric tensor: the mean over all permutations of the modes.
+    r"""The nearest super-symmetric tensor: the mean over all permutations of the modes.
+
+    .. math:: \frac{1}{r!} \sum_\pi \mathcal{X}_{i_{\pi(1)} \dots i_{\pi(r)}}
 
     Parameters
     ----------
     x : (..., d, ..., d)
+        The tensors.
+    order : int
+        :math:`r`, how many trailing axes make one tensor.
 
     Returns
     -------
     An array of the same shape.
+
+    See Also
+    --------
+    pack
 
     Examples
     --------

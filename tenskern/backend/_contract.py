@@ -17,20 +17,23 @@ def contract(subscripts: str, *operands: Any, optimize: Any = "auto") -> Array:
 
     Parameters
     ----------
-    subscripts
-        As for ``numpy.einsum``, with ellipses, broadcasting and repeated indices.
-    operands
-        One array for each term.
-    optimize
+    subscripts : str
+        The equation, in the notation of ``numpy.einsum``, with ellipses and repeated indices.
+    *operands
+        One array for each term. Axes of length 1 broadcast.
+    optimize : str or list of tuples
         An opt_einsum strategy such as "greedy" or "optimal", or an explicit path.
 
     Returns
     -------
     An array with an axis for each index of the result.
 
+    See Also
+    --------
+    plan_contraction : The steps, their shapes and their cost.
+
     Examples
     --------
-    >>> import numpy as np
     >>> v = np.ones((64, 100, 8))
     >>> contract("bni,bnj,bnk->bijk", v, v, v).shape
     (64, 8, 8, 8)

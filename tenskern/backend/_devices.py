@@ -9,14 +9,24 @@ from tenskern._engine import library_of, validate
 
 
 def to_backend(x: Any, *, device: str | None = None) -> Array:
-    """Host data as an array of the active backend, on `device` ("cpu", "cuda", "cuda:1").
+    """Host data as an array of the active backend.
 
     Unlike ``tl.tensor``, it keeps float64 exact and takes the same arguments on every backend.
-    Integers become float64.
+
+    Parameters
+    ----------
+    x : NumPy array or numbers
+        Integers become float64.
+    device : str, optional
+        "cpu", "cuda" or "cuda:1", for example; by default the backend's own default.
 
     Returns
     -------
     An array of the shape of `x`.
+
+    See Also
+    --------
+    to_numpy : The way back.
 
     Examples
     --------
@@ -34,7 +44,14 @@ def to_backend(x: Any, *, device: str | None = None) -> Array:
 def to_numpy(x: Any) -> Array:
     """An array of any backend as a NumPy array, whichever backend is active.
 
-    It may share memory with `x`, and has no gradient. bfloat16 becomes float32.
+    Parameters
+    ----------
+    x : array
+        On any device. The result has no gradient and may share its memory. bfloat16 gives float32.
+
+    See Also
+    --------
+    to_backend : The way there.
 
     Examples
     --------
@@ -46,7 +63,16 @@ def to_numpy(x: Any) -> Array:
 
 
 def synchronize(device: str | None = None) -> None:
-    """Wait until `device` has done all its work, as a timer must. A CPU never lags.
+    """Wait until a device has done all its work, as a timer must.
+
+    Parameters
+    ----------
+    device : str, optional
+        "cpu", "cuda" or "cuda:1", for example; by default the backend's own default.
+
+    See Also
+    --------
+    to_backend : Puts data on a device.
 
     Examples
     --------

@@ -57,11 +57,18 @@ ASINHE = Curve.smooth(
 
 @entry_point(overflow="any")
 def signed_power(x: Any, gamma: Any) -> Array:
-    """``sign(x) |x|^gamma``, entry by entry. For gamma < 1 the gradient at 0 is taken as 0.
+    r"""The signed power :math:`\operatorname{sign}(x) |x|^\gamma`, entry by entry.
 
-    Returns
-    -------
-    An array of the shape of `x`.
+    Parameters
+    ----------
+    x : array
+        Of any shape, which the result keeps.
+    gamma : float or differentiable 0-d array
+        :math:`\gamma > 0`. Below 1, the gradient at x = 0 is taken as 0.
+
+    See Also
+    --------
+    tepn, sepn : Apply it to a spectrum.
 
     Examples
     --------
@@ -73,11 +80,18 @@ def signed_power(x: Any, gamma: Any) -> Array:
 
 @entry_point()
 def maxexp(x: Any, eta: Any) -> Array:
-    """MaxExp, ``sign(x) (1 - (1 - |x|)^eta)`` for eta >= 1, with ``|x|`` clipped at 1.
+    r"""MaxExp, :math:`\operatorname{sign}(x) (1 - (1 - |x|)^\eta)`, entry by entry.
 
-    Returns
-    -------
-    An array of the shape of `x`.
+    Parameters
+    ----------
+    x : array
+        Of any shape, which the result keeps. Magnitudes are clipped at 1.
+    eta : float or differentiable 0-d array
+        :math:`\eta \ge 1`.
+
+    See Also
+    --------
+    tepn, matrix_maxexp : Apply it to a spectrum.
 
     Examples
     --------
@@ -89,11 +103,18 @@ def maxexp(x: Any, eta: Any) -> Array:
 
 @entry_point()
 def sigme(x: Any, eta: Any) -> Array:
-    """SigmE, ``tanh(eta x / 2)``, entry by entry.
+    r"""SigmE, the sigmoid :math:`\tanh(\eta x / 2)`, entry by entry.
 
-    Returns
-    -------
-    An array of the shape of `x`.
+    Parameters
+    ----------
+    x : array
+        Of any shape, which the result keeps.
+    eta : float or differentiable 0-d array
+        :math:`\eta > 0`.
+
+    See Also
+    --------
+    tepn, sepn : Apply it to a spectrum.
 
     Examples
     --------
@@ -105,11 +126,18 @@ def sigme(x: Any, eta: Any) -> Array:
 
 @entry_point(overflow="any")
 def asinhe(x: Any, gamma: Any) -> Array:
-    """AsinhE, ``asinh(gamma x)``, entry by entry.
+    r"""AsinhE, :math:`\operatorname{asinh}(\gamma x)`, entry by entry.
 
-    Returns
-    -------
-    An array of the shape of `x`.
+    Parameters
+    ----------
+    x : array
+        Of any shape, which the result keeps.
+    gamma : float or differentiable 0-d array
+        :math:`\gamma > 0`.
+
+    See Also
+    --------
+    tepn, sepn : Apply it to a spectrum.
 
     Examples
     --------

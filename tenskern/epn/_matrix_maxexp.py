@@ -21,22 +21,27 @@ from tenskern.algebra._internal import validate_symmetric
 
 @entry_point()
 def matrix_maxexp(x: Any, eta: int) -> Array:
-    """``I - (I - M)^eta`` with ``M = x / trace(x)``, from matrix products alone.
+    r"""MaxExp of a matrix's eigenvalues, from matrix products alone.
 
-    It equals ``sepn(x, eta, order=2, function="maxexp")`` on positive semi-definite matrices,
-    in about log2(eta) products and with no eigendecomposition. For that reason a negative
+    .. math:: I - (I - X / \operatorname{tr} X)^\eta
+
+    It takes about :math:`\log_2 \eta` products and no eigendecomposition, so a negative
     eigenvalue is caught only where it shows in the diagonal or in the size of the result.
 
     Parameters
     ----------
     x : (..., d, d)
-        Symmetric positive semi-definite.
-    eta
-        A whole number.
+        Symmetric positive semi-definite matrices.
+    eta : int
+        :math:`\eta \ge 1`.
 
     Returns
     -------
     (..., d, d)
+
+    See Also
+    --------
+    sepn : The same for any :math:`\eta`, with ``order=2, function="maxexp"``.
 
     Examples
     --------

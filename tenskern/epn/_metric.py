@@ -26,22 +26,31 @@ from tenskern.epn._tepn import normalize_tensors, tepn_cost
 def power_euclidean_product(
     x: Any, y: Any, gamma: Any, *, order: int = 3, function: str = "power"
 ) -> Array:
-    """``<tepn(x), tepn(y)>``: Eq. 40 of Koniusz, Wang and Cherian.
+    r"""The Tensor Power-Euclidean product: the inner product of tensors after `tepn`.
 
-    The batch axes of `x` and `y` broadcast, so ``x[:, None]`` against `y` gives all pairs,
-    with each tensor normalised once. The other arguments are those of `tepn`.
+    .. math:: \langle \operatorname{tEPN}(\mathcal{X}), \operatorname{tEPN}(\mathcal{Y}) \rangle
 
     Parameters
     ----------
     x, y : (..., d_0, ..., d_r-1)
+        Batch axes broadcast: ``x[:, None]`` with `y` gives all pairs, normalising each tensor once.
+    gamma : float or differentiable 0-d array
+        The exponent of the power, or the parameter of another `function`.
+    order : int
+        How many trailing axes make one tensor.
+    function : str
+        What is applied to the core: "power", "maxexp", "maxexp-kappa", "sigme" or "asinhe".
 
     Returns
     -------
     (...)
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 40.
+
     Examples
     --------
-    >>> import numpy as np
     >>> x = np.full((1, 1, 1), 4.0)
     >>> print(power_euclidean_product(x, x, 0.5).round(6))
     4.0
@@ -53,21 +62,31 @@ def power_euclidean_product(
 def power_euclidean_distance(
     x: Any, y: Any, gamma: Any, *, order: int = 3, function: str = "power"
 ) -> Array:
-    """``|tepn(x) - tepn(y)|_F``: the Tensor Power-Euclidean metric.
+    r"""The Tensor Power-Euclidean metric: the distance between tensors after `tepn`.
 
-    The arguments are those of `power_euclidean_product`. At distance 0 the gradient is 0.
+    .. math:: \| \operatorname{tEPN}(\mathcal{X}) - \operatorname{tEPN}(\mathcal{Y}) \|_F
 
     Parameters
     ----------
     x, y : (..., d_0, ..., d_r-1)
+        Batch axes broadcast. At distance 0 the gradient is 0.
+    gamma : float or differentiable 0-d array
+        The exponent of the power, or the parameter of another `function`.
+    order : int
+        How many trailing axes make one tensor.
+    function : str
+        What is applied to the core: "power", "maxexp", "maxexp-kappa", "sigme" or "asinhe".
 
     Returns
     -------
     (...)
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 40.
+
     Examples
     --------
-    >>> import numpy as np
     >>> print(power_euclidean_distance(np.full((1, 1, 1), 4), np.full((1, 1, 1), 9), 0.5).round(6))
     1.0
     """

@@ -70,7 +70,7 @@ def pool(
     ----------
     features : (..., n, d)
         Sets of n vectors.
-    gamma : float or array of no axes
+    gamma : float or differentiable 0-d array
         :math:`\gamma`, the exponent of the spectrum; 1 leaves it as it is. For another `function`,
         that function's parameter.
     order : int
@@ -83,14 +83,14 @@ def pool(
         order 2, "log", for :math:`\gamma \log(M + \epsilon \operatorname{tr}(M) I)`.
     function : str
         "power", or for tEPN and sEPN one of "maxexp", "maxexp-kappa", "sigme" and "asinhe".
-    entry_gamma : float or array of no axes
+    entry_gamma : float or differentiable 0-d array
         The exponent of a closing entrywise signed power.
     weighted : bool
         Multiply each entry by the square root of its multiplicity, so that dot products of
         results are inner products of tensors.
     progress : bool
         Show a progress bar.
-    ridge : float or array of no axes
+    ridge : float or differentiable 0-d array
         :math:`\epsilon`, for "whiten" and "log". Under 1e-5, whitening works in float64.
     centre : bool
         Subtract the weighted mean from the vectors first. At order 2 that pools the covariance.

@@ -25,22 +25,36 @@ from tenskern.epn._normalization import Normalization
 def sepn(
     x: Any, gamma: Any, *, order: int = 3, function: str = "power", entry_gamma: Any = 1.0
 ) -> Array:
-    """sEPN: the signed power of the eigenvalues of every slice ``x[..., :, :, k]``.
+    r"""Slice-wise eigenvalue power normalisation (sEPN): a signed power of each slice's spectrum.
 
-    This is Eq. 14 of Koniusz, Wang and Cherian. Slices may be indefinite. The result is not
-    super-symmetric even when `x` is: pack it with ``asymmetric="average"``. At order 2 it is
-    the signed power of a symmetric matrix. The gradient is right at repeated eigenvalues.
+    .. math:: U_k \operatorname{diag}(\lambda_k) U_k^\top \mapsto
+        U_k \operatorname{diag}(\operatorname{sign}(\lambda_k) |\lambda_k|^\gamma) U_k^\top
+
+    At order 2 it is the signed power of a symmetric matrix. Above, the result is not
+    super-symmetric even when `x` is: pack it with ``asymmetric="average"``. The gradient is right
+    at repeated eigenvalues.
 
     Parameters
     ----------
     x : (..., d, d, *rest)
-        Symmetric in the first two of its `order` modes.
-    gamma, order, function, entry_gamma
-        As for `tepn`. Functions that divide by the sum of magnitudes do so slice by slice.
+        Tensors whose slices ``x[..., :, :, k]`` are symmetric. They may be indefinite.
+    gamma : float or differentiable 0-d array
+        :math:`\gamma`, or the parameter of another `function`.
+    order : int
+        How many trailing axes make one tensor.
+    function : str
+        "power"; "maxexp", "sigme" or "asinhe", on each slice's eigenvalues divided by the sum of
+        their magnitudes; or "maxexp-kappa", on them divided by :math:`r^{-r/2}` at order r.
+    entry_gamma : float or differentiable 0-d array
+        The exponent of a closing entrywise signed power.
 
     Returns
     -------
     An array of the shape of `x`.
+
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 14.
 
     Examples
     --------

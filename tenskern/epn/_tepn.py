@@ -48,40 +48,44 @@ def tepn(
     entry_gamma: Any = 1.0,
     symmetric: bool | None = None,
 ) -> Array:
-    """tEPN: ``signed_power(core, gamma) x_0 A_0 x_1 A_1 ...`` for the HOSVD of `x`.
+    r"""Tensor eigenvalue power normalisation (tEPN): a signed power of the `hosvd` core.
 
-    This is Eq. 15-18 of Koniusz, Wang and Cherian. Core entries under 8 eps times the largest
-    are rounding, which the power would amplify; they become zero. Where non-zero singular
-    values tie, the HOSVD is not unique and the result depends on the basis found; there, and
-    at rank deficiency, the gradient is a finite surrogate. So it is for a root, where the core
-    has entries under a millionth of the largest: those count as constants.
+    .. math:: \mathcal{E} \times_0 A_0 \times_1 A_1 \cdots \mapsto
+        (\operatorname{sign}(\mathcal{E}) |\mathcal{E}|^\gamma) \times_0 A_0 \times_1 A_1 \cdots
+
+    Core entries under 8 eps times the largest are rounding, which the power would amplify; they
+    become zero. Where non-zero singular values tie, the HOSVD is not unique and the result depends
+    on the basis found; there, and at rank deficiency, the gradient is a finite surrogate. So it is
+    for a root, where the core has entries under a millionth of the largest: those count as
+    constants.
 
     Parameters
     ----------
     x : (..., d_0, ..., d_r-1)
-    gamma
-        The function's parameter: the exponent of the power, eta of MaxExp and SigmE, or the
-        slope of AsinhE.
-    order
-        How many trailing axes make one tensor.
-    function
-        "power"; "maxexp", "sigme" or "asinhe", on the core divided by the sum of its
-        magnitudes; or "maxexp-kappa", on the core divided by r^(-r/2), for moments of
-        unit-norm features.
-    entry_gamma
-        The exponent of a closing entrywise signed power, the paper's gamma*.
-    symmetric
+        The tensors.
+    gamma : float or differentiable 0-d array
+        :math:`\gamma`, or the parameter of another `function`.
+    order : int
+        :math:`r`, how many trailing axes make one tensor.
+    function : str
+        "power"; "maxexp", "sigme" or "asinhe", on the core divided by the sum of its magnitudes;
+        or "maxexp-kappa", on the core divided by :math:`r^{-r/2}`, for moments of unit vectors.
+    entry_gamma : float or differentiable 0-d array
+        The exponent of a closing entrywise signed power.
+    symmetric : bool, optional
         Whether the tensors are super-symmetric, so that one factor serves every mode and the
-        result is exactly super-symmetric. By default this is detected, except on a GPU with
-        value checks off.
+        result is exactly super-symmetric. By default this is detected wherever values can be read.
 
     Returns
     -------
     An array of the shape of `x`.
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 15-18.
+
     Examples
     --------
-    >>> import numpy as np
     >>> x = np.zeros((2, 2, 2))
     >>> x[0, 0, 0], x[1, 1, 1] = 9, -4
     >>> y = tepn(x, 0.5)

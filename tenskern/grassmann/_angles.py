@@ -13,21 +13,26 @@ from tenskern.grassmann._bases import check_pair, polish, validate_required
 
 @entry_point()
 def principal_angles(X: Any, Y: Any) -> Array:
-    """The angles between the subspaces of `X` and `Y`, ascending, in radians.
+    r"""The principal angles between two subspaces, ascending, in radians.
 
-    Their cosines are the singular values of ``X'Y`` and their sines those of ``Y - X X'Y``.
+    .. math:: \cos \theta = \operatorname{svd}(X^\top Y), \qquad
+        \sin \theta = \operatorname{svd}(Y - X X^\top Y)
+
     Both are used, so every angle from 0 to pi/2 is right to a few roundings; ``arccos`` alone
     loses those below 1e-8. An angle of 0 or pi/2 is a cusp, where the gradient is 0.
 
     Parameters
     ----------
-    X : (..., d, p)
-    Y : (..., d, q)
+    X, Y : (..., d, p) and (..., d, q)
         Orthonormal bases. The leading axes broadcast.
 
     Returns
     -------
     (..., min(p, q))
+
+    See Also
+    --------
+    distance : The metrics built on the angles.
 
     Examples
     --------

@@ -59,30 +59,36 @@ _METRICS = {
 
 @entry_point(overflow="none")
 def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
-    """The distance between each subspace of `X` and its partner in `Y`.
+    r"""The distance between each subspace of `X` and its partner in `Y`.
 
-    With t the `principal_angles` and ``b = prod cos t``, the metrics are:
+    With :math:`\theta` the `principal_angles` and :math:`b = \prod_i \cos \theta_i`:
 
-    ==============  ==================  ==============  ==================
-    "geodesic"      ``|t|``             "binet-cauchy"  ``sqrt(1 - b^2)``
-    "projection"    ``|sin t|``         "plucker"       ``sqrt(2 - 2 b)``
-    "procrustes"    ``2 |sin(t / 2)|``  "fubini-study"  ``arccos b``
-    "asimov"        ``max t``           "martin"        ``sqrt(-log b^2)``
-    "spectral"      ``2 sin(max t/2)``
-    ==============  ==================  ==============  ==================
+    .. math::
+        \begin{array}{ll|ll}
+        \text{geodesic} & \|\theta\| & \text{binet-cauchy} & \sqrt{1 - b^2} \\
+        \text{projection} & \|\sin \theta\| & \text{plucker} & \sqrt{2 - 2 b} \\
+        \text{procrustes} & 2 \|\sin(\theta / 2)\| & \text{fubini-study} & \arccos b \\
+        \text{asimov} & \max \theta & \text{martin} & \sqrt{-\log b^2} \\
+        \text{spectral} & 2 \sin(\max \theta / 2)
+        \end{array}
 
     All keep small angles, and have gradient 0 between equal subspaces. Martin's is infinite
     where an angle is pi/2. A subspace is at distance 0 from any that contains it.
 
     Parameters
     ----------
-    X : (..., d, p)
-    Y : (..., d, q)
+    X, Y : (..., d, p) and (..., d, q)
         Orthonormal bases. The leading axes broadcast.
+    metric : str
+        One of the nine names above.
 
     Returns
     -------
     (...)
+
+    See Also
+    --------
+    pairwise_distances : Between all pairs.
 
     Examples
     --------
@@ -106,24 +112,28 @@ def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
 def pairwise_distances(
     X: Any, Y: Any = None, *, metric: str = "geodesic", progress: bool = False
 ) -> Array:
-    """The `distance` between every subspace of `X` and every one of `Y`.
+    """The matrix of distances :math:`D_{ij} = d(X_i, Y_j)` between two collections of subspaces.
 
     Tiles of pairs come from one matrix product, and the few pairs whose angles that cannot
     resolve are measured again. Without `Y` the matrix is exactly symmetric, with a zero diagonal.
 
     Parameters
     ----------
-    X : (..., n, d, p)
-    Y : (..., m, d, q), optional
-        Orthonormal bases; by default `X` again. The leading axes broadcast.
-    metric
-        As for `distance`.
-    progress
+    X, Y : (..., n, d, p) and (..., m, d, q)
+        Orthonormal bases; `Y` is `X` by default. The leading axes broadcast.
+    metric : str
+        "geodesic", "projection", "procrustes", "asimov", "spectral", "binet-cauchy", "plucker",
+        "fubini-study" or "martin".
+    progress : bool
         Show a progress bar.
 
     Returns
     -------
     (..., n, m)
+
+    See Also
+    --------
+    distance : The formula of each metric.
 
     Examples
     --------

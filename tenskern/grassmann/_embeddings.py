@@ -16,17 +16,20 @@ from tenskern.grassmann._bases import check_bases, validate_required
 
 @entry_point()
 def projection_embedding(X: Any) -> Array:
-    """The projectors ``X X'``, packed so that dot products are ``|X'Y|_F^2``.
-
-    ``tenskern.algebra.unpack(result, order=2)`` gives the d x d matrices.
+    r"""The projectors :math:`X X^\top`, packed so that dot products are :math:`\|X^\top Y\|_F^2`.
 
     Parameters
     ----------
     X : (..., d, p)
+        Orthonormal bases.
 
     Returns
     -------
     (..., d (d + 1) / 2)
+
+    See Also
+    --------
+    tenskern.algebra.unpack : With ``order=2``, gives the d x d matrices.
 
     Examples
     --------
@@ -42,18 +45,23 @@ def projection_embedding(X: Any) -> Array:
 
 @entry_point()
 def plucker_coordinates(X: Any) -> Array:
-    """The p x p minors of each basis, for the sets of rows in lexicographic order.
+    r"""The Plücker coordinates: the p x p minors of a basis, by rows in lexicographic order.
 
-    They form a unit vector, and dot products are ``det X'Y``. A subspace fixes them up to one
-    sign, which the orientation of its basis decides.
+    They form a unit vector, and dot products are :math:`\det X^\top Y`. A subspace fixes them up
+    to one sign, which the orientation of its basis decides.
 
     Parameters
     ----------
     X : (..., d, p)
+        Orthonormal bases.
 
     Returns
     -------
     (..., C(d, p))
+
+    References
+    ----------
+    Harandi et al., *Expanding the Family of Grassmannian Kernels*, Sec. 3.
 
     Examples
     --------

@@ -18,19 +18,25 @@ from tenskern.grassmann._bases import check_bases, check_pair, polish, validate_
 
 @entry_point()
 def exp(X: Any, tangent: Any) -> Array:
-    """Where the geodesic from `X` with velocity `tangent` stands after unit time.
+    r"""The exponential map: where the geodesic from `X` with a given velocity is after unit time.
 
-    For ``tangent = W diag(t) V'`` that is ``(X V cos(t) + W sin(t)) V'``. The part of `tangent`
-    within the span of `X` moves no subspace, and is dropped.
+    .. math:: \exp_X(W \Theta V^\top) = (X V \cos \Theta + W \sin \Theta) V^\top
 
     Parameters
     ----------
-    X, tangent : (..., d, p)
-        The leading axes broadcast.
+    X : (..., d, p)
+        Orthonormal bases.
+    tangent : (..., d, p)
+        The velocity, with the SVD :math:`W \Theta V^\top`. Its part within the span of `X` moves no
+        subspace, and is dropped. The leading axes broadcast.
 
     Returns
     -------
     (..., d, p)
+
+    See Also
+    --------
+    log : The inverse.
 
     Examples
     --------
@@ -52,9 +58,13 @@ def exp(X: Any, tangent: Any) -> Array:
 
 @entry_point()
 def log(X: Any, Y: Any) -> Array:
-    """The shortest tangent at `X` whose `exp` spans `Y`. Its norm is the geodesic distance.
+    r"""The logarithmic map: the shortest tangent at `X` whose `exp` spans `Y`.
 
-    Where an angle is pi/2 several tangents are shortest, and this is one of them.
+    .. math:: \log_X(Y) = W \operatorname{diag}(\theta) V^\top
+
+    Here :math:`\theta` are the principal angles, :math:`X V` the principal vectors in `X`, and
+    :math:`W` the unit directions in which they turn. Its norm is the geodesic distance. Where an
+    angle is pi/2 several tangents are shortest, and this is one of them.
 
     Parameters
     ----------
@@ -64,8 +74,10 @@ def log(X: Any, Y: Any) -> Array:
     Returns
     -------
     (..., d, p)
-        ``W diag(t) V'``, with t the principal angles, ``X V`` the principal vectors in `X`, and W
-        the unit directions in which they turn.
+
+    See Also
+    --------
+    exp : The inverse.
 
     Examples
     --------
@@ -80,18 +92,22 @@ def log(X: Any, Y: Any) -> Array:
 
 @entry_point()
 def geodesic(X: Any, Y: Any, t: Any) -> Array:
-    """``exp(X, t log(X, Y))``: the basis `X` at t = 0, and a basis of the span of `Y` at t = 1.
+    r"""Points :math:`\exp_X(t \log_X Y)` on the shortest path between two subspaces.
 
     Parameters
     ----------
     X, Y : (..., d, p)
-        Orthonormal bases of one rank.
-    t : a number, or (...)
+        Orthonormal bases of one rank. At t = 0 the result is `X`, and at t = 1 it spans `Y`.
+    t : float or (...)
         Any real times. They broadcast with the leading axes of `X` and `Y`.
 
     Returns
     -------
     (..., d, p)
+
+    See Also
+    --------
+    exp, log
 
     Examples
     --------
@@ -111,18 +127,24 @@ def geodesic(X: Any, Y: Any, t: Any) -> Array:
 
 @entry_point()
 def parallel_transport(X: Any, Y: Any, tangent: Any) -> Array:
-    """A `tangent` at `X`, carried along the shortest geodesic to a tangent at the basis `Y`.
+    r"""Parallel transport: a tangent at `X`, carried along the shortest geodesic to `Y`.
 
-    Inner products are kept, and ``log(X, Y)`` arrives as ``-log(Y, X)``.
+    Inner products are kept, and :math:`\log_X Y` arrives as :math:`-\log_Y X`.
 
     Parameters
     ----------
-    X, Y, tangent : (..., d, p)
-        The leading axes broadcast.
+    X, Y : (..., d, p)
+        Orthonormal bases of one rank. The leading axes of all three arguments broadcast.
+    tangent : (..., d, p)
+        A tangent at the basis `X`. Its part within the span of `X` is dropped.
 
     Returns
     -------
     (..., d, p)
+
+    See Also
+    --------
+    geodesic : The path that it follows.
 
     Examples
     --------

@@ -36,6 +36,10 @@ _MEMORY = 8  # steps that shape the next one
 class ConvergenceWarning(UserWarning):
     """An iteration ran out of steps before it met its tolerance.
 
+    See Also
+    --------
+    mean
+
     Examples
     --------
     >>> import warnings
@@ -54,30 +58,38 @@ def mean(
     tol: float | None = None,
     max_iter: int = 500,
 ) -> Array:
-    """The subspace M with the least ``sum_i w_i distance(M, X_i, metric=metric)^2``.
+    r"""The weighted mean of subspaces: the one nearest to them all.
 
-    The "projection" mean is the leading eigenspace of ``sum_i w_i X_i X_i'``. The "geodesic"
-    (Karcher) mean descends from there until ``|sum_i w_i log(M, X_i)|`` is within `tol`,
-    and gives a `ConvergenceWarning` if it is not. It is unique for subspaces within pi/4 of one
-    centre, and else the stationary point that descent reaches. Its gradient is that of the exact
-    minimum, for any function of the subspace rather than its basis. It has no other derivative.
+    .. math:: \arg\min_M \sum_i w_i \, d(M, X_i)^2
+
+    The "projection" mean is the leading eigenspace of :math:`\sum_i w_i X_i X_i^\top`. The
+    "geodesic" (Karcher) mean descends from there until :math:`\|\sum_i w_i \log_M X_i\|` is within
+    `tol`, and gives a `ConvergenceWarning` if it is not. It is unique for subspaces within pi/4 of
+    one centre, and else the stationary point that descent reaches. Its gradient is that of the
+    exact minimum, for any function of the subspace rather than its basis. It has no other
+    derivative.
 
     Parameters
     ----------
     bases : (..., n, d, p)
         Orthonormal bases; each set of n has a mean of its own.
     weights : (..., n), optional
-        Not negative. They are scaled to sum to 1.
-    metric
-        "geodesic" or "projection".
-    tol
+        :math:`w`: not negative. They are scaled to sum to 1.
+    metric : str
+        The distance :math:`d`: "geodesic" or "projection".
+    tol : float, optional
         In radians. By default 1e-10 for float64, and the rounding of narrower input.
-    max_iter
-        The most steps to take. A GPU with value checks off takes them all, and cannot warn.
+    max_iter : int
+        The most steps to take. Under a transform, or on a GPU with value checks off, all are taken
+        and there is no warning.
 
     Returns
     -------
     (..., d, p)
+
+    See Also
+    --------
+    distance, log
 
     Examples
     --------

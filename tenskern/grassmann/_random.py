@@ -14,20 +14,22 @@ from tenskern.backend import to_backend
 def random_subspaces(
     shape: Sequence[int], *, seed: Any = None, dtype: str = "float64", device: str | None = None
 ) -> Array:
-    """Orthonormal bases of `shape` (..., d, p), uniform over subspaces and over their bases.
-
-    They are drawn on the host, so one seed gives the same bases on every backend.
+    """Random orthonormal bases, uniform over subspaces and over their bases.
 
     Parameters
     ----------
-    shape
-        The batch axes, if any, then the dimension of the space and the rank.
-    seed
-        Anything that `numpy.random.default_rng` takes.
-    dtype
+    shape : tuple (..., d, p)
+        The result's: the batch axes, if any, then the dimension of the space and the rank.
+    seed : optional
+        Anything that `numpy.random.default_rng` takes. It gives the same bases on every backend.
+    dtype : str
         "float64" or "float32".
-    device
-        As for `tenskern.backend.to_backend`.
+    device : str, optional
+        "cpu", "cuda" or "cuda:1", for example; by default the backend's own default.
+
+    See Also
+    --------
+    subspace : Bases that fit data.
 
     Examples
     --------

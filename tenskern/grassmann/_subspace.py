@@ -38,6 +38,10 @@ class ModeSubspaces:
     bases
         One (..., d_m, rank_m) array for each mode.
 
+    See Also
+    --------
+    mode_subspaces : Finds them.
+
     Examples
     --------
     >>> found = mode_subspaces(np.random.default_rng(0).normal(size=(10, 4, 5)), 2, order=2)
@@ -62,24 +66,30 @@ CONTAINERS.append(ModeSubspaces)
 
 @entry_point()
 def subspace(x: Any, rank: int, *, deficient: str = "raise") -> Array:
-    """An orthonormal basis of the `rank` directions that best fit the columns of `x`.
+    r"""An orthonormal basis of the directions that best fit the columns of a matrix.
 
-    These are the leading left singular vectors, each with its largest entry positive; `x` is
-    not centred. The gradient of the projector ``U U'`` is right at repeated singular values,
-    unless they straddle `rank`: there it is a finite surrogate.
+    .. math:: \arg\min_{U^\top U = I} \| X - U U^\top X \|_F
+
+    These are the leading left singular vectors, each with its largest entry positive. The gradient
+    of the projector :math:`U U^\top` is right at repeated singular values, unless they straddle
+    `rank`: there it is a finite surrogate.
 
     Parameters
     ----------
     x : (..., d, n)
-        n samples, as columns.
-    rank
+        n samples, as columns. They are not centred.
+    rank : int
         The dimension of the subspace.
-    deficient
+    deficient : str
         What to do where the data's numerical rank is lower: "raise", or "zero" the extra columns.
 
     Returns
     -------
     (..., d, rank)
+
+    See Also
+    --------
+    mode_subspaces : One subspace for each mode of a tensor.
 
     Examples
     --------
@@ -111,25 +121,31 @@ def subspace(x: Any, rank: int, *, deficient: str = "raise") -> Array:
 def mode_subspaces(
     x: Any, rank: Any, *, order: int | None = None, deficient: str = "raise"
 ) -> ModeSubspaces:
-    """The `subspace` of every unfolding of `x`: its truncated HOSVD factors.
+    r"""The mode subspaces of tensors: the leading left singular vectors of every unfolding.
+
+    .. math:: \arg\min_{U_m^\top U_m = I} \| X_{(m)} - U_m U_m^\top X_{(m)} \|_F
 
     Parameters
     ----------
     x : (..., d_0, ..., d_r-1)
-    rank
+        The tensors.
+    rank : int or sequence of int
         One rank for all modes, or one for each.
-    order
+    order : int, optional
         How many trailing axes make one tensor; by default all of them.
-    deficient
-        As for `subspace`.
+    deficient : str
+        What to do where a mode's numerical rank is lower: "raise", or "zero" the extra columns.
 
     Returns
     -------
     `ModeSubspaces`, with one (..., d_m, rank_m) basis for each mode.
 
+    References
+    ----------
+    *Subspace Kernel Learning on Tensor Sequences*, Eq. 5 and 8.
+
     Examples
     --------
-    >>> import numpy as np
     >>> x = np.random.default_rng(0).normal(size=(10, 4, 5, 6))
     >>> [basis.shape for basis in mode_subspaces(x, (2, 3, 3), order=3).bases]
     [(10, 4, 2), (10, 5, 3), (10, 6, 3)]
