@@ -9,7 +9,6 @@ import pytest
 import tensorly as tl
 from hypothesis import HealthCheck, settings
 
-from tenskern import config_context
 from tests.support import backends
 
 settings.register_profile(
@@ -31,7 +30,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--one-of-each",
         action="store_true",
-        help="run one variant of each test on each GPU, but all of the files test_devices.py",
+        help="run one variant of each test, but all of the files test_devices.py",
     )
 
 
@@ -42,20 +41,11 @@ def pytest_collection_modifyitems(config, items):
     variants = defaultdict(list)
     for item in items:
         whole = item.path.name == "test_devices.py"
-        name = item.nodeid if whole else item.nodeid.partition("[")[0]
-        variants[name, backends.CUPY.label in item.name].append(item)
+        variants[item.nodeid if whole else item.nodeid.partition("[")[0]].append(item)
+    for group in variants.values():  # the default run has CuPy's, so prefer another device
+        group[:] = [x for x in group if backends.CUPY.label not in x.name] or group
     # A checksum picks the same one in every process, and another place in each test's list.
-    items[:] = [x[zlib.crc32(name.encode()) % len(x)] for (name, _), x in variants.items()]
-
-
-@pytest.fixture(autouse=True)
-def _gpu_tests_compile_nothing(request):
-    """Their references on the CPU would spend a minute in Numba, in each of pytest's workers."""
-    if request.node.get_closest_marker("gpu") and "compiled" not in request.path.parts[-2:]:
-        with config_context(compiled=False):
-            yield
-    else:
-        yield
+    items[:] = [x[zlib.crc32(name.encode()) % len(x)] for name, x in variants.items()]
 
 
 def _activate(backend):

@@ -110,10 +110,11 @@ def test_the_tests_start_beside_a_broken_plugin_and_go_on_after_a_failure(tmp_pa
     (plugin := tmp_path / "broken-1.dist-info").mkdir()
     (plugin / "METADATA").write_text("Name: broken\nVersion: 1\n")
     (plugin / "entry_points.txt").write_text("[pytest11]\nbroken = no_such_module\n")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{stages.ROOT}", prepend=os.pathsep)
     monkeypatch.setattr(stages, "ROOT", tmp_path)
     stages.tests(run := stages.Run(tmp_path, io.StringIO()))
     assert run.failures == ["pytest"]
+    assert "FAILED tests/test_two.py::test_first\n" in run.log.getvalue()
     assert "1 failed, 1 passed" in run.log.getvalue()
 
 

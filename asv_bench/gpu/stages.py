@@ -26,6 +26,8 @@ ROOT = Path(__file__).resolve().parents[2]
 TARGETS = ["pytorch-cuda", "cupy-cuda", "numpy-cpu", "pytorch-cpu", "jax-cuda", "jax-cpu"]
 STAGE_SECONDS, CALL_SECONDS = 465, 150
 REHEARSED_ON_JAX = ("algebra.matrix_power, float64", "backend.contract, float32")
+# Each of these tests takes a stand-in as long as fifty others, and the default run has them.
+NOT_REHEARSED = ("test_demo", "test_opens_where_its_backend_is_missing")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
@@ -114,8 +116,10 @@ def tests(run):
         if not find_spec(module):
             return run.say(f"skipped the tests: {module} is not installed")
     command = [sys.executable, "-m", "pytest", "tests", "-m", "gpu and not slow", "-q", "-rfEs"]
-    command += ["--tb=short", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
-    command += ["--one-of-each"] * run.rehearsing  # the stand-ins take 0.1 ms for each operation
+    command += ["--tb=short", "-p", "asv_bench.gpu.plugin", "-p", "no:cacheprovider"]
+    command += ["--continue-on-collection-errors", "--durations=10"]
+    if run.rehearsing:
+        command += ["--one-of-each", "-k", " and ".join(f"not {x}" for x in NOT_REHEARSED)]
     if find_spec("xdist"):
         command += ["-p", "xdist.plugin", "-n", str(min(CORES, 12))]
     else:
@@ -143,7 +147,7 @@ def tests(run):
                 run.fail("pytest", "it found no test for a GPU" if code == 5 else f"exit {code}")
         except subprocess.TimeoutExpired:
             run.fail("pytest", "out of time")
-            process.send_signal(signal.SIGINT)  # it then reports the failures so far
+            os.killpg(process.pid, signal.SIGINT)  # it then prints its summary
             with suppress(subprocess.TimeoutExpired):
                 process.wait(15)
         finally:
