@@ -30,43 +30,48 @@ def dck(
     entry_gamma: Any = 1.0,
     progress: bool = False,
 ) -> Array:
-    """DCK descriptors (Eq. 19-21 of Koniusz, Wang and Cherian): how joints move against each other.
+    r"""Dynamics compatibility kernel (DCK) descriptors: how joints move against each other.
 
-    Joints i <= k give the tensor ``sum over frames s != u of w(s, u) phi(x_is - x_ku) o
-    phi(time_s) o phi(time_u)`` of `pivot_map` features, where w is a Gaussian of
-    ``time_s - time_u`` that sums to 1. The descriptor is ``sqrt(2) tepn`` of each, pair after
-    pair; a joint with itself keeps the strict lower triangle of the two time modes. At gamma = 1
-    its dot products approximate `dck_kernel`. A sequence of one frame gives zeros.
+    With :math:`\phi` the `pivot_map`, and times :math:`t` from 0 to 1, joints :math:`i \le k` give
+
+    .. math:: \sqrt{2} \operatorname{tEPN}\Big(\sum_{s \ne u} w_{su} \,
+        \phi(x_{is} - x_{ku}) \otimes \phi(t_s) \otimes \phi(t_u)\Big)
+
+    where :math:`w` is a Gaussian of :math:`t_s - t_u` that sums to 1 over the pairs of frames. A
+    joint with itself keeps the strict lower triangle of the two time modes. At gamma = 1 dot
+    products approximate `dck_kernel`. A sequence of one frame gives zeros.
 
     Parameters
     ----------
     sequences : a list of (frames, joints, coordinates) of any lengths, or one array of them
         In 2-D or 3-D, in metres or a like unit. They need no centring.
-    joints
-        The indices of the joints to use; all by default. The paper takes elbows, hands, knees
-        and feet. Time and size grow with the square of their number.
-    gamma
-        The EPN exponent; 1 turns EPN off.
+    joints : sequence of int, optional
+        The joints to use; all by default. Time and size grow with the square of their number.
     n_pivots, bandwidth, pivot_range
-        The pivots of each coordinate of a displacement: Z2 and sigma2'.
+        The number, width (differentiable) and span of the pivots of each coordinate.
     n_time_pivots, time_bandwidth, time_pivot_range
-        The pivots of time, which runs from 0 to 1: Z3 and sigma3'.
-    lag_bandwidth
-        sigma4', the width of w, as a fraction of the sequence.
-    past_only
-        Sum over u < s only, as the paper's Appendix A does.
-    function, entry_gamma
-        As for `tenskern.epn.tepn`.
-    progress
+        The number, width (differentiable) and span of the pivots of time.
+    lag_bandwidth : float
+        The width of :math:`w`, as a fraction of the sequence.
+    past_only : bool
+        Sum over u < s only.
+    function : str
+        What is applied to the core: "power", "maxexp", "maxexp-kappa", "sigme" or "asinhe".
+    gamma, entry_gamma : float or differentiable 0-d array
+        The exponents of the core and of a closing entrywise signed power; 1 turns either off.
+    progress : bool
         Show a progress bar.
 
     Returns
     -------
     (n, coordinates * n_pivots * C(n_time_pivots * len(joints), 2))
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 19-21.
+
     Examples
     --------
-    >>> import numpy as np
     >>> sequence = np.random.default_rng(0).uniform(-1, 1, (30, 15, 3))
     >>> dck([sequence], joints=[4, 5, 7, 8, 10, 11, 13, 14]).shape
     (1, 16920)

@@ -37,32 +37,42 @@ def dck_kernel(
     same_joint: bool = True,
     progress: bool = False,
 ) -> Array:
-    """The exact DCK (Eq. 19 of Koniusz, Wang and Cherian), which `dck` linearises.
+    r"""The exact dynamics compatibility kernel (DCK), which `dck` linearises.
 
-    It is twice the sum over joints i < k, frames s != u of one sequence and t != v of the other,
-    of ``w(s, u) w(t, v) G((x_is - x_ku) - (y_it - y_kv)) G(time_s - time_t) G(time_u - time_v)``.
-    G is ``exp(-u^2 / (2 s^2))``, summed over the coordinates of a displacement. It has no EPN,
-    and one pair of sequences costs the square of the product of their lengths: it is an oracle
-    for short sequences.
+    .. math:: 2 \sum_{i < k} \sum_{s \ne u} \sum_{s' \ne u'} w_{su} w_{s'u'} \,
+        G(x_{is} - x_{ku} - y_{is'} + y_{ku'}) \, G(t_s - t_{s'}) \, G(t_u - t_{u'})
+
+    for joints i and k, and frames s, u of one sequence and s', u' of the other, at times from 0 to
+    1. :math:`G(z) = \exp(-z^2 / 2 \sigma^2)`, summed over coordinates. It has no EPN, and one pair
+    costs the square of the product of the lengths, so it suits short sequences only.
 
     Parameters
     ----------
-    X, Y
-        Collections of sequences, as for `dck`. `Y` is `X` by default.
-    joints, bandwidth, time_bandwidth, lag_bandwidth, past_only, progress
-        As for `dck`.
-    same_joint
+    X, Y : lists of (frames, joints, coordinates) of any lengths, or arrays of them
+        `Y` is `X` by default.
+    joints : sequence of int, optional
+        The joints to use; all by default.
+    bandwidth, time_bandwidth, lag_bandwidth : float
+        :math:`\sigma` for displacements, for times, and for the Gaussian :math:`w` of the lag.
+    past_only : bool
+        Sum over u < s only.
+    same_joint : bool
         Add the terms i = k, which `dck` has and Eq. 19 lacks. The lower triangle that `dck` keeps
-        becomes, as its pivots grow dense, the factor
-        ``(1 + erf((time_s - time_u + time_t - time_v) / (2 time_bandwidth))) / 2``.
+        gives the factor
+        :math:`(1 + \operatorname{erf}((t_s - t_u + t_{s'} - t_{u'}) / 2\sigma))/2`.
+    progress : bool
+        Show a progress bar.
 
     Returns
     -------
     (len(X), len(Y))
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 19.
+
     Examples
     --------
-    >>> import numpy as np
     >>> still = [np.zeros((2, 2, 3))]
     >>> dck_kernel(still, past_only=True, same_joint=False)  # 2 x 1 pair x 3 coordinates
     array([[6.]])

@@ -40,32 +40,49 @@ def dck_plus(
     entry_gamma: Any = 1.0,
     progress: bool = False,
 ) -> Array:
-    """DCK+ descriptors (Eq. 28 of Koniusz, Wang and Cherian): `dck` within sliding windows.
+    r"""DCK+ descriptors: the joints' relative speeds, by `dck` within sliding windows.
 
-    Joints i <= k give the mean over windows of ``sum over frames s != u of w(s, u)
-    phi((x_is - x_ku) / |s - u|) o phi(time_s) o phi(time_u) o phi(the window's start)``, with
-    time running from 0 to 1 within the window. The rest is as for `dck`. The cost is linear in
-    the number of frames.
+    With :math:`\phi` the `pivot_map`, joints :math:`i \le k` give the tEPN of the mean of
+
+    .. math:: \sum_{s \ne u} w_{su} \, \phi\Big(\frac{x_{is} - x_{ku}}{|s - u|}\Big)
+        \otimes \phi(t_s) \otimes \phi(t_u) \otimes \phi(\text{start})
+
+    over the windows, times :math:`\sqrt{2}`. Time runs from 0 to 1 within a window, and its start
+    from 0 for the first to 1 for the last. The cost is linear in the number of frames.
 
     Parameters
     ----------
-    window_length, stride
+    sequences : a list of (frames, joints, coordinates) of any lengths, or one array of them
+        In 2-D or 3-D, in metres or a like unit. They need no centring.
+    joints : sequence of int, optional
+        The joints to use; all by default. Time and size grow with the square of their number.
+    n_pivots, bandwidth, pivot_range
+        The number, width (differentiable) and span of the pivots of each coordinate.
+    n_time_pivots, time_bandwidth, n_start_pivots, start_bandwidth, time_pivot_range
+        The number and width of the pivots of time, those of the start, and the span of both.
+    window_length, stride : int
         In frames. A shorter sequence is one window.
-    n_start_pivots, start_bandwidth
-        The pivots of a window's start, which runs from 0 for the first to 1 for the last: Z6.
-    lag_bandwidth
-        The width of w, as a fraction of the window.
-    sequences, joints, gamma, n_pivots, bandwidth, n_time_pivots, time_bandwidth, past_only, \
-pivot_range, time_pivot_range, function, entry_gamma, progress
-        As for `dck`.
+    lag_bandwidth : float
+        The width of the Gaussian :math:`w` of the lag, as a fraction of the window.
+    past_only : bool
+        Sum over u < s only.
+    function : str
+        What is applied to the core: "power", "maxexp", "maxexp-kappa", "sigme" or "asinhe".
+    gamma, entry_gamma : float or differentiable 0-d array
+        The exponents of the core and of a closing entrywise signed power; 1 turns either off.
+    progress : bool
+        Show a progress bar.
 
     Returns
     -------
     (n, n_start_pivots * coordinates * n_pivots * C(n_time_pivots * len(joints), 2))
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 28.
+
     Examples
     --------
-    >>> import numpy as np
     >>> dck_plus(np.random.default_rng(0).uniform(-1, 1, (2, 30, 6, 3))).shape
     (2, 37800)
     """

@@ -32,25 +32,31 @@ def pivot_map(
     bandwidth: Any = 0.6,
     pivot_range: tuple[float, float] = COORDINATES,
 ) -> Array:
-    """``phi(u)_k = sqrt(c) exp(-(u - zeta_k)^2 / s^2)`` for every entry u of `x`.
+    r"""The pivot map: features of a number whose dot products approximate a Gaussian kernel.
 
-    The pivots zeta are evenly spaced, h apart, and ``c = h sqrt(2 / pi) / s``. Then
-    ``<phi(u), phi(v)>`` tends to ``exp(-(u - v)^2 / (2 s^2))`` as the pivots become dense and
-    reach well beyond u and v.
+    .. math:: \phi(u)_k = \sqrt{h \sqrt{2 / \pi} / s} \, \exp(-(u - \zeta_k)^2 / s^2)
+
+    The pivots :math:`\zeta_k` lie :math:`h` apart. As they become dense and reach well beyond u and
+    v, :math:`\phi(u) \cdot \phi(v)` tends to :math:`\exp(-(u - v)^2 / 2 s^2)`.
 
     Parameters
     ----------
     x : (...)
-    n_pivots
-        The paper's Z.
-    bandwidth
-        s.
-    pivot_range
+        The numbers :math:`u`.
+    n_pivots : int
+        The number of pivots.
+    bandwidth : float or differentiable 0-d array
+        :math:`s`.
+    pivot_range : (float, float)
         The first and the last pivot.
 
     Returns
     -------
     (..., n_pivots)
+
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 2-3.
 
     Examples
     --------

@@ -38,36 +38,53 @@ def sck(
     ridge: Any = RIDGE,
     centre: bool = False,
 ) -> Array:
-    """SCK descriptors (Eq. 7-18 of Koniusz, Wang and Cherian): where each joint is, and when.
+    r"""Sequence compatibility kernel (SCK) descriptors: where each joint is, and when.
 
-    Each frame gives each joint the vector ``[sqrt(b1) phi(position); sqrt(b2) phi(time)]`` of
-    `pivot_map` features, with time running from 0 to 1. The descriptor is `tenskern.epn.pool`
-    of those vectors, joint after joint. At gamma = 1 its dot products approximate `sck_kernel`.
+    With :math:`\phi` the `pivot_map`, and times :math:`t` from 0 to 1, joint i gives the moment
+
+    .. math:: \frac{1}{N} \sum_{s=1}^N
+        \big[\sqrt{1 - \beta} \, \phi(x_{is}); \sqrt{\beta} \, \phi(t_s)\big]^{\otimes r}
+
+    over the frames, normalised and packed by `tenskern.epn.pool`. The descriptor lists them joint
+    after joint. At gamma = 1 its dot products approximate `sck_kernel`.
 
     Parameters
     ----------
     sequences : a list of (frames, joints, coordinates) of any lengths, or one array of them
-        In 2-D or 3-D, centred and scaled into `pivot_range`: see `tenskern.skeleton`.
-    gamma
-        The EPN exponent; 1 turns EPN off.
+        In 2-D or 3-D, centred and scaled into `pivot_range`: see `tenskern.skeleton.preprocess`.
     n_pivots, bandwidth, pivot_range
-        The pivots of each coordinate: Z2 and sigma2.
+        The number, width (differentiable) and span of the pivots of each coordinate.
     n_time_pivots, time_bandwidth, time_pivot_range
-        The pivots of time: Z3 and sigma3.
-    time_weight
-        b2, from 0 to 1; b1 is the rest.
-    order, method, function, entry_gamma, weighted, ridge, centre
-        As for `tenskern.epn.pool`.
-    progress
+        The number, width (differentiable) and span of the pivots of time.
+    time_weight : float or differentiable 0-d array
+        :math:`\beta`, from 0 to 1.
+    order : int
+        :math:`r`, the order of the moment.
+    method : str
+        How the spectrum is flattened: "tepn", "whiten", "sepn", "sepn-cut" or, at order 2, "log".
+    function : str
+        "power", or for tEPN and sEPN one of "maxexp", "maxexp-kappa", "sigme" and "asinhe".
+    gamma, entry_gamma : float or differentiable 0-d array
+        The exponents of the spectrum and of a closing entrywise signed power; 1 turns either off.
+    ridge : float or differentiable 0-d array
+        For "whiten" and "log", the share of the second moment's trace added to its diagonal.
+    centre : bool
+        Subtract each joint's mean vector before pooling.
+    weighted : bool
+        Scale the packed entries so that dot products are inner products of tensors.
+    progress : bool
         Show a progress bar.
 
     Returns
     -------
     (n, joints * packed_size(coordinates * n_pivots + n_time_pivots, order=order))
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 7-18.
+
     Examples
     --------
-    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> sck([rng.uniform(-1, 1, (frames, 15, 3)) for frames in (30, 45)]).shape
     (2, 26565)

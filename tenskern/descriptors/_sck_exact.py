@@ -32,27 +32,35 @@ def sck_kernel(
     order: int = 3,
     progress: bool = False,
 ) -> Array:
-    """The exact SCK (Eq. 7 of Koniusz, Wang and Cherian), which `sck` linearises.
+    r"""The exact sequence compatibility kernel (SCK), which `sck` linearises.
 
-    It is the sum over joints i, and the mean over frames s of one sequence and t of the other,
-    of ``[b1 G(x_is - y_it) + b2 G(time_s - time_t)]^order``. G is ``exp(-u^2 / (2 s^2))``,
-    summed over the coordinates of a position. It has no EPN, and one pair of sequences costs
-    the product of their lengths.
+    .. math:: \frac{1}{N M} \sum_i \sum_{s=1}^N \sum_{u=1}^M
+        \big[(1 - \beta) \, G(x_{is} - y_{iu}) + \beta \, G(t_s - t_u)\big]^r
+
+    for joints i, and frames s of one sequence and u of the other, at times from 0 to 1.
+    :math:`G(z) = \exp(-z^2 / 2 \sigma^2)`, summed over coordinates. It has no EPN.
 
     Parameters
     ----------
-    X, Y
-        Collections of sequences, as for `sck`. `Y` is `X` by default.
-    bandwidth, time_bandwidth, time_weight, order, progress
-        As for `sck`.
+    X, Y : lists of (frames, joints, coordinates) of any lengths, or arrays of them
+        `Y` is `X` by default.
+    bandwidth, time_bandwidth, time_weight : float or differentiable 0-d array
+        :math:`\sigma` for positions, :math:`\sigma` for times, and :math:`\beta`, from 0 to 1.
+    order : int
+        :math:`r`.
+    progress : bool
+        Show a progress bar.
 
     Returns
     -------
     (len(X), len(Y))
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 7.
+
     Examples
     --------
-    >>> import numpy as np
     >>> sck_kernel([np.zeros((1, 15, 3))])  # 15 joints x (3 / 2 + 1 / 2)^3
     array([[120.]])
     """

@@ -44,49 +44,70 @@ def sck_plus(
     ridge: Any = RIDGE,
     centre: bool = False,
 ) -> Array:
-    """SCK+ descriptors (Eq. 23-27 of Koniusz, Wang and Cherian): `sck` over sliding windows.
+    r"""SCK+ descriptors: `sck` over sliding windows of several lengths, with classifier scores.
 
-    Every frame of every window of every length gives each joint, with equal weight, the vector
-    ``[sqrt(b1_q) phi_q(x_q) for each modality q; sqrt(b2) phi(place in the window);
-    sqrt(b3) phi(the window's start); sqrt(b4) phi(its length)]``. The descriptor is
-    `tenskern.epn.pool` of those vectors, joint after joint. The windows are never listed, so
-    the cost is linear in the number of frames.
+    Each joint's block is `tenskern.epn.pool`, over every frame of every window, of the vectors
+
+    .. math:: \big[\sqrt{\beta_{1q}} \, \phi_q(x_q) \text{ for each modality } q; \,
+        \sqrt{\beta_2} \, \phi(\text{place}); \, \sqrt{\beta_3} \, \phi(\text{start}); \,
+        \sqrt{\beta_4} \, \phi(\text{length})\big]
+
+    which hold the `pivot_map` of the frame's place in the window, and of the window's start and
+    length. The windows are never listed, so the cost is linear in the number of frames.
 
     With the default windows, place and start are interchangeable in a sequence of exactly 29
     frames. A joint that never moves, such as the centre, then has tied singular values, where
-    `tenskern.epn.tepn` is not unique: rounding can move that block by 14%. Unequal b2 and b3
-    remove the tie.
+    tEPN is not unique: rounding can move that block by 14%. Unequal :math:`\beta_2` and
+    :math:`\beta_3` remove the tie, and ``method="whiten"`` is continuous there.
 
     Parameters
     ----------
-    sequences
-        As for `sck`; None to describe scores alone.
+    sequences : a list of (frames, joints, coordinates) of any lengths, or one array of them
+        Centred and scaled into `pivot_range`; None to describe scores alone.
     scores : a list of (frames, classes), one array of them, or a dict of such streams
         Per-frame classifier scores. Their map is linear, and every joint gets a copy of them.
     window_lengths, stride
         In frames. Lengths above a sequence's own are left out; if all are, the sequence is one
         window. A length's position on [0, 1] is its rank among `window_lengths`.
-    n_time_pivots, time_bandwidth
-        Z3, Z4, Z5 and sigma3, sigma4, sigma5, of (place, start, length); one number serves all.
-    time_weight
-        (b2, b3, b4), or their sum, to be split evenly. The modalities share the rest of 1.
-    modality_weights
-        In what proportions they share it, under the keys "joints", and "scores" or the names of
-        the streams. Equally by default.
-    rectify
+    n_pivots, bandwidth, pivot_range
+        The number, width (differentiable) and span of the pivots of each coordinate.
+    n_time_pivots, time_bandwidth, time_pivot_range
+        The numbers and widths of the pivots of (place, start, length), or one for all; their span.
+    time_weight : float or three floats
+        :math:`(\beta_2, \beta_3, \beta_4)`, or their sum, to be split evenly.
+    modality_weights : dict, optional
+        In what proportions the modalities share the rest of 1, under the keys "joints", and
+        "scores" or the names of the streams. Equally by default.
+    rectify : bool
         Set negative scores to zero, as the paper does with logits.
-    gamma, n_pivots, bandwidth, pivot_range, time_pivot_range, order, method, function, \
-entry_gamma, weighted, progress, ridge, centre
-        As for `sck`.
+    order : int
+        :math:`r`, the order of the moment.
+    method : str
+        How the spectrum is flattened: "tepn", "whiten", "sepn", "sepn-cut" or, at order 2, "log".
+    function : str
+        "power", or for tEPN and sEPN one of "maxexp", "maxexp-kappa", "sigme" and "asinhe".
+    gamma, entry_gamma : float or differentiable 0-d array
+        The exponents of the spectrum and of a closing entrywise signed power; 1 turns either off.
+    ridge : float or differentiable 0-d array
+        For "whiten" and "log", the share of the second moment's trace added to its diagonal.
+    centre : bool
+        Subtract each joint's mean vector before pooling.
+    weighted : bool
+        Scale the packed entries so that dot products are inner products of tensors.
+    progress : bool
+        Show a progress bar.
 
     Returns
     -------
     (n, joints * packed_size(coordinates * n_pivots + classes + sum(n_time_pivots), order=order)),
     where scores alone count as one joint with no coordinates.
 
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 23-27.
+
     Examples
     --------
-    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> sck_plus([rng.uniform(-1, 1, (30, 15, 3))]).shape
     (1, 60900)

@@ -74,7 +74,7 @@ def tepn(
         The exponent of a closing entrywise signed power.
     symmetric : bool, optional
         Whether the tensors are super-symmetric, so that one factor serves every mode and the
-        result is exactly super-symmetric. By default this is detected wherever values can be read.
+        result is exactly super-symmetric. By default it is detected, where values may be read.
 
     Returns
     -------

@@ -59,40 +59,42 @@ def dusk_kernel(
     tol: float = 1e-8,
     progress: bool = False,
 ) -> Array:
-    """``sum_r sum_s prod_m k(x_r^m, y_s^m)``, over the CP factors of two tensors.
+    r"""The dual structure-preserving kernel (DuSK), which compares the CP factors of two tensors.
+
+    .. math:: k(\mathcal{X}, \mathcal{Y}) = \sum_{r, s} \prod_m \kappa(x_r^m, y_s^m)
 
     Each term's weight is spread evenly over its factors, and their signs are fixed by a rule
     that keeps their product. Alternating least squares starts from the HOSVD, so the result does
     not depend on a seed. The kernel is positive definite.
 
-    To decompose only once, or in another way, pass the decompositions.
-
     Parameters
     ----------
-    X : (n, *shape), a list of tensors, or a list of TensorLy's `CPTensor`
-    Y : (m, *shape) likewise, optional
-        By default `X`.
-    rank
+    X, Y : (n, *shape) and (m, *shape), lists of tensors, or lists of TensorLy's `CPTensor`
+        `Y` is `X` by default. To decompose only once, or in another way, pass decompositions.
+    rank : int, optional
         The number of terms. Decompositions bring their own.
-    kind
-        "rbf" is ``k(a, b) = exp(-|a - b|^2 / (2 bandwidth^2))``. With "linear", ``k(a, b) = a.b``
-        and the kernel is the inner product of the two CP approximations.
-    bandwidth
-        On the scale of the factors, whose norm is the M-th root of their term's, for M modes.
-        "median" gives the median pair of terms of `Y` (of `X` without one) the value 1 / e.
-    max_iter, tol
+    kind : str
+        "rbf" is :math:`\kappa(a, b) = \exp(-\|a - b\|^2 / 2 s^2)`. With "linear",
+        :math:`a \cdot b`, the kernel is the inner product of the two CP approximations.
+    bandwidth : float or differentiable 0-d array, or "median"
+        :math:`s`. A factor's norm is the M-th root of its term's, for M modes. "median" gives
+        the median pair of terms of `Y` (of `X` without one) the value 1 / e.
+    max_iter, tol : int and float
         A decomposition stops after this many sweeps, or once its relative error moves less than
-        this. A GPU with value checks off takes the time of all the sweeps.
-    progress
+        this. Under a transform, or on a GPU with value checks off, it takes the time of all sweeps.
+    progress : bool
         Show progress bars.
 
     Returns
     -------
     (n, m)
 
+    References
+    ----------
+    *Subspace Kernel Learning on Tensor Sequences*, Appendix F.7, after He et al. (2014).
+
     Examples
     --------
-    >>> import numpy as np
     >>> X = np.stack([np.ones((2, 3, 4)), 2 * np.ones((2, 3, 4))])
     >>> dusk_kernel(X, rank=1, kind="linear").round(6)
     array([[24., 48.],

@@ -32,52 +32,47 @@ def grassmann_kernel(
     offset: Any = 1.0,
     progress: bool = False,
 ) -> Array:
-    """A kernel of one of six kinds, on one of four similarities s of the principal angles t.
+    r"""A kernel between subspaces: one of six kinds, on one of four similarities.
 
-    ================  ================================  =========  ==========
-    embedding         s                                 maximum m  kernels
-    ================  ================================  =========  ==========
-    "projection"      ``|X'Y|_F^2 = sum cos^2 t``       p          definite
-    "binet-cauchy"    ``det(X'Y)^2 = prod cos^2 t``     1          definite
-    "plucker"         ``|det X'Y| = prod cos t``        1          indefinite
-    "geometric-mean"  ``(prod cos^2 t)^(1/p)``          1          indefinite
-    ================  ================================  =========  ==========
+    The `embedding` gives a similarity :math:`s` of the principal angles :math:`\theta`, at most
+    :math:`m`. The `kind` is a function of :math:`s`, or of :math:`r = \sqrt{m - s} / \sigma`:
 
-    With the scaled distance ``r = sqrt(m - s) / bandwidth``:
-
-    ============  =======================  ===================================================
-    kind          kernel                   in the symbols of Harandi et al. (2014)
-    ============  =======================  ===================================================
-    "linear"      ``s``
-    "polynomial"  ``(offset + s)^degree``  beta = offset, alpha = degree
-    "rbf"         ``exp(-r^2)``            beta = 1 / bandwidth^2, up to a factor
-    "laplace"     ``exp(-r)``              beta = 1 / bandwidth
-    "binomial"    ``(1 + r^2)^-degree``    beta = m + bandwidth^2, alpha = degree, up to a factor
-    "log"         ``-log(1 + r^2)``        bandwidth = 1; at best conditionally definite
-    ============  =======================  ===================================================
+    .. math::
+        \begin{array}{lll|ll}
+        \text{embedding} & s & m & \text{kind} & k \\ \hline
+        \text{projection} & \sum \cos^2 \theta & p & \text{linear} & s \\
+        \text{binet-cauchy} & \prod \cos^2 \theta & 1 & \text{polynomial} & (c + s)^a \\
+        \text{plucker} & \prod \cos \theta & 1 & \text{rbf} & \exp(-r^2) \\
+        \text{geometric-mean} & (\prod \cos^2 \theta)^{1/p} & 1 & \text{laplace} & \exp(-r) \\
+        &&& \text{binomial} & (1 + r^2)^{-a} \\ &&& \text{log} & -\log(1 + r^2)
+        \end{array}
 
     Parameters
     ----------
-    X : (..., n, d, p)
-        Orthonormal bases, as `tenskern.grassmann.subspace` makes them.
-    Y : (..., m, d, q), optional
-        By default `X`. The leading axes broadcast, and each of them has a Gram matrix of its own.
-        Unequal ranks have min(p, q) angles, which stands for p above.
-    embedding, kind
-        As above. `definiteness` tells what a choice guarantees.
-    bandwidth
-        A number, or "median" for the `median_bandwidth` of `Y` (of `X` without one), so that
-        ``k(train)`` and ``k(test, train)`` are one kernel. Gradients take it as a constant.
-    degree
-        Whole for "polynomial" (by default 2), positive for "binomial" (by default 1).
-    offset
-        At least 0.
-    progress
+    X, Y : (..., n, d, p) and (..., m, d, q)
+        Orthonormal bases; `Y` is `X` by default. The leading axes broadcast, and each has a Gram
+        matrix of its own. Unequal ranks have min(p, q) angles, which stands for p above.
+    embedding, kind : str
+        Names from the table. "plucker" and "geometric-mean" give indefinite kernels, and "log" is
+        at best conditionally definite.
+    bandwidth : float or differentiable 0-d array, or "median"
+        :math:`\sigma`. "median" is the `median_bandwidth` of `Y` (of `X` without one), so that
+        ``k(train)`` and ``k(test, train)`` are one kernel; gradients take that as a constant.
+    degree : optional
+        :math:`a`: whole for "polynomial" (2 by default); positive, and differentiable if a 0-d
+        array, for "binomial" (1 by default).
+    offset : float or differentiable 0-d array
+        :math:`c \ge 0`.
+    progress : bool
         Show a progress bar.
 
     Returns
     -------
     (..., n, m)
+
+    References
+    ----------
+    Harandi et al., *Expanding the Family of Grassmannian Kernels*, Table 1.
 
     Examples
     --------

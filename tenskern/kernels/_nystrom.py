@@ -40,9 +40,11 @@ def nystroem_features(
     mean: Any = None,
     seed: Any = 0,
 ) -> Array:
-    """``Z = k(X, pivots) k(pivots, pivots)^(-1/2)``, so that ``Z Z'`` approximates ``k(X, X)``.
+    r"""Nyström features: vectors whose dot products approximate a kernel, from a few pivot items.
 
-    The inverse is the pseudo-inverse, so pivots may repeat; with every item a pivot, ``Z Z'``
+    .. math:: Z = k(X, C) \, k(C, C)^{-1/2}, \qquad Z Z^\top \approx k(X, X)
+
+    The inverse is the pseudo-inverse, so pivots may repeat; with every item a pivot, the product
     is exact. Gradients reach `X`, the pivots and the kernel's own parameters, and are finite
     at repeated eigenvalues.
 
@@ -51,17 +53,17 @@ def nystroem_features(
     X
         n items, in any form that `kernel` takes.
     pivots
-        The pivots, in that form too, or how many to find. Features compare only under the same
+        :math:`C`, in that form too, or how many to find. Features compare only under the same
         pivots: for a test set, pass those of the training set or use `tenskern.learn.Nystroem`.
-    kernel
+    kernel : callable
         A definite kernel ``k(X, Y)``. Bind its options with `functools.partial`.
-    selection
+    selection : str
         How to find pivots: "random" items, or the centres of "soft-kmeans".
-    repair
-        "clip" or "flip", as for `repair_gram`. Without it an indefinite matrix is an error.
-    ridge
-        The share of its mean diagonal entry that is added to the diagonal of
-        ``k(pivots, pivots)``. It bounds the gradient where pivots nearly coincide.
+    repair : str, optional
+        "clip" negative eigenvalues of :math:`k(C, C)`, or "flip" them. Else they are an error.
+    ridge : float or differentiable 0-d array
+        The share of its mean diagonal entry that is added to the diagonal of :math:`k(C, C)`. It
+        bounds the gradient where pivots nearly coincide.
     mean : (pivots,), optional
         The training set's mean feature, to subtract. The batch's own mean is never used, since
         an item's features would then depend on its company.
@@ -71,6 +73,10 @@ def nystroem_features(
     Returns
     -------
     (n, pivots)
+
+    References
+    ----------
+    *Subspace Kernel Learning on Tensor Sequences*, Eq. 17-20.
 
     Examples
     --------

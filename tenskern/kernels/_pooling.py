@@ -54,12 +54,12 @@ def pooling_kernel(
         Sets of vectors, such as the positions of a feature map.
     Y : (..., m, count, d) or a list likewise, optional
         By default `X`. The leading axes broadcast, and each has a Gram matrix of its own.
-    gamma : float or array of no axes
+    gamma : float or differentiable 0-d array
         The exponent in :math:`W = (M + \epsilon \operatorname{tr}(M) I)^{-(1 - \gamma) / 2}`, where
         :math:`M` is the set's second moment. 1 turns whitening off.
     order : int
         :math:`r`, the order of the pooled tensors.
-    ridge : float or array of no axes
+    ridge : float or differentiable 0-d array
         :math:`\epsilon`.
     centre : bool
         Subtract each set's mean from its vectors first.

@@ -9,25 +9,31 @@ from tenskern.kernels._spec import BoundKernel
 
 
 def definiteness(kernel: Callable[..., Any] | None = None, **options: Any) -> str:
-    """What `kernel`, called with these options, guarantees of every Gram matrix K.
+    r"""What a kernel, called with these options, guarantees of every Gram matrix K.
+
+    Parameters
+    ----------
+    kernel : callable, optional
+        A kernel function or a `functools.partial` of one; by default `grassmann_kernel`. Any
+        callable may declare itself in a ``definiteness`` attribute: one of the words below, or
+        a function that takes the options and returns one.
+    **options
+        The kernel's, such as `embedding` and `kind`.
 
     Returns
     -------
     "definite"
         K is positive semi-definite.
     "conditional"
-        ``c'Kc >= 0`` whenever c sums to 0: enough for SVMs, k-means and kernel PCA.
+        :math:`c^\top K c \ge 0` whenever c sums to 0: enough for SVMs, k-means and kernel PCA.
     "indefinite"
         Neither: some data give K negative eigenvalues, even after centring.
     "unknown"
         The kernel is not this library's, and does not declare itself.
 
-    Parameters
-    ----------
-    kernel
-        A kernel function or a `functools.partial` of one; by default `grassmann_kernel`. Any
-        callable may declare itself in a ``definiteness`` attribute: one of the words above, or
-        a function that takes the options and returns one.
+    See Also
+    --------
+    check_gram : Tests one matrix.
 
     Examples
     --------
@@ -39,10 +45,10 @@ def definiteness(kernel: Callable[..., Any] | None = None, **options: Any) -> st
 
 @entry_point()
 def median_bandwidth(X: Any, kernel: Callable[..., Any] | None = None, **options: Any) -> float:
-    """The bandwidth that puts the median pair of `X` at the scaled distance r = 1.
+    r"""The median heuristic: the bandwidth that puts the median pair of items at distance 1.
 
-    That is the median of ``sqrt(m - s)`` over the pairs that differ, or 1 if none do. For a
-    tensor kernel ``m - s`` is averaged over the modes that vary. Above 512 items, a fixed
+    That is the median of :math:`\sqrt{m - s}` over the pairs that differ, or 1 if none do. For a
+    tensor kernel :math:`m - s` is averaged over the modes that vary. Above 512 items, a fixed
     sample of that many stands for them all.
 
     Parameters
@@ -54,6 +60,10 @@ def median_bandwidth(X: Any, kernel: Callable[..., Any] | None = None, **options
         `dusk_kernel`, or a `functools.partial` of one.
     **options
         The kernel's, such as `embedding` and `rank`.
+
+    See Also
+    --------
+    grassmann_kernel : Defines the similarity s and its maximum m.
 
     Examples
     --------

@@ -34,7 +34,7 @@ from tenskern.algebra._internal import check_symmetric, split_cubic
 
 @dataclass(frozen=True)
 class GramReport:
-    """What `check_gram` found.
+    """The definiteness and the extreme eigenvalues of one Gram matrix.
 
     Attributes
     ----------
@@ -48,6 +48,10 @@ class GramReport:
         The negative eigenvalues' share of the sum of all their magnitudes.
     rank
         How many eigenvalues, of either sign, stand above rounding.
+
+    See Also
+    --------
+    check_gram : Makes one.
 
     Examples
     --------
@@ -66,7 +70,7 @@ class GramReport:
 
 @entry_point()
 def check_gram(gram: Any) -> GramReport:
-    """Whether one Gram matrix is definite, conditionally definite or indefinite.
+    """A `GramReport` on whether one Gram matrix is definite, conditionally definite or neither.
 
     A negative eigenvalue counts once it passes sqrt(eps) times the largest magnitude, eps being
     that of the matrix's dtype. A pass speaks for this matrix alone: an indefinite kernel often
@@ -76,6 +80,10 @@ def check_gram(gram: Any) -> GramReport:
     ----------
     gram : (n, n)
         Symmetric.
+
+    See Also
+    --------
+    definiteness, repair_gram
 
     Examples
     --------
@@ -114,7 +122,9 @@ def check_gram(gram: Any) -> GramReport:
 
 @entry_point(overflow="any")
 def repair_gram(gram: Any, *, method: str = "clip") -> Array:
-    """A positive semi-definite stand-in for ``gram = U diag(l) U'``.
+    r"""A positive semi-definite stand-in for an indefinite Gram matrix.
+
+    .. math:: U \operatorname{diag}(\lambda) U^\top \mapsto U \operatorname{diag}(f(\lambda)) U^\top
 
     No kernel calls this unasked. The gradient is finite at repeated eigenvalues. To repair the
     rows of new items in the same way, give an estimator ``repair=`` instead.
@@ -123,13 +133,17 @@ def repair_gram(gram: Any, *, method: str = "clip") -> Array:
     ----------
     gram : (..., n, n)
         Symmetric.
-    method
-        "clip" zeroes the negative l, which gives the nearest definite matrix in Frobenius norm.
+    method : str
+        :math:`f`. "clip" zeroes negative eigenvalues, which gives the nearest definite matrix.
         "flip" takes their magnitudes. "shift" raises the diagonal until none is left.
 
     Returns
     -------
     (..., n, n)
+
+    See Also
+    --------
+    check_gram : Tells whether a matrix needs it.
 
     Examples
     --------

@@ -34,7 +34,9 @@ def soft_kmeans(
     space: str = "auto",
     seed: Any = 0,
 ) -> tuple[Any, Array]:
-    """Cluster centres, each item being shared among them by ``softmax(-distance^2 / T)``.
+    r"""Soft k-means: cluster centres, with each item shared among them by its distances.
+
+    .. math:: a_{ic} = \operatorname{softmax}_c(-d(x_i, z_c)^2 / T)
 
     A pivot of tensors is their weighted mean. Subspaces are compared by the projection
     distance, summed in squares over the modes, and at each iteration their pivots take one
@@ -44,15 +46,16 @@ def soft_kmeans(
     Parameters
     ----------
     X : (n, *shape) tensors, (n, d, p) bases, or `ModeSubspaces`
+        The items.
     pivots
         How many to find, starting by k-means++; or the pivots to start from, in the form of `X`.
-    temperature
-        T, in units of squared distance. Pivots merge when it is high. By default it is half
+    temperature : float or differentiable 0-d array, optional
+        :math:`T`, in units of squared distance. Pivots merge when it is high. By default it is half
         the mean squared distance to the nearest starting pivot, over the most directions that
         the items can span, which keeps them apart.
-    n_iter
+    n_iter : int
         The number of iterations. There is no early stop, for which a GPU would have to wait.
-    space
+    space : str
         "euclidean" or "grassmann". "auto" reads the values once, and takes (n, d, p) with
         orthonormal columns for bases.
     seed
@@ -62,6 +65,10 @@ def soft_kmeans(
     -------
     pivots : in the form of `X`
     assignments : (n, pivots), each row summing to 1
+
+    References
+    ----------
+    *Subspace Kernel Learning on Tensor Sequences*, Eq. 16.
 
     Examples
     --------

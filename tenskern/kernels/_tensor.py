@@ -142,52 +142,52 @@ def sum_product_kernel(
     mode_weights: Any = None,
     order: int | None = None,
 ) -> Array:
-    """``mu sum_m k_m + (1 - mu) prod_m k_m``, over the modes m of the tensors.
+    r"""The sum-product kernel, which compares two tensors through the subspaces of their modes.
 
-    The factor k_m is a `grassmann_kernel` between the leading left singular vectors U and V of
-    the two tensors' unfoldings m: by default ``exp(-|U U' - V V'|_F^2 / (2 bandwidth^2))``,
-    which makes the kernel positive definite. A mode whose rank equals its size has a constant
-    k_m unless it is weighted.
+    .. math:: \mu \sum_m w_m k_m + (1 - \mu) \prod_m k_m^{w_m}, \qquad
+        k_m = \exp(-\|U_m U_m^\top - V_m V_m^\top\|_F^2 / 2 s^2)
+
+    :math:`U_m` and :math:`V_m` are the leading left singular vectors of the tensors' unfoldings m.
+    A mode whose rank equals its size has a constant :math:`k_m`, unless it has an uncertainty.
 
     Parameters
     ----------
-    X : (n, *shape), a list of tensors, or `ModeSubspaces` computed earlier
-    Y : (m, *shape) likewise, optional
+    X : (..., n, *shape), a list of tensors, or `ModeSubspaces`
+        The tensors, or their subspaces found earlier.
+    Y : (..., m, *shape) likewise, optional
         By default `X`.
-    rank
+    rank : int or sequence of int
         One rank for all modes, or one for each. `ModeSubspaces` bring their own.
-    bandwidth
-        The paper's sigma, or "median" for the `median_bandwidth` of `Y` (of `X` without one).
-        A list or an array gives each mode its own.
-    mu
-        The share of the sum, from 0 to 1. Gradients reach one that is an array of no axes.
+    bandwidth : float or differentiable 0-d array, "median", or one of them for each mode
+        :math:`s`. "median" is the `median_bandwidth` of `Y`, or of `X` without one.
+    mu : float or differentiable 0-d array
+        :math:`\mu`, the share of the sum, from 0 to 1.
     embedding, kind, degree, offset
-        The factor kernel, as for `grassmann_kernel`. `definiteness` tells what it guarantees.
-    uncertainty, uncertainty_y
-        For X and for Y: one positive (n, rank) array for each mode. Each column of each basis
-        is divided by the square root of its entry, as in UKTL. The factor's ``m - s`` is then
-        ``(s(U, U) + s(V, V)) / 2 - s(U, V)``.
-    deficient
-        As for `tenskern.grassmann.subspace`.
-    progress
+        The similarity, the shape and the shape's parameters that make :math:`k_m` any other
+        `grassmann_kernel`. A polynomial's `offset` and a binomial's `degree` are differentiable.
+    uncertainty, uncertainty_y : one positive (..., n, rank) array a mode, optional
+        For `X` and for `Y`: each column of each basis is divided by the root of its entry.
+    deficient : str
+        What to do where a mode's numerical rank is lower: "raise", or "zero" the extra columns.
+    progress : bool
         Show progress bars.
-    modes
-        The modes to compare; all by default. Lists of bandwidths, weights and uncertainties have
-        an entry for each of these, in their order, or for every mode of the tensors.
-    mode_weights
-        A weight w_m of at least 0 for each mode, which multiplies k_m in the sum and is its
-        exponent in the product.
-    order
-        How many trailing axes make one tensor. Axes before (n, *shape) are then batch axes, which
-        broadcast and have a Gram matrix each. `ModeSubspaces` may have them without it.
+    modes : sequence of int, optional
+        The modes to compare; all by default. Other lists have an entry for each of these, or all.
+    mode_weights : sequence or differentiable array, optional
+        :math:`w_m \ge 0`; 1 by default.
+    order : int, optional
+        How many trailing axes make one tensor. Any axes before n then have a Gram matrix each.
 
     Returns
     -------
     (..., n, m)
 
+    References
+    ----------
+    *Subspace Kernel Learning on Tensor Sequences*, Eq. 14-15.
+
     Examples
     --------
-    >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(3, 4, 5, 6))
     >>> sum_product_kernel(X, rank=2).diagonal()
     array([2., 2., 2.])
@@ -215,20 +215,46 @@ def sum_kernel(
     mode_weights: Any = None,
     order: int | None = None,
 ) -> Array:
-    """``sum_m k_m``: `sum_product_kernel` at mu = 1. One similar mode is enough to score.
+    r"""The sum kernel between tensors, under which one similar mode subspace is enough to score.
+
+    .. math:: \sum_m w_m k_m, \qquad k_m = \exp(-\|U_m U_m^\top - V_m V_m^\top\|_F^2 / 2 s^2)
 
     Parameters
     ----------
-    X : (n, *shape) tensors, or their `ModeSubspaces`
-    Y : (m, *shape), optional
+    X : (..., n, *shape), a list of tensors, or `ModeSubspaces`
+        The tensors, or their subspaces found earlier.
+    Y : (..., m, *shape) likewise, optional
+        By default `X`.
+    rank : int or sequence of int
+        One rank for all modes, or one for each. `ModeSubspaces` bring their own.
+    bandwidth : float or differentiable 0-d array, "median", or one of them for each mode
+        :math:`s`. "median" is the `median_bandwidth` of `Y`, or of `X` without one.
+    embedding, kind, degree, offset
+        The similarity, the shape and the shape's parameters that make :math:`k_m` any other
+        `grassmann_kernel`. A polynomial's `offset` and a binomial's `degree` are differentiable.
+    uncertainty, uncertainty_y : one positive (..., n, rank) array a mode, optional
+        For `X` and for `Y`: each column of each basis is divided by the root of its entry.
+    deficient : str
+        What to do where a mode's numerical rank is lower: "raise", or "zero" the extra columns.
+    progress : bool
+        Show progress bars.
+    modes : sequence of int, optional
+        The modes to compare; all by default. Other lists have an entry for each of these, or all.
+    mode_weights : sequence or differentiable array, optional
+        :math:`w_m \ge 0`; 1 by default.
+    order : int, optional
+        How many trailing axes make one tensor. Any axes before n then have a Gram matrix each.
 
     Returns
     -------
-    (n, m)
+    (..., n, m)
+
+    See Also
+    --------
+    sum_product_kernel : This is its case ``mu=1``.
 
     Examples
     --------
-    >>> import numpy as np
     >>> sum_kernel(np.random.default_rng(0).normal(size=(1, 4, 5, 6)), rank=2)
     array([[3.]])
     """
@@ -255,20 +281,46 @@ def product_kernel(
     mode_weights: Any = None,
     order: int | None = None,
 ) -> Array:
-    """``prod_m k_m``: `sum_product_kernel` at mu = 0. Every mode must be similar to score.
+    r"""The product kernel between tensors, under which every mode subspace must be similar.
+
+    .. math:: \prod_m k_m^{w_m}, \qquad k_m = \exp(-\|U_m U_m^\top - V_m V_m^\top\|_F^2 / 2 s^2)
 
     Parameters
     ----------
-    X : (n, *shape) tensors, or their `ModeSubspaces`
-    Y : (m, *shape), optional
+    X : (..., n, *shape), a list of tensors, or `ModeSubspaces`
+        The tensors, or their subspaces found earlier.
+    Y : (..., m, *shape) likewise, optional
+        By default `X`.
+    rank : int or sequence of int
+        One rank for all modes, or one for each. `ModeSubspaces` bring their own.
+    bandwidth : float or differentiable 0-d array, "median", or one of them for each mode
+        :math:`s`. "median" is the `median_bandwidth` of `Y`, or of `X` without one.
+    embedding, kind, degree, offset
+        The similarity, the shape and the shape's parameters that make :math:`k_m` any other
+        `grassmann_kernel`. A polynomial's `offset` and a binomial's `degree` are differentiable.
+    uncertainty, uncertainty_y : one positive (..., n, rank) array a mode, optional
+        For `X` and for `Y`: each column of each basis is divided by the root of its entry.
+    deficient : str
+        What to do where a mode's numerical rank is lower: "raise", or "zero" the extra columns.
+    progress : bool
+        Show progress bars.
+    modes : sequence of int, optional
+        The modes to compare; all by default. Other lists have an entry for each of these, or all.
+    mode_weights : sequence or differentiable array, optional
+        :math:`w_m \ge 0`; 1 by default.
+    order : int, optional
+        How many trailing axes make one tensor. Any axes before n then have a Gram matrix each.
 
     Returns
     -------
-    (n, m)
+    (..., n, m)
+
+    See Also
+    --------
+    sum_product_kernel : This is its case ``mu=0``.
 
     Examples
     --------
-    >>> import numpy as np
     >>> product_kernel(np.random.default_rng(0).normal(size=(1, 4, 5, 6)), rank=2)
     array([[1.]])
     """

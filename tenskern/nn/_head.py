@@ -22,35 +22,41 @@ Input: TypeAlias = Tensor | Sequence[Tensor] | ModeSubspaces
 
 
 class KernelHead(nn.Module):
-    """Turns an encoder's tensors into (batch, n_pivots) features for a linear classifier.
+    r"""The kernel head: a classifier's features, from the subspaces of an encoder's tensors.
 
-    It chains `ModeSubspaceLayer`, `SigmaNet`, `SumProductKernel` and `Nystroem`. Several
-    modalities, given as a list of tensors, are fused in one kernel whose sum and product run over
-    the modes of them all. Every method also takes the result of `subspaces`, which saves finding
-    them twice. The features have a length of about 1 or less, so a classifier learns faster
-    behind a `torch.nn.LayerNorm`.
+    .. math:: k(X, Z) \, k(Z, Z)^{-1/2}, \qquad k = \mu \sum_m k_m + (1 - \mu) \prod_m k_m
+
+    It chains `ModeSubspaceLayer`, `SigmaNet`, `SumProductKernel` and `Nystroem`, whose pivots are
+    :math:`Z`, and gives (batch, n_pivots). Several modalities, given as a list of tensors, are
+    fused in one kernel whose sum and product run over the modes of them all. Every method also
+    takes the result of `subspaces`, which saves finding them twice. The features have a length of
+    about 1 or less, so a classifier learns faster behind a `torch.nn.LayerNorm`.
 
     Parameters
     ----------
-    shape
+    shape : sequence of int, or a list of them
         The shape of one tensor, without the batch axis; or a list of shapes, one a modality.
-    rank
+    rank : int or sequence
         One rank for all modes, or one for each. With several modalities: one for all, or a list
         with such an entry for each modality.
-    n_pivots
+    n_pivots : int
         The number of pivots, and of features.
-    bandwidth
-        As for `SumProductKernel`. By default the root of the mean rank, at which a mode's
-        kernel falls to about 1/e between orthogonal subspaces.
-    combine
-        "sum", "product" or "both".
-    uncertainty
-        Whether a `SigmaNet` weighs the subspaces (UKTL) or not (KTL).
+    bandwidth : float, optional
+        The :math:`s` of :math:`k_m = \exp(-\|U U^\top - V V^\top\|_F^2 / 2 s^2)`. By default the
+        root of the mean rank, at which :math:`k_m` falls to about 1/e between orthogonal subspaces.
+    combine : str
+        "both", with a learned :math:`\mu`; or "sum" or "product" alone.
+    uncertainty : bool
+        Whether a `SigmaNet` weighs the directions of the subspaces.
 
     Attributes
     ----------
     nystroem : Nystroem
         It holds the pivots, and the kernel as ``nystroem.kernel``.
+
+    References
+    ----------
+    *Subspace Kernel Learning on Tensor Sequences*, Eq. 14-21.
 
     Examples
     --------

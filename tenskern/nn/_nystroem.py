@@ -84,30 +84,37 @@ class PivotFeatures(nn.Module):
 
 
 class Nystroem(PivotFeatures):
-    """``k(X, Z) (k(Z, Z) + ridge)^(-1/2) R - mean``: features of `ModeSubspaces` on pivots Z.
+    r"""The Nyström layer: features of `ModeSubspaces` whose dot products approximate a kernel.
 
-    It is `tenskern.kernels.nystroem_features`, and gives (batch, n_pivots). Gradients reach the
-    input and the kernel's parameters. The pivots are bases, kept as buffers: `refresh` finds
-    them by soft k-means, and until it is called the first training items serve. `mean` is a
-    running mean of the training features, so an item's features never depend on its batch. R is
-    a rotation, which changes no inner product; `refresh` sets it.
+    .. math:: k(X, Z) \, (k(Z, Z) + \epsilon I)^{-1/2} R - \text{mean}
+
+    It gives (batch, n_pivots). Gradients reach the input and the kernel's parameters. The pivots
+    :math:`Z` are bases, kept as buffers: `refresh` finds them by soft k-means, and until then the
+    first training items serve. The mean is a running one of the training features, so an item's
+    features never depend on its batch. :math:`R` is a rotation, which changes no inner product;
+    `refresh` sets it.
 
     Under `torch.distributed`, `refresh` and training-mode calls pool the data of all processes,
     so all must make them together.
 
     Parameters
     ----------
-    shape
+    shape : sequence of int
         The sizes of the tensors' modes.
-    rank
+    rank : int or sequence of int
         One rank for all modes, or one for each.
-    n_pivots
-        The paper's C, and the number of features.
-    kernel
+    n_pivots : int
+        The number of pivots, and of features.
+    kernel : callable, optional
         A definite ``k(X, Y)`` on `ModeSubspaces`, module or function; by default a
         `SumProductKernel`.
-    ridge
-        As for `nystroem_features`. It bounds the gradient where pivots nearly coincide.
+    ridge : float
+        :math:`\epsilon`, as a share of the mean diagonal entry of :math:`k(Z, Z)`. It bounds the
+        gradient where pivots nearly coincide.
+
+    See Also
+    --------
+    tenskern.kernels.nystroem_features : The same features as a function.
 
     Examples
     --------

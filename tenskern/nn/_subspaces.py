@@ -20,17 +20,22 @@ PENALTIES = ("batch", "likelihood")
 
 
 class ModeSubspaceLayer(nn.Module):
-    """The leading left singular vectors of every unfolding of each tensor in a batch.
+    r"""A layer that finds the subspace of every mode of each tensor in a batch.
 
-    It is `tenskern.grassmann.mode_subspaces` with ``deficient="zero"``: columns beyond a
-    tensor's numerical rank are zero, and gradients are finite at repeated singular values. It
-    maps (batch, d_0, ..., d_r-1) to `ModeSubspaces` with one (batch, d_m, rank_m) array a mode,
-    in float32 or wider.
+    .. math:: \arg\min_{U_m^\top U_m = I} \| X_{(m)} - U_m U_m^\top X_{(m)} \|_F
+
+    It maps (batch, d_0, ..., d_r-1) to `ModeSubspaces` with one (batch, d_m, rank_m) array a mode,
+    in float32 or wider: the leading left singular vectors of that unfolding. Columns beyond a
+    tensor's numerical rank are zero, and gradients are finite at repeated singular values.
 
     Parameters
     ----------
-    rank
+    rank : int or sequence of int
         One rank for all modes, or one for each.
+
+    See Also
+    --------
+    tenskern.grassmann.mode_subspaces : The same as a function.
 
     Examples
     --------
@@ -64,20 +69,26 @@ class ModeSubspaceLayer(nn.Module):
 
 
 class SigmaNet(nn.Module):
-    """The multi-mode SigmaNet: an uncertainty for each direction of each mode subspace.
+    r"""The multi-mode SigmaNet: a learned uncertainty for each direction of each mode subspace.
 
-    Each mode has a branch ``sigma = 0.25 + 1.75 sigmoid(FC(U U'))``. The FC is of low rank,
-    ``FC(U U')_k = gain_k |W_k' U|_F^2 + bias_k`` with W_k of shape (d, width), so no projector is
-    formed. It maps `ModeSubspaces` to one (batch, rank_m) tensor a mode, and starts near 1.
+    .. math:: \sigma_k = 0.25 + 1.75 \operatorname{sigmoid}(g_k \|W_k^\top U\|_F^2 + b_k)
+
+    Each mode has its own gains :math:`g`, biases :math:`b` and thin matrices :math:`W_k`: a linear
+    layer of low rank on the projector :math:`U U^\top`, which is never formed. It maps
+    `ModeSubspaces` to one (batch, rank_m) tensor a mode, and starts near 1.
 
     Parameters
     ----------
-    shape
+    shape : sequence of int
         The sizes of the tensors' modes.
-    rank
+    rank : int or sequence of int
         One rank for all modes, or one for each.
-    width
-        The columns of each W_k.
+    width : int
+        The columns of each :math:`W_k`.
+
+    References
+    ----------
+    *Subspace Kernel Learning on Tensor Sequences*, Sec. 4.3.
 
     Examples
     --------
