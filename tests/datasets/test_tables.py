@@ -133,6 +133,7 @@ def test_two_clips(read, text):
         f"video,{NAMES}\né,{a}\ne\N{COMBINING ACUTE ACCENT},{b}",
         f"frame,{NAMES}\nframe_10,{b}\nframe_9,{a}",
         f",Name,hip,hip,knee,knee\n,ID,1,1,2,2\nFrame,Time,X,Y,X,Y\n0,0,{a}\n1,0.1,{b}",
+        f"image,{NAMES}\nwalk.gif,{a}\nwalk.gif,{b}",
         ",x,x,y,y\njoint,hip,knee,hip,knee\n0,1,3,2,4\n1,5,7,6,8",
     ],
 )
@@ -140,9 +141,16 @@ def test_one_body(read, text):
     assert_array_equal(read(text, layout=LEG).sequences, [[A, B]])
 
 
+def test_a_constant_id_does_not_hide_one_that_changes(read):
+    (found,) = read(f"frame,track,player,{NAMES}\n0,1,al,{a}\n1,1,bo,{b}").sequences
+    assert_array_equal(found, [[A, [GAP, GAP]], [[GAP, GAP], B]])
+
+
 def test_rows_that_show_nobody(read):
     expected = [[A, [GAP, GAP], B]]
     assert_array_equal(read(f"frame,{NAMES}\n0,{a}\n1\n2,{b}").sequences, expected)
+    text = f"frame,person,{NAMES}\n0,al,,,,\n0,bo,{a}\n1,,,,,\n2,bo,{b}"
+    assert_array_equal(read(text).sequences, [[3 * [[GAP, GAP]], *expected]])
     text = "frame,joint,x,y\n0,hip,1,2\n0,knee,3,4\n1,,,\n2,hip,5,6\n2,knee,7,8"
     assert_array_equal(read(text).sequences, expected)
 

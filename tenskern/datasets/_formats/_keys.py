@@ -51,6 +51,7 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     """
     keys, roles = Keys(), header.roles
     bodies = sorted(roles["body"], key=lambda i: "track" not in header.names[i])
+    bodies.sort(key=lambda i: len(set(sheet.texts(i))) == 1)
     clips = list(roles["clip"])
     for column in roles["subject"]:  # people who alternate are together, and others take turns
         codes = coded(unmerged(list(map(_folded, sheet.texts(column)))))[0]
@@ -81,17 +82,17 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
         keys.body = ids if keys.body is None else row_codes(keys.body, ids)
     if clock in roles["time"]:
         _note_disorder(sheet, header, keys, clock, joint, notes)
-    if keys.ranked:
-        keys.frame = (
-            row_codes(keys.frame) if keys.clip is None else row_codes(keys.clip, keys.frame)
-        )
+    if keys.ranked:  # each clip's frames follow each other without gaps
+        keys.frame = row_codes(*(x for x in (keys.clip, keys.frame) if x is not None))
     _settle_bodies(header, keys, bodies)
     return keys
 
 
 def _ids(sheet: Sheet, column: int) -> Any:
+    """A number for each row's id, and -1 where it has none."""
     codes, names = coded(sheet.texts(column))
-    return coded(["" if name in MISSING else name for name in map(_folded, names)])[0][codes]
+    folded = list(map(_folded, names))
+    return np.where([name in MISSING for name in folded], -1, coded(folded)[0])[codes]
 
 
 def _folded(name: str) -> str:
@@ -120,7 +121,7 @@ def _set_frames(
             return -1  # labelled frames, under a folder's and an image's name
         keys.frame = sheet.whole_numbers(clocks[0])
         return clocks[0]
-    if images:
+    if images and (len(names) > 1 or keys.body is not None or header.is_long):
         order = sorted(range(len(names)), key=lambda i: natural_key(names[i]))
         keys.frame, keys.ranked = np.argsort(order)[codes], True
         return images[0]
@@ -181,8 +182,8 @@ def _count_frames(sheet: Sheet, header: Header, keys: Keys, joint: Any, bodies: 
 def _settle_bodies(header: Header, keys: Keys, bodies: list[int]) -> None:
     if keys.body is None:
         return
-    count, frames = keys.body.max() + 1, row_codes(keys.frame, keys.clip).max() + 1
-    if bodies and header.names[bodies[0]] in _ALWAYS_BODIES:
+    count, frames = len(np.unique(keys.body)), row_codes(keys.frame, keys.clip).max() + 1
+    if any(header.names[i] in _ALWAYS_BODIES for i in bodies):
         return
     if count == 1:
         keys.body = None

@@ -28,6 +28,7 @@ class Poses:
         (rows, joints, 2 or 3) and (rows, joints). A row holds a whole skeleton, or one joint.
     frame, body, clip
         Whole numbers, one for each row. Bodies and clips count from 0, and None stands for one.
+        A negative body has no id.
     joint, n_joints
         Where a row holds one joint: its index, or -1 for none, and how many joints there are.
     bodies
@@ -145,11 +146,15 @@ def _sequence(name: object, poses: Poses, rows: Any) -> Any:
         points, frame = points[seen], frame[seen]
     if poses.bodies == "untracked":
         body = followed(name, frame, points)
+        count = int(body.max()) + 1
     elif poses.body is None:
-        body = np.zeros(len(frame), dtype=int)
+        body, count = np.zeros(len(frame), dtype=int), 1
     else:
-        body = np.unique(poses.body[rows][seen], return_inverse=True)[1]
-    shape = (int(body.max()) + 1, span, *points.shape[1:])
+        ids = poses.body[rows]
+        named = (ids >= 0) & (poses.bodies == "listed")  # it keeps its place though never seen
+        body = np.searchsorted(known := np.unique(ids[seen | named]), ids[seen])
+        count = len(known)
+    shape = (count, span, *points.shape[1:])
     copies = 1 if poses.bodies == "listed" else 4
     check_memory(f"{name}, of shape {shape},", copies * shape[0] * span * points[0].nbytes)
     bodies = np.full(shape, np.nan)
