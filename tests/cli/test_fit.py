@@ -74,7 +74,8 @@ def test_a_benchmarks_files_are_recognised_and_confusions_reported(tmp_path, cap
     assert "validation accuracy: 0.00%, leaving out each of 2 subjects" in printed
     assert "high arm wave taken for horizontal arm wave: 2 of 2" in printed
     (row,) = rows(capsys, "predict", tmp_path / "model", tmp_path / name)
-    assert (row["label"], row["class"]) == ("2", "horizontal arm wave")
+    # The two subjects swap the labels, so either may come back; but it comes with its name.
+    assert row["class"] == {"1": "high arm wave", "2": "horizontal arm wave"}[row["label"]]
 
 
 def test_errors_lose_nothing(root, tmp_path, capsys):
