@@ -187,3 +187,23 @@ def test_gradient_is_finite_on_degenerate_sequences(pt, smooth, dtype):
     sck(sequences).sum().backward()
     assert all(x.grad.isfinite().all() for x in sequences)
     assert sequences[0].grad.abs().max() > 0
+
+
+@pytest.mark.thorough
+def test_the_gradient_on_real_sequences_is_not_ruled_by_rounding(pt, real_data):
+    import torch
+
+    from tenskern import config_context, datasets, skeleton
+
+    data = datasets.load_msr_action3d(real_data("msr_action3d"))
+    chosen = [x[:30] for x in skeleton.preprocess(data.sequences[::7], data.layout) if len(x) >= 30]
+    poses, gradients = pt.array(chosen[:32]), []
+    weights = pt.array(np.random.default_rng(0).normal(size=20 * 1771))
+    for compiled in (True, False):
+        turns = pt.leaf(np.tile(np.eye(3), (32, 1, 1, 1)))
+        with config_context(compiled=compiled):
+            (sck(poses @ turns) @ weights).sum().backward()
+        gradients.append(turns.grad.flatten(1))
+    norms = gradients[0].norm(dim=1)
+    assert torch.cosine_similarity(*gradients).min() > 0.99
+    assert norms.max() < 30 * norms.median()

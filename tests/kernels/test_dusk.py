@@ -7,7 +7,7 @@ from tensorly.decomposition import parafac
 
 from tenskern import config_context
 from tenskern._arrays._ops import using_backend
-from tenskern.kernels import definiteness, dusk_kernel
+from tenskern.kernels import definiteness, dusk_kernel, median_bandwidth
 
 
 def decompositions(rng, count, rank=2, shape=(4, 5, 3)):
@@ -132,3 +132,11 @@ def test_gradients(pt, rng):
 def test_bad_input(arguments, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         dusk_kernel(*arguments, **options)
+
+
+def test_median_bandwidth_is_the_one_that_the_kernel_uses(be, rng):
+    X = be.array(rng.normal(size=(4, 3, 4, 2)))
+    width = median_bandwidth(X, dusk_kernel, rank=2, max_iter=3)
+    grams = (dusk_kernel(X, rank=2, max_iter=3, bandwidth=x) for x in ("median", width))
+    np.testing.assert_allclose(*map(be.numpy, grams))
+    assert width != 1

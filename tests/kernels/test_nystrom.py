@@ -154,3 +154,21 @@ def test_a_gpu_never_waits_once_checks_are_off(emulated, rng):
 def test_bad_input(rng, function, pivots, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         function(bases(rng, 6, 5, 2), pivots, **options)
+
+
+@pytest.mark.parametrize("space", ["auto", "euclidean"])
+def test_soft_kmeans_keeps_to_the_working_memory_with_the_same_result(rng, space):
+    import tracemalloc
+
+    from tenskern import config_context
+
+    X, limit = np.linalg.qr(rng.normal(size=(1500, 100, 4)))[0], 2**20
+    expected = soft_kmeans(X, 3, n_iter=2, space=space)
+    with config_context(working_memory=limit):
+        tracemalloc.start()
+        found = soft_kmeans(X, 3, n_iter=2, space=space)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < limit < X.nbytes / 4
+    for result, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(result, wanted, atol=1e-9)
