@@ -19,6 +19,7 @@ from tenskern.learn._multilinear import MultilinearPCA
 from tenskern.learn._neighbors import NeighborsClassifier
 from tenskern.learn._nystroem import Nystroem
 from tenskern.learn._pca import KernelPCA
+from tenskern.learn._pooling import HigherOrderPooling
 from tenskern.learn._ridge import OutOfCoreRidgeClassifier
 from tenskern.learn._sck_plus import SCKPlus
 from tenskern.learn._sparse import KernelSparseCoder, SparseCodingClassifier
@@ -33,6 +34,7 @@ __all__ = [
     "ActionClassifier",
     "DCKPlus",
     "DescriptorScaler",
+    "HigherOrderPooling",
     "ImageSetSubspaces",
     "IntrinsicKMeans",
     "KernelKMeans",

@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from tenskern._engine import listed
 from tenskern.descriptors import dck, dck_plus, sck
 from tenskern.descriptors._internal import COORDINATES, JOINTS, TIME, WINDOW_LENGTH
+from tenskern.epn._internal import RIDGE
 from tenskern.learn._base import BackendEstimator, to_host
+from tenskern.learn._stored import State
 from tenskern.skeleton import Layout, preprocess
 from tenskern.skeleton._internal import check_layout, limb_joints
 
@@ -111,6 +113,11 @@ class Pooled(_Descriptor):
     order: int = 3
     method: str = "tepn"
     weighted: bool = True
+    ridge: float = RIDGE
+    centre: bool = False
+
+    def _upgrade(self, state: State) -> None:
+        state.update(ridge=RIDGE, centre=False)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -151,7 +158,12 @@ class SCK(Pooled):
     order : int
         The order of the moment tensor.
     method : str
-        How the tensor is normalised: "tepn", or another method that `tenskern.epn.pool` names.
+        How the tensor is normalised: the papers' "tepn", "sepn" or "sepn-cut"; "whiten", which
+        whitens the vectors v by their second moment first; or, at order 2, the matrix "log".
+    ridge : float
+        For "whiten" and "log", the share of the second moment's trace added to its diagonal.
+    centre : bool
+        Subtract the mean of each joint's vectors v from them first.
     weighted : bool
         Weight each distinct entry by how often it occurs, so that dot products are the tensors'.
     progress : bool

@@ -69,7 +69,12 @@ class SCKPlus(Pooled):
     order : int
         The order of the moment tensor.
     method : str
-        How the tensor is normalised: "tepn", or another method that `tenskern.epn.pool` names.
+        How the tensor is normalised: the papers' "tepn", "sepn" or "sepn-cut"; "whiten", which
+        whitens the vectors v by their second moment first; or, at order 2, the matrix "log".
+    ridge : float
+        For "whiten" and "log", the share of the second moment's trace added to its diagonal.
+    centre : bool
+        Subtract the mean of each joint's vectors v from them first.
     weighted : bool
         Weight each distinct entry by how often it occurs, so that dot products are the tensors'.
     progress : bool

@@ -1,23 +1,27 @@
 """SCK and SCK+ as layers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tenskern._arrays import using_backend
 from tenskern._utils import check_int
 from tenskern.descriptors import sck, sck_plus
-from tenskern.nn._pooling import call_operator, unit_rows
+from tenskern.nn._learning import POSITIVE, SHARE, LearnsOptions, Names, Range, pooling_ranges
+from tenskern.nn._pooling import call_operator, spoilt_like, unit_rows
 
 Batch = Tensor | Sequence[Tensor]
 Lengths = Tensor | Sequence[int] | None
 
 
-class _Descriptor(nn.Module):
-    """A descriptor with its options fixed. One frame, described at once, checks them."""
+class _Descriptor(LearnsOptions):
+    """A descriptor with its options. One frame, described at once, checks them."""
+
+    _learnable: Mapping[str, Range] = {"bandwidth": POSITIVE}  # beside the pooling's numbers
 
     def __init__(
         self,
@@ -25,6 +29,7 @@ class _Descriptor(nn.Module):
         n_joints: int,
         n_coordinates: int,
         normalize: bool,
+        learn: Names,
         options: dict[str, Any],
         **probes: Any,
     ) -> None:
@@ -38,31 +43,47 @@ class _Descriptor(nn.Module):
         with using_backend("numpy"):
             joint = function([np.full((1, 1, n_coordinates), middle)], **probes, **options)
         self.out_features: int = self.n_joints * joint.shape[1]
+        starts = {name: x.default for name, x in signature(function).parameters.items()} | options
+        self._learn(learn, starts, {**pooling_ranges(starts), **self._learnable})
 
     def extra_repr(self) -> str:
-        shown = {"n_joints": self.n_joints, "out_features": self.out_features} | self.options
-        return ", ".join(f"{name}={value!r}" for name, value in shown.items())
+        sizes = {"n_joints": self.n_joints, "out_features": self.out_features}
+        return self._shown(sizes | self.options)
 
-    def _describe(self, sequences: Batch, lengths: Lengths, **more: Any) -> Tensor:
+    def _describe(self, sequences: Batch, lengths: Lengths, streams: dict[str, Batch]) -> Tensor:
         items = _unpadded("sequences", sequences, lengths, (self.n_joints, self.n_coordinates))
-        rows = call_operator(self.function, items, **more, **self.options)
+        if isinstance(sequences, Tensor) and not len(sequences):
+            sources = [*streams.values(), *self.parameters(), sequences]
+            link = sum(x.sum() for x in sources if isinstance(x, Tensor))  # for a backward pass
+            return link + sequences.new_zeros(0, self.out_features)
+        options = self.options | self.learned() | ({"scores": streams} if streams else {})
+        rows = spoilt_like(call_operator(self.function, items, **options), items, *streams.values())
         return unit_rows(rows) if self.normalize else rows
 
 
 class SCK(_Descriptor):
-    """`tenskern.descriptors.sck` as a layer, to concatenate with another network's features.
+    r"""The sequence compatibility kernel's descriptor as a layer: where joints are when.
 
-    It has no parameters. Gradients reach the coordinates, so it may also follow a network that
-    predicts or refines poses.
+    Let :math:`\phi` encode a number by Gaussian bumps. In each frame a joint at x gives
+
+    .. math:: v = [\sqrt{1 - b}\, \phi(x);\ \sqrt{b}\, \phi(t)] ,
+
+    and the joint's part of the output is the normalised mean of :math:`v \otimes v \otimes v`.
+    Concatenate it with another network's features. Gradients reach the coordinates, so it may also
+    follow a network that predicts or refines poses; pass ``method="whiten"`` for that.
 
     Parameters
     ----------
-    n_joints, n_coordinates
+    n_joints, n_coordinates : int
         The last two axes of the input.
-    normalize
+    normalize : bool
         Scale each output to unit length.
+    learn : str or list of str
+        Which of "gamma", "entry_gamma", "ridge", "bandwidth", "time_bandwidth" and "time_weight"
+        to train, from their values in `options` or their defaults. They stay in their valid range,
+        and `learned` returns them.
     **options
-        Those of `tenskern.descriptors.sck`, such as `gamma` and `n_pivots`.
+        Those of `tenskern.descriptors.sck`, such as `gamma`, `n_pivots`, `method` and `centre`.
 
     Attributes
     ----------
@@ -74,12 +95,28 @@ class SCK(_Descriptor):
     >>> layer = SCK(15, order=2)
     >>> layer.out_features, layer(torch.rand(2, 30, 15, 3), lengths=[30, 21]).shape
     (3465, torch.Size([2, 3465]))
+
+    See Also
+    --------
+    tenskern.descriptors.sck : The same as a function, on any backend.
+
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 7-18.
     """
 
+    _learnable = {"bandwidth": POSITIVE, "time_bandwidth": POSITIVE, "time_weight": SHARE}
+
     def __init__(
-        self, n_joints: int, *, n_coordinates: int = 3, normalize: bool = False, **options: Any
+        self,
+        n_joints: int,
+        *,
+        n_coordinates: int = 3,
+        normalize: bool = False,
+        learn: Names = (),
+        **options: Any,
     ) -> None:
-        super().__init__(sck, n_joints, n_coordinates, normalize, options)
+        super().__init__(sck, n_joints, n_coordinates, normalize, learn, options)
 
     def forward(self, sequences: Batch, lengths: Lengths = None) -> Tensor:
         """(batch, `out_features`) from (batch, frames, joints, coordinates) or a list of sequences.
@@ -87,24 +124,37 @@ class SCK(_Descriptor):
         They must be centred and scaled into the pivots' range. `lengths` counts the real frames
         of each; those beyond have no effect and get no gradient.
         """
-        return self._describe(sequences, lengths)
+        return self._describe(sequences, lengths, {})
 
 
 class SCKPlus(_Descriptor):
-    """`tenskern.descriptors.sck_plus` as a layer, with or without per-frame scores.
+    r"""The SCK+ descriptor as a layer: poses, and any per-frame scores, over sliding windows.
 
-    It has no parameters. Gradients reach the coordinates and the scores, so the network that
-    makes the scores trains through it.
+    Let :math:`\phi` encode a number by Gaussian bumps. Each frame of each window gives a joint
+
+    .. math::
+
+        v = [\phi(x);\ \text{scores};\ \phi(\text{place});\ \phi(\text{start});\
+        \phi(\text{length})] ,
+
+    with a weight on each part, and the joint's part of the output is the normalised mean of
+    :math:`v \otimes v \otimes v`. Gradients reach the coordinates and the scores, so the network
+    that makes the scores trains through it; pass ``method="whiten"`` for that.
 
     Parameters
     ----------
-    n_joints, n_coordinates, normalize
-        As for `SCK`.
-    n_scores
+    n_joints, n_coordinates : int
+        The last two axes of the input.
+    normalize : bool
+        Scale each output to unit length.
+    n_scores : int or dict, optional
         The classes of the per-frame scores, if there are any; for several streams, a dict of
         their names and classes.
+    learn : str or list of str
+        Which of "gamma", "entry_gamma", "ridge" and "bandwidth" to train, from their values in
+        `options` or their defaults. They stay in their valid range, and `learned` returns them.
     **options
-        Those of `tenskern.descriptors.sck_plus`, such as `window_lengths`.
+        Those of `tenskern.descriptors.sck_plus`, such as `window_lengths`, `method` and `centre`.
 
     Attributes
     ----------
@@ -116,6 +166,14 @@ class SCKPlus(_Descriptor):
     >>> layer = SCKPlus(15, n_scores=4, order=2)
     >>> layer(torch.rand(2, 30, 15, 3), [30, 21], scores=torch.randn(2, 30, 4)).shape
     torch.Size([2, 7920])
+
+    See Also
+    --------
+    tenskern.descriptors.sck_plus : The same as a function, on any backend.
+
+    References
+    ----------
+    Koniusz, Wang and Cherian, *Tensor Representations for Action Recognition*, Eq. 23-27.
     """
 
     def __init__(
@@ -125,12 +183,15 @@ class SCKPlus(_Descriptor):
         n_coordinates: int = 3,
         n_scores: int | Mapping[str, int] | None = None,
         normalize: bool = False,
+        learn: Names = (),
         **options: Any,
     ) -> None:
         named = n_scores if isinstance(n_scores, Mapping) else {"scores": n_scores}
         streams = {key: check_int("n_scores", n) for key, n in named.items() if n is not None}
         probes = {key: [np.ones((1, n))] for key, n in streams.items()}
-        super().__init__(sck_plus, n_joints, n_coordinates, normalize, options, scores=probes)
+        super().__init__(
+            sck_plus, n_joints, n_coordinates, normalize, learn, options, scores=probes
+        )
         self.streams = streams
 
     def forward(
@@ -140,7 +201,11 @@ class SCKPlus(_Descriptor):
         *,
         scores: Batch | Mapping[str, Batch] | None = None,
     ) -> Tensor:
-        """As `SCK.forward`. `scores` is (batch, frames, classes), a list, or a dict of streams."""
+        """(batch, `out_features`) from (batch, frames, joints, coordinates) or a list of sequences.
+
+        `scores` is (batch, frames, classes), a list, or a dict of such streams. `lengths` counts
+        the real frames of each sample; those beyond have no effect and get no gradient.
+        """
         given = scores if isinstance(scores, Mapping) else {"scores": scores}
         named = {key: x for key, x in given.items() if x is not None}
         if set(named) != set(self.streams):
@@ -152,30 +217,51 @@ class SCKPlus(_Descriptor):
             key: _unpadded(key, named[key], lengths, (classes,))
             for key, classes in self.streams.items()
         }
-        return self._describe(sequences, lengths, scores=streams)
+        return self._describe(sequences, lengths, streams)
 
 
 def _unpadded(name: str, batch: Batch, lengths: Lengths, rest: tuple[int, ...]) -> Batch:
     """The (frames, *rest) items of `batch`, cut to their lengths."""
     if not isinstance(batch, Tensor | list | tuple):
         raise TypeError(f"{name} must be a tensor or a list of them, got {type(batch).__name__}")
-    first = batch[0] if len(batch) else None
-    if first is not None and np.shape(first)[1:] != rest:
+    shape = _item_shape(batch)
+    if shape is not None and shape[1:] != rest:
         raise ValueError(
-            f"{name}[0] has shape {tuple(np.shape(first))}, but the layer was built for (frames, "
+            f"{name}[0] has shape {shape}, but the layer was built for (frames, "
             f"{', '.join(map(str, rest))}); pass a batch of such sequences"
         )
     if lengths is None:
         return batch
-    counts = torch.as_tensor(lengths)
-    if counts.shape != (len(batch),):
+    counts = _listed(lengths)
+    if not isinstance(counts, list) or len(counts) != len(batch):
         raise ValueError(
-            f"lengths has shape {tuple(counts.shape)}, but {name} has {len(batch)} items; give "
+            f"lengths has shape {np.shape(counts)}, but {name} has {len(batch)} items; give "
             "the number of frames of each"
         )
     items = []
-    for i, (item, count) in enumerate(zip(batch, counts.tolist(), strict=True)):
+    for i, (item, count) in enumerate(zip(batch, counts, strict=True)):
         if check_int(f"lengths[{i}]", count) > len(item):
             raise ValueError(f"lengths[{i}] is {count}, but {name}[{i}] has {len(item)} frames")
         items.append(item[:count])
-    return items
+    return items or batch
+
+
+def _item_shape(batch: Batch) -> tuple[int, ...] | None:
+    if isinstance(batch, Tensor):
+        return tuple(batch.shape[1:])
+    if not batch:
+        return None
+    return tuple(batch[0].shape if isinstance(batch[0], Tensor) else np.shape(batch[0]))
+
+
+def _listed(lengths: Any) -> Any:
+    """`lengths` as plain numbers, which fix the shapes of the work."""
+    if isinstance(lengths, list | tuple) and all(isinstance(n, int) for n in lengths):
+        return list(lengths)
+    counts = torch.as_tensor(lengths)
+    if torch.compiler.is_compiling() or torch._C._functorch.is_batchedtensor(counts):
+        raise ValueError(
+            "lengths is a tensor, whose values a trace or a transform hides; pass lengths as a "
+            "list of ints, or resample the sequences to one length"
+        )
+    return counts.tolist()

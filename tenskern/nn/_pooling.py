@@ -1,6 +1,6 @@
 """Higher-order pooling as a layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
@@ -11,35 +11,55 @@ from tenskern._arrays import using_backend
 from tenskern._utils import check_int
 from tenskern.backend import config_context
 from tenskern.epn import pool
-from tenskern.epn._internal import Pooling
+from tenskern.epn._internal import RIDGE, Pooling
+from tenskern.nn._learning import LearnsOptions, Names, pooling_ranges
 
 Result = TypeVar("Result")
 
 
-class HigherOrderPooling(nn.Module):
-    """Pools a feature map or a token sequence into its packed, power-normalised moment.
+class HigherOrderPooling(LearnsOptions):
+    r"""Pools a feature map or a token sequence into its packed, power-normalised moment.
 
-    The output is ``pack(tepn(mean of v^(order) over the positions, gamma))``, by
-    `tenskern.epn.pool`. It takes the place of global average pooling.
+    It takes the place of global average pooling. The vectors :math:`v_i` at a sample's n positions
+    give the distinct entries of
+
+    .. math:: \frac{1}{n} \sum_i v_i^{\otimes r} ,
+
+    after its spectrum is flattened. To train through the layer, pass ``method="whiten"``.
 
     Parameters
     ----------
-    in_features
+    in_features : int
         The channels of the input.
-    gamma
-        The EPN exponent; 1 turns EPN off.
-    order
-        Of the moment: 2 pools d channels into d(d+1)/2 values, 3 into d(d+1)(d+2)/6.
-    n_components
+    gamma : float
+        The exponent of the spectrum; 1 leaves it as it is.
+    order : int
+        :math:`r`: 2 pools d channels into d(d+1)/2 values, 3 into d(d+1)(d+2)/6.
+    n_components : int, optional
         If given, a learned linear map without bias, `reduction`, first brings the channels down
-        to this many. Without it the layer has no parameters.
-    channel_axis
+        to this many.
+    channel_axis : int, optional
         Where the channels are; all other axes but the first are pooled. By default, input of three
         axes is (batch, tokens, channels), and input of more is (batch, channels, height, ...).
-    normalize
+    normalize : bool
         Scale each output to unit length.
-    method, function, entry_gamma, weighted
-        As for `tenskern.epn.pool`.
+    method : str
+        How the spectrum is flattened: the papers' "tepn", "sepn" or "sepn-cut"; "whiten", which
+        whitens the vectors by their second moment first; or, at order 2, the matrix "log".
+    function : str
+        "power", or for tEPN and sEPN one of "maxexp", "maxexp-kappa", "sigme" and "asinhe", whose
+        parameter `gamma` then is.
+    entry_gamma : float
+        A signed power for each entry, taken last; 1 leaves them alone.
+    weighted : bool
+        Weight each distinct entry by how often it occurs, so that dot products are the tensors'.
+    ridge : float
+        For "whiten" and "log", the share of the second moment's trace added to its diagonal.
+    centre : bool
+        Subtract each sample's mean vector first. At order 2 that pools the covariance.
+    learn : str or list of str
+        Which of "gamma", "entry_gamma" and "ridge" to train, from the values given. They stay in
+        their valid range, and `learned` returns them.
 
     Attributes
     ----------
@@ -54,6 +74,13 @@ class HigherOrderPooling(nn.Module):
     >>> padding = torch.arange(20) >= torch.tensor([[20], [13]])
     >>> layer(torch.randn(2, 20, 64), padding).shape
     torch.Size([2, 136])
+    >>> list(HigherOrderPooling(16, method="whiten", learn="gamma").state_dict())
+    ['raw_gamma']
+
+    See Also
+    --------
+    tenskern.epn.pool : The same as a function, with each method's formula.
+    tenskern.kernels.pooling_kernel : Whitened pooling's kernel, at any number of channels.
     """
 
     def __init__(
@@ -69,6 +96,9 @@ class HigherOrderPooling(nn.Module):
         function: str = "power",
         entry_gamma: float = 1.0,
         weighted: bool = True,
+        ridge: float = RIDGE,
+        centre: bool = False,
+        learn: Names = (),
     ) -> None:
         super().__init__()
         self.in_features = side = check_int("in_features", in_features)
@@ -86,8 +116,11 @@ class HigherOrderPooling(nn.Module):
             "function": function,
             "entry_gamma": entry_gamma,
             "weighted": weighted,
+            "ridge": ridge,
+            "centre": centre,
         }
         self.out_features = Pooling.checked(**self.options).size(side)
+        self._learn(learn, self.options, pooling_ranges(self.options))
 
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
         """(batch, `out_features`) from feature maps or tokens.
@@ -110,14 +143,13 @@ class HigherOrderPooling(nn.Module):
             dtype = torch.float32 if torch.is_autocast_enabled(x.device.type) else dtype
             x = x.to(torch.float32 if self.normalize else dtype)
         shares = None if weights is None else weights.to(x.dtype)
-        pooled = spoilt_like(call_operator(pool, x, weights=shares, **self.options), x)
+        options = self.options | self.learned()
+        pooled = spoilt_like(call_operator(pool, x, weights=shares, **options), x)
         return unit_rows(pooled).to(dtype) if self.normalize else pooled
 
     def extra_repr(self) -> str:
-        return (
-            f"in_features={self.in_features}, out_features={self.out_features}, "
-            f"gamma={self.options['gamma']}, order={self.options['order']}"
-        )
+        sizes = {"in_features": self.in_features, "out_features": self.out_features}
+        return self._shown(sizes | {key: self.options[key] for key in ("gamma", "order", "method")})
 
     def _channels_last(self, x: Tensor) -> Tensor:
         if not isinstance(x, Tensor):
@@ -147,10 +179,14 @@ def unchecked() -> AbstractContextManager[Any]:
     return nullcontext() if torch.compiler.is_compiling() else config_context(check_values=False)
 
 
-def spoilt_like(result: Tensor, *inputs: Tensor) -> Tensor:
+def spoilt_like(result: Tensor, *inputs: Tensor | Sequence[Tensor]) -> Tensor:
     """Under autocast, NaN for each sample that overflowed earlier, for a loss scaler to see."""
     for x in inputs if _autocasting() else ():
-        spoilt = (0 * x.detach()).flatten(1).sum(1).to(result.dtype)
+        if isinstance(x, Tensor):
+            finite = x.isfinite().flatten(1).all(1)
+        else:
+            finite = torch.stack([torch.as_tensor(y).isfinite().all().to(result.device) for y in x])
+        spoilt = torch.where(finite, 0.0, torch.nan).to(result.dtype)
         result = result + spoilt.reshape(-1, *(1,) * (result.ndim - 1))
     return result
 

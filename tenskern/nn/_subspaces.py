@@ -1,7 +1,8 @@
 """Mode subspaces, their uncertainty, and the kernel between them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from tenskern._utils import check_choice, check_int, check_number, check_positiv
 from tenskern.algebra._internal import check_ranks
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.kernels import sum_product_kernel
+from tenskern.nn._learning import POSITIVE, LearnsOptions, Names
 from tenskern.nn._pooling import call_operator
 from tenskern.nn._statistics import widened
 
@@ -140,40 +142,60 @@ class _Branch(nn.Module):
         return 0.25 + 1.75 * torch.sigmoid(self.gain * energy + self.bias)
 
 
-class SumProductKernel(nn.Module):
-    """``mu sum_m k_m + (1 - mu) prod_m k_m`` between `ModeSubspaces`, with a learned mu.
+class SumProductKernel(LearnsOptions):
+    r"""The sum-product kernel between `ModeSubspaces`, as a layer that learns its parameters.
 
-    It is `tenskern.kernels.sum_product_kernel`, and is called as ``kernel(X, Y=None)`` for the
-    (n, m) Gram matrix. The attribute `mu` is a sigmoid, and so stays between 0 and 1.
+    .. math:: k = \mu \sum_m w_m k_m + (1 - \mu) \prod_m k_m^{w_m}, \qquad
+        k_m = \exp\Big(-\frac{\lVert U_m U_m^\top - V_m V_m^\top \rVert_F^2}{2 s_m^2}\Big)
+
+    Call it as ``kernel(X, Y=None)`` for the (n, m) Gram matrix. The attribute `mu` is a sigmoid,
+    and so stays between 0 and 1.
 
     Parameters
     ----------
-    bandwidth
-        The s of ``k_m = exp(-|U U' - V V'|_F^2 / (2 s^2))``.
-    mu
+    bandwidth : float or list of float
+        :math:`s`: one for all modes, or one for each.
+    mu : float
         The share of the sum at the start.
-    combine
-        "both", or "sum" or "product" alone, which fixes mu at 1 or 0.
-    uncertainty
-        A `SigmaNet`. The columns of both sides' bases are divided by the root of its output.
+    combine : {"both", "sum", "product"}
+        "sum" or "product" alone fixes mu at 1 or 0.
+    uncertainty : SigmaNet, optional
+        The columns of both sides' bases are divided by the root of its output.
+    mode_weights : list of float, optional
+        :math:`w`, one for each mode; 1 by default.
+    learn : str or list of str
+        Which of "bandwidth" and "mode_weights" to train too, from the values given. They stay
+        positive, and `learned` returns them.
 
     Examples
     --------
     >>> subspaces = ModeSubspaceLayer(2)(torch.randn(3, 4, 5, 6))
     >>> SumProductKernel()(subspaces).diagonal().round(decimals=4).tolist()
     [2.0, 2.0, 2.0]
+    >>> SumProductKernel(bandwidth=[1, 1, 2], learn="bandwidth").learned()["bandwidth"].shape
+    torch.Size([3])
+
+    See Also
+    --------
+    tenskern.kernels.sum_product_kernel : The same as a function, on any backend.
     """
+
+    mode_weights: float | list[float] | None = None  # for pickles that were written without it
 
     def __init__(
         self,
         *,
-        bandwidth: float = 1.0,
+        bandwidth: float | Sequence[float] = 1.0,
         mu: float = 0.5,
         combine: str = "both",
         uncertainty: SigmaNet | None = None,
+        mode_weights: Sequence[float] | None = None,
+        learn: Names = (),
     ) -> None:
         super().__init__()
-        self.bandwidth = check_positive("bandwidth", bandwidth)
+        self.bandwidth = _each(check_positive, "bandwidth", bandwidth)
+        if mode_weights is not None:
+            self.mode_weights = _each(partial(check_number, least=0), "mode_weights", mode_weights)
         self.combine = check_choice("combine", combine, COMBINATIONS)
         if not 0 < check_number("mu", mu) < 1:
             raise ValueError(
@@ -185,6 +207,8 @@ class SumProductKernel(nn.Module):
         self.uncertainty = uncertainty
         if combine == "both":
             self.logit = nn.Parameter(torch.tensor(math.log(mu / (1 - mu))))
+        starts = self._options()
+        self._learn(learn, starts, dict.fromkeys(starts, POSITIVE))
 
     @property
     def mu(self) -> Tensor | float:
@@ -197,12 +221,20 @@ class SumProductKernel(nn.Module):
             for side in (X, Y)
         ]
         weights = dict(zip(("uncertainty", "uncertainty_y"), sigmas, strict=True))
-        return call_operator(
-            sum_product_kernel, X, Y, bandwidth=self.bandwidth, mu=self.mu, **weights
-        )
+        options = self._options() | self.learned()
+        return call_operator(sum_product_kernel, X, Y, mu=self.mu, **options, **weights)
 
     def extra_repr(self) -> str:
-        return f"bandwidth={self.bandwidth:g}, combine={self.combine!r}"
+        return self._shown(self._options() | {"combine": self.combine})
+
+    def _options(self) -> dict[str, Any]:
+        return {"bandwidth": self.bandwidth, "mode_weights": self.mode_weights}
+
+
+def _each(check: Callable[[str, Any], float], name: str, value: Any) -> float | list[float]:
+    """One checked number, or a list of them."""
+    several = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+    return [check(name, x) for x in value] if several else check(name, value)
 
 
 def basis_sizes(shape: Any, rank: Any) -> list[tuple[int, int]]:

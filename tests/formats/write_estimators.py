@@ -67,6 +67,7 @@ def cases():
         **{name: (x, tensors, y) for name, x in on_tensors.items()},
         **{name: (x, moves, ["wave", "bow"] * 2) for name, x in on_moves.items()},
         "descriptor-scaler": (learn.DescriptorScaler(), rows, None),
+        "higher-order-pooling": (learn.HigherOrderPooling(n_components=2), tensors[..., 0], None),
         "kernel-svc-precomputed": (learn.KernelSVC("precomputed"), rows @ rows.T, y > 0),
         "nystroem-modes": (learn.Nystroem(by_rank, pivots=modes[:3]), tensors, None),
         "out-of-core-ridge-classifier": (learn.OutOfCoreRidgeClassifier(), rows, y),
