@@ -10,14 +10,10 @@ from tenskern.datasets._formats._text import is_number, parse_json
 from tenskern.datasets._opened import OpenedSequences
 from tenskern.datasets._recordings import skeleton_files, takes_of
 
-_ARRAYS, _TABLES = (".npy", ".npz", ".mat"), (".csv", ".tsv")
-
 __all__ = [
     "FORMATS",
     "SEQUENCES",
-    "_ARRAYS",
     "_DAMAGE",
-    "_TABLES",
     "AmbiguousAxesWarning",
     "OpenedSequences",
     "is_number",

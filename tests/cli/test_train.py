@@ -268,7 +268,9 @@ def test_stacks_that_could_be_bodies_need_axes_which_the_model_remembers(tmp_pat
     (refusal,) = capsys.readouterr().err.splitlines()
     assert re.match(r"tenskern: error: .*0\.npy .* could be 2 sequences; .*--axes", refusal)
     assert train(*arguments, "--axes", "bodies,frames,joints,coordinates", "--epochs", 1) == 0
-    assert nn.load_model(tmp_path / "a.pt")._reading["axes"] == "bodies,frames,joints,coordinates"
+    assert len(predict(capsys, tmp_path / "a.pt", tmp_path / "data")) == 6
+    other = "--axes=sequences,frames,joints,coordinates"
+    assert len(predict(capsys, tmp_path / "a.pt", tmp_path / "data", other)) == 12
 
 
 def test_a_running_jobs_output_is_not_overwritten(arrays, tmp_path, capsys, monkeypatch):
