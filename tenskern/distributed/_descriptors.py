@@ -12,10 +12,11 @@ import numpy as np
 from tenskern._arrays import Array
 from tenskern._storage import INCIDENTAL, Grid, significant, working_bytes
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
-from tenskern.distributed._items import Items, loaded, n_bytes
+from tenskern.distributed._items import Items, loaded
 from tenskern.distributed._lazy import LazyMatrix, checked_dtype, chunk_length
 from tenskern.distributed._plan import Plan
 from tenskern.distributed._task import Placement, Recipe
+from tenskern.kernels._internal import BoundKernel
 from tenskern.learn._internal import Place
 
 _MOST_ROWS = 1024  # in a chunk, which is the work that a kill can lose
@@ -126,7 +127,7 @@ def lazy_rows(
     recipe = Recipe(placement, _as_it_is, partial(_rows, block), "the descriptor")
     trial = recipe.trial(items.first, None)
     dtype = dtype or trial.dtype.name
-    row_bytes = trial.size * max(trial.itemsize, np.dtype(dtype).itemsize) + n_bytes(items.first)
+    row_bytes = trial.size * max(trial.itemsize, np.dtype(dtype).itemsize) + items.item_bytes
     rows = chunk_length(items.count, chunk_size, min(working_bytes() // 8 // row_bytes, _MOST_ROWS))
     grid = Grid((items.count, trial.size), (rows, trial.size), dtype)
     names = items.names if names is None else list(map(str, names))
@@ -146,9 +147,9 @@ def unwrapped(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """The function within any partials, its arguments, and the options that bear on its values."""
     arguments: tuple[Any, ...] = ()
     options: dict[str, Any] = {}
-    while isinstance(function, partial):
-        arguments, options = function.args + arguments, function.keywords | options
-        function = function.func
+    if callable(function):
+        bound = BoundKernel.of(function)
+        function, arguments, options = bound.function, bound.arguments, bound.options
     if hasattr(function, "get_params"):
         options = function.get_params(deep=False)
     elif inspect.isfunction(function):

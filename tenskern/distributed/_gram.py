@@ -8,16 +8,15 @@ import numpy as np
 from tenskern._arrays import Array
 from tenskern._engine import even_slices
 from tenskern._storage import Grid, strip_products, tile_side, working_bytes
-from tenskern.distributed._descriptors import _as_it_is, identity, lazy_rows, settings_of, unwrapped
-from tenskern.distributed._items import Items, loaded, n_bytes
+from tenskern.distributed._descriptors import _as_it_is, identity, lazy_rows, settings_of
+from tenskern.distributed._items import Items, loaded
 from tenskern.distributed._lazy import LazyMatrix, checked_dtype, chunk_length
 from tenskern.distributed._plan import Plan
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.distributed._task import Placement, Recipe
-from tenskern.kernels import dusk_kernel
-from tenskern.kernels._internal import SAMPLE, check_count, is_count, own_gram
+from tenskern.kernels._internal import SAMPLE, BoundKernel, check_count, is_count, own_gram
 from tenskern.learn import Nystroem
-from tenskern.learn._internal import KernelEstimator, Place, stacked, to_host
+from tenskern.learn._internal import KernelEstimator, Place, to_host
 
 _PROBED = 6  # items on each side, on which a caller's kernel is tried
 _SAME = {"float64": 1e-4, "float32": 2e-3}  # beyond rounding, even of a narrower type within
@@ -94,7 +93,7 @@ def lazy_gram(
     side = tile_side()
     for items in (rows, columns):
         if kernel is not None or not isinstance(items.source, StoredMatrix | np.ndarray):
-            side = min(side, working_bytes() // 8 // max(n_bytes(items.first), 1))
+            side = min(side, working_bytes() // 8 // max(items.item_bytes, 1))
     chunks = (
         chunk_length(rows.count, chunk_size, side),
         chunk_length(columns.count, chunk_size, side),
@@ -102,7 +101,7 @@ def lazy_gram(
     grid = Grid((rows.count, columns.count), chunks, dtype or trial.dtype.name)
     settings |= _origins(X=X, Y=Y)
     plan = Plan(recipe, rows, columns, grid)
-    if kernel is not None and not bound._own_kernel():
+    if kernel is not None and BoundKernel.of(kernel).foreign:
         _check_tiles_agree(plan)
     return LazyMatrix._of(plan, trial, settings, rows.names, identity(kernel))
 
@@ -181,7 +180,7 @@ def lazy_nystroem_features(
     block, options = partial(_features, model), {"dtype": dtype, "chunk_size": chunk_size}
     function = identity(kernel), chosen, repair
     features = lazy_rows(items, block, placement, settings, function, **options)
-    if kernel is not None and not model._own_kernel():
+    if kernel is not None and BoundKernel.of(kernel).foreign:
         _check_tiles_agree(features._plan)
     return features
 
@@ -194,21 +193,20 @@ class _Kernel(KernelEstimator):
     def __init__(self, kernel: Any, columns: Items, placement: Placement) -> None:
         _check_kernel(kernel)
         self.kernel, self.kernel_params, self.kernel_ = kernel, None, kernel
-        function, _, options = unwrapped(kernel)
-        width = options.get("bandwidth")
-        if not (isinstance(width, str) and width == "median"):
+        self.X_fit_, bound = None, BoundKernel.of(kernel)
+        if not bound.wants_median:
             return
         with placement.here().active() as place:
-            if function is dusk_kernel:  # it samples among the terms of all the items
+            if bound.items == "decompositions":  # it samples among the terms of all the items
                 parts = (columns.take(np.r_[span]) for span in even_slices(columns.count, SAMPLE))
                 sample = [item for part in parts for item in self.prepare(part, place)]
             else:
                 order = np.random.default_rng(0).permutation(columns.count)
-                sample = stacked("X", columns.take(np.sort(order[:SAMPLE])))
+                sample = self._stacked("X", columns.take(np.sort(order[:SAMPLE])))
             self._bind(sample, place)
 
     def prepare(self, part: Any, place: Place) -> Any:
-        return self._prepared(stacked("X", loaded(part)), place)
+        return self._prepared(self._stacked("X", loaded(part)), place)
 
     def tile(self, rows: Any, columns: Any, place: Place) -> Array:
         if columns is not None:
@@ -220,7 +218,7 @@ class _Kernel(KernelEstimator):
 def _check_kernel(kernel: Any) -> None:
     if not callable(kernel):
         raise TypeError(f"kernel must be a callable k(X, Y), or None, got {kernel!r}")
-    if unwrapped(kernel)[2].get("uncertainty") is not None:
+    if BoundKernel.of(kernel).options.get("uncertainty") is not None:
         raise ValueError("uncertainty belongs to the items, so a kernel in tiles cannot take it")
 
 

@@ -11,7 +11,7 @@ from tenskern._storage import fingerprint, is_array
 from tenskern.datasets._internal import OpenedSequences
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.grassmann import ModeSubspaces
-from tenskern.learn._internal import to_host
+from tenskern.learn._internal import DECOMPOSITIONS, expanded, to_host
 
 # Their slices hold, or can find, their own items and no others.
 _SLICED = (list, np.ndarray, ModeSubspaces, StoredMatrix, OpenedSequences)
@@ -52,6 +52,8 @@ class Items:
             self.origin, source = source, source.to_dask()
         self.delayed = hasattr(source, "to_delayed")
         source = np.asarray(source) if hasattr(source, "iloc") else source
+        if isinstance(source, DECOMPOSITIONS):  # of all the items together
+            source = expanded(to_host(source))
         if is_array(source) or isinstance(source, list | tuple | np.ndarray | ModeSubspaces):
             source = to_host(source)
         sized = hasattr(source, "__len__") or hasattr(source, "shape")
@@ -71,6 +73,11 @@ class Items:
     def first(self) -> Any:
         """The first item, as a collection of one."""
         return self.take([0]) if self.origin is None else self.origin._first_row()
+
+    @property
+    def item_bytes(self) -> int:
+        """The size of the first item, as a full tensor if it is a decomposition."""
+        return n_bytes(expanded(self.first))
 
     @property
     def names(self) -> list[str] | None:

@@ -15,6 +15,7 @@ from tenskern._arrays import (
     BACKENDS,
     Array,
     Config,
+    Device,
     config_context,
     get_config,
     ops,
@@ -46,7 +47,7 @@ class Placement:
         own = _first_device_array(items)
         if device is None and is_array(own) and library_of(own) == backend:
             found = primitives(backend).device(own)
-            device = f"cuda:{found}" if isinstance(found, int) else str(found)
+            device = _device_name(found)
         if backend == "numpy":
             primitives(backend).find_device(device)
         return cls(backend, device, get_config())
@@ -149,6 +150,13 @@ class Recipe:
         sink.write(index, block)
         if mirrored:
             sink.write((index[1], index[0]), block.T)
+
+
+def _device_name(device: Device) -> str | None:
+    """The name by which another process finds a device. CuPy's is a number, and JAX's an object."""
+    if hasattr(device, "platform"):
+        return f"{device.platform}:{device.id}"
+    return f"cuda:{device}" if isinstance(device, int) else device and str(device)
 
 
 @contextmanager

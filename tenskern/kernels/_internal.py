@@ -1,6 +1,5 @@
 """What the packages above this one use of it, beyond its public names."""
 
-from tenskern.kernels._dusk import cp_factors
 from tenskern.kernels._family import EMBEDDINGS, GrassmannKernel
 from tenskern.kernels._grassmann import kernel_matrix
 from tenskern.kernels._median import SAMPLE
@@ -8,18 +7,27 @@ from tenskern.kernels._mode_bases import gathered
 from tenskern.kernels._nystrom import CURE, subset
 from tenskern.kernels._repair import centered, slack, validate_gram
 from tenskern.kernels._soft_kmeans import check_count, is_count
-from tenskern.kernels._spec import DEFINITENESS, Options, describe, own_gram, registered
+from tenskern.kernels._spec import (
+    DEFINITENESS,
+    BoundKernel,
+    KernelSpec,
+    Options,
+    describe,
+    own_gram,
+    registered,
+)
 
 __all__ = [
     "CURE",
     "DEFINITENESS",
     "EMBEDDINGS",
     "SAMPLE",
+    "BoundKernel",
     "GrassmannKernel",
+    "KernelSpec",
     "Options",
     "centered",
     "check_count",
-    "cp_factors",
     "describe",
     "gathered",
     "is_count",

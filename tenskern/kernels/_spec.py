@@ -63,21 +63,33 @@ class BoundKernel:
     options: Options
     spec: KernelSpec | None  # None for a function that the library knows nothing of
     declared: Any  # the outermost ``definiteness`` attribute, with the options bound outside it
+    arguments: tuple[Any, ...] = ()  # any that the partials bind by position
 
     @classmethod
     def of(cls, kernel: Any, **options: Any) -> "BoundKernel":
         if not callable(kernel):
             raise TypeError(f"kernel must be a function k(X, Y), got {kernel!r}")
-        declared = None
+        declared, arguments = None, ()
         while True:
             if declared is None and (own := getattr(kernel, "definiteness", None)) is not None:
                 declared = partial(own, **options) if callable(own) else own
             if not isinstance(kernel, partial):
                 break
+            arguments = kernel.args + arguments
             kernel, options = kernel.func, {**kernel.keywords, **options}
         spec = getattr(kernel, "_spec", None)  # functools.wraps copies it to other functions
         known = isinstance(spec, KernelSpec) and spec.function is kernel
-        return cls(kernel, options, spec if known else None, declared)
+        return cls(kernel, options, spec if known else None, declared, arguments)
+
+    @property
+    def items(self) -> str | None:
+        """What it compares, as in `KernelSpec`; None if that is not known."""
+        return None if self.spec is None else self.spec.items
+
+    @property
+    def foreign(self) -> bool:
+        """Whether the formula is a user's, with or without a `KernelSpec`."""
+        return self.items in (None, "arrays")
 
     @property
     def wants_median(self) -> bool:

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorly as tl
 from tensorly.cp_tensor import CPTensor
+from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern._arrays import BACKENDS, Device, ops, primitives, using_backend
-from tenskern._engine import library_of, listed, validate_types
+from tenskern._engine import library_of, listed, validate, validate_types
 from tenskern._utils import check_choice
 from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces
@@ -21,7 +22,9 @@ from tenskern.learn._stored import State, StoredEstimator
 
 Place: TypeAlias = Callable[[Any], Any]
 
+DECOMPOSITIONS = (CPTensor, TuckerTensor)
 FLOATS = (np.float64, np.float32)
+_CONTAINERS = (list, tuple, ModeSubspaces, *DECOMPOSITIONS)
 _BETWEEN = ("tenskern", "sklearn", "joblib")
 
 
@@ -86,15 +89,10 @@ def warn(message: str) -> None:
 
 
 def to_host(x: Any) -> Any:
-    """`x` with NumPy arrays for those of other libraries, in lists and `ModeSubspaces` too."""
-    x = listed(x)
-    if isinstance(x, ModeSubspaces):
-        return replace(x, bases=tuple(map(to_host, x.bases)))
-    if isinstance(x, CPTensor):
+    """`x` with NumPy arrays for those of other libraries, in lists and other containers too."""
+    if isinstance(x := listed(x), _CONTAINERS):
         with using_backend("numpy"):
-            return CPTensor((to_host(x.weights), to_host(x.factors)))
-    if isinstance(x, list | tuple):
-        return [to_host(item) for item in x]
+            return _rebuilt(x, to_host)
     return x if library_of(x) in (None, "numpy") else to_numpy(x)
 
 
@@ -105,14 +103,30 @@ def is_single(x: Any) -> bool:
 
 def widened(x: Any) -> Any:
     """Host items with float64 arrays for those in float32."""
-    if isinstance(x, ModeSubspaces):
-        return replace(x, bases=tuple(map(widened, x.bases)))
-    if isinstance(x, CPTensor):
+    if isinstance(x, _CONTAINERS):
         with using_backend("numpy"):
-            return CPTensor((widened(x.weights), widened(x.factors)))
-    if isinstance(x, list | tuple):
-        return [widened(item) for item in x]
+            return _rebuilt(x, widened)
     return x.astype(float) if is_single(x) else x
+
+
+def expanded(x: Any) -> Any:
+    """Host items with full tensors for TensorLy's decompositions, alone or in a list."""
+    if isinstance(x, list):
+        return [expanded(item) if isinstance(item, DECOMPOSITIONS) else item for item in x]
+    if not isinstance(x, DECOMPOSITIONS):
+        return x
+    with using_backend("numpy"):
+        return validate(X=x)[1][0]
+
+
+def _rebuilt(x: Any, function: Callable[[Any], Any]) -> Any:
+    """One of the `_CONTAINERS` with `function` of each of its parts. A tuple becomes a list."""
+    if isinstance(x, ModeSubspaces):
+        return replace(x, bases=tuple(map(function, x.bases)))
+    if isinstance(x, DECOMPOSITIONS):
+        cls = CPTensor if isinstance(x, CPTensor) else TuckerTensor
+        return cls((function(x[0]), [function(factor) for factor in x[1]]))
+    return [function(item) for item in x]
 
 
 def _first_device_array(x: Any) -> Any:
@@ -122,7 +136,7 @@ def _first_device_array(x: Any) -> Any:
 
 def _first_array(x: Any) -> Any:
     x = x.bases if isinstance(x, ModeSubspaces) else listed(x)
-    x = x.factors if isinstance(x, CPTensor) else x
+    x = x.factors if isinstance(x, DECOMPOSITIONS) else x
     if isinstance(x, list | tuple):
         return _first_array(x[0]) if x else None
     return x
@@ -132,15 +146,11 @@ def _moved(x: Any, device: Device) -> Any:
     x = listed(x)
     if ops.name == "numpy":
         return x
-    if isinstance(x, ModeSubspaces):
-        return replace(x, bases=tuple(_moved(basis, device) for basis in x.bases))
-    if isinstance(x, CPTensor):
-        return CPTensor((_moved(x.weights, device), _moved(x.factors, device)))
-    if isinstance(x, list | tuple):
-        if not _joinable(x):
-            return [_moved(item, device) for item in x]
+    if isinstance(x, list | tuple) and _joinable(x):
         joined, stops = _moved(np.concatenate(x), device), np.cumsum([len(item) for item in x])
         return [joined[stop - len(item) : stop] for item, stop in zip(x, stops, strict=True)]
+    if isinstance(x, _CONTAINERS):
+        return _rebuilt(x, partial(_moved, device=device))
     if ops.owns(x):
         return ops.detach(x) if ops.device(x) == device else ops.from_numpy(to_numpy(x), device)
     if isinstance(x, np.ndarray):

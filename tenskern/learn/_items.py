@@ -17,7 +17,7 @@ from tenskern._utils import check_number
 from tenskern.datasets import ImageSets
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels._internal import gathered
-from tenskern.learn._base import FLOATS, BackendEstimator, to_host
+from tenskern.learn._base import FLOATS, BackendEstimator, expanded, to_host
 
 
 class ItemsEstimator(BackendEstimator):
@@ -35,6 +35,14 @@ class ItemsEstimator(BackendEstimator):
         """Whether a two-dimensional `X` is meaningful."""
         return False
 
+    def _stacked(self, name: str, X: Any) -> Any:
+        """`X` on the host and `stacked`, with full tensors for decompositions."""
+        return stacked(name, expanded(to_host(X)))
+
+    def _takes_numbers(self) -> bool:
+        """Whether a one-dimensional `X` is meaningful."""
+        return False
+
     def _validate(self, X: Any, *, reset: bool) -> Any:
         """`X` on the host: one array, `ModeSubspaces`, or a list of items that do not stack."""
         if isinstance(X, np.ma.MaskedArray):
@@ -42,7 +50,7 @@ class ItemsEstimator(BackendEstimator):
         if isinstance(X, ImageSets):
             raise TypeError("X is a whole ImageSets; pass its .sets as X, and its .labels as y")
         table = isinstance(X, np.ndarray) and X.ndim == 2  # even of objects, unlike a ragged list
-        items = X if table else stacked("X", to_host(X))
+        items = X if table else self._stacked("X", X)
         axes = None if isinstance(items, list | ModeSubspaces) else len(_shape(items))
         if reset:
             self._input_ndim = axes
@@ -61,7 +69,9 @@ class ItemsEstimator(BackendEstimator):
         if axes is None:
             return items
         if axes <= 2:
-            return validate_data(self, items, reset=reset, dtype=FLOATS)
+            return validate_data(
+                self, items, reset=reset, dtype=FLOATS, ensure_2d=not self._takes_numbers()
+            )
         items = check_array(
             items, dtype=(*FLOATS, np.float16), allow_nd=True, ensure_all_finite=False
         )

@@ -11,7 +11,7 @@ from tensorly.cp_tensor import CPTensor
 from tenskern._arrays import Array, get_config, using_backend
 from tenskern._engine import Call, TooLargeError, check_finite, checking, ensure_fits
 from tenskern._utils import check_choice
-from tenskern.grassmann import ModeSubspaces, mode_subspaces
+from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels import (
     definiteness,
     dusk_kernel,
@@ -21,20 +21,28 @@ from tenskern.kernels import (
     sum_kernel,
     sum_product_kernel,
 )
-from tenskern.kernels._internal import CURE, EMBEDDINGS, cp_factors, describe, own_gram, subset
-from tenskern.learn._base import Place, is_single, to_host, warn, widened
+from tenskern.kernels._internal import (
+    CURE,
+    EMBEDDINGS,
+    BoundKernel,
+    KernelSpec,
+    describe,
+    own_gram,
+    subset,
+)
+from tenskern.learn._base import Place, expanded, is_single, to_host, warn, widened
 from tenskern.learn._geometry import checked_bases
 from tenskern.learn._gram import ENOUGH, WORDS, borrowed, flaw, owned, repair
-from tenskern.learn._items import ItemsEstimator, in_batches
+from tenskern.learn._items import ItemsEstimator, in_batches, stacked
 from tenskern.learn._stored import State
 
-_ON_MODES = {"sum-product": sum_product_kernel, "sum": sum_kernel, "product": product_kernel}
 _NAMED: dict[str, Any] = {
     **{name: partial(grassmann_kernel, embedding=name) for name in EMBEDDINGS},
-    **_ON_MODES,
+    "sum-product": sum_product_kernel,
+    "sum": sum_kernel,
+    "product": product_kernel,
     "dusk": dusk_kernel,
 }
-_OWN = (grassmann_kernel, dusk_kernel, *_ON_MODES.values())
 # The check of a matrix takes cubic time, so beyond this many items it looks at a sample.
 _CHECKED = 2000
 
@@ -68,13 +76,30 @@ class KernelEstimator(ItemsEstimator):
             values, vectors = np.linalg.eigh(np.eye(len(dense)) - dense)
             state["_correction"] = vectors[:, values > 0.5] * values[values > 0.5] ** 0.5
 
-    def _takes_rows(self) -> bool:
-        function = _parts(self.kernel)[0]
-        return self._precomputed or (callable(function) and function not in _OWN)
+    @property
+    def _spec(self) -> KernelSpec | None:
+        """The record of the `kernel` parameter, if it has one."""
+        kernel = _NAMED.get(self.kernel) if isinstance(self.kernel, str) else self.kernel
+        return BoundKernel.of(kernel).spec if callable(kernel) else None
 
-    def _own_kernel(self) -> bool:
-        """Whether `kernel_` is this library's, whose values depend on nothing but the pair."""
-        return _parts(self.kernel_)[0] in _OWN
+    def _takes_rows(self) -> bool:
+        if spec := self._spec:
+            return spec.item_axes == 1
+        return self._precomputed or callable(self.kernel)
+
+    def _takes_numbers(self) -> bool:
+        return (spec := self._spec) is not None and spec.item_axes == 0
+
+    def _stacked(self, name: str, X: Any) -> Any:
+        """Decompositions stay whole for a kernel that compares them, or that may."""
+        items, spec = to_host(X), self._spec
+        terms = isinstance(items, list) and all(isinstance(x, CPTensor) for x in items)
+        whole = terms and spec.items == "decompositions" if spec else callable(self.kernel)
+        return stacked(name, items if whole else expanded(items))
+
+    def _pairwise(self) -> bool:
+        """Whether `kernel_` is known to depend on nothing but the pair, and to give new arrays."""
+        return callable(self.kernel_) and BoundKernel.of(self.kernel_).spec is not None
 
     def _uses_kernel(self) -> bool:
         """For the estimators that take a metric unless they are given a kernel."""
@@ -101,40 +126,48 @@ class KernelEstimator(ItemsEstimator):
             return items
         kernel = self.kernel if callable(self.kernel) else _NAMED[self.kernel]
         self.kernel_ = partial(kernel, **self.kernel_params) if self.kernel_params else kernel
-        function, options = _parts(self.kernel_)
-        if function is grassmann_kernel:
-            if isinstance(items, ModeSubspaces) or getattr(items, "ndim", 0) > 3:
+        bound, items = BoundKernel.of(self.kernel_), self._comparable(items)
+        items = self._prepared(items, place) if prepare else items
+        if bound.wants_median:
+            self.kernel_ = partial(
+                self.kernel_, bandwidth=median_bandwidth(place(items), self.kernel_)
+            )
+        return items
+
+    def _comparable(self, items: Any) -> Any:
+        """The items, if they are what `kernel_` compares, and like any that were kept."""
+        if self._precomputed or (spec := BoundKernel.of(self.kernel_).spec) is None:
+            return items
+        name, modes = describe(self.kernel_), isinstance(items, ModeSubspaces)
+        if spec.items == "bases":
+            if modes or getattr(items, "ndim", 0) > 3:
                 raise ValueError(
-                    f"X holds tensors, but the kernel {describe(self.kernel_)} takes (n, d, p) "
-                    'bases; pass kernel="sum-product", with a rank in kernel_params'
+                    f"X holds tensors, but the kernel {name} takes (n, d, p) bases; pass "
+                    'kernel="sum-product", with a rank in kernel_params'
                 )
-            items = checked_bases(items)
-        if function is dusk_kernel and isinstance(items, ModeSubspaces):
+            return checked_bases(items, self.X_fit_)
+        if modes and spec.items != "tensors":
+            taker = '"dusk"' if spec.items == "decompositions" else name
             raise ValueError(
-                'X holds ModeSubspaces, but "dusk" takes the tensors themselves; pass those, or '
+                f"X holds ModeSubspaces, but {taker} takes the tensors themselves; pass those, or "
                 'kernel="sum-product"'
             )
-        items = self._prepared(items, place) if prepare else items
-        width = options.get("bandwidth")
-        if isinstance(width, str) and width == "median" and function in _OWN:
-            width = median_bandwidth(place(items), self.kernel_)
-            self.kernel_ = partial(self.kernel_, bandwidth=width)
+        axes = 2 if spec.items == "sets" else spec.item_axes
+        if axes is not None and getattr(items, "ndim", axes + 1) != axes + 1:
+            raise ValueError(
+                f"X has shape {items.shape}, but the kernel {name} takes {axes + 1} axes, the "
+                "first counting the items"
+            )
         return items
 
     def _prepared(self, items: Any, place: Place) -> Any:
         """Tensors as the factors that the kernel compares, so that they are found only once."""
-        function, options = _parts(self.kernel_)
-        if not isinstance(items, np.ndarray) or items.ndim < 3 or options.get("rank") is None:
+        if not isinstance(items, np.ndarray) or items.ndim < 3 or self._precomputed:
             return items
-        if function in _ON_MODES.values():
-            settings = {"order": items.ndim - 1, "deficient": options.get("deficient", "raise")}
-            return to_host(mode_subspaces(place(items), options["rank"], **settings))
-        if function is not dusk_kernel:
+        bound = BoundKernel.of(self.kernel_)
+        if bound.spec is None or bound.spec.prepare is None:
             return items
-        call, (modes,) = _cp_factors(place(items), options)
-        factors = [to_host(call.finish(mode)) for mode in modes]
-        with using_backend("numpy"):
-            return [CPTensor((None, list(item))) for item in zip(*factors, strict=True)]
+        return to_host(bound.prepare(place(items)))
 
     def _widens(self, items: Any, others: Any, place: Place) -> bool:
         """Whether to compute the kernel of float32 items in float64.
@@ -144,7 +177,7 @@ class KernelEstimator(ItemsEstimator):
         wanted = self._subtracts and not self._precomputed and get_config().precision == "double"
         if not (wanted and (is_single(items) or is_single(others))):
             return False
-        if self._own_kernel():
+        if not BoundKernel.of(self.kernel_).foreign:
             return True
         try:
             self.kernel_(place(widened(items[:1])), place(widened(others[:1])))
@@ -162,7 +195,7 @@ class KernelEstimator(ItemsEstimator):
         items = items if chosen is None else subset(items, chosen)
         items = widened(items) if self._widens(items, items, place) else items
         gram = _checked(own_gram(self.kernel_, place(items)), len(items), len(items))
-        return gram if self._own_kernel() else borrowed("kernel(X, X)", gram)
+        return gram if self._pairwise() else borrowed("kernel(X, X)", gram)
 
     def _ensure_room(self, side: int) -> None:
         """Refuse, before any work, a fit whose matrices of this side cannot be held."""
@@ -183,7 +216,10 @@ class KernelEstimator(ItemsEstimator):
         if self._precomputed:
             self._columns = chosen
         else:
-            self.X_fit_ = subset(items, np.arange(len(items)) if chosen is None else chosen)
+            kept = subset(items, np.arange(len(items)) if chosen is None else chosen)
+            if isinstance(kept, list):  # which shares its arrays with the caller's
+                kept = [x.copy() if isinstance(x, np.ndarray) else x for x in kept]
+            self.X_fit_ = kept
 
     def _fit_gram(
         self, items: Any, place: Place, chosen: Any = None, *, fallback: str | None = None
@@ -229,9 +265,7 @@ class KernelEstimator(ItemsEstimator):
         """
         check_is_fitted(self)
         with self._placement(X) as place:
-            items = self._validate(X, reset=False)
-            if _parts(self.kernel_)[0] is grassmann_kernel:
-                items = checked_bases(items, self.X_fit_)
+            items = self._comparable(self._validate(X, reset=False))
             return self._map_items(items, place, function, like=like)
 
     def _map_items(
@@ -255,19 +289,6 @@ class KernelEstimator(ItemsEstimator):
             return function(rows).astype(dtype, copy=False) if like else function(rows)
 
         return in_batches(compute, items, 4 * self._width)
-
-
-def _parts(kernel: Any) -> tuple[Any, dict[str, Any]]:
-    """The function within any partials, and all its options."""
-    if not isinstance(kernel, partial):
-        return kernel, {}
-    function, options = _parts(kernel.func)
-    return function, options | kernel.keywords
-
-
-def _cp_factors(items: Any, options: dict[str, Any]) -> tuple[Call, list[list[Array]]]:
-    names = options.keys() & {"rank", "max_iter", "tol", "progress"}
-    return cp_factors(items, **{name: options[name] for name in names})
 
 
 def _checked(result: Any, rows: int, columns: int) -> Array:

@@ -12,7 +12,6 @@ from tenskern.kernels import soft_kmeans
 from tenskern.kernels._internal import subset
 from tenskern.learn._base import Place, to_host, warn
 from tenskern.learn._gram import owned, rounding, whitener
-from tenskern.learn._items import stacked
 from tenskern.learn._kernel import KernelEstimator
 
 
@@ -156,7 +155,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
                 given = None
         else:
             pivots = list(self.pivots) if isinstance(self.pivots, range) else self.pivots
-            given = stacked("pivots", to_host(pivots))
+            given = self._stacked("pivots", pivots)
         if isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind in "iu":
             if not (len(given) and given.min() >= 0 and given.max() < len(items)):
                 raise ValueError(f"the indices in pivots must be from 0 to {len(items) - 1}")

@@ -97,7 +97,7 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         self.support_, self.n_support_ = kept[solver.support_], solver.n_support_
         self.dual_coef_, self.intercept_ = solver.dual_coef_, solver.intercept_
         self._support_columns = solver.support_
-        if self._correction is None and self._own_kernel():
+        if self._correction is None and self._pairwise():
             self._keep(self.X_fit_, solver.support_)
             self._support_columns = np.arange(self._width)
         return self

@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from tensorly.cp_tensor import CPTensor
+from tensorly.tucker_tensor import TuckerTensor
 
+from tenskern._arrays import using_backend
 from tenskern._engine import library_of, listed
 from tenskern.backend import to_numpy
 
 
 def on_host(x: Any) -> Any:
-    """`x` with NumPy arrays for those of the other backends, also within lists."""
+    """`x` with NumPy arrays for those of the other backends, also within containers."""
+    if isinstance(x, CPTensor | TuckerTensor):
+        with using_backend("numpy"):
+            return type(x)((on_host(x[0]), on_host(x[1])))
     if isinstance(x := listed(x), list | tuple):
         return [on_host(item) for item in x]
     return x if library_of(x) in (None, "numpy") else to_numpy(x)

@@ -11,6 +11,7 @@ from tenskern import config_context, descriptors, kernels
 from tenskern.distributed import StoredMatrix, lazy_descriptors, lazy_gram, lazy_nystroem_features
 from tests.support import backends, emulated_cupy
 from tests.support.jobs import SMALL, fatal_sck, ragged, stamps, witness
+from tests.support.kernels import gaussian
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -138,6 +139,12 @@ def test_a_cluster_resumes_what_one_machine_began(client, tmp_path, monkeypatch)
     assert_array_equal(lazy_gram(x).store(path, client=client).read(), x @ x.T)
     assert len(before) == 3
     assert before.items() < stamps(path).items()
+
+
+def test_workers_run_a_users_kernel(client, tmp_path, rng):
+    x, kernel = rng.normal(size=(4, 3, 2)), partial(gaussian, width=2.0)
+    gram = lazy_gram(x, kernel=kernel, chunk_size=2).store(tmp_path / "gram.zarr", client=client)
+    assert_allclose(gram, kernel(x))
 
 
 def test_a_worker_s_error_leaves_the_matrix_unfinished(client, tmp_path):

@@ -243,7 +243,7 @@ ROWS = np.ones((4, 3))
         (lambda: lazy_descriptors(ROWS, abs, names=["a"]), "must list 4 names"),
         (lambda: lazy_descriptors(ROWS, abs, dtype=int), "dtype must be one of"),
         (lambda: lazy_descriptors(ROWS, abs, chunk_size=0), "chunk_size must be at least 1"),
-        (lambda: lazy_descriptors(ROWS, abs, backend="jax"), "backend must be one of"),
+        (lambda: lazy_descriptors(ROWS, abs, backend="torch"), "backend must be one of"),
         (lambda: lazy_descriptors(ROWS, abs, device="cuda"), "has no device"),
         (lambda: lazy_gram(np.ones((4, 3, 2))), "pass kernel="),
         (lambda: lazy_gram(ROWS, ROWS[:, 1:]), "rows of one length"),

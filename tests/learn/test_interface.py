@@ -155,6 +155,7 @@ def test_a_median_bandwidth_does_not_shift_to_the_support_vectors(kernel):
     assert len(svm.support_) < 15
 
 
+@pytest.mark.thorough
 def test_bases_pass_through_nystroem_in_a_parallel_grid_search():
     bases, labels = clustered_bases(6, side=5, classes=2)
     features = learn.Nystroem(grassmann_kernel, 6).fit_transform(bases)

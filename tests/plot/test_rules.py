@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ import tensorly as tl
 from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern import plot
+from tenskern import config_context, plot
 from tenskern.backend import to_backend
 from tenskern.skeleton import FLORENCE3D
 from tests.support import backends
@@ -83,3 +85,14 @@ def test_without_matplotlib_the_import_gives_the_install_command():
     code = "import sys; sys.modules['matplotlib'] = None; import tenskern.plot"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "[plot]" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("draw", [partial(plot.spectrum, gamma=0.5), plot.mode_factors])
+def test_a_decomposition_is_drawn_as_its_tensor(pt, draw):
+    factors, figures = [np.eye(4), np.eye(15), Q[0, :3]], [Figure(dpi=20) for _ in range(2)]
+    given = TuckerTensor((pt.array(X), pt.arrays(factors))), X @ factors[2].T
+    for x, figure in zip(given, figures, strict=True):
+        with config_context(compiled=False):
+            draw(x, ax=figure.subplots())
+        FigureCanvasAgg(figure).draw()
+    np.testing.assert_array_equal(*(np.array(x.canvas.buffer_rgba()) for x in figures))
