@@ -2,8 +2,9 @@
 UKTL and its uncertainty
 ========================
 
-A very small `UKTL` learns generated actions, and then tells which directions of its tensors'
-subspaces it trusts. For real data, ``tenskern train`` adds schedules, validation and checkpoints.
+UKTL, for uncertainty-driven kernel tensor learning, is a network that classifies skeleton
+sequences. A very small one learns generated actions, and then tells which directions of its
+features it trusts. For real data, ``tenskern train`` adds schedules, validation and checkpoints.
 """
 
 import matplotlib.pyplot as plt

@@ -13,71 +13,112 @@ from tenskern._utils import check_choice, check_int, check_number, check_positiv
 from tenskern.nn._baselines import KernelPCAHead, MeanHead, TensorPCAHead
 from tenskern.nn._encoder import Encoder
 from tenskern.nn._head import KernelHead
+from tenskern.nn._inputs import checked_inputs, checked_parents, input_names, joint_inputs
 from tenskern.nn._skeletons import SCALES, TIMINGS, normalised, padded
 from tenskern.nn._statistics import refitting, widened
 from tenskern.nn._subspaces import COMBINATIONS, PENALTIES
+from tenskern.nn._whitened_head import WhitenedHead
 
-VARIANTS = ("backbone", "kernel-pca", "tensor-pca", "ktl", "uktl")
+VARIANTS = ("backbone", "kernel-pca", "tensor-pca", "ktl", "uktl", "whitened")
 
 
 class UKTL(nn.Module):
-    """Uncertainty-driven kernel tensor learning: from skeleton sequences to class logits.
+    r"""Uncertainty-driven kernel tensor learning (UKTL): from skeleton sequences to class logits.
 
-    Each body is centred, brought to `n_frames`, scaled and cut into blocks.
-    An MLP embeds each joint of each block, and a higher-order transformer turns these
-    into a (channels, triplets, blocks) tensor, averaged over the bodies. A `KernelHead` and a
-    linear classifier follow. The defaults are the paper's configuration for NTU RGB+D.
+    Each body is centred, brought to `n_frames`, scaled and cut into blocks of frames. An MLP
+    embeds each joint of each block, and a higher-order transformer turns these into a (channels,
+    triplets of joints, blocks) tensor, averaged over the bodies. A `KernelHead` and a linear
+    classifier follow. The defaults are the paper's configuration for NTU RGB+D.
 
-    ``model(x)`` gives the (batch, n_classes) logits. ``model(x, labels)`` gives
-    ``(loss, logits)``, the loss being the mean cross-entropy plus the uncertainty term; labels
-    count from 0. `x` is (batch, frames, joints, coordinates), or has an axis of bodies after the
-    batch, or is a list of such sequences of any lengths. NaN marks a missing joint. Frames and
-    bodies that are all zeros or NaN are padding, and are left out.
+    ``model(x)`` gives the (batch, n_classes) logits :math:`z`. ``model(x, labels)``, with labels
+    :math:`y` that count from 0, gives ``(loss, logits)``, where
+
+    .. math::
+
+        \text{loss} = \frac{1}{n} \sum_{i=1}^{n} \operatorname{CE}(z_i, y_i) + \beta \, P(\sigma),
+
+    CE is the cross-entropy and :math:`P` is `SigmaNet.penalty` of the uncertainties.
+
+    `x` is (batch, frames, joints, coordinates), or has an axis of bodies after the batch, or is a
+    list of such sequences of any lengths. NaN marks a missing joint. Frames and bodies that are
+    all zeros or NaN are padding, and are left out.
 
     Parameters
     ----------
-    n_joints, n_classes, n_coordinates
-        Those of the data.
+    n_joints
+        The joints of a skeleton; at least 3.
+    n_classes
+        The number of classes, and of logits.
+    n_coordinates
+        The coordinates of a joint.
     centre
         The joint that is moved to the origin in every frame.
-    n_frames, timing
-        The length that every body is brought to. "repeat" cycles a shorter one and samples a
-        longer one evenly, as in the paper; "stretch" interpolates both. "motion" spaces the
-        frames mostly by how far the pose has moved, which evens out pauses and changes of pace.
+    n_frames
+        The length that every body is brought to.
+    timing
+        How it gets there. "repeat" cycles a shorter body and samples a longer one evenly, as in
+        the paper; "stretch" interpolates both. "motion" spaces the frames mostly by how far the
+        pose has moved, which evens out pauses and changes of pace.
     scale
         "axis" fits each axis into [-1, 1], as in the paper. "body" keeps the proportions, and
         makes the coordinates' root mean square 1/2.
     motion_gain
         What each joint's distance from its mean position is multiplied by. Above 1, small
         movements stand out from the pose.
-    block_length, stride
-        The frames in a block, and between the starts of blocks.
-    hidden, dropout
-        The MLP's width, and its dropout.
-    channels, n_layers, n_heads
-        The transformer's width, depth and heads. Its last layer leads from joints to triplets.
+    block_length
+        The frames in a block.
+    stride
+        The frames from the start of one block to the next.
+    hidden
+        The MLP's width.
+    channels
+        The transformer's width.
+    n_layers
+        The transformer's depth. Its last layer leads from joints to triplets.
+    n_heads
+        Its attention heads, which must divide `channels`.
     n_triplets
         The most joint triplets to use; by default all. A subset is fixed, and evenly spread.
+    dropout
+        The dropout before the MLP's last layer.
     centre_channels
         Subtract from each triplet's channels their mean over the blocks, so that the subspaces
         describe change rather than the resting pose.
     variant
-        What reads the tensor: "uktl"; "ktl", without uncertainty; "tensor-pca", its core of
-        side `rank`; "kernel-pca", ``n_pivots / 2`` components of an RBF kernel on the flattened
-        tensor; or "backbone", its mean over the triplets.
+        What reads the tensor. The paper's are "uktl"; "ktl", without uncertainty; "tensor-pca",
+        the tensor's core of side `rank`; "kernel-pca", ``n_pivots / 2`` components of an RBF
+        kernel on the flattened tensor; and "backbone", its mean over the triplets. "whitened" is
+        this library's: the square roots of the second moments of the channels and of the
+        triplets, by whitened pooling. It takes at most 256 triplets.
     rank
-        One for all modes, or one for each. A mode that is smaller takes its own size.
-    n_pivots, bandwidth, combine
-        As for `KernelHead`.
-    penalty, penalty_weight
-        The uncertainty term's `kind` in `SigmaNet.penalty`, and its weight, the paper's beta.
+        The dimension of the subspaces: one for all modes, or one for each. A mode that is
+        smaller takes its own size.
+    n_pivots
+        The reference items that the kernel compares each sequence with; each gives a feature.
+    bandwidth
+        The width of each mode's Gaussian kernel; by default the root of the mean rank.
+    combine
+        How the modes' kernels are joined: their "sum", their "product", or a learned mix of "both".
+    penalty
+        The kind of :math:`P`: "batch", the paper's Eq. 22, which raises the uncertainties; or
+        "likelihood", their logarithm, which lowers them.
+    penalty_weight
+        Its weight, :math:`\beta`.
     label_smoothing
-        As for `torch.nn.functional.cross_entropy`.
+        The share of each target that is spread evenly over all classes.
+    inputs
+        What the MLP sees of each joint, one or more of: "joints", its position; "bones", the
+        direction from its parent to it; and "velocities", its change of position, scaled so that
+        a body's have a root mean square of 1/2.
+    parents
+        Each joint's parent, with the root as its own. "bones" needs it.
 
     Attributes
     ----------
     shape : (channels, triplets, blocks)
+        The shape of one sequence's tensor.
     encoder, head, classifier : torch.nn.Module
+        The three stages.
 
     Examples
     --------
@@ -88,6 +129,11 @@ class UKTL(nn.Module):
     >>> loss.backward()
     >>> logits.shape, [tuple(sigma.shape) for sigma in model.uncertainty(x)]
     (torch.Size([12, 4]), [(12, 3), (12, 3), (12, 3)])
+
+    See Also
+    --------
+    train : Fits the model to raw sequences, with schedules, validation and checkpoints.
+    KernelHead : The head alone, for any encoder.
     """
 
     def __init__(
@@ -118,6 +164,8 @@ class UKTL(nn.Module):
         penalty: str = "batch",
         penalty_weight: float = 0.01,
         label_smoothing: float = 0.0,
+        inputs: str | Sequence[str] = "joints",
+        parents: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(centre_channels, bool):
@@ -152,11 +200,16 @@ class UKTL(nn.Module):
             "penalty": check_choice("penalty", penalty, PENALTIES),
             "penalty_weight": check_number("penalty_weight", penalty_weight, least=0),
             "label_smoothing": check_number("label_smoothing", label_smoothing, least=0, most=1),
+            "inputs": checked_inputs(inputs),
+            "parents": checked_parents(parents, n_joints),
         }
+        names = input_names(self._config["inputs"])
+        if "bones" in names and parents is None:
+            raise ValueError("inputs names 'bones', which needs parents=, each joint's parent")
         self.shape = _tensor_shape(self._config)
         self.encoder = Encoder(
             n_joints,
-            n_coordinates,
+            n_coordinates * len(names),
             block_length=block_length,
             stride=stride,
             hidden=hidden,
@@ -168,6 +221,10 @@ class UKTL(nn.Module):
         )
         self.head, size = _head(self.shape, self._config)
         self.classifier = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, n_classes))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._config = {"inputs": "joints", "parents": None} | self._config  # older pickles
 
     @property
     def config(self) -> dict[str, Any]:
@@ -191,12 +248,22 @@ class UKTL(nn.Module):
         return loss + config["penalty_weight"] * penalty, logits
 
     def encode(self, x: Any) -> Tensor:
-        """The (batch, channels, triplets, blocks) tensors, averaged over each sequence's bodies."""
+        """The (batch, channels, triplets, blocks) tensors, averaged over each sequence's bodies.
+
+        Parameters
+        ----------
+        x
+            A batch of sequences, in any form that the model takes.
+
+        See Also
+        --------
+        KernelHead : Turns such tensors into features.
+        """
         config, like = self._config, self.encoder.joints
         batch = padded(x, config["n_joints"], config["n_coordinates"], like)
         steps = {name: config[name] for name in ("n_frames", "centre", "timing", "scale")}
         bodies, present = normalised(batch, **steps)
-        bodies = torch.lerp(bodies.mean(1, keepdim=True), bodies, config["motion_gain"])
+        bodies = joint_inputs(bodies, config["inputs"], config["parents"], config["motion_gain"])
         tensors = self.encoder(bodies.to(like.dtype))
         if config["centre_channels"]:
             tensors = tensors - tensors[..., :1]  # so that equal blocks leave no rounding
@@ -214,6 +281,15 @@ class UKTL(nn.Module):
         """The (batch, rank) uncertainties of the channel, triplet and block modes.
 
         They lie between 0.25 and 2, and the kernel trusts directions with low values more.
+
+        Parameters
+        ----------
+        x
+            A batch of sequences, in any form that the model takes.
+
+        See Also
+        --------
+        tenskern.plot.uncertainty : Draws them.
         """
         if self._config["variant"] != "uktl":
             raise ValueError(
@@ -225,7 +301,15 @@ class UKTL(nn.Module):
         """Cluster the pivots anew, and refit any PCA, on an iterable of input batches.
 
         Call it before training and every few epochs; under `torch.distributed`, in every process.
-        Each batch is an `x` alone: from a `DataLoader`, pass ``(batch[0] for batch in loader)``.
+
+        Parameters
+        ----------
+        batches
+            Each is an `x` alone: from a `DataLoader`, pass ``(batch[0] for batch in loader)``.
+
+        See Also
+        --------
+        Nystroem.refresh : How the pivots are found.
         """
         with refitting(self, batches):
             self.head.refresh(map(self.encode, batches))
@@ -265,9 +349,11 @@ def _head(shape: tuple[int, int, int], config: dict[str, Any]) -> tuple[Any, int
     if variant in ("ktl", "uktl"):
         options = {name: config[name] for name in ("bandwidth", "combine")}
         return KernelHead(shape, ranks, count, uncertainty=variant == "uktl", **options), count
-    head: MeanHead | KernelPCAHead | TensorPCAHead
+    head: MeanHead | KernelPCAHead | TensorPCAHead | WhitenedHead
     if variant == "backbone":
         head = MeanHead(shape)
+    elif variant == "whitened":
+        head = WhitenedHead(shape)
     else:
         head = (
             KernelPCAHead(shape, count) if variant == "kernel-pca" else TensorPCAHead(shape, ranks)

@@ -22,6 +22,13 @@ def test_version_1_predicts_as_it_did():
     assert len(trained.layout.bone_lengths) == 5
 
 
+def test_version_2_predicts_as_it_did():
+    stored = np.load(FILE.with_name("checkpoint_v2.npz"))
+    found = nn.load_model(FILE.with_name("checkpoint_v2.pt")).predict_proba(stored["sequences"])
+    np.testing.assert_allclose(found, stored["probabilities"], atol=1e-3)
+    assert np.ptp(found[:, 0]) > 0.1
+
+
 def test_a_pickled_model_of_version_1_predicts_as_it_did(tmp_path):
     trained = pickle.loads(FILE.with_suffix(".pickle").read_bytes())
     trained.save(tmp_path / "a.pt")
@@ -41,7 +48,7 @@ def test_version_1_resumes(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x: x | {"format_version": 2}, "format version 2.*upgrade tenskern"),
+        (lambda x: x | {"format_version": 3}, "format version 3.*upgrade tenskern"),
         (lambda x: x["weights"], "a bare state_dict"),
         (lambda x: x | {"epoch": Fraction(1)}, "pickled objects"),
         (lambda x: x | {"weights": {}}, "not as training wrote it"),

@@ -63,6 +63,19 @@ def test_the_other_variants_train_in_bfloat16(device, variant):
     assert np.isfinite(trained.predict_proba(SEQUENCES[:2])).all()
 
 
+def test_the_accurate_preset_takes_its_bones_from_the_layout(tmp_path):
+    options = {"preset": "accurate", "epochs": 1, "checkpoint": tmp_path / "run.pt"}
+    trained = train(SEQUENCES, LABELS, LAYOUT, **options)
+    parents = trained.model.config["parents"]
+    assert parents[LAYOUT.centre] == LAYOUT.centre
+    found = {frozenset(bone) for bone in enumerate(parents) if bone[0] != LAYOUT.centre}
+    assert found == set(map(frozenset, LAYOUT.bones))
+    resumed = train(SEQUENCES, LABELS, LAYOUT, resume=True, **options)
+    np.testing.assert_array_equal(
+        resumed.predict_proba(SEQUENCES), trained.predict_proba(SEQUENCES)
+    )
+
+
 @pytest.mark.parametrize("more", [{}, {"optimizer": "sgd", "autocast": "float16"}])
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, more):
     options, files = EVERYTHING | more, [tmp_path / "whole.pt", tmp_path / "broken.pt"]

@@ -13,12 +13,15 @@ from torch.testing import assert_close
 
 from tenskern.nn import UKTL
 
-VARIANTS = ["backbone", "kernel-pca", "tensor-pca", "ktl", "uktl"]
+VARIANTS = ["backbone", "kernel-pca", "tensor-pca", "ktl", "uktl", "whitened"]
 SMALL = {
     "n_frames": 12, "block_length": 4, "stride": 2, "hidden": 16, "channels": 8, "n_heads": 2,
     "rank": 3, "n_pivots": 8, "dropout": 0.0,
 }  # fmt: skip
-EXTRAS = {"timing": "motion", "scale": "body", "motion_gain": 3, "centre_channels": True}
+EXTRAS = {
+    "timing": "motion", "scale": "body", "motion_gain": 3, "centre_channels": True,
+    "inputs": ["joints", "bones", "velocities"], "parents": [0, 0, 1, 0, 3, 3],
+}  # fmt: skip
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS)
 
@@ -120,6 +123,34 @@ def test_motion_gain_and_centred_channels():
     x = x / x.abs().amax((1, 2), keepdim=True)
     tensors = plain.encoder(3 * x - 2 * x.mean(1, keepdim=True))
     assert_close(changed.encode(x), tensors - tensors.mean(3, keepdim=True))
+
+
+def test_bones_and_velocities_are_inputs_in_the_order_given():
+    parents, x = EXTRAS["parents"], motions(1)[0].double()
+    model = small(inputs=("velocities", "bones"), parents=np.array(parents)).double()
+    pose = (x - x[:, :, :1])[0].numpy()
+    pose /= np.abs(pose).max(axis=(0, 1))
+    steps = np.array([pose[min(t + 1, 11)] - pose[max(t - 1, 0)] for t in range(12)])
+    bones = np.zeros_like(pose)
+    for joint in range(1, 6):
+        bone = pose[:, joint] - pose[:, parents[joint]]
+        bones[:, joint] = bone / np.linalg.norm(bone, axis=1, keepdims=True)
+    expected = np.concatenate([steps / (2 * np.sqrt(np.mean(steps**2))), bones], axis=2)
+    assert_close(model.encode(x), model.encoder(torch.tensor(expected)[None]))
+
+
+def test_the_whitened_head_compares_the_roots_of_two_modes_moments():
+    head = small(variant="whitened").double().eval().head
+    tensors, rows = torch.randn(4, 8, 20, 5, dtype=torch.float64), []
+    for mode in (1, 2):
+        unfolded = tensors.movedim(mode, 1).flatten(2)
+        values, vectors = torch.linalg.eigh(unfolded @ unfolded.mT)
+        values = values / (values + 1e-4 * values.sum(1, keepdim=True)).sqrt()
+        roots = (vectors * values[:, None] @ vectors.mT).flatten(1)
+        rows.append(roots / roots.norm(dim=1, keepdim=True))
+    head.refresh([tensors])
+    expected, features = torch.cat(rows, 1) - torch.cat(rows, 1).mean(0), head(tensors)
+    assert_close(features @ features.T, expected @ expected.T)
 
 
 @every_variant
@@ -254,6 +285,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.thorough
 def test_two_processes_do_what_one_does(tmp_path):
     models = [small(variant=word, penalty="likelihood").double() for word in VARIANTS]
     x, labels = motions(12)
@@ -292,6 +324,11 @@ def test_two_processes_do_what_one_does(tmp_path):
         (lambda: small(n_frames=4, centre_channels=True), ValueError, "makes one block"),
         (lambda: small(n_heads=3), ValueError, "multiple of n_heads"),
         (lambda: small(rank=(3, 3)), ValueError, "give one, or three"),
+        (lambda: small(inputs="bone"), ValueError, "inputs must be one of"),
+        (lambda: small(inputs=["joints"] * 2), ValueError, "each once"),
+        (lambda: small(inputs="bones"), ValueError, "needs parents="),
+        (lambda: small(parents=[0, 0, 1, 2, 3, 6]), ValueError, "an index below 6"),
+        (lambda: UKTL(25, 3, variant="whitened"), ValueError, "set n_triplets to 256"),
         (lambda: small(variant="kpca"), ValueError, "'kernel-pca'"),
         (lambda: small()(torch.ones(5, 6, 3)), ValueError, r"one sequence as \[x\]"),
         (lambda: small()([torch.ones(5, 6, 3), torch.ones(5, 7, 3)]), ValueError, r"x\[1\] has"),

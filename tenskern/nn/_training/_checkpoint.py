@@ -18,7 +18,8 @@ from tenskern.datasets._internal import _DAMAGE
 
 FORMAT = "tenskern-uktl"
 # It covers UKTL's config and state_dict too. tests/formats holds a file of each version.
-FORMAT_VERSION = 1
+# Version 2 adds the options `inputs` and `parents`, the variant "whitened" and the entry "reading".
+FORMAT_VERSION = 2
 
 
 def write(path: Path, content: dict[str, Any]) -> None:
@@ -55,7 +56,7 @@ def read(path: Path) -> dict[str, Any]:
             raise ValueError(f"{foreign}, or is damaged or cut short: {error}") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError(f"{foreign}; a bare state_dict goes to UKTL.load_state_dict")
-    if (version := content.get("format_version")) != FORMAT_VERSION:
+    if (version := content.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"{path} has format version {version}, from tenskern {content.get('tenskern')}, and "
             f"this release reads up to {FORMAT_VERSION}; upgrade tenskern"

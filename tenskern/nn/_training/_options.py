@@ -9,7 +9,7 @@ from typing import Any
 from tenskern._utils import check_choice, check_int, check_number, check_positive
 from tenskern.nn._uktl import UKTL
 
-FROM_DATA = ("n_joints", "n_classes", "n_coordinates")
+FROM_DATA = ("n_joints", "n_classes", "n_coordinates", "parents")
 _COUNTS = {
     "epochs": 1, "batch_size": 1, "warmup_epochs": 0, "refresh_every": 0, "refresh_size": 1,
     "max_bodies": 1, "vertical": 1, "seed": 0,

@@ -69,8 +69,30 @@ _CPU = TrainingOptions(
     noise=0.005,
 )
 
+# Chosen on the training subjects of MSR-Action3D and the training views of Northwestern-UCLA.
+# It does not mirror, since left and right may be different classes.
+_ACCURATE = _CPU.changed(
+    {
+        "model": {
+            "variant": "whitened",
+            "inputs": ["joints", "bones", "velocities"],
+            "block_length": 4,
+            "stride": 2,
+            "n_triplets": 20,
+            "centre_channels": False,
+        },
+        "epochs": 30,
+        "refresh_every": 0,
+        "align": "sequence",
+        "rotation": 30.0,
+        "shear": 0.3,
+        "crop": 0.3,
+    }
+)
+
 PRESETS = {
     "cpu": _CPU,
+    "accurate": _ACCURATE,
     "paper": _PAPER,
     "paper-kinetics": _PAPER.changed(
         {"model": {"n_layers": 4, "n_heads": 8}, "epochs": 80, "milestones": (50, 60)}

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from tenskern._utils import progress_bar
+from tenskern.nn._inputs import checked_inputs, input_names
 from tenskern.nn._processes import own_device, rank
 from tenskern.nn._training import _checkpoint
 from tenskern.nn._training._options import TrainingOptions
@@ -66,48 +67,86 @@ def train(
     class_names
         The name of each label, to store with the model.
     preset
-        The options' defaults: "cpu", a small model; "paper", the NTU RGB+D configuration; or
-        "paper-kinetics".
+        The options' defaults: "cpu", a small UKTL; "accurate", a small model with the whitened
+        head, which scores higher on small data sets; "paper", the paper's configuration for NTU
+        RGB+D; or "paper-kinetics", its configuration for Kinetics-Skeleton.
     checkpoint
-        A file to write after every epoch, for `load_model` and for resuming.
-    resume, overwrite
-        What to do if that file exists, which is otherwise an error. A resumed run needs the same
-        data and options, and ends as it would have without the break. Only `epochs` may change,
-        even once the run has finished: the epochs to come then follow the new total's schedule.
+        A file to write after every epoch, for `load_model` and for resuming. While the run lasts,
+        another on the same file raises `FileExistsError`.
+    resume
+        Carry on from that file. The run needs the same data and options, and ends as it would have
+        without the break. Only `epochs` may change, even once the run has finished: the epochs to
+        come then follow the new total's schedule.
+    overwrite
+        Replace that file with a new run. Without this or `resume`, an existing file is an error.
     device
-        By default PyTorch's default device.
+        Where to train; by default PyTorch's default device.
     progress
         Show a progress bar.
     callback
         Called with each epoch's entry of `TrainedModel.history`, once that epoch is saved.
 
+    Returns
+    -------
+    TrainedModel
+        The model at the kept epoch, with its preprocessing and its history.
+
     Other Parameters
     ----------------
     model : dict
         Options of `UKTL`, added to the preset's.
-    epochs, batch_size, seed : int
-        An epoch is cut into equal batches of at most `batch_size`, over all processes together.
-    optimizer : "sgd" or "adamw"
-    learning_rate, momentum, weight_decay, max_grad_norm : float
-        AdamW takes `momentum` as its first beta. Longer gradients are cut to `max_grad_norm`.
-    schedule, milestones, warmup_epochs
-        After a linear warm-up the rate falls along a "cosine" to 0, or in "steps" of ten times,
-        once each of the `milestones` epochs is done.
-    autocast : None, "bfloat16" or "float16"
+    epochs : int
+        Passes over the training sequences.
+    batch_size : int
+        An epoch is cut into equal batches of at most this size, over all processes together.
+    seed : int
+        It decides the weights, the order, the augmentation and the validation split.
+    optimizer : {"sgd", "adamw"}
+        Stochastic gradient descent with momentum, or AdamW.
+    learning_rate : float
+        The rate at its highest.
+    momentum : float
+        SGD's momentum, or AdamW's first beta.
+    weight_decay : float
+        The decay of all parameters.
+    max_grad_norm : float or None
+        Longer gradients are cut to this length.
+    warmup_epochs : int
+        The epochs in which the rate first rises linearly.
+    schedule : {"cosine", "steps"}
+        The rate then falls along a cosine to 0, or in steps of ten times.
+    milestones : list of int
+        The epochs after which it takes those steps.
+    autocast : {None, "bfloat16", "float16"}
         Mixed precision in the training steps.
-    refresh_every, refresh_size : int
-        The pivots are clustered at the start and after every so many epochs (0: never again), on
-        at most so many training sequences.
-    validation, keep
-        The share of the groups to hold out, or else of each class; and whether to keep the epoch
-        that scores "best" on them, or the "last".
-    max_bodies, bones, align, vertical
-        How many bodies to use, and the options of `tenskern.skeleton.preprocess`. Bone lengths that
-        the layout lacks are measured on the training sequences.
-    mirror, rotation, shear, crop, stretch, noise : float
-        Augmentation: the chance of swapping sides; the most degrees to turn; the most shear; the
-        largest share of the frames to cut off; the largest relative change of duration; and the
-        standard deviation of jitter, as a share of the skeleton's longest chain of bones.
+    refresh_every : int
+        `UKTL.refresh` runs at the start, and after every so many epochs; 0 means never again.
+    refresh_size : int
+        The most training sequences that it is given.
+    validation : float
+        The share of the groups to hold out or, without groups, of each class.
+    keep : {"best", "last"}
+        Whether to keep the epoch that scores best on them, or the last.
+    max_bodies : int
+        The most bodies to use, the main actor first.
+    bones : bool
+        Give each bone its reference length. If the layout has none, the training sequences do.
+    align : {None, "frame", "sequence"}
+        Turn the hips to the front, in every frame or on average over the sequence.
+    vertical : {1, 2}
+        The axis that points up: y or z.
+    mirror : float
+        The chance that a training sequence has its sides swapped.
+    rotation : float
+        The most degrees that it is turned by.
+    shear : float
+        The most shear that it is given.
+    crop : float
+        The largest share of its frames to cut off.
+    stretch : float
+        The largest relative change of its duration.
+    noise : float
+        The standard deviation of its jitter, as a share of the skeleton's longest chain of bones.
 
     Examples
     --------
@@ -115,6 +154,11 @@ def train(
     >>> data = make_actions(n_subjects=2, n_repeats=1)
     >>> train(data.sequences, data.labels, data.layout, epochs=1, model={"n_pivots": 8})
     TrainedModel(8 classes, 20 joints, epoch 1)
+
+    See Also
+    --------
+    load_model : Opens the checkpoint.
+    tenskern.learn.ActionClassifier : Needs no gradients, and suits a few hundred sequences.
     """
     check_layout(layout)
     if not isinstance(class_names, Mapping | None):
@@ -221,6 +265,9 @@ def _preprocessor(training: list[Any], layout: Layout, recipe: TrainingOptions) 
 def _model(preprocessor: Preprocessor, n_classes: int, recipe: TrainingOptions) -> UKTL:
     layout = preprocessor.layout
     options = {"n_coordinates": preprocessor.n_coordinates, "centre": layout.centre, **recipe.model}
+    if "bones" in input_names(checked_inputs(options.get("inputs", "joints"))):
+        parent = {child: joint for joint, child, _ in layout.walk()}
+        options["parents"] = [parent.get(joint, joint) for joint in range(len(layout.names))]
     return UKTL(len(layout.names), n_classes, **options)
 
 

@@ -21,7 +21,7 @@ from tenskern.skeleton import Layout
 
 
 class TrainedModel:
-    """What `train` and `load_model` return: a `UKTL` with its preprocessing and its classes.
+    """A trained `UKTL` with its preprocessing and classes, as `train` and `load_model` return it.
 
     Its methods take raw sequences like those it was trained on: a list of NumPy arrays of
     (frames, joints, coordinates) or (bodies, frames, joints, coordinates), with NaN for gaps.
@@ -50,6 +50,11 @@ class TrainedModel:
     >>> trained = train(data.sequences, data.labels, data.layout, epochs=1, model={"n_pivots": 8})
     >>> trained.predict_proba(data.sequences[:3]).shape
     (3, 8)
+
+    See Also
+    --------
+    train : Makes one from sequences.
+    load_model : Makes one from a checkpoint.
     """
 
     # How the command read the training files. Older pickles have none of their own.
@@ -76,23 +81,74 @@ class TrainedModel:
         )
 
     def prepare(self, sequences: Any) -> list[Tensor]:
-        """Raw sequences as a batch for `model` and its methods, on its device."""
+        """Raw sequences as a batch for `model` and its methods, on its device.
+
+        Parameters
+        ----------
+        sequences
+            A list of raw (frames, joints, coordinates) or (bodies, frames, joints, coordinates)
+            NumPy arrays, with NaN for gaps.
+
+        See Also
+        --------
+        UKTL.encode : One of the methods that take it.
+        """
         return as_batch(self._preparation(sequences), self.model)
 
     def predict_proba(self, sequences: Any, *, batch_size: int = 32, progress: bool = False) -> Any:
-        """(n, classes) probabilities, in the order of `classes`. The batch size changes none."""
+        """(n, classes) probabilities, in the order of `classes`.
+
+        Parameters
+        ----------
+        sequences
+            A list of raw (frames, joints, coordinates) or (bodies, frames, joints, coordinates)
+            NumPy arrays, with NaN for gaps.
+        batch_size
+            The sequences that pass through the model at a time. It changes no result.
+        progress
+            Show a progress bar.
+
+        See Also
+        --------
+        predict : The likeliest class alone.
+        """
         size, samples = check_int("batch_size", batch_size), self._preparation(sequences)
         with progress_bar(progress, len(samples), "sequence") as advance:
             logits = logits_of(self.model, samples, size, len(self.classes), advance)
         return logits.double().softmax(1).numpy()
 
     def predict(self, sequences: Any, *, batch_size: int = 32, progress: bool = False) -> Any:
-        """(n,) the likeliest of `classes` for each sequence."""
+        """(n,) the likeliest of `classes` for each sequence.
+
+        Parameters
+        ----------
+        sequences
+            A list of raw (frames, joints, coordinates) or (bodies, frames, joints, coordinates)
+            NumPy arrays, with NaN for gaps.
+        batch_size
+            The sequences that pass through the model at a time. It changes no result.
+        progress
+            Show a progress bar.
+
+        See Also
+        --------
+        predict_proba : The probability of every class.
+        """
         chances = self.predict_proba(sequences, batch_size=batch_size, progress=progress)
         return self.classes[chances.argmax(axis=1)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a checkpoint for `load_model`, without the state that resuming needs."""
+        """Write a checkpoint for `load_model`, without the state that resuming needs.
+
+        Parameters
+        ----------
+        path
+            The file, which is replaced whole or not at all.
+
+        See Also
+        --------
+        load_model : Opens it.
+        """
         content = describe(self.model, self._preparation, self.classes, self.class_names)
         content |= {"epoch": self.epoch, "held_out": self.held_out, "history": self.history}
         content |= {"reading": dict(self._reading), "weights": self.model.state_dict()}
@@ -124,6 +180,10 @@ def load_model(
     ...     _ = train(data.sequences, data.labels, data.layout, **options)
     ...     load_model(f"{folder}/run.pt").classes
     array([1, 2, 3, 4, 5, 6, 7, 8])
+
+    See Also
+    --------
+    TrainedModel : What it returns.
     """
     place, content = own_device(device), _checkpoint.read(Path(path))
     with intact(path):
