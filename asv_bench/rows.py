@@ -5,9 +5,9 @@ Only tenskern's public interface is used here, so any commit of it can be measur
 
 from dataclasses import dataclass
 
-from .benchmarks import latency, learn, nn, operators, training
+from .benchmarks import latency, nn, operators, sparse_coding, training
 from .benchmarks.cases import CASES, HEADLINE
-from .benchmarks.common import CPUS, DTYPES, GPUS
+from .benchmarks.common import CPUS, DTYPES, GPUS, Operator
 
 EVERY_TARGET = (*GPUS, *CPUS)
 PYTORCH = ("pytorch-cuda", "pytorch-cpu")
@@ -26,6 +26,12 @@ class Row:
         instance = self.benchmark()
         instance.place(target, dtype or self.parameters[0], *self.parameters[1:])
         return instance
+
+
+class _SparseCoding(Operator):
+    def prepare(self, problem):
+        (benchmark := sparse_coding.SparseCoding()).setup(problem)
+        return lambda: benchmark.model.predict(benchmark.items[:20])  # a slow commit takes minutes
 
 
 def _operators(names, dtype):
@@ -72,5 +78,5 @@ BETWEEN_CHECKOUTS = {
     ),
     **_TRAINING,
     **{f"one small {name}": Row(latency.SmallCalls, ("float64", name)) for name in latency.SMALL},
-    "SparseCodingClassifier.predict": Row(learn.SparseCoding, ("float64",)),
+    "SparseCodingClassifier.predict of 20 items": Row(_SparseCoding, ("float64", "20x8")),
 }

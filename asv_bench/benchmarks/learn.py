@@ -5,7 +5,7 @@ from sklearn.svm import SVC
 
 from tenskern import learn
 
-from .common import Comparison, Operator, scaled
+from .common import Comparison, scaled
 
 
 def clustered_bases(count, side, rank, classes=10, noise=1.0):
@@ -64,15 +64,3 @@ def lloyd(gram, seeds):
         norms = (weights * products).sum(0)
         before, labels = labels, (norms - 2 * products).argmin(1)
     return (norms - 2 * products).min(1).sum(), weights, norms
-
-
-class SparseCoding(Operator):
-    """Labelling 100 bases of 20 x 8 by their sparse codes over 1,000 atoms."""
-
-    params = [["numpy-cpu"], ["float64"]]
-
-    def prepare(self):
-        atoms, queries = scaled(1000, 20), scaled(100)
-        bases, labels = clustered_bases(atoms + queries, 20, 8)
-        model = learn.SparseCodingClassifier().fit(bases[:atoms], labels[:atoms])
-        return lambda: model.predict(bases[atoms:])

@@ -14,6 +14,7 @@ from tenskern.skeleton import preprocess
 
 from ..benchmarks import inputs, memory
 from ..benchmarks.cases import CASES
+from ..benchmarks.common import REHEARSING
 from .targets import activate_portably, relative_error
 
 FAMILIES = [
@@ -69,9 +70,11 @@ def _train(target):
 
 
 def _classify(target):
-    right, count = _right_answers(target)
-    real = inputs.msr_folder() is not None
-    expected = MSR_RIGHT if real else _right_answers("numpy-cpu")[0]
+    # JAX compiles anew for each length of sequence, which takes longer than a rehearsal has.
+    one_length = REHEARSING and "jax" in target
+    real = inputs.msr_folder() is not None and not one_length
+    right, count = _right_answers(target, real, one_length)
+    expected = MSR_RIGHT if real else _right_answers("numpy-cpu", real, one_length)[0]
     note = f"{right} of {count} right ({right / count:.1%})"
     assert abs(right - expected) <= 1, f"{note}, where NumPy has {expected}"
     assert right / count > 0.8, note
@@ -79,10 +82,12 @@ def _classify(target):
 
 
 @cache
-def _right_answers(target):
+def _right_answers(target, real, one_length):
     """As ``tenskern evaluate`` counts them: odd subjects train, and even ones test."""
-    folder = inputs.msr_folder()
-    data = load_msr_action3d(folder) if folder else make_actions(n_repeats=1)
+    if real:
+        data = load_msr_action3d(inputs.msr_folder())
+    else:
+        data = make_actions(n_repeats=1, **{"frames": (30, 30)} if one_length else {})
     ((train, test),) = protocol_splits(data, "odd-even")
     sequences, device = preprocess(data.sequences, data.layout), activate_portably(target)
     rows = sck([to_backend(x, device=device) for x in sequences])
