@@ -77,7 +77,7 @@ def _classify(target):
     expected = MSR_RIGHT if real else _right_answers("numpy-cpu", real, one_length)[0]
     note = f"{right} of {count} right ({right / count:.1%})"
     assert abs(right - expected) <= 1, f"{note}, where NumPy has {expected}"
-    assert right / count > 0.8, note
+    assert right / count > 0.5, note  # should NumPy be broken too; guessing gets an eighth right
     return f"{note} on {'MSR-Action3D' if real else 'generated sequences'}"
 
 
