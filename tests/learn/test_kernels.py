@@ -14,7 +14,8 @@ from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern import config_context, extend, kernels, learn
 from tenskern._storage import fingerprint
-from tenskern.distributed import lazy_gram, lazy_nystroem_features
+from tenskern.cli import main
+from tenskern.distributed import StoredMatrix, lazy_gram, lazy_nystroem_features
 from tests.support.kernels import brownian, gaussian
 
 pytestmark = pytest.mark.usefixtures("portable")
@@ -178,3 +179,14 @@ def test_jax(tmp_path):
         gram = lazy.store(tmp_path / "gram.zarr")
     assert (gram.settings["device"], tl.get_backend()) == ("cpu:0", "numpy")
     assert_allclose(gram, gaussian(bases))
+
+
+@pytest.mark.thorough
+def test_the_describe_command_on_jax(tmp_path):
+    jax = pytest.importorskip("jax")
+    np.save(clip := tmp_path / "clip.npy", 0.3 * TENSORS[:5, 0, :2])
+    options = [str(clip), "--set", "n_pivots=2", "--set", "n_time_pivots=2", "--no-progress"]
+    with jax.enable_x64(True):
+        for name in ("numpy", "jax"):
+            assert not main(["describe", *options, "--backend", name, "-o", f"{tmp_path}/{name}"])
+    assert_allclose(StoredMatrix(tmp_path / "jax"), StoredMatrix(tmp_path / "numpy"), atol=1e-5)
