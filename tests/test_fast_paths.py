@@ -42,7 +42,7 @@ def _calls(rng):
             for e in ("projection", "plucker")
         ),
         (partial(kernels.grassmann_kernel, kind="polynomial"), bases),
-        (partial(kernels.sum_kernel, rank=2, uncertainty=[[1, 2]] * 2), features),
+        (lambda x: kernels.sum_kernel(x, rank=2, uncertainty=[1 + x[:, 0, :2] ** 2] * 2), features),
     ]
 
 

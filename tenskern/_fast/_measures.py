@@ -16,6 +16,7 @@ from tenskern._engine import (
     EPS,
     Call,
     Policy,
+    TileFunction,
     Tiles,
     budget,
     even_slices,
@@ -28,7 +29,7 @@ from tenskern._fast._blocks import block_log_determinants, block_ratios, reduce_
 from tenskern._fast._overlap import Overlap
 from tenskern._fast._planes import LARGEST_PLANES, NODES_AT_ONCE, arc_rule
 from tenskern._fast._stacks import Stacks, compiles
-from tenskern._linalg import eigenvalues, eigh, in_solver_batches, one_pass_suffices, root
+from tenskern._linalg import eigenvalues, eigh, gram, in_solver_batches, one_pass_suffices, root
 from tenskern.grassmann._internal import (
     BasisPair,
     OfAngles,
@@ -217,6 +218,34 @@ def stacked_overlaps(pair: BasisPair) -> Tiles:
 @fast_path(log_determinants, _single)
 def stacked_determinants(pair: BasisPair) -> Tiles:
     return Determinants(pair)
+
+
+def _learns_weights(policy: Policy, pair: BasisPair, exact: bool | None, weighted: bool) -> bool:
+    return exact is False and ops.tracks(*pair.weights) and _single(policy, pair)
+
+
+@fast_path(squared_chords, _learns_weights)
+def weighing_after_squaring(pair: BasisPair, exact: bool, weighted: bool) -> Tiles:
+    """Bases that need no gradient of their own, such as pivots, then stay out of the graph."""
+    sides = [ops.contiguous(bases.swapaxes(1, 2)) for bases in pair.given]
+    halves = [
+        0.5 * tl.sum(gram(x) ** 2 * w[:, :, None] * w[:, None, :], axis=(1, 2))
+        for x, w in zip(sides, pair.weights, strict=True)
+    ]
+    p, q = pair.ranks
+
+    def tile(rows: slice, columns: slice) -> Array:
+        a, b = sides[0][rows], sides[-1][columns]
+        squares = (a.reshape(len(a) * p, -1) @ b.reshape(len(b) * q, -1).T) ** 2
+        by_row = pair.weights[0][rows, None] @ squares.reshape(len(a), p, -1)
+        overlap = tl.sum(by_row.reshape(len(a), -1, q) * pair.weights[-1][columns], axis=2)
+        values = tl.clip(halves[0][rows, None] + halves[-1][columns] - overlap, 0.0)
+        apart = ops.off_diagonal(values) if pair.on_diagonal(rows, columns) else None
+        return values if apart is None else tl.where(apart, values, 0.0)
+
+    # On a CPU, smaller tiles of long bases repay their calls by leaving out mirror images.
+    long = pair.right is None and sides[0].shape[2] > 512 and not pair.call.gpu
+    return TileFunction(tile, (24 if long else 3) * p * q)
 
 
 @fast_path(squared_chords, _can_refine)

@@ -13,7 +13,7 @@ from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels import nystroem_features, soft_kmeans
 from tenskern.nn._collective import joined, share_buffers
 from tenskern.nn._pooling import call_operator, unchecked
-from tenskern.nn._statistics import Centring, closest_rotation, refitting, sample, widened
+from tenskern.nn._statistics import Centring, closest_rotation, refitting, sample, updating, widened
 from tenskern.nn._subspaces import SumProductKernel, basis_sizes, checked_bases
 
 _ITERATIONS = 5
@@ -50,7 +50,7 @@ class PivotFeatures(nn.Module):
             features = self._features(parts)
             features = features @ self.rotation.to(features.dtype, copy=True)
             features = self.centring(features).to(self.rotation.dtype)
-        if self.training and int(self.n_seen) < self.n_pivots:
+        if updating(self) and (torch.compiler.is_compiling() or int(self.n_seen) < self.n_pivots):
             self._adopt(parts)
         return features
 
@@ -62,11 +62,12 @@ class PivotFeatures(nn.Module):
 
     def _adopt(self, parts: Sequence[Tensor]) -> None:
         """Let items take the places of the random pivots that are left."""
-        start = int(self.n_seen)
+        places = torch.arange(self.n_pivots, device=self.n_seen.device) - self.n_seen
         for stored, part in zip(self._stored(), parts, strict=True):
-            rows = joined(part)[: self.n_pivots - start]
-            stored[start : start + len(rows)] = rows
-        self.n_seen += len(rows)
+            if len(rows := joined(part)):
+                taken = ((places >= 0) & (places < len(rows))).view(-1, *(1,) * (rows.ndim - 1))
+                stored.copy_(torch.where(taken, rows[places.clamp(0, len(rows) - 1)], stored))
+        self.n_seen.add_(len(rows)).clamp_(max=self.n_pivots)
 
     def _cluster(self, parts: Sequence[Tensor]) -> Tensor:
         """Replace the pivots by clusters of a sample, and return the sample's new features."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ class Centring(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         centred = features - self.mean
-        if self.training:
+        if updating(self):
             rows = widened(centred.detach())
             totals = summed(torch.cat([rows.sum(0), rows.new_full((1,), len(rows))]))
             self.n_batches += 1
@@ -38,6 +39,13 @@ class Centring(nn.Module):
     def fit(self, features: Tensor) -> None:
         self.mean.copy_(features.mean(0))
         self.n_batches.clamp_(min=round(1 / _MOMENTUM))
+
+
+def updating(module: nn.Module) -> bool:
+    """Whether a forward pass is to move statistics: not when checkpointing repeats it."""
+    internals: Any = torch._C
+    first = torch.compiler.is_compiling() or internals._current_graph_task_id() < 0
+    return module.training and first
 
 
 def widened(x: Tensor) -> Tensor:

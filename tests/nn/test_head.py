@@ -241,3 +241,43 @@ def test_evaluation_stays_on_the_device_and_reads_nothing_back():
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def _refreshed_head():
+    torch.manual_seed(0)
+    head, x = KernelHead((4, 5), 2, 3).double(), torch.randn(6, 4, 5, dtype=torch.float64)
+    head.refresh([x])
+    return head, x.flip(0)[:4].mul(1 + torch.rand(4, 4, 5)).requires_grad_()
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_moves_the_running_mean_once(reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    (plain, x), (repeated, y) = _refreshed_head(), _refreshed_head()
+    plain(x)[:, 0].sum().backward()
+    checkpoint(repeated, y, use_reentrant=reentrant)[:, 0].sum().backward()
+    torch.testing.assert_close(repeated.state_dict(), plain.state_dict())
+    torch.testing.assert_close(y.grad, x.grad)
+
+
+def test_under_autocast_an_overflow_passes_through_for_the_loss_scaler():
+    head, x = _refreshed_head()
+    before, x = head.float().nystroem.centring.mean.clone(), x.detach().half()
+    x[1, 0, 0] = torch.inf
+    with torch.autocast("cpu", dtype=torch.float16):
+        assert head(x).isfinite().all(1).tolist() == [True, False, True, True]
+    torch.testing.assert_close(head.nystroem.centring.mean, before)
+
+
+@pytest.mark.thorough
+def test_the_head_compiles_in_training_mode_and_exports():
+    (plain, x), (head, y) = _refreshed_head(), _refreshed_head()
+    for each in (plain, head):
+        each.nystroem.n_seen.fill_(1)
+    results = plain(x), torch.compile(head, fullgraph=True, backend="aot_eager")(y)
+    torch.testing.assert_close(*results)
+    sum(result[:, 0].sum() for result in results).backward()
+    torch.testing.assert_close((y.grad, head.state_dict()), (x.grad, plain.state_dict()))
+    program = torch.export.export(head.eval(), (y.detach(),)).module()
+    torch.testing.assert_close(program(2 + y), plain.eval()(2 + x))
