@@ -34,6 +34,16 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_itemcollected(item):
+    """Eager JAX compiles every step anew, so CI runs it on the rules that all operators share."""
+    backend = getattr(item, "callspec", None) and item.callspec.params.get("be")
+    if getattr(backend, "name", None) == "jax":
+        shared = item.path.name in ("test_call.py", "test_extend.py") or (
+            item.originalname.startswith("test_keeps_dtype") and "float32" in item.name
+        )
+        item.add_marker("thorough" if shared else "slow")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--one-of-each"):

@@ -49,7 +49,7 @@ class Primitives(_numpy.Primitives):
         return jax.default_matmul_precision("highest")
 
     def synchronize(self, device: Device) -> None:
-        jax.block_until_ready(jax.live_arrays(device and device.platform))
+        jax.block_until_ready(jax.live_arrays(device and device.platform))  # type: ignore[no-untyped-call]
 
     def from_numpy(self, x: Array, device: Device) -> Array:
         return jax.device_put(np.array(x, dtype=x.dtype.newbyteorder("=")), device)

@@ -38,7 +38,7 @@ def primitives(backend: str) -> "Primitives":
         if backend == "pytorch":  # torch.compile can follow this statement, but not import_module
             from tenskern._arrays import _torch as module
         else:
-            module = import_module(f"tenskern._arrays._{BACKENDS[backend]}")  # type: ignore[assignment]
+            module = import_module(f"tenskern._arrays._{BACKENDS[backend]}")
     _loaded[backend] = module.PRIMITIVES
     return module.PRIMITIVES
 

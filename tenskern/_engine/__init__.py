@@ -34,8 +34,19 @@ from tenskern._engine._collection import Collection, listed
 from tenskern._engine._contraction import map_contraction
 from tenskern._engine._einsum import contract_chunk
 from tenskern._engine._entry import ENTRY_FRAMES, entry_point
-from tenskern._engine._policy import Policy, policy
+from tenskern._engine._kernels import (
+    DEFINITENESS,
+    BoundKernel,
+    Kernel,
+    KernelSpec,
+    Options,
+    describe,
+    own_gram,
+    registered,
+)
+from tenskern._engine._policy import Policy, may_compile, policy
 from tenskern._engine._registry import fast_path, formula, may_wait, untracked, with_backward
+from tenskern._engine._shapes import check_mode, check_ranks, split_axes, split_cubic, split_filled
 from tenskern._engine._tiles import TileFunction, Tiles, map_tiles
 from tenskern._engine._values import (
     Parameter,
@@ -60,19 +71,23 @@ from tenskern._engine.numba import (
     LARGEST_SIDE,
     MOST_DECLINED,
     compiled_path,
-    may_compile,
     runs_compiled,
 )
 
 __all__ = [
+    "DEFINITENESS",
     "ENTRY_FRAMES",
     "EPS",
     "LARGEST",
     "LARGEST_RANK",
     "LARGEST_SIDE",
     "MOST_DECLINED",
+    "BoundKernel",
     "Call",
     "Collection",
+    "Kernel",
+    "KernelSpec",
+    "Options",
     "Parameter",
     "Part",
     "Policy",
@@ -88,10 +103,13 @@ __all__ = [
     "budget",
     "check_finite",
     "check_items",
+    "check_mode",
     "check_parameter",
+    "check_ranks",
     "checking",
     "compiled_path",
     "contract_chunk",
+    "describe",
     "ensure_fits",
     "entry_point",
     "even_slices",
@@ -111,12 +129,17 @@ __all__ = [
     "may_wait",
     "noise_floor",
     "none_left",
+    "own_gram",
     "policy",
     "prepared",
+    "registered",
     "require_values",
     "runs_compiled",
     "safe_divisor",
     "slices",
+    "split_axes",
+    "split_cubic",
+    "split_filled",
     "square_slices",
     "times_power",
     "tolerance",

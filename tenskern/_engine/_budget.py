@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from tenskern._arrays import Shape, get_config, ops
 from tenskern._engine._call import Call
-from tenskern._engine._policy import policy
+from tenskern._engine._policy import may_compile, policy
 from tenskern._engine._threads import sharers, thread_count
-from tenskern._engine.numba import may_compile
 
 _WORKING_MEMORY = 2**29
 # What one chunk may hold on a CPU: about a last-level cache. Smaller chunks lose more in Python,
@@ -55,7 +54,7 @@ def working_numbers(call: Call) -> int:
 def budget(call: Call, cost: int) -> Budget:
     """Share the working memory out, for items that each hold `cost` numbers at their peak."""
     total = working_numbers(call)
-    if call.gpu:
+    if call.gpu or not ops.mutable:  # JAX compiles anew for each shape, and runs its own threads
         return Budget(1, total)
     threads = max(1, min(thread_count(), total // max(cost, 1)))
     share = total // threads

@@ -134,8 +134,8 @@ class Collection:
             ensure_fits(call, [(len(self), *shape) for shape in shapes], least or longest)
             allowed = budget(call, least or longest)
             parts, threads = self.parts_by_length(allowed.numbers, cost), allowed.threads
-            if isinstance(parts[0], slice):
-                parts = even_slices(len(self), parts[0].stop, threads)
+            if isinstance(parts[0], slice) or not ops.mutable:  # JAX compiles for each count
+                parts = even_slices(len(self), allowed.numbers // longest, threads)
         return map_parts(call, function, parts, shapes, threads, progress=progress)
 
     def _join(self, items: list[Array]) -> Array:

@@ -1,10 +1,14 @@
 """The policy of a call: what the engine may do, decided once at the operator's entry."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -64,13 +68,29 @@ def decide(arguments: Iterable[Any], *, least: int = _TINY) -> Policy:
 
 
 @contextmanager
-def following(chosen: Policy, **changes: bool) -> Iterator[None]:
+def following(chosen: Policy, **changes: Any) -> Iterator[None]:
     """Run under `chosen`, as a backward pass does under the policy of its forward pass."""
     token = _active.set(replace(chosen, **changes) if changes else chosen)
     try:
         yield
     finally:
         _active.reset(token)
+
+
+def may_compile(chosen: Policy) -> bool:
+    """Whether compiled paths take the float64 arrays without a graph that this call makes."""
+    return chosen.compiled and _numba_works()
+
+
+@cache
+def _numba_works() -> bool:
+    if find_spec("numba") is None:
+        return False
+    try:
+        return not import_module("numba").config.DISABLE_JIT
+    except (ImportError, OSError) as error:  # such as a NumPy that is too new for it
+        warnings.warn(f"Numba fails to import, so tenskern runs without it: {error}", stacklevel=2)
+        return False
 
 
 def _collect(items: Iterable[Any], owns: Callable[[Any], bool], arrays: list[Array]) -> int:

@@ -11,9 +11,8 @@ from tenskern._engine import (
     may_compile,
     working_numbers,
 )
-from tenskern._linalg import descending_eigh, floored_power, inv_definite
+from tenskern._linalg import descending_eigh, floored_power, inv_definite, simplices
 from tenskern.algebra._internal import (
-    _simplex,
     half_gaps,
     moment_gram,
     on_every_mode,
@@ -53,7 +52,7 @@ def _joined_cost(
         or not lanes_cost(policy, call, pooling, side + time_side, frames)
     ):
         return None
-    return frames * (5 * (side + time_side) + _simplex.simplex_size(time_side, 2))
+    return frames * (5 * (side + time_side) + simplices.simplex_size(time_side, 2))
 
 
 compiled_path(descending_eigh, "_eigen")

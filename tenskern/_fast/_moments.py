@@ -17,13 +17,8 @@ from tenskern._engine import (
     may_compile,
     untracked,
 )
-from tenskern.algebra._internal import (
-    _simplex,
-    moment_gram,
-    monomials,
-    simplex_moment,
-    transform_simplex,
-)
+from tenskern._linalg import simplices
+from tenskern.algebra._internal import moment_gram, monomials, simplex_moment, transform_simplex
 
 _CACHED_NUMBERS = 2**18
 
@@ -43,11 +38,13 @@ def _transform_cubic(simplex: Array, matrix: Array) -> Array:
     Each has its long axis last, where MKL is twice as fast.
     """
     count, side, rank = matrix.shape
-    x = matrix @ _simplex.distinct_columns(simplex, rank, 3)  # a, (j <= k)
-    x = ops.take(x, _simplex.simplex_positions(x, rank, 2), 2).reshape(count, -1, rank)  # (a, j), k
+    x = matrix @ simplices.distinct_columns(simplex, rank, 3)  # a, (j <= k)
+    x = ops.take(x, simplices.simplex_positions(x, rank, 2), 2).reshape(
+        count, -1, rank
+    )  # (a, j), k
     x = (matrix @ x.swapaxes(1, 2)).reshape(count, -1, rank)  # (b, a), j
-    x = matrix @ ops.take(x, _simplex.dense_positions(x, side, 2), 1).swapaxes(1, 2)  # c, (b <= a)
-    return ops.take(x.reshape(count, -1), _simplex.split_positions(x, side, 3, 1), 1)
+    x = matrix @ ops.take(x, simplices.dense_positions(x, side, 2), 1).swapaxes(1, 2)  # c, (b <= a)
+    return ops.take(x.reshape(count, -1), simplices.split_positions(x, side, 3, 1), 1)
 
 
 def _few(policy: Policy, columns: Array, order: int) -> bool:
@@ -64,10 +61,10 @@ def through_the_vectors_gram(columns: Array, order: int) -> Array:
 def moment_gradient(gradient: Array, columns: Array, order: int) -> Array:
     """The gradient of ``gradient . simplex_moment(columns)`` with respect to the columns."""
     side = columns.shape[1]
-    unfolded = _simplex.distinct_columns(
-        order * gradient / _simplex.multiplicities(gradient, side, order, 1.0), side, order
+    unfolded = simplices.distinct_columns(
+        order * gradient / simplices.multiplicities(gradient, side, order, 1.0), side, order
     )
-    unfolded = unfolded * _simplex.multiplicities(gradient, side, order - 1, 1.0)
+    unfolded = unfolded * simplices.multiplicities(gradient, side, order - 1, 1.0)
     parts = [
         unfolded @ monomials(ops.contiguous(columns[:, :, x]), order - 1)
         for x in blocks(columns.shape[2], 512)

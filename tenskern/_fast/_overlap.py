@@ -4,7 +4,7 @@ from tenskern._arrays import Array
 from tenskern._fast._blocks import block_norms
 from tenskern._fast._fused import symmetrized
 from tenskern._fast._stacks import Stacks, room
-from tenskern.algebra._internal import _simplex
+from tenskern._linalg import simplices
 from tenskern.grassmann._internal import BasisPair
 
 # What writing, squaring and summing one entry of a product costs, in multiply-adds.
@@ -30,7 +30,9 @@ class Overlap:
         items = sum(map(len, pair.given))
         pairs = len(pair.left) * (items / 2 if pair.right is None else len(pair.right))
         forming = items * side**2 * (_PACKING + max(p, q))
-        cheaper = pairs * _simplex.simplex_size(side, 2) + forming < pairs * p * q * (side + _ENTRY)
+        cheaper = pairs * simplices.simplex_size(side, 2) + forming < pairs * p * q * (
+            side + _ENTRY
+        )
         self.packed = cheaper and 64 * side**2 <= room(pair)
         self.stacks = Stacks(pair, packed=self.packed, polished=polished, compilable=True)
         self.cost = p * q + q

@@ -17,7 +17,7 @@ from tenskern._engine import (
     runs_compiled,
     working_numbers,
 )
-from tenskern.algebra._internal import _simplex
+from tenskern._linalg import simplices
 from tenskern.grassmann._internal import (
     BasisPair,
     check_errors,
@@ -76,7 +76,7 @@ class Stacks:
             pair = replace(pair, unchecked=False)
         side = pair.left.shape[1]
         if packed:
-            shapes = [(1, _simplex.simplex_size(side, 2))] * 2
+            shapes = [(1, simplices.simplex_size(side, 2))] * 2
             cost = shapes[0][1] + 2 * side**2
         else:
             shapes = [(rank, side) for rank in pair.ranks]

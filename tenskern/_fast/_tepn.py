@@ -22,9 +22,16 @@ from tenskern._engine import (
 )
 from tenskern._fast._compiled import lanes_cost
 from tenskern._fast._moments import moment_gradient
-from tenskern._linalg import TWO_SHIFTS, eigh, floored_power, gram, inverse_gaps, symmetric_part
+from tenskern._linalg import (
+    TWO_SHIFTS,
+    eigh,
+    floored_power,
+    gram,
+    inverse_gaps,
+    simplices,
+    symmetric_part,
+)
 from tenskern.algebra._internal import (
-    _simplex,
     asymmetry,
     simplex_gram,
     transform,
@@ -75,14 +82,14 @@ def _packs(
 @fast_path(normalize_tensors, _packs)
 def as_simplices(call: Call, rule: Normalization, x: Array, symmetric: bool) -> Array:
     side = x.shape[1]
-    simplex, scale = unit_scaled(_simplex.cut(x), 1)
+    simplex, scale = unit_scaled(simplices.cut(x), 1)
     if rule.order == 2:
-        simplex = _simplex.cut(
-            rule.of_matrices(_simplex.expand(simplex, side, 2), noise_floor(call, side), scale)
+        simplex = simplices.cut(
+            rule.of_matrices(simplices.expand(simplex, side, 2), noise_floor(call, side), scale)
         )
     else:
         simplex = normalize_simplices(rule, simplex, side, noise_floor(call), scale, TWO_SHIFTS)
-    return _simplex.expand(rule.rescaled(simplex, scale), side, rule.order)
+    return simplices.expand(rule.rescaled(simplex, scale), side, rule.order)
 
 
 @formula()
@@ -153,24 +160,24 @@ def within_the_span(
 @formula()
 def unfolding_products(a: Array, b: Array, side: int, order: int) -> Array:
     """``A B'`` for the unfoldings of two chunks of simplices."""
-    left, right = (_simplex.distinct_columns(x, side, order) for x in (a, b))
-    return (left * _simplex.multiplicities(left, side, order - 1, 1.0)) @ right.swapaxes(1, 2)
+    left, right = (simplices.distinct_columns(x, side, order) for x in (a, b))
+    return (left * simplices.multiplicities(left, side, order - 1, 1.0)) @ right.swapaxes(1, 2)
 
 
 @formula()
 def summed_mode_products(simplex: Array, matrix: Array, order: int) -> Array:
     """The sum over the modes of the tensors' products with (n, d, d) `matrix` along that mode."""
     side = matrix.shape[1]
-    products = flattened(matrix @ _simplex.distinct_columns(simplex, side, order))
+    products = flattened(matrix @ simplices.distinct_columns(simplex, side, order))
     return sum(ops.take(products, index, 1) for index in _mode_positions(simplex, side, order))
 
 
 @constant_table
 def _mode_positions(side: int, order: int) -> Any:
     """For each mode, where each tuple stands in the flattened `distinct_columns` along it."""
-    rows, width = _simplex.tuples(side, order), _simplex.simplex_size(side, order - 1)
+    rows, width = simplices.tuples(side, order), simplices.simplex_size(side, order - 1)
     return np.stack(
-        [rows[m] * width + _simplex.positions(side, np.delete(rows, m, 0)) for m in range(order)]
+        [rows[m] * width + simplices.positions(side, np.delete(rows, m, 0)) for m in range(order)]
     )
 
 
@@ -182,7 +189,7 @@ def _tepn_backward(
     Both ways are followed in the coordinates of A, on dense tensors' gradients held as simplices.
     """
     (_, basis, core, floor), side, order = saved, columns.shape[1], rule.order
-    counts = _simplex.multiplicities(core, side, order, 1.0)
+    counts = simplices.multiplicities(core, side, order, 1.0)
     rotated = transform_simplex(gradient / counts, basis.swapaxes(1, 2), order)
     mapped = floored_power(core, rule.gamma, floor)
     flat = (tl.abs(core) <= floor) | rule.constant_entries(core, floor)

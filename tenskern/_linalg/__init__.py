@@ -1,5 +1,6 @@
 """Eigenvectors, singular vectors, QR and matrix functions, with their derivatives."""
 
+from tenskern._linalg import _simplex as simplices
 from tenskern._linalg._determinants import determinant, log_abs_det, regular_inverses
 from tenskern._linalg._eigenvectors import ONE_SHIFT, TWO_SHIFTS, inverse_gaps
 from tenskern._linalg._roots import definite_eigh, inverse_power
@@ -70,6 +71,7 @@ __all__ = [
     "regular_inverses",
     "root",
     "signs",
+    "simplices",
     "singular_axes",
     "singular_basis",
     "singular_cost",

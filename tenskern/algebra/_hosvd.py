@@ -7,16 +7,17 @@ from tenskern._arrays import Array, Shape
 from tenskern._engine import (
     Call,
     check_finite,
+    check_ranks,
     entry_point,
     formula,
     map_batch,
+    split_filled,
     unit_scaled,
     validate,
 )
 from tenskern._linalg import fix_signs, singular_basis, singular_cost
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import transform
-from tenskern.algebra._shapes import check_ranks, split_filled
 
 
 @entry_point(overflow="any")

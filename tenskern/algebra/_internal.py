@@ -1,6 +1,5 @@
 """What the packages above this one use of it, beyond its public names."""
 
-from tenskern.algebra import _simplex
 from tenskern.algebra._hosvd import hosvd_cost, mode_factors
 from tenskern.algebra._matrix import logarithm, validate_symmetric
 from tenskern.algebra._modes import unfolding
@@ -14,15 +13,11 @@ from tenskern.algebra._moments import (
 )
 from tenskern.algebra._packed import moment_gram, simplex_gram, transform_simplex
 from tenskern.algebra._products import on_every_mode, transform
-from tenskern.algebra._shapes import check_mode, check_ranks, split_cubic, split_filled
 from tenskern.algebra._symmetric import asymmetry, check_symmetric, half_gaps
 
 __all__ = [
-    "_simplex",
     "asymmetry",
     "centred",
-    "check_mode",
-    "check_ranks",
     "check_symmetric",
     "half_gaps",
     "hosvd_cost",
@@ -34,8 +29,6 @@ __all__ = [
     "on_every_mode",
     "simplex_gram",
     "simplex_moment",
-    "split_cubic",
-    "split_filled",
     "transform",
     "transform_simplex",
     "unfolding",

@@ -17,6 +17,7 @@ from tenskern._engine import (
     max_abs,
     noise_floor,
     safe_divisor,
+    split_cubic,
     times_power,
     tolerance,
     unit_scaled,
@@ -30,7 +31,6 @@ from tenskern._linalg import (
     symmetric_part,
     unit_trace,
 )
-from tenskern.algebra._shapes import split_cubic
 from tenskern.algebra._symmetric import check_symmetric
 
 

@@ -7,9 +7,16 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import as_array, broadcast_batches, entry_point, validate, validate_types
+from tenskern._engine import (
+    as_array,
+    broadcast_batches,
+    check_mode,
+    entry_point,
+    split_axes,
+    validate,
+    validate_types,
+)
 from tenskern._utils import check_choice, check_int
-from tenskern.algebra._shapes import check_mode, split_axes
 
 
 @entry_point(overflow="none")

@@ -21,8 +21,8 @@ from tenskern._engine import (
     max_abs,
     validate,
 )
+from tenskern._linalg import simplices
 from tenskern._utils import check_flag, check_int
-from tenskern.algebra import _simplex
 
 # Longer runs of feature vectors are summed in blocks, so that their products take bounded memory.
 _BLOCK = 512
@@ -59,7 +59,7 @@ def moment(features: Any, *, order: int = 3, weights: Any = None, centre: bool =
     array([[0.5, 0. ],
            [0. , 2. ]])
     """
-    return _moments(features, order, weights, centre, _simplex.expand, dense=True)
+    return _moments(features, order, weights, centre, simplices.expand, dense=True)
 
 
 @entry_point()
@@ -101,7 +101,7 @@ def packed_moment(
     >>> packed_moment(np.ones((32, 100, 21))).shape
     (32, 1771)
     """
-    finish = _simplex.weigh if weighted else lambda simplex, side, order: simplex
+    finish = simplices.weigh if weighted else lambda simplex, side, order: simplex
     return _moments(features, order, weights, centre, finish, dense=False)
 
 
@@ -128,7 +128,7 @@ def _moments(
         columns = centred(columns, shares) if centre else columns
         return finish(simplex_moment(columns, order, shares), side, order)
 
-    shape = (side,) * order if dense else (_simplex.simplex_size(side, order),)
+    shape = (side,) * order if dense else (simplices.simplex_size(side, order),)
     cost = moment_cost(side, order, count) + math.prod(shape)
     return map_batch(call, compute, arrays, batch, [shape], cost)[0]
 
@@ -182,7 +182,7 @@ def centred(columns: Array, weights: Any) -> Array:
 
 def moment_cost(side: int, order: int, count: int) -> int:
     """The numbers that `simplex_moment` holds for one item."""
-    high, low = (_simplex.simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
+    high, low = (simplices.simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
     return 3 * side * count + (2 * high + 2 * low) * blocks(count, _BLOCK)[0].stop + 3 * high * low
 
 
@@ -205,7 +205,7 @@ def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
             low = low * (weights[:, :, block] if ops.owns(weights) else weights)
         product = contract_chunk("npt,nqt->npq", low, high)
         total = product if total is None else total + product
-    wanted = _simplex.split_positions(total, side, order, order // 2)
+    wanted = simplices.split_positions(total, side, order, order // 2)
     return ops.take(flattened(total), wanted, 1)
 
 
@@ -225,5 +225,5 @@ def _extended(columns: Array, products: Array, degree: int) -> Array:
 
 @constant_table
 def _factors(side: int, degree: int) -> Any:
-    rows = _simplex.tuples(side, degree)
-    return np.stack([rows[0], _simplex.positions(side, rows[1:])])
+    rows = simplices.tuples(side, degree)
+    return np.stack([rows[0], simplices.positions(side, rows[1:])])

@@ -9,14 +9,13 @@ from tenskern._engine import (
     entry_point,
     formula,
     map_broadcast,
+    split_filled,
     validate,
 )
-from tenskern._linalg import gram
+from tenskern._linalg import gram, simplices
 from tenskern._utils import check_int
-from tenskern.algebra import _simplex
 from tenskern.algebra._moments import simplex_moment
 from tenskern.algebra._products import transform
-from tenskern.algebra._shapes import split_filled
 from tenskern.algebra._symmetric import packed_side
 
 
@@ -62,11 +61,14 @@ def packed_transform(packed: Any, matrix: Any, *, order: int = 3, weighted: bool
     def compute(chunk: Array, factor: Array) -> Array:
         if not weighted:
             return transform_simplex(chunk, factor, order)
-        return _simplex.weigh(
-            transform_simplex(_simplex.unweigh(chunk, side, order), factor, order), new, order
+        return simplices.weigh(
+            transform_simplex(simplices.unweigh(chunk, side, order), factor, order), new, order
         )
 
-    arrays, size = {"packed": (packed, 1), "matrix": (matrix, 2)}, _simplex.simplex_size(new, order)
+    arrays, size = (
+        {"packed": (packed, 1), "matrix": (matrix, 2)},
+        simplices.simplex_size(new, order),
+    )
     return map_broadcast(call, compute, arrays, (size,), 4 * max(side, new) ** order + side * new)
 
 
@@ -115,18 +117,18 @@ def packed_contract(
     _check_operand("vector", vector, split_filled("vector", vector, 1)[1][0], side)
 
     def compute(chunk: Array, factor: Array) -> Array:
-        simplex = _simplex.unweigh(chunk, side, order) if weighted else 1 * chunk
+        simplex = simplices.unweigh(chunk, side, order) if weighted else 1 * chunk
         for left in range(order, order - times, -1):
             simplex = contract_chunk(
-                "nip,ni->np", _simplex.distinct_columns(simplex, side, left), factor
+                "nip,ni->np", simplices.distinct_columns(simplex, side, left), factor
             )
         return (
-            _simplex.weigh(simplex, side, order - times) if weighted and times < order else simplex
+            simplices.weigh(simplex, side, order - times) if weighted and times < order else simplex
         )
 
     arrays, size = (
         {"packed": (packed, 1), "vector": (vector, 1)},
-        _simplex.simplex_size(side, order - times),
+        simplices.simplex_size(side, order - times),
     )
     return map_broadcast(call, compute, arrays, (size,), (2 * order + 3) * packed.shape[-1])
 
@@ -143,18 +145,18 @@ def _check_operand(name: str, x: Array, length: int, side: int) -> None:
 @formula()
 def transform_simplex(simplex: Array, matrix: Array, order: int) -> Array:
     """`transform` by one (n, e, d) matrix on every mode, from simplex to simplex."""
-    return _simplex.cut(
-        transform(_simplex.expand(simplex, matrix.shape[2], order), [matrix] * order)
+    return simplices.cut(
+        transform(simplices.expand(simplex, matrix.shape[2], order), [matrix] * order)
     )
 
 
 @formula()
 def simplex_gram(simplex: Array, side: int, order: int, basis: Array = None) -> Array:
     """``U U'`` for the tensors' unfolding U, or for ``basis' U`` with a (n, side, side) basis."""
-    columns = _simplex.distinct_columns(simplex, side, order)
+    columns = simplices.distinct_columns(simplex, side, order)
     columns = columns if basis is None else contract_chunk("nip,nia->nap", columns, basis)
     if order > 1:
-        columns = columns * _simplex.multiplicities(columns, side, order - 1, 0.5)
+        columns = columns * simplices.multiplicities(columns, side, order - 1, 0.5)
     return gram(columns)
 
 

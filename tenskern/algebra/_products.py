@@ -9,13 +9,14 @@ from opt_einsum import get_symbol
 from tenskern._arrays import Array
 from tenskern._engine import (
     broadcast_batches,
+    check_mode,
     contract_chunk,
     entry_point,
     formula,
     map_contraction,
+    split_axes,
     validate,
 )
-from tenskern.algebra._shapes import check_mode, split_axes
 
 
 @entry_point(overflow="none")

@@ -15,12 +15,13 @@ from tenskern._engine import (
     map_batch,
     max_abs,
     safe_divisor,
+    split_cubic,
+    split_filled,
     tolerance,
     validate,
 )
+from tenskern._linalg import simplices
 from tenskern._utils import check_choice, check_int
-from tenskern.algebra import _simplex
-from tenskern.algebra._shapes import split_cubic, split_filled
 
 
 def packed_size(side: int, *, order: int = 3) -> int:
@@ -40,7 +41,7 @@ def packed_size(side: int, *, order: int = 3) -> int:
     >>> packed_size(21)
     1771
     """
-    return _simplex.simplex_size(check_int("side", side), check_int("order", order))
+    return simplices.simplex_size(check_int("side", side), check_int("order", order))
 
 
 @entry_point(overflow="any")
@@ -85,10 +86,10 @@ def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "ra
         check_symmetric(call, "x", x, order, 'pass asymmetric="average" to symmetrize it first')
 
     def compute(chunk: Array) -> Array:
-        simplex = _simplex.cut(_simplex.average(chunk) if asymmetric == "average" else chunk)
-        return _simplex.weigh(simplex, side, order) if weighted else simplex
+        simplex = simplices.cut(simplices.average(chunk) if asymmetric == "average" else chunk)
+        return simplices.weigh(simplex, side, order) if weighted else simplex
 
-    size = _simplex.simplex_size(side, order)
+    size = simplices.simplex_size(side, order)
     return map_batch(call, compute, [x], batch, [(size,)], 4 * side**order)[0]
 
 
@@ -119,8 +120,8 @@ def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
     side = packed_side(packed, order)
 
     def compute(chunk: Array) -> Array:
-        return _simplex.expand(
-            _simplex.unweigh(chunk, side, order) if weighted else chunk, side, order
+        return simplices.expand(
+            simplices.unweigh(chunk, side, order) if weighted else chunk, side, order
         )
 
     batch = tuple(packed.shape[:-1])
@@ -130,11 +131,11 @@ def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
 def packed_side(packed: Array, order: int) -> int:
     """The side of the tensors of this order that `packed` holds, once it is checked."""
     order, (size,) = check_int("order", order), split_filled("packed", packed, 1)[1]
-    side = bisect.bisect_left(range(size), size, key=lambda d: _simplex.simplex_size(d, order))
-    if (above := _simplex.simplex_size(side, order)) != size:
+    side = bisect.bisect_left(range(size), size, key=lambda d: simplices.simplex_size(d, order))
+    if (above := simplices.simplex_size(side, order)) != size:
         raise ValueError(
             f"packed has {size} entries, but tensors of order {order} pack into "
-            f"{_simplex.simplex_size(side - 1, order)} or {above}; check order="
+            f"{simplices.simplex_size(side - 1, order)} or {above}; check order="
         )
     check_finite("packed", packed)
     return side
@@ -172,7 +173,7 @@ def symmetrize(x: Any, *, order: int = 3) -> Array:
     check_finite("x", x)
 
     def compute(chunk: Array) -> Array:
-        return _simplex.expand(_simplex.cut(_simplex.average(chunk)), side, order)
+        return simplices.expand(simplices.cut(simplices.average(chunk)), side, order)
 
     return map_batch(call, compute, [x], batch, [(side,) * order], 4 * side**order)[0]
 
@@ -181,7 +182,7 @@ def asymmetry(chunk: Array) -> Array:
     """How far each tensor's entries differ from those of its simplex, relative to the largest."""
     order = chunk.ndim - 1
     rows = flattened(ops.detach(chunk))
-    gaps = half_gaps(rows, _simplex.sorted_positions(chunk, chunk.shape[1], order))
+    gaps = half_gaps(rows, simplices.sorted_positions(chunk, chunk.shape[1], order))
     return (gaps / safe_divisor(max_abs(rows, 1)) * 2).reshape(-1, *(1,) * order)
 
 

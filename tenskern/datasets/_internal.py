@@ -3,12 +3,12 @@
 from tenskern.datasets._benchmarks._msr import SEQUENCES
 from tenskern.datasets._formats._numpy import _DAMAGE
 from tenskern.datasets._formats._options import AmbiguousAxesWarning
-from tenskern.datasets._formats._registry import SUMMARY as FORMATS
-from tenskern.datasets._formats._registry import is_plain
 from tenskern.datasets._formats._rows import rows_of, table_lines
 from tenskern.datasets._formats._text import is_number, parse_json
 from tenskern.datasets._opened import OpenedSequences
 from tenskern.datasets._recordings import skeleton_files, takes_of
+from tenskern.datasets._registry import SUMMARY as FORMATS
+from tenskern.datasets._registry import is_plain
 
 __all__ = [
     "FORMATS",

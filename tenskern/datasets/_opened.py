@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.datasets._formats._registry import Content
 from tenskern.datasets._recordings import (
     Location,
     Recordings,
@@ -17,6 +16,7 @@ from tenskern.datasets._recordings import (
     listed_files,
     reading_jobs,
 )
+from tenskern.datasets._registry import Content
 from tenskern.skeleton import Layout
 from tenskern.skeleton._internal import occupied
 

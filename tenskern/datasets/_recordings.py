@@ -11,8 +11,8 @@ from typing import Any
 
 from tenskern._utils import check_number
 from tenskern.datasets._benchmarks._utkinect import LABEL_FILE, TAKE_FILE
-from tenskern.datasets._folders import files_below
 from tenskern.datasets._formats._batch import each_file
+from tenskern.datasets._formats._folders import files_below
 from tenskern.datasets._formats._openpose import openpose_clips
 from tenskern.datasets._formats._options import (
     AmbiguousAxesWarning,
@@ -21,7 +21,7 @@ from tenskern.datasets._formats._options import (
     checked_axes,
     checked_columns,
 )
-from tenskern.datasets._formats._registry import (
+from tenskern.datasets._registry import (
     SUMMARY,
     Content,
     Source,

@@ -14,13 +14,13 @@ from tenskern._engine import (
     contract_chunk,
     entry_point,
     map_tiles,
+    registered,
     slices,
 )
 from tenskern._utils import check_positive
 from tenskern.descriptors._exact import gaussian, validate_collections
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, read_tracks
 from tenskern.descriptors._windows import spread
-from tenskern.kernels._internal import registered
 
 
 @registered("sequences", "definite")

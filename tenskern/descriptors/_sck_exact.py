@@ -12,12 +12,12 @@ from tenskern._engine import (
     contract_chunk,
     entry_point,
     map_tiles,
+    registered,
     slices,
 )
 from tenskern._utils import check_int
 from tenskern.descriptors._exact import gaussian, validate_collections
 from tenskern.descriptors._sequences import frame_times
-from tenskern.kernels._internal import registered
 
 
 @registered("sequences", "definite")

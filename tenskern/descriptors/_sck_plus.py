@@ -8,7 +8,8 @@ import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, ops
 from tenskern._engine import Call, Part, contract_chunk, entry_point, formula
-from tenskern.algebra._internal import _simplex, moment_cost, monomials, simplex_moment
+from tenskern._linalg import simplices
+from tenskern.algebra._internal import moment_cost, monomials, simplex_moment
 from tenskern.descriptors._modalities import Modalities
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import describe_parts, map_joints, warn_if_far
@@ -193,13 +194,13 @@ def joined_moment(features: Array, time_side: int, *clock: Array) -> Array:
 @constant_table
 def _block_positions(side: int, time_side: int, order: int) -> Any:
     """Where each entry of the whole simplex stands in `joined_moment`'s blocks."""
-    rows = _simplex.tuples(side + time_side, order)
+    rows = simplices.tuples(side + time_side, order)
     result, start = np.empty(rows.shape[1], dtype=np.int64), 0
     for k in range(order + 1):
-        chosen, width = (rows < side).sum(axis=0) == k, _simplex.simplex_size(time_side, order - k)
-        row = _simplex.positions(side, rows[:k, chosen])
+        chosen, width = (rows < side).sum(axis=0) == k, simplices.simplex_size(time_side, order - k)
+        row = simplices.positions(side, rows[:k, chosen])
         result[chosen] = (
-            start + row * width + _simplex.positions(time_side, rows[k:, chosen] - side)
+            start + row * width + simplices.positions(time_side, rows[k:, chosen] - side)
         )
-        start += _simplex.simplex_size(side, k) * width
+        start += simplices.simplex_size(side, k) * width
     return result

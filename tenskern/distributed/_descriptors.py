@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from tenskern._arrays import Array
+from tenskern._engine import BoundKernel
 from tenskern._storage import INCIDENTAL, Grid, significant, working_bytes
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.distributed._items import Items, loaded
 from tenskern.distributed._lazy import LazyMatrix, checked_dtype, chunk_length
 from tenskern.distributed._plan import Plan
 from tenskern.distributed._task import Placement, Recipe
-from tenskern.kernels._internal import BoundKernel
 from tenskern.learn._internal import Place
 
 _MOST_ROWS = 1024  # in a chunk, which is the work that a kill can lose

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenskern._arrays import Array
-from tenskern._engine import even_slices
+from tenskern._engine import BoundKernel, even_slices, own_gram
 from tenskern._storage import Grid, strip_products, tile_side, working_bytes
 from tenskern.distributed._descriptors import _as_it_is, identity, lazy_rows, settings_of
 from tenskern.distributed._items import Items, loaded
@@ -14,7 +14,7 @@ from tenskern.distributed._lazy import LazyMatrix, checked_dtype, chunk_length
 from tenskern.distributed._plan import Plan
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.distributed._task import Placement, Recipe
-from tenskern.kernels._internal import SAMPLE, BoundKernel, check_count, is_count, own_gram
+from tenskern.kernels._internal import SAMPLE, check_count, is_count
 from tenskern.learn import Nystroem
 from tenskern.learn._internal import KernelEstimator, Place, to_host
 

@@ -13,11 +13,11 @@ from tenskern._engine import (
     entry_point,
     map_batch,
     map_broadcast,
+    split_filled,
     unit_scaled,
     validate,
 )
 from tenskern._linalg import root
-from tenskern.algebra._internal import split_filled
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._tepn import normalize_tensors, tepn_cost
 

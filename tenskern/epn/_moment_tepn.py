@@ -10,8 +10,16 @@ import tensorly as tl
 
 from tenskern._arrays import Array, ops
 from tenskern._engine import EPS, contract_chunk, formula, max_abs
-from tenskern._linalg import ONE_SHIFT, eigh, gram, refined_axes, singular_axes, track_axes
-from tenskern.algebra._internal import _simplex, moment_gram, simplex_gram, simplex_moment
+from tenskern._linalg import (
+    ONE_SHIFT,
+    eigh,
+    gram,
+    refined_axes,
+    simplices,
+    singular_axes,
+    track_axes,
+)
+from tenskern.algebra._internal import moment_gram, simplex_gram, simplex_moment
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import normalize_slices
 from tenskern.epn._tepn import from_core
@@ -34,7 +42,7 @@ def tepn_of_moment(
 def sepn_of_moment(rule: Normalization, columns: Array, weights: Any, scale: Array) -> Array:
     """The dense results of sEPN, before rescaling."""
     (side, count), order, eps = columns.shape[1:], rule.order, EPS[ops.dtype(columns)]
-    dense = _simplex.expand(simplex_moment(columns, order, weights), side, order)
+    dense = simplices.expand(simplex_moment(columns, order, weights), side, order)
     # Equal terms all round the same way, so the error of a sum can grow with its length.
     slack = max(8, (min(count, 512) + count // 512) / 2)
     floor = slack * eps * ops.max(_uncancelled(columns, weights, order), 1)
@@ -90,7 +98,7 @@ def _rounding_by_entry(rotated: Array, weights: Any, order: int) -> Array:
     """
     rows = _uncancelled(rotated, weights, order) ** (1 / order)
     floor = 8 * EPS[ops.dtype(rotated)] * ops.max(rows, 1)
-    for index in _simplex.index_table(rows, rows.shape[1], order)[:-1]:
+    for index in simplices.index_table(rows, rows.shape[1], order)[:-1]:
         floor = floor * ops.take(rows, index, 1)
     return floor
 

@@ -18,9 +18,9 @@ from tenskern._engine import (
     max_abs,
     safe_divisor,
 )
+from tenskern._linalg import simplices
 from tenskern._utils import check_choice, check_flag
 from tenskern.algebra._internal import (
-    _simplex,
     centred,
     logarithm,
     moment_cost,
@@ -159,10 +159,10 @@ class Pooling:
             raise ValueError(
                 f'method="log" is the logarithm of a matrix: order must be 2, got {order}'
             )
-        if order > _simplex.LARGEST_ORDER and method != "whiten" and not rule.is_identity:
+        if order > simplices.LARGEST_ORDER and method != "whiten" and not rule.is_identity:
             raise TooLargeError(
                 f"method={method!r} forms dense tensors, here of order {order}, and the limit is "
-                f'order {_simplex.LARGEST_ORDER}; method="whiten" forms none'
+                f'order {simplices.LARGEST_ORDER}; method="whiten" forms none'
             )
         ridge = check_parameter(
             "ridge", ridge, **({"positive": True} if method == "log" else {"least": 0})
@@ -180,21 +180,21 @@ class Pooling:
 
     def size(self, side: int) -> int:
         """The length of one result."""
-        return _simplex.simplex_size(side, self.rule.order)
+        return simplices.simplex_size(side, self.rule.order)
 
     def packed(self, simplex: Array, side: int, scale: Array, degree: int = 1) -> Array:
         """Normalised simplices as results: at the input's scale, and weighted if asked."""
         simplex = self.rule.rescaled(simplex, None if self.method == "log" else scale, degree)
-        return _simplex.weigh(simplex, side, self.rule.order) if self.weighted else simplex
+        return simplices.weigh(simplex, side, self.rule.order) if self.weighted else simplex
 
     def simplex_of_slices(self, slices: Array) -> Array:
         """The simplex of sEPN's result, symmetrised first unless the method is the plain cut."""
-        return _simplex.cut(slices if self.method == "sepn-cut" else _simplex.average(slices))
+        return simplices.cut(slices if self.method == "sepn-cut" else simplices.average(slices))
 
     def simplex_of_log(self, second: Array, scale: Array, degree: int) -> Array:
         """The simplex of the logarithm of second moments that were divided by ``scale**degree``."""
         offset = 0.0 if scale is None else degree * tl.log(scale)[:, :, None]
-        return self.rule.gamma * _simplex.cut(logarithm(second, self.ridge, offset)[0])
+        return self.rule.gamma * simplices.cut(logarithm(second, self.ridge, offset)[0])
 
 
 def _cost(call: Call, pooling: Pooling, side: int, count: int) -> int:

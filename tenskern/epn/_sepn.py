@@ -11,13 +11,13 @@ from tenskern._engine import (
     map_batch,
     max_abs,
     noise_floor,
+    split_filled,
     tolerance,
     unit_scaled,
     validate,
 )
 from tenskern._linalg import symmetric_part
 from tenskern._utils import check_int
-from tenskern.algebra._internal import split_filled
 from tenskern.epn._normalization import Normalization
 
 

@@ -12,6 +12,8 @@ from tenskern._engine import (
     map_batch,
     max_abs,
     noise_floor,
+    split_cubic,
+    split_filled,
     unit_scaled,
     validate,
 )
@@ -19,18 +21,16 @@ from tenskern._linalg import (
     matrix_gram,
     principal_axes,
     refined_axes,
+    simplices,
     singular_axes,
     symmetric_block,
     track_axes,
 )
 from tenskern.algebra._internal import (
-    _simplex,
     check_symmetric,
     hosvd_cost,
     mode_factors,
     simplex_gram,
-    split_cubic,
-    split_filled,
     transform,
     transform_simplex,
     unfolding,
@@ -146,7 +146,7 @@ def from_core(
         return transform(
             rule.of_core(flattened(core), floor, scale, degree).reshape(core.shape), factors
         )
-    counts = _simplex.multiplicities(core, factors.shape[2], rule.order, 1.0)
+    counts = simplices.multiplicities(core, factors.shape[2], rule.order, 1.0)
     return transform_simplex(rule.of_core(core, floor, scale, degree, counts), factors, rule.order)
 
 
@@ -204,4 +204,4 @@ def _shared_factors(call: Call, x: Array, floor: float) -> list[Array]:
 
 def _mirrored(x: Array) -> Array:
     """Nearly super-symmetric tensors made exactly so, with their derivatives left as they are."""
-    return with_value(x, _simplex.expand(_simplex.cut(ops.detach(x)), x.shape[1], x.ndim - 1))
+    return with_value(x, simplices.expand(simplices.cut(ops.detach(x)), x.shape[1], x.ndim - 1))

@@ -4,8 +4,8 @@ from typing import Any
 
 from tenskern._arrays import Array, ops
 from tenskern._engine import Parameter, contract_chunk, is_fixed
-from tenskern._linalg import gram, inverse_power, unit_trace
-from tenskern.algebra._internal import _simplex, simplex_moment
+from tenskern._linalg import gram, inverse_power, simplices, unit_trace
+from tenskern.algebra._internal import simplex_moment
 
 
 def whitener(second: Array, gamma: Parameter, ridge: Parameter) -> Array:
@@ -29,7 +29,7 @@ def whitened_moment(
         return simplex_moment(whitened(columns, weights, gamma, ridge), order, weights)
     second = second_moment(columns, weights)
     factor = whitener(second, gamma, ridge)
-    return _simplex.cut(factor @ second @ factor)
+    return simplices.cut(factor @ second @ factor)
 
 
 def second_moment(columns: Array, weights: Any) -> Array:

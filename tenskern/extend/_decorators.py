@@ -11,18 +11,21 @@ import tensorly as tl
 
 from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import (
+    DEFINITENESS,
+    Options,
     TileFunction,
     at_once,
     broadcast_batches,
     check_finite,
+    describe,
     entry_point,
     listed,
     map_batch,
     map_tiles,
+    registered,
     validate,
 )
 from tenskern._utils import check_choice, check_int
-from tenskern.kernels._internal import DEFINITENESS, Options, describe, registered
 
 # A formula is taken to hold this many copies of its input and result, and of an item a pair.
 _COPIES = 6

@@ -9,8 +9,7 @@ import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, ops
 from tenskern._engine import TooLargeError, ensure_fits, entry_point, map_batch, slices
-from tenskern._linalg import determinant, gram
-from tenskern.algebra._internal import _simplex
+from tenskern._linalg import determinant, gram, simplices
 from tenskern.grassmann._bases import check_bases, validate_required
 
 
@@ -39,7 +38,7 @@ def projection_embedding(X: Any) -> Array:
     call, (X,) = validate_required(X=X, spectral=False)
     check_bases(call, "X", X)
     side = X.shape[-2]
-    shapes = [(_simplex.simplex_size(side, 2),)]
+    shapes = [(simplices.simplex_size(side, 2),)]
     return map_batch(call, packed_projectors, [X], tuple(X.shape[:-2]), shapes, 3 * side**2)[0]
 
 
@@ -93,7 +92,7 @@ def plucker_coordinates(X: Any) -> Array:
 
 def packed_projectors(bases: Array) -> Array:
     """``pack(A A')`` for a chunk of bases."""
-    return _simplex.weigh(_simplex.cut(gram(bases)), bases.shape[1], 2)
+    return simplices.weigh(simplices.cut(gram(bases)), bases.shape[1], 2)
 
 
 @constant_table

@@ -14,17 +14,19 @@ from tenskern._engine import (
     Collection,
     Part,
     check_finite,
+    check_ranks,
     checking,
     entry_point,
     formula,
     map_batch,
     noise_floor,
+    split_filled,
     unit_scaled,
     validate,
 )
 from tenskern._linalg import fix_signs, singular_basis, singular_cost
 from tenskern._utils import check_choice, check_int
-from tenskern.algebra._internal import check_ranks, hosvd_cost, split_filled, unfolding
+from tenskern.algebra._internal import hosvd_cost, unfolding
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,12 +12,14 @@ from tenskern._engine import (
     LARGEST,
     Call,
     Collection,
+    Options,
     Parameter,
     TileFunction,
     entry_point,
     listed,
     map_tiles,
     max_abs,
+    registered,
     safe_divisor,
     validate_types,
 )
@@ -25,7 +27,6 @@ from tenskern._utils import check_choice, check_int, check_number
 from tenskern.kernels._cp import balanced, decomposed, given_factors, is_cp
 from tenskern.kernels._family import check_bandwidth
 from tenskern.kernels._median import median_where, sample
-from tenskern.kernels._spec import Options, registered
 
 
 def _factors_of(X: Any, options: Options) -> tuple[Call, list[Array]]:

@@ -3,11 +3,10 @@
 from typing import Any
 
 from tenskern._arrays import Array
-from tenskern._engine import TileFunction, entry_point, formula
+from tenskern._engine import Options, TileFunction, entry_point, formula, registered
 from tenskern.grassmann._internal import BasisPair, validate_pair
 from tenskern.kernels._family import GrassmannKernel
 from tenskern.kernels._median import median_distance, resolve_bandwidth
-from tenskern.kernels._spec import Options, registered
 
 
 def _median(X: Any, options: Options) -> float:

@@ -7,33 +7,17 @@ from tenskern.kernels._mode_bases import gathered
 from tenskern.kernels._nystrom import CURE, subset
 from tenskern.kernels._repair import centered, slack, validate_gram
 from tenskern.kernels._soft_kmeans import check_count, is_count
-from tenskern.kernels._spec import (
-    DEFINITENESS,
-    BoundKernel,
-    KernelSpec,
-    Options,
-    describe,
-    own_gram,
-    registered,
-)
 
 __all__ = [
     "CURE",
-    "DEFINITENESS",
     "EMBEDDINGS",
     "SAMPLE",
-    "BoundKernel",
     "GrassmannKernel",
-    "KernelSpec",
-    "Options",
     "centered",
     "check_count",
-    "describe",
     "gathered",
     "is_count",
     "kernel_matrix",
-    "own_gram",
-    "registered",
     "slack",
     "subset",
     "validate_gram",

@@ -11,18 +11,20 @@ from tenskern._engine import (
     LARGEST,
     Call,
     Collection,
+    Options,
     as_array,
     broadcast_batches,
     check_finite,
     check_items,
+    check_mode,
+    check_ranks,
     listed,
+    split_filled,
     unlisted,
     validate_types,
 )
-from tenskern.algebra._internal import check_mode, check_ranks, split_filled
 from tenskern.grassmann import ModeSubspaces
 from tenskern.grassmann._internal import BasisPair, check_bases, collection_subspaces
-from tenskern.kernels._spec import Options
 
 
 def mode_pairs(X: Any, Y: Any, options: Options) -> tuple[list[int], int, list[BasisPair]]:

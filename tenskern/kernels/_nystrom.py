@@ -12,7 +12,9 @@ from tenskern._engine import (
     check_finite,
     check_parameter,
     checking,
+    describe,
     entry_point,
+    own_gram,
     validate,
 )
 from tenskern._utils import check_choice
@@ -21,7 +23,6 @@ from tenskern.kernels._grassmann import grassmann_kernel
 from tenskern.kernels._mode_bases import gathered
 from tenskern.kernels._repair import inverse_root, slack, validate_gram
 from tenskern.kernels._soft_kmeans import check_count, is_count, soft_kmeans
-from tenskern.kernels._spec import describe, own_gram
 
 CURE = (
     'use a definite kernel (the "projection" and "binet-cauchy" embeddings are, in every kind '

@@ -18,13 +18,13 @@ from tenskern._engine import (
     listed,
     map_tiles,
     prepared,
+    registered,
     unit_scaled,
     unlisted,
     validate_types,
 )
 from tenskern.algebra._internal import centred
 from tenskern.epn._internal import RIDGE, Pooling, whitened
-from tenskern.kernels._spec import registered
 
 
 @registered("sets", "definite")

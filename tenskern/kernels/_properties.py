@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from tenskern._engine import entry_point, require_values
+from tenskern._engine import BoundKernel, entry_point, require_values
 from tenskern.kernels._grassmann import grassmann_kernel
-from tenskern.kernels._spec import BoundKernel
 
 
 def definiteness(kernel: Callable[..., Any] | None = None, **options: Any) -> str:

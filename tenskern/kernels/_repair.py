@@ -17,6 +17,7 @@ from tenskern._engine import (
     noise_floor,
     require_values,
     safe_divisor,
+    split_cubic,
     unit_scaled,
     validate,
 )
@@ -29,7 +30,7 @@ from tenskern._linalg import (
     symmetric_part,
 )
 from tenskern._utils import check_choice
-from tenskern.algebra._internal import check_symmetric, split_cubic
+from tenskern.algebra._internal import check_symmetric
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,22 @@ from typing import Any
 import numpy as np
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Parameter, TileFunction, check_parameter, entry_point, is_fixed
+from tenskern._engine import (
+    Kernel,
+    Options,
+    Parameter,
+    TileFunction,
+    check_parameter,
+    entry_point,
+    is_fixed,
+    registered,
+)
 from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces
 from tenskern.grassmann._internal import BasisPair
 from tenskern.kernels._family import GrassmannKernel, check_bandwidth
 from tenskern.kernels._median import median_distance
 from tenskern.kernels._mode_bases import mode_pairs, per_mode
-from tenskern.kernels._spec import Kernel, Options, registered
 
 
 def _gram(options: Options) -> Array:

@@ -9,7 +9,17 @@ from sklearn.utils.validation import check_is_fitted
 from tensorly.cp_tensor import CPTensor
 
 from tenskern._arrays import Array, get_config, using_backend
-from tenskern._engine import Call, TooLargeError, check_finite, checking, ensure_fits
+from tenskern._engine import (
+    BoundKernel,
+    Call,
+    KernelSpec,
+    TooLargeError,
+    check_finite,
+    checking,
+    describe,
+    ensure_fits,
+    own_gram,
+)
 from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels import (
@@ -21,15 +31,7 @@ from tenskern.kernels import (
     sum_kernel,
     sum_product_kernel,
 )
-from tenskern.kernels._internal import (
-    CURE,
-    EMBEDDINGS,
-    BoundKernel,
-    KernelSpec,
-    describe,
-    own_gram,
-    subset,
-)
+from tenskern.kernels._internal import CURE, EMBEDDINGS, subset
 from tenskern.learn._base import Place, expanded, is_single, to_host, warn, widened
 from tenskern.learn._geometry import checked_bases
 from tenskern.learn._gram import ENOUGH, WORDS, borrowed, flaw, owned, repair

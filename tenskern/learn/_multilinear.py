@@ -8,10 +8,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tenskern._arrays import Array
-from tenskern._engine import safe_divisor
+from tenskern._engine import check_ranks, safe_divisor
 from tenskern._utils import check_int, check_number
 from tenskern.algebra import multi_mode_product, unfold
-from tenskern.algebra._internal import check_ranks
 from tenskern.grassmann import subspace
 from tenskern.learn._base import to_host
 from tenskern.learn._items import ItemsEstimator, features_of, tensors_of

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from tenskern._arrays import primitives
+from tenskern._engine import check_ranks
 from tenskern._utils import check_choice, check_int, check_number, check_positive
-from tenskern.algebra._internal import check_ranks
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.kernels import sum_product_kernel
 from tenskern.nn._learning import POSITIVE, LearnsOptions, Names

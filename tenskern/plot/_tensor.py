@@ -7,9 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tenskern._arrays import using_backend
-from tenskern._engine import check_finite, noise_floor, safe_divisor, validate
+from tenskern._engine import check_finite, noise_floor, safe_divisor, split_filled, validate
 from tenskern.algebra import hosvd
-from tenskern.algebra._internal import split_filled
 from tenskern.epn._internal import Normalization, thin_ranks
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.plot._arguments import axes, mode_names, on_host

@@ -11,7 +11,7 @@ from scipy.io import savemat
 
 from tenskern import skeleton
 from tenskern.datasets import open_sequences, read_openpose, read_sequences
-from tenskern.datasets._formats._registry import FORMATS
+from tenskern.datasets._registry import FORMATS
 from tenskern.skeleton import COCO17, MSR_ACTION3D
 
 

@@ -5,6 +5,7 @@ tests that ask for a GPU by name use it. With TENSKERN_EMULATE=1, as in ``.ci/gp
 the stand-ins count as this machine's GPUs, and every test that takes a device runs on them.
 """
 
+import importlib
 import os
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -74,4 +75,11 @@ EMULATED = REHEARSING or not _has_real_cupy()  # of CuPy
 if EMULATED:
     emulated_cupy.install()
 CUPY = Backend("cupy-emulated" if EMULATED else "cupy-cuda", "cupy", "cuda")
-ALL = [Backend("numpy", "numpy", "cpu"), *TORCH, CUPY]
+JAX = []
+if find_spec("jax"):
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # other libraries need room
+    os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling is most of the time
+    JAX.append(Backend("jax", "jax", "cpu"))
+    if not EMULATED and importlib.import_module("jax").default_backend() == "gpu":
+        JAX.append(Backend("jax-cuda", "jax", "cuda"))
+ALL = [Backend("numpy", "numpy", "cpu"), *TORCH, CUPY, *JAX]

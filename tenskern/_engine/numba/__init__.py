@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from tenskern._arrays import ops
-from tenskern._engine._policy import Policy, policy
+from tenskern._engine._policy import Policy, may_compile, policy
 from tenskern._engine._registry import FastPath, Formula
 
 # Beyond this side, lanes of matrices and tensors outgrow the cache, and BLAS and LAPACK win.
@@ -46,11 +46,6 @@ def runs_compiled(*arrays: Any) -> bool:
     return _suits(policy(*arrays), *arrays)
 
 
-def may_compile(chosen: Policy) -> bool:
-    """Whether compiled paths take the float64 arrays without a graph that this call makes."""
-    return chosen.compiled and _numba_works()
-
-
 def _suits(chosen: Policy, *arguments: Any) -> bool:
     if not chosen.compiled:
         return False
@@ -58,15 +53,4 @@ def _suits(chosen: Policy, *arguments: Any) -> bool:
     plain = all(
         ops.dtype(x) in ("float64", "int64") and ops.host_view(x) is not None for x in arrays
     )
-    return plain and _numba_works()
-
-
-@cache
-def _numba_works() -> bool:
-    if find_spec("numba") is None:
-        return False
-    try:
-        return not import_module("numba").config.DISABLE_JIT
-    except (ImportError, OSError) as error:  # such as a NumPy that is too new for it
-        warnings.warn(f"Numba fails to import, so tenskern runs without it: {error}", stacklevel=2)
-        return False
+    return plain and may_compile(chosen)

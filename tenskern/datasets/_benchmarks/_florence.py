@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tenskern.datasets._actions import ActionDataset
-from tenskern.datasets._folders import files_below, note_once
+from tenskern.datasets._formats._folders import files_below, note_once
 from tenskern.datasets._formats._numbers import read_numbers
 from tenskern.skeleton import FLORENCE3D
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from tenskern._utils import check_number
 from tenskern.datasets._actions import ActionDataset, in_float32
-from tenskern.datasets._folders import files_below, note_once
 from tenskern.datasets._formats._batch import each_file
+from tenskern.datasets._formats._folders import files_below, note_once
 from tenskern.datasets._formats._json import list_at, numbers_at, whole_at
 from tenskern.datasets._formats._openpose import frame_poses
 from tenskern.datasets._formats._poses import Poses, sequence_of

@@ -9,7 +9,7 @@ import numpy as np
 
 from tenskern._utils import progress_bar
 from tenskern.datasets._actions import ActionDataset
-from tenskern.datasets._folders import files_below, note_once
+from tenskern.datasets._formats._folders import files_below, note_once
 from tenskern.datasets._formats._numbers import read_numbers
 from tenskern.datasets._formats._poses import with_gaps
 from tenskern.skeleton import MSR_ACTION3D

@@ -10,8 +10,8 @@ import numpy as np
 
 from tenskern._utils import check_int
 from tenskern.datasets._actions import ActionDataset, in_float32
-from tenskern.datasets._folders import files_below, note_once
 from tenskern.datasets._formats._batch import each_file
+from tenskern.datasets._formats._folders import files_below, note_once
 from tenskern.datasets._formats._numbers import miscount, read_rows, separator_of
 from tenskern.datasets._formats._poses import Poses, sequence_of
 from tenskern.datasets._formats._text import is_number, read_text

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenskern.datasets._actions import ActionDataset
-from tenskern.datasets._folders import files_below
+from tenskern.datasets._formats._folders import files_below
 from tenskern.datasets._formats._numpy import load_arrays, read_numpy
 from tenskern.datasets._formats._options import Options
 from tenskern.skeleton import UI_PRMD

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenskern._utils import check_number
-from tenskern.datasets._folders import files_below
+from tenskern.datasets._formats._folders import files_below
 from tenskern.datasets._formats._json import list_at, stacked, triples_at
 from tenskern.datasets._formats._poses import Poses, sequence_of
 from tenskern.datasets._formats._text import parse_json

@@ -5,7 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tenskern.algebra._internal import _simplex, simplex_moment
+from tenskern._linalg import simplices
+from tenskern.algebra._internal import simplex_moment
 from tenskern.learn._base import Place, to_host
 from tenskern.skeleton._internal import Tree
 
@@ -35,7 +36,7 @@ def whitened_moments(features: Any, root: int, order: int, ridge: float, place: 
             x, square = step @ x, step @ step
             moment = square @ moment @ (square if root == 4 else step)
         packed = simplex_moment(x.swapaxes(1, 2) if side > frames else x, order)
-        packed = to_host(_simplex.weigh(packed, side, order))
+        packed = to_host(simplices.weigh(packed, side, order))
         results.append(packed * traces[:, 0] ** (order * (0.5 - 1 / root)))
     return np.concatenate(results).reshape(*features.shape[:-2], -1)
 
@@ -67,8 +68,8 @@ def packed_mirror(blocks: Any, channels: Any, signs: Any, fixed: int, order: int
     side = len(channels) + fixed
     signs = np.broadcast_to(signs, (len(blocks), len(channels)))
     signs = np.hstack([signs, np.ones((len(blocks), fixed))])
-    channels, tuples = np.r_[channels, len(channels) : side], _simplex.tuples(side, order)
-    index = blocks[:, None] * tuples.shape[1] + _simplex.positions(side, channels[tuples])
+    channels, tuples = np.r_[channels, len(channels) : side], simplices.tuples(side, order)
+    index = blocks[:, None] * tuples.shape[1] + simplices.positions(side, channels[tuples])
     return index.reshape(-1), signs[:, tuples].prod(axis=1).reshape(-1).astype("float32")
 
 
