@@ -3,11 +3,8 @@
 This module imports without Numba; the others here need it.
 """
 
-import warnings
 from collections.abc import Callable
-from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from tenskern._arrays import ops
