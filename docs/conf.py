@@ -43,7 +43,7 @@ plot_html_show_formats = plot_html_show_source_link = False
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "gallery",
-    "filename_pattern": "",
+    "filename_pattern": r"^(?!.*_pretrained_)",  # that example downloads weights
     "within_subsection_order": "FileNameSortKey",
     "run_stale_examples": True,  # the library may have changed beneath them
     "abort_on_example_error": True,

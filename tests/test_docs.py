@@ -25,7 +25,8 @@ PAGES = {
     page.name: page.read_text(encoding="utf-8")
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
-OPTIONAL = {"cupy", "dask", "distributed", "matplotlib", "numba", "PIL", "torch", "zarr"}
+OPTIONAL = {"cupy", "dask", "distributed", "jax", "matplotlib", "numba", "PIL", "torch", "zarr"}
+COMPILING = {"composing.md"}  # PyTorch's and JAX's compilers take many seconds
 PYTHON, SHELL = ("python", "py"), ("sh", "bash", "shell", "console", "")
 SEPARATORS = {"$", "&", "&&", "||", "|", ";", ">"}
 FENCE = re.compile(r"^ *```(.*)\n((?s:.*?))^ *```", re.MULTILINE)
@@ -80,7 +81,14 @@ def check_public(span):
         assert keyword.arg in inspect.signature(found).parameters
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page, PYTHON)])
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.thorough] * (page in COMPILING))
+        for page in PAGES
+        if snippets(page, PYTHON)
+    ],
+)
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
@@ -136,7 +144,7 @@ def test_each_equation_has_a_name():
     assert all(spans(cell) for cell in EQUATIONS)
 
 
-@pytest.mark.parametrize("page", ["choosing.md", "departures.md", "plots.md"])
+@pytest.mark.parametrize("page", ["choosing.md", "composing.md", "departures.md", "plots.md"])
 def test_qualified_names_exist(page):
     packages = "|".join(x.name for x in pkgutil.iter_modules([str(ROOT / "tenskern")]))
     named = [x for x in spans(PAGES[page]) if re.match(rf"(tenskern\.)?({packages})\.\w", x)]

@@ -13,6 +13,7 @@ from collections import Counter
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from textwrap import indent
 
 from docutils import nodes
 from sphinx import addnodes
@@ -21,7 +22,10 @@ import tenskern
 from tenskern.cli._main import _parser
 
 # Public names that mostly stand for an option or a symbol when they come without their package.
-COMMON_WORDS = {"distance", "exp", "geodesic", "log", "main", "mean", "mirror", "uncertainty"}
+COMMON_WORDS = {
+    *("distance", "exp", "geodesic", "kernel", "log", "main", "mean", "mirror", "operator"),
+    *("ops", "uncertainty"),
+}
 
 
 @cache
@@ -83,12 +87,22 @@ def package_page(package):
             page.append(f".. autoclass:: {member}\n{shown}")
         elif callable(x):
             page.append(f".. autofunction:: {member}\n")
+        elif hasattr(x, "bones"):
+            joints = f"{len(x.names)} joints: {', '.join(x.names)}"
+            page.append(f".. data:: {member}\n\n   A `Layout` of {joints}.\n")
         else:
-            joints = (
-                f" of {len(x.names)} joints: {', '.join(x.names)}" if hasattr(x, "bones") else ""
-            )
-            page.append(f".. data:: {member}\n\n   A `{type(x).__name__}`{joints}.\n")
+            page.append(namespace_entry(member, x))
     return "\n".join(page)
+
+
+def namespace_entry(name, namespace):
+    """An object that only holds functions, such as ``extend.ops``."""
+    entry = [f".. data:: {name}\n", indent(f"{inspect.getdoc(namespace)}\n", "   ")]
+    for key in (key for key in vars(type(namespace)) if not key.startswith("_")):
+        function = getattr(namespace, key)
+        entry.append(f"   .. function:: {key}({', '.join(inspect.signature(function).parameters)})")
+        entry += ["      :no-index:\n", indent(f"{inspect.getdoc(function)}\n", "      ")]
+    return "\n".join(entry)
 
 
 def escaped(text):
