@@ -12,7 +12,7 @@ from tenskern._storage import FORMAT_VERSION
 from tenskern.distributed import StoredMatrix, lazy_gram
 from tenskern.skeleton import Layout, preprocess
 from tests.formats import write_jobs
-from tests.formats.write_matrices import FOLDER, sequences
+from tests.formats.write_matrices import FOLDER, describe, sequences
 from tests.support.jobs import stamps
 
 VERSIONS = [FOLDER / f"v{n + 1}" for n in range(FORMAT_VERSION)]
@@ -38,6 +38,14 @@ def test_released_files_open_and_their_settings_reproduce_them(folder):
 def test_a_released_job_is_still_the_same_job(folder, tmp_path):
     before = stamps(path := shutil.copytree(folder / "gram.zarr", tmp_path / "gram.zarr"))
     lazy_gram(StoredMatrix(folder / "sck.zarr"), dtype="float64").store(path)
+    assert stamps(path) == before
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_a_released_command_is_still_the_same_job(folder, tmp_path, monkeypatch):
+    before = stamps(path := shutil.copytree(folder / "sck.zarr", tmp_path / "sck.zarr"))
+    monkeypatch.chdir(tmp_path)
+    assert describe(path) == 0
     assert stamps(path) == before
 
 
