@@ -166,7 +166,8 @@ def logarithm(matrices: Array, ridge: Parameter, offset: Array) -> tuple[Array, 
     """
     matrices, trace = unit_trace(matrices, ridge)
     values, vectors = eigh(matrices)
-    spectrum, offset = tl.clip(values, EPS[ops.dtype(values)]), (offset + tl.log(trace))[:, 0]
+    spectrum = tl.clip(values, EPS[ops.dtype(values)])
+    offset = (offset + tl.log(tl.abs(trace)))[:, 0]  # the caller refuses a negative trace
     result = matrix_function(
         matrices, spectrum, vectors, lambda x: tl.log(x) + offset, 1 / spectrum
     )

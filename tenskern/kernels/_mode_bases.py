@@ -186,7 +186,7 @@ def _ranks(rank: Any, modes: list[int], shape: Shape, given: list[list[Array]]) 
     if rank is None:
         ranks = own[0]
     else:
-        every = hasattr(rank, "__len__") and np.ndim(rank) and len(rank) == len(shape)
+        every = hasattr(rank, "__len__") and np.ndim(rank) and len(rank) == len(shape) > len(modes)
         ranks = check_ranks(
             [rank[m] for m in modes] if every else rank, tuple(shape[m] for m in modes)
         )

@@ -13,6 +13,7 @@ from tenskern._engine import (
     Collection,
     TileFunction,
     broadcast_batches,
+    check_finite,
     contract_chunk,
     entry_point,
     listed,
@@ -115,6 +116,7 @@ class _Sets:
         self.pooling, self.batch = pooling, tuple(getattr(x, "shape", ())[:-3])
         if self.batch:  # the sets of all episodes at one position make one item
             x = unlisted(name, x, call)
+            check_finite(name, call.place(x))  # while its indices are still the caller's
             x = x.reshape(-1, *x.shape[-3:]).swapaxes(0, 1)
         self.sets = Collection(name, x, call)
         if len(self.sets.rest) != 1 + bool(self.batch):

@@ -145,6 +145,8 @@ class HigherOrderPooling(LearnsOptions):
         shares = None if weights is None else weights.to(x.dtype)
         options = self.options | self.learned()
         pooled = spoilt_like(call_operator(pool, x, weights=shares, **options), x)
+        if type(x.shape[0]) is int and not x.shape[0]:  # every parameter still needs a gradient
+            pooled = pooled + sum(value.sum() for value in self.learned().values())
         return unit_rows(pooled).to(dtype) if self.normalize else pooled
 
     def extra_repr(self) -> str:
