@@ -59,9 +59,7 @@ def all_triplets(
         if (attention := attend_all(*parts)) is None:
             return None
         y = _affine(skip @ members, layer.out.weight, attention)
-        centred = y + y.sum(1, keepdim=True) / -channels
-        scale = ((centred * centred).sum(1, keepdim=True) / channels + norm.eps).rsqrt()
-        hidden = _affine(bias[:, None], weight, centred * scale).relu_()
+        hidden = _affine(bias[:, None], weight, _Standardised.apply(y, norm.eps)).relu_()
         outputs.append(_affine(y, narrow.weight, hidden).add_(narrow.bias[:, None]))
     return torch.cat(outputs).mT
 
@@ -90,6 +88,25 @@ def _unaltered(module: nn.Module) -> bool:
 
 def _affine(offset: Tensor, weight: Tensor, x: Tensor) -> Tensor:
     return torch.baddbmm(offset, weight.expand(len(x), -1, -1), x)
+
+
+class _Standardised(torch.autograd.Function):
+    """Layer normalisation along axis 1. It keeps its output, which the next product keeps too."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, eps: float) -> Tensor:
+        centred = x - x.mean(1, keepdim=True)
+        scale = ((centred * centred).mean(1, keepdim=True) + eps).rsqrt()
+        ctx.save_for_backward(centred.mul_(scale), scale)
+        return centred
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        output, scale = ctx.saved_tensors
+        along = (gradient * output).mean(1, keepdim=True)
+        centred = gradient - gradient.mean(1, keepdim=True)
+        return centred.addcmul_(output, along, value=-1).mul_(scale), None
 
 
 class _Ascending(torch.autograd.Function):
