@@ -8,6 +8,7 @@ import pytest
 import tensorly as tl
 
 from tenskern import algebra, config_context, descriptors, epn, grassmann, kernels
+from tenskern._engine._entry import SHORTCUTS
 from tenskern._engine._policy import following, policy
 from tenskern._engine._registry import FORMULAS, FastPath
 from tenskern.backend import to_backend, to_numpy
@@ -32,10 +33,9 @@ def _calls(rng):
         (partial(epn.tepn, gamma=0.5), cubes),
         (partial(epn.sepn, gamma=0.5), cubes),
         (partial(algebra.hosvd, order=3), rng.normal(size=(20, 3, 4, 5))),
-        (algebra.hosvd, rng.normal(size=(3, 4, 5))),
         (partial(descriptors.dck, **few, bandwidth=1.0), walks),
         (partial(descriptors.sck_plus, **few, bandwidth=1.0), walks),
-        (lambda x: grassmann.distance(x[0], x[1]), bases),
+        (lambda x: grassmann.distance(x[0], x[1:3]), bases),
         *((partial(grassmann.pairwise_distances, metric=m), bases) for m in ("geodesic", "martin")),
         *(
             (partial(kernels.grassmann_kernel, embedding=e), bases)
@@ -103,7 +103,9 @@ def _outcome(name, run, arguments):
         spectrum = FORMULAS["eigenvalues"](matrix, values, vectors)
         arguments[3:], leaves = (spectrum**2, 2 * values), [matrix]
     results = _arrays(run(*arguments), arguments)
-    if name.startswith(("descending_eigh", "refined_axes")):  # an eigenvector has no sign
+    if name.startswith(
+        ("descending_eigh", "refined_axes", "mode_factors")
+    ):  # an eigenvector has no sign
         results = [abs(x) for x in results]
     if leaves and results[0].requires_grad:
         rng = np.random.default_rng(0)
@@ -133,3 +135,38 @@ def test_a_fast_path_gives_its_formulas_values_and_gradients(name):
                 assert error < (1e-8 if dtype == "float64" else 2e-4), (backend, dtype)
     finally:
         tl.set_backend("numpy")
+
+
+def _small_calls(rng):
+    bases, features = oracles.orthonormal(rng, 6, 9, 2), rng.normal(size=(30, 4))
+    near = np.linalg.qr(bases[0] + 1e-9 * bases[1])[0]
+    return [
+        *(
+            (f, x, bases[0])
+            for f in (grassmann.distance, grassmann.principal_angles)
+            for x in (bases[1], near)
+        ),
+        (kernels.grassmann_kernel, bases),
+        (kernels.grassmann_kernel, bases, bases[:2, :, :1]),
+        (grassmann.subspace, features, 3),
+        (algebra.hosvd, rng.normal(size=(3, 4, 5)), (2, 4, 3)),
+        (algebra.matrix_power, features.T @ features, -0.5),
+        (epn.tepn, rng.normal(size=(3, 3, 3)), 0.4),
+        (epn.tepn, algebra.moment(features), 0.4),
+        (epn.pool, features, 0.4),
+    ]
+
+
+@pytest.mark.parametrize("key", list(SHORTCUTS))
+def test_a_shortcut_gives_its_operators_result_and_leaves_it_the_errors(monkeypatch, rng, key):
+    run, calls = SHORTCUTS[key], [x for x in _small_calls(rng) if key.endswith(f".{x[0].__name__}")]
+    monkeypatch.delitem(SHORTCUTS, key)
+    assert calls
+    for operator, x, *rest in calls:
+        found, expected = run(x, *rest), operator(x, *rest)
+        if isinstance(expected, tuple):
+            found, expected = (np.concatenate([y[0], *y[1]], None) for y in (found, expected))
+        np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-15, strict=True)
+        for spoilt in (np.nan * x, np.inf * x, 0 * x, 1e200 * x, x.astype("float32"), x[..., :0]):
+            assert run(spoilt, *rest) is NotImplemented
+        assert run(x, *rest, unknown=1) is NotImplemented

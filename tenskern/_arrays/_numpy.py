@@ -126,6 +126,12 @@ class Primitives:
         """The sum, keeping the reduced axes."""
         return self.xp.sum(x, axis=axis, keepdims=True)
 
+    def outer(self, columns: Array, rows: Array) -> Array:
+        """The products of (n, a, 1) columns and (n, 1, b) rows."""
+        if self.xp is np and rows.shape[2] < 64:  # its broadcasting is slow along a short axis
+            return np.einsum("na,nb->nab", columns[:, :, 0], rows[:, 0])
+        return columns * rows
+
     def maximum(self, x: Array, y: Array) -> Array:
         return self.xp.maximum(x, y)
 

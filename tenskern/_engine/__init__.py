@@ -33,7 +33,7 @@ from tenskern._engine._chunks import (
 from tenskern._engine._collection import Collection, listed
 from tenskern._engine._contraction import map_contraction
 from tenskern._engine._einsum import contract_chunk
-from tenskern._engine._entry import ENTRY_FRAMES, entry_point
+from tenskern._engine._entry import ENTRY_FRAMES, entry_point, shortcut
 from tenskern._engine._kernels import (
     DEFINITENESS,
     BoundKernel,
@@ -136,6 +136,7 @@ __all__ = [
     "require_values",
     "runs_compiled",
     "safe_divisor",
+    "shortcut",
     "slices",
     "split_axes",
     "split_cubic",

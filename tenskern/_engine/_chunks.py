@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices, 
 from tenskern._engine._call import Call
 from tenskern._engine._policy import logger, policy
 from tenskern._engine._threads import run_tasks
+from tenskern._engine._values import check_finite, check_result, is_finite
 from tenskern._utils import progress_bar
 
 Part: TypeAlias = Any  # a slice of the batch, or a NumPy array of its indices
@@ -27,14 +29,20 @@ def map_batch(
     cost: int,
     *,
     progress: bool = False,
+    finite: str | None = None,
 ) -> list[Array]:
     """Apply `function` to chunks of a batch, and gather its results in the call's dtype.
 
     The arrays lead with the axes `batch`, which may be broadcast ones. `function` gets them with
     one leading axis, in the working dtype, and returns an array for each of the item `shapes`
     (a bare one if there is one). `cost` counts the numbers that it holds for one item at its peak.
+
+    With `finite`, the name of the first array, that array and the first result are checked, a
+    chunk at a time while they are in the cache.
     """
     count = math.prod(batch)
+    if finite and policy().checks:
+        function = partial(_checked, call, function, finite, arrays[0])
     if type(count) is int and not count:
         return [_nothing(call, arrays, batch + shape) for shape in shapes]
     if at_once(count * cost) and not progress:
@@ -52,6 +60,16 @@ def map_batch(
 
         results = map_parts(call, compute, parts, shapes, allowed.threads, progress=progress)
     return [x.reshape(batch + shape) for x, shape in zip(results, shapes, strict=True)]
+
+
+def _checked(
+    call: Call, function: Callable[..., Any], name: str, whole: Array, *chunks: Array
+) -> Any:
+    if not is_finite(chunks[0]):
+        check_finite(name, whole)
+    first, *others = _listed(function(*chunks))
+    check_result(policy().name, first := call.finish(first))
+    return first, *others
 
 
 def map_broadcast(

@@ -11,7 +11,7 @@ from tenskern._arrays import Array, Shape, ops
 from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices
 from tenskern._engine._call import Call, unlisted
 from tenskern._engine._chunks import Part, map_parts
-from tenskern._engine._values import check_finite, checking, extent
+from tenskern._engine._values import check_finite, checking, extent, is_finite
 
 
 def listed(x: Any) -> Any:
@@ -26,12 +26,13 @@ class Collection:
 
     Nothing is copied, moved to the device or checked for finiteness until a part is read, so
     a collection costs no memory of its own. `extent` is the range of the values read so far,
-    while value checks are on.
+    while value checks are on and if the collection is `ranged`.
     """
 
-    def __init__(self, name: str, items: Any, call: Call) -> None:
+    def __init__(self, name: str, items: Any, call: Call, *, ranged: bool = False) -> None:
         """`items` must have been validated for `call`."""
         self.name, self.call, self._extents = name, call, [(math.inf, -math.inf)]
+        self.ranged = ranged
         if isinstance(items, list | tuple):
             self.items = [unlisted(f"{name}[{i}]", x, call) for i, x in enumerate(items)]
             shapes = [tuple(x.shape) for x in self.items]
@@ -76,11 +77,11 @@ class Collection:
             joined = joined.reshape(-1, *self.rest)
         loaded = self.call.load(joined)
         if checking():
-            low, high = extent(loaded)
-            if not (math.isfinite(low) and math.isfinite(high)):
+            span = extent(loaded) if self.ranged else (0.0, 0.0)
+            if not (all(map(math.isfinite, span)) if self.ranged else is_finite(loaded)):
                 for i in indices:
                     check_finite(f"{self.name}[{i}]", self.call.place(self.items[i]))
-            self._extents.append((low, high))
+            self._extents.append(span)
         return loaded
 
     def stacked(self, part: Part) -> Array:

@@ -11,6 +11,8 @@ from tenskern._engine._chunks import map_parts
 from tenskern._engine._einsum import contract_chunk, execute
 from tenskern._engine._policy import policy
 
+_CORE_NUMBERS = 2**19
+
 
 def map_contraction(call: Call, subscripts: str, arrays: Sequence[Array], optimize: Any) -> Array:
     """`contract` on validated arrays."""
@@ -31,17 +33,25 @@ def map_contraction(call: Call, subscripts: str, arrays: Sequence[Array], optimi
     allowed = budget(call, cost)
     # Every chunk meets the uncut arrays again, so it must be large enough to repay that.
     least = 4 * sum(size for size, is_cut in held if not is_cut)
-    parts = even_slices(count, max(allowed.numbers, least) // max(cost, 1), allowed.threads)
+    # NumPy's steps each make a pass over memory, unless a chunk stays in a core's own cache.
+    most = (
+        allowed.numbers
+        if ops.own_threads() or call.gpu or not ops.mutable
+        else min(allowed.numbers, _CORE_NUMBERS)
+    )
+    parts = even_slices(count, max(most, least) // max(cost, 1), allowed.threads)
     if lead is None or len(parts) < 2:
         ensure_fits(call, [plan.shape], plan.largest)
         return call.finish(execute(plan, [ops.astype(x, call.work) for x in arrays]))
+
+    too_large = cost > max(working_numbers(call), least)
 
     def compute(part: slice) -> Array:
         pieces = [
             x[tuple(part if axis in axes else slice(None) for axis in range(x.ndim))]
             for x, axes in zip(arrays, cut, strict=True)
         ]
-        if cost > max(working_numbers(call), least):  # one slice is too large: cut its next index
+        if too_large:  # one slice is too large: cut its next index
             return map_contraction(call, plan.subscripts, pieces, optimize)
         loaded = [ops.astype(x, call.work) for x in pieces]
         return contract_chunk(plan.subscripts, *loaded, optimize=optimize)

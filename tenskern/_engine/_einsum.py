@@ -10,6 +10,7 @@ from tenskern._arrays import (
     ContractionPlan,
     MatrixStack,
     Reduction,
+    ops,
     plan_contraction,
     plan_einsums,
 )
@@ -35,7 +36,7 @@ def execute(plan: ContractionPlan, arrays: Sequence[Array]) -> Array:
         right = _matrices(stack[step.positions[1]], step.right)
         stack = [x for i, x in enumerate(stack) if i not in step.positions]
         outer = step.left.shape[2] == 1  # where a broadcast product is faster than BLAS
-        stack.append((left * right if outer else left @ right).reshape(step.shape))
+        stack.append((ops.outer(left, right) if outer else left @ right).reshape(step.shape))
     return _transposed(stack[0], plan._final_axes)
 
 

@@ -1,6 +1,5 @@
 """The entry of every public operator: its policy, its device, and its way into a compiler."""
 
-import math
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -10,18 +9,32 @@ import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern._arrays import CONTAINERS, IN_GRAPH, ops, primitives
-from tenskern._engine._policy import decide, following, logger
-from tenskern._engine._values import extent
+from tenskern._arrays import CONTAINERS, IN_GRAPH, config_context, ops, primitives, using_backend
+from tenskern._engine._policy import Policy, decide, following, logger, may_compile
+from tenskern._engine._values import check_result
 
 Operator = TypeVar("Operator", bound=Callable[..., Any])
 
 # What a warning's `stacklevel` must add to pass over this module's frames.
 ENTRY_FRAMES = 2
+SHORTCUTS: dict[str, Callable[..., Any]] = {}
+
+
+def shortcut(operator: Callable[..., Any]) -> Callable[[Operator], Operator]:
+    """Register a fast path for a whole call on NumPy, which runs before any validation.
+
+    It takes the operator's arguments, and returns NotImplemented for all that it is not sure of.
+    """
+
+    def decorate(function: Operator) -> Operator:
+        SHORTCUTS[f"{operator.__module__}.{operator.__qualname__}"] = function
+        return function
+
+    return decorate
 
 
 def entry_point(
-    *, overflow: str = "half", always_compiled: bool = False
+    *, overflow: str = "half", always_compiled: bool = False, threaded: bool = False
 ) -> Callable[[Operator], Operator]:
     """Make a function a public operator.
 
@@ -33,18 +46,24 @@ def entry_point(
     always_compiled
         Use Numba's kernels even on tiny input, so that an ill-conditioned item rounds alike
         alone and in a batch.
+    threaded
+        Run on NumPy views of PyTorch's CPU tensors, if they need no gradient. Only NumPy's chunks
+        run side by side, which an operator of many short steps needs to fill the cores.
     """
 
     def decorate(function: Any) -> Any:
         key = f"{function.__module__}.{function.__qualname__}"
-        size = {"least": 0} if always_compiled else {}
+        size = [0] if always_compiled else []
 
         def run(arguments: Any, options: Any) -> Any:
-            policy = decide((*arguments, *options.values()), **size)
-            logger.debug("%s: %s", function.__name__, policy)
-            invalid: Any = "ignore" if overflow == "any" else None
+            policy = decide((*arguments, *options.values()), function.__name__, *size)
+            logger.debug("%s", policy)
+            if threaded and (views := _host_views(policy, arguments, options)) is not None:
+                with using_backend("numpy"), config_context(threads=views[0]):
+                    result = run(*views[1:])
+                return ops.from_numpy(result, "cpu")
             with following(policy), ops.scope(policy.device):
-                with np.errstate(over="ignore", invalid=invalid):
+                with np.errstate(over="ignore", invalid="ignore"):
                     result = function(*arguments, **options)
                 if policy.checks and overflow != "none":
                     _check_overflow(function.__name__, result, overflow == "any")
@@ -53,6 +72,11 @@ def entry_point(
         @wraps(function)
         def operator(*arguments: Any, **options: Any) -> Any:
             library = primitives(tl.get_backend())
+            if key in SHORTCUTS and library.name == "numpy":
+                result = SHORTCUTS[key](*arguments, **options)
+                if result is not NotImplemented:
+                    logger.debug("%s: shortcut for one small array", function.__name__)
+                    return result
             if library.compiling():
                 return library.in_graph(key, _plain((arguments, options)))
             return run(arguments, options)
@@ -63,16 +87,34 @@ def entry_point(
     return cast(Callable[[Operator], Operator], decorate)
 
 
+def _host_views(policy: Policy, arguments: Any, options: Any) -> tuple[int, Any, Any] | None:
+    """The backend's threads and the arguments on NumPy, if all but the first are plain values."""
+    threads = ops.own_threads()
+    if threads is None or policy.tracked or not arguments or not may_compile(policy):
+        return None
+    if not all(_is_plain(x) for x in (*arguments[1:], *options.values())):
+        return None
+    items = arguments[0] if isinstance(arguments[0], list | tuple) else [arguments[0]]
+    if not items or not all(ops.owns(x) and ops.dtype(x) in ("float32", "float64") for x in items):
+        return None
+    views = [ops.host_view(x) for x in items]
+    if any(x is None for x in views):
+        return None
+    return threads, (views if items is arguments[0] else views[0], *arguments[1:]), options
+
+
+def _is_plain(x: Any) -> bool:
+    if isinstance(x, list | tuple | range):
+        return all(map(_is_plain, x))
+    return isinstance(x, int | float | str | None)
+
+
 def _check_overflow(name: str, result: Any, wide_too: bool) -> None:
     if isinstance(result, list | tuple):
         for x in result:
             _check_overflow(name, x, wide_too)
-    elif ops.owns(result) and (wide_too or ops.dtype(result) == "float16"):  # noqa: SIM102
-        if not all(map(math.isfinite, extent(result))):
-            raise ValueError(
-                f"the result of {name} overflows {ops.dtype(result)}; rescale the input, lower "
-                "any exponent, or use a wider dtype"
-            )
+    elif ops.owns(result) and (wide_too or ops.dtype(result) == "float16"):
+        check_result(name, result)
 
 
 def _plain(x: Any) -> Any:

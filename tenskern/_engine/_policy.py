@@ -34,6 +34,7 @@ class Policy:
     checks: bool  # values are checked
     fast: bool  # fast paths may stand in for formulas
     compiled: bool  # and among them Numba's kernels
+    name: str = ""  # of the operator
 
     @property
     def may_wait(self) -> bool:
@@ -52,7 +53,7 @@ def policy(*arguments: Any) -> Policy:
     return decide(arguments, least=0)
 
 
-def decide(arguments: Iterable[Any], *, least: int = _TINY) -> Policy:
+def decide(arguments: Iterable[Any], name: str = "", least: int = _TINY) -> Policy:
     """The policy for the arrays among `arguments`; under `least` numbers, nothing is compiled."""
     library, config = primitives(tl.get_backend()), get_config()
     arrays: list[Array] = []
@@ -63,7 +64,7 @@ def decide(arguments: Iterable[Any], *, least: int = _TINY) -> Policy:
     compiled = fast and config.compiled and not gpu and size >= least
     checks = config.check_values and not traced
     return Policy(
-        library.name, device, gpu, traced, library.tracks(*arrays), checks, fast, compiled
+        library.name, device, gpu, traced, library.tracks(*arrays), checks, fast, compiled, name
     )
 
 

@@ -35,6 +35,22 @@ def noise_floor(call: Call, size: int = 0) -> float:
     return max(8 * call.eps, size * EPS[call.work])
 
 
+def is_finite(x: Array) -> bool:
+    """Whether every value is finite. The sum, which takes one pass, nearly always tells."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        quick = ops.dtype(x) in ("float32", "float64") and math.isfinite(ops.detach(x).sum())
+    return quick or all(map(math.isfinite, extent(x)))
+
+
+def check_result(name: str, result: Array) -> None:
+    """Refuse a result, from finite input, that is not finite."""
+    if not is_finite(result):
+        raise ValueError(
+            f"the result of {name} overflows {ops.dtype(result)}; rescale the input, lower any "
+            "exponent, or use a wider dtype"
+        )
+
+
 def check_finite(name: str, x: Array) -> float:
     """Refuse NaN and infinity. Returns the largest magnitude, or 0 when checks are off."""
     if not policy(x).checks:

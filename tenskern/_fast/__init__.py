@@ -9,6 +9,7 @@ for _name in (
     "_compiled",
     "_spectral",
     "_moments",
+    "_factors",
     "_tepn",
     "_one_pass",
     "_measures",

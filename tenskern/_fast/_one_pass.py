@@ -9,6 +9,7 @@ narrower. Everything here works on chunks.
 import math
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import tensorly as tl
 
@@ -20,10 +21,12 @@ from tenskern._engine import (
     fast_path,
     max_abs,
     noise_floor,
+    runs_compiled,
     safe_divisor,
     unit_scaled,
     with_backward,
 )
+from tenskern._fast._factors import is_compact, mode_grams, unscaled_grams
 from tenskern._fast._spectral import well_conditioned
 from tenskern._linalg import cholesky_qr, eigh, fix_signs, gram, inverse_gaps, one_pass_suffices
 from tenskern.algebra._internal import unfolding
@@ -47,14 +50,20 @@ def _suits(policy: Policy, call: Call, x: Array, ranks: dict[int, int], zero: bo
 def one_pass(call: Call, x: Array, by_mode: dict[int, int], zero: bool) -> list[Array]:
     """It declines a spectrum that is too graded, unless the input's own rounding is larger."""
     ranks = list(by_mode.values())
-    top = safe_divisor(max_abs(x, len(ranks)))
-    if call.gpu or not bool(((top > 2**-10) & (top < 2**20)).all()):
-        x = x / (top / (2 * ops.xp.frexp(top)[0]))  # a power of two, which rounds nothing
+    grams: Any = None
+    if is_compact(x) and ops.dtype(x) == "float64" and runs_compiled(ops.detach(x)):
+        grams = unscaled_grams(ops.detach(x))
+    if grams is None:
+        top = safe_divisor(max_abs(x, len(ranks)))
+        if call.gpu or not bool(((top > 2**-10) & (top < 2**20)).all()):
+            x = x / (top / (2 * ops.xp.frexp(top)[0]))  # a power of two, which rounds nothing
     shape, size = tuple(x.shape[1:]), math.prod(x.shape[1:])
     tall = next((mode for mode, side in enumerate(shape) if side * side > size), None)
     if tall is None:
         wide = ops.astype(ops.detach(x), call.work)
-        grams = [_half_gram(unfolding(wide, mode)) for mode in range(len(shape))]
+        if not is_compact(x):
+            grams = [_half_gram(unfolding(wide, mode)) for mode in range(len(shape))]
+        grams = grams or mode_grams(wide)
     else:
         matrix = unfolding(x, tall)
         wide = ops.astype(ops.detach(matrix), call.work)

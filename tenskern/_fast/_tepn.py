@@ -12,7 +12,6 @@ from tenskern._engine import (
     Call,
     Policy,
     bounded,
-    compiled_path,
     fast_path,
     formula,
     is_fixed,
@@ -21,23 +20,17 @@ from tenskern._engine import (
     unit_scaled,
 )
 from tenskern._fast._compiled import lanes_cost
+from tenskern._fast._factors import mode_grams
 from tenskern._fast._moments import moment_gradient
 from tenskern._linalg import (
     TWO_SHIFTS,
     eigh,
     floored_power,
-    gram,
     inverse_gaps,
     simplices,
     symmetric_part,
 )
-from tenskern.algebra._internal import (
-    asymmetry,
-    simplex_gram,
-    transform,
-    transform_simplex,
-    unfolding,
-)
+from tenskern.algebra._internal import asymmetry, simplex_gram, transform, transform_simplex
 from tenskern.epn._internal import (
     Normalization,
     Pooling,
@@ -90,15 +83,6 @@ def as_simplices(call: Call, rule: Normalization, x: Array, symmetric: bool) -> 
     else:
         simplex = normalize_simplices(rule, simplex, side, noise_floor(call), scale, TWO_SHIFTS)
     return simplices.expand(rule.rescaled(simplex, scale), side, rule.order)
-
-
-@formula()
-def mode_grams(x: Array) -> tuple[Array, ...]:
-    """``U U'`` for each unfolding U of a chunk."""
-    return tuple(gram(unfolding(x, mode)) for mode in range(x.ndim - 1))
-
-
-compiled_path(mode_grams, "_dense")
 
 
 def _is_mild(policy: Policy, call: Call, rule: Normalization, x: Array) -> bool:

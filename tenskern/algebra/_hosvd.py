@@ -6,7 +6,6 @@ from typing import Any
 from tenskern._arrays import Array, Shape
 from tenskern._engine import (
     Call,
-    check_finite,
     check_ranks,
     entry_point,
     formula,
@@ -20,7 +19,7 @@ from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import transform
 
 
-@entry_point(overflow="any")
+@entry_point()
 def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array, list[Array]]:
     r"""The higher-order singular value decomposition (HOSVD), full or truncated.
 
@@ -57,26 +56,22 @@ def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array,
     call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
     ranks = check_ranks(rank, shape)
-    check_finite("x", x)
 
     def compute(chunk: Array) -> list[Array]:
-        return decompose(call, chunk, ranks)
+        factors = [fix_signs(factor) for factor in mode_factors(call, chunk, ranks, 0.0)]
+        return [transform(chunk, factors, transpose=True), *factors]
 
     shapes = [ranks, *zip(shape, ranks, strict=True)]
-    core, *factors = map_batch(call, compute, [x], batch, shapes, hosvd_cost(shape, ranks))
+    core, *factors = map_batch(
+        call, compute, [x], batch, shapes, hosvd_cost(shape, ranks), finite="x"
+    )
     return core, factors
 
 
 @formula()
-def decompose(call: Call, x: Array, ranks: Shape) -> list[Array]:
-    """The core and the factors of a chunk."""
-    x, scale = unit_scaled(x, len(ranks))
-    factors = [fix_signs(factor) for factor in mode_factors(call, x, ranks)]
-    return [transform(x, factors, transpose=True) * scale, *factors]
-
-
-def mode_factors(call: Call, x: Array, ranks: Shape, floor: float = 0.0) -> list[Array]:
-    """The `singular_basis` of each unfolding of a chunk with entries of order 1."""
+def mode_factors(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array]:
+    """The `singular_basis` of each unfolding of a chunk."""
+    x = unit_scaled(x, len(ranks))[0]
     return [singular_basis(call, unfolding(x, m), rank, floor)[0] for m, rank in enumerate(ranks)]
 
 

@@ -183,7 +183,8 @@ def asymmetry(chunk: Array) -> Array:
     order = chunk.ndim - 1
     rows = flattened(ops.detach(chunk))
     gaps = half_gaps(rows, simplices.sorted_positions(chunk, chunk.shape[1], order))
-    return (gaps / safe_divisor(max_abs(rows, 1)) * 2).reshape(-1, *(1,) * order)
+    largest = ops.maximum(max_abs(simplices.cut(ops.detach(chunk)), 1), gaps)  # to a factor of 3
+    return (gaps / safe_divisor(largest) * 2).reshape(-1, *(1,) * order)
 
 
 @formula()

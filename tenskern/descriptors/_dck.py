@@ -12,7 +12,7 @@ from tenskern.descriptors._sequences import validate_sequences
 from tenskern.epn._internal import Normalization
 
 
-@entry_point(always_compiled=True)
+@entry_point(always_compiled=True, threaded=True)
 def dck(
     sequences: Any,
     *,

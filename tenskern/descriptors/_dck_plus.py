@@ -18,7 +18,7 @@ from tenskern.epn._internal import Normalization
 WINDOW_LENGTH = 4
 
 
-@entry_point(always_compiled=True)
+@entry_point(always_compiled=True, threaded=True)
 def dck_plus(
     sequences: Any,
     *,

@@ -27,7 +27,9 @@ class Modalities:
         self.space, self.rectify = space, rectify
         self.weights = _shares(weights, list(named), total)
         self.poses = sequence_collection(*named.pop(JOINTS), self.call) if JOINTS in named else None
-        self.scores = {key: Collection(name, x, self.call) for key, (name, x) in named.items()}
+        self.scores = {
+            key: Collection(name, x, self.call, ranged=True) for key, (name, x) in named.items()
+        }
         self.first = self.poses or next(iter(self.scores.values()))
         for stream in self.scores.values():
             _check_scores(stream, self.first)

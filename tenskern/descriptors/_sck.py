@@ -17,7 +17,7 @@ from tenskern.descriptors._sequences import (
 from tenskern.epn._internal import RIDGE, Pooling, pooled
 
 
-@entry_point(overflow="any", always_compiled=True)
+@entry_point(overflow="any", always_compiled=True, threaded=True)
 def sck(
     sequences: Any,
     *,

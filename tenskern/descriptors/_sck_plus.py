@@ -19,7 +19,7 @@ from tenskern.epn._internal import RIDGE, Pooling, central_moments, pooled, pool
 WINDOW_LENGTHS = tuple(range(6, 25, 2))
 
 
-@entry_point(overflow="any", always_compiled=True)
+@entry_point(overflow="any", always_compiled=True, threaded=True)
 def sck_plus(
     sequences: Any = None,
     *,

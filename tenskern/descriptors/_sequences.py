@@ -27,7 +27,7 @@ _FAR = 2
 
 def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
     """Validated `sequences` as a collection of (frames, joints, coordinates) arrays."""
-    collection = Collection(name, sequences, call)
+    collection = Collection(name, sequences, call, ranged=True)
     if len(collection.rest) != 2:
         raise ValueError(
             f"{name}[0] has shape {(int(collection.lengths[0]), *collection.rest)}, but a sequence "

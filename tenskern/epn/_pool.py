@@ -37,7 +37,7 @@ METHODS = ("tepn", "sepn", "sepn-cut", "whiten", "log")
 RIDGE = 1e-4
 
 
-@entry_point(overflow="any")
+@entry_point(overflow="any", threaded=True)
 def pool(
     features: Any,
     gamma: Any,

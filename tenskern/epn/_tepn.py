@@ -38,7 +38,7 @@ from tenskern.algebra._internal import (
 from tenskern.epn._normalization import Normalization
 
 
-@entry_point(overflow="any")
+@entry_point()
 def tepn(
     x: Any,
     gamma: Any,
@@ -95,15 +95,15 @@ def tepn(
     rule = Normalization.checked(function, gamma, entry_gamma, order)
     call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
-    check_finite("x", x)
     if symmetric:
+        check_finite("x", x)
         split_cubic("x", x, order)
         check_symmetric(call, "x", x, order, "leave symmetric= out")
 
     def compute(chunk: Array) -> Array:
         return normalize_tensors(call, rule, chunk, symmetric)
 
-    return map_batch(call, compute, [x], batch, [shape], tepn_cost(shape))[0]
+    return map_batch(call, compute, [x], batch, [shape], tepn_cost(shape), finite="x")[0]
 
 
 def tepn_cost(shape: Shape) -> int:

@@ -62,7 +62,7 @@ def decomposed(
     def compute(part: Part) -> list[Array]:
         x, scale = unit_scaled(tensors.stacked(part), len(shape))
         norm = tl.sqrt(safe_divisor(ops.sum(x * x, tuple(range(1, x.ndim)))))
-        bases = [fix_signs(basis) for basis in mode_factors(call.wide, x, ranks)]
+        bases = [fix_signs(basis) for basis in mode_factors(call.wide, x, ranks, 0.0)]
         starts = [_start(basis, rank, mode, len(shape)) for mode, basis in enumerate(bases)]
         first, *rest = _alternate(call, x / norm, starts, max_iter, tol)
         return [first * norm.reshape(-1, 1, 1) * scale.reshape(-1, 1, 1), *rest]

@@ -12,12 +12,13 @@ from tenskern._engine.numba import LARGEST_SIDE
 from tenskern._engine.numba._blocks import PAD, in_order, mirror, products
 from tenskern._engine.numba._lanes import LANES, address, pointer
 from tenskern._engine.numba._launch import deinterleave, interleave, kernel, launch
+from tenskern._engine.numba._wide import LARGEST_SIZE, wide_grams, wide_transform
 
-_LARGEST_SIZE = 4096
+_LARGEST_IN_LANES = 4096
 
 
 def _suits(shape):
-    return len(shape) > 2 and 0 < math.prod(shape) <= _LARGEST_SIZE and max(shape) <= LARGEST_SIDE
+    return len(shape) > 2 and 0 < math.prod(shape) <= LARGEST_SIZE and max(shape) <= LARGEST_SIDE
 
 
 def on_every_mode(x, *matrices):
@@ -26,6 +27,8 @@ def on_every_mode(x, *matrices):
     if not (len(x) and _suits(largest) and all(m.shape[:-2] == (len(x),) for m in matrices)):
         return NotImplemented
     joined = np.concatenate([m.reshape(len(x), -1) for m in reversed(matrices)], axis=1)
+    if math.prod(largest) > _LARGEST_IN_LANES:
+        return wide_transform(x, joined, wanted)
     result, size = np.empty((len(x), *wanted)), math.prod(largest)
     room = size + PAD * max(size // min(largest), *largest)
     shared = np.array([shape[::-1], wanted[::-1]]), room, in_order(room)
@@ -36,13 +39,16 @@ def on_every_mode(x, *matrices):
 
 def mode_grams(x):
     shape = x.shape[1:]
-    if not _suits(shape):
+    if not (len(x) and _suits(shape)):
         return NotImplemented
     size, ends = math.prod(shape), np.cumsum(np.square(shape[::-1]))
     joined, room = np.empty((len(x), ends[-1])), size + PAD * (size // min(shape))
     shared = np.array(shape[::-1]), room, in_order(room)
     scratch = 2 * room + ends[-1] + (PAD + 1) * max(shape) + PAD
-    launch(_grams, [x], [joined], *shared, scratch=scratch, work=size * sum(shape))
+    if size > _LARGEST_IN_LANES:
+        wide_grams(x, joined)
+    else:
+        launch(_grams, [x], [joined], *shared, scratch=scratch, work=size * sum(shape))
     grams = np.split(joined, ends[:-1], axis=1)[::-1]
     return tuple(g.reshape(len(x), side, side) for g, side in zip(grams, shape, strict=True))
 

@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -12,8 +13,8 @@ import pytest
 from tenskern import config_context
 from tenskern._engine.numba import _launch, runs_compiled
 from tenskern._fast._dck import gaussian_sums
+from tenskern._fast._factors import mode_grams
 from tenskern._fast._moments import moment_gradient
-from tenskern._fast._tepn import mode_grams
 from tenskern._linalg import inv_definite
 from tenskern.algebra._moments import simplex_moment
 from tenskern.algebra._packed import moment_gram, simplex_gram, transform_simplex
@@ -46,8 +47,8 @@ def _gaussians(rng, n, side):
     return [rng.normal(size=(n, *shape)) for shape in (*shapes, (times, rows), (times, columns))]
 
 
-def _modes(rng, n, side):
-    old, new = (side, 3, 1, 2), (4, 2, 3, 1)
+def _modes(rng, n, side, more=(2, 1)):
+    old, new = (side, 3, 1, more[0]), (4 + more[1], 2, 3 + more[1], 1)
     return [rng.normal(size=(n, *shape)) for shape in (old, *zip(new, old, strict=True))]
 
 
@@ -72,6 +73,12 @@ CASES = [
     ("_symmetric", simplex_gram, lambda r, n, d: (_simplices(r, n, d), d, 3, r.random((n, d, d)))),
     ("_dense", on_every_mode, _modes),
     ("_dense", mode_grams, lambda r, n, d: (r.normal(size=(n, 2, d, 1, 5)),)),
+    ("_dense", on_every_mode, partial(_modes, more=(17, 15))),
+    (
+        "_dense",
+        mode_grams,
+        lambda r, n, d: (r.normal(size=(n, 63, d, 1, 5, 15))[:, :, : 1 + d // 2],),
+    ),
     ("_entrywise", half_gaps, lambda r, n, d: (r.normal(size=(n, d)), r.permutation(d))),
     ("_gaussian", gaussian_sums, _gaussians),
 ]
@@ -113,7 +120,8 @@ def test_a_kernel_stays_in_its_scratch_and_ignores_what_was_there(
 
     arguments = make(rng, 9, side)
     expected = primitive(*arguments)
-    monkeypatch.setattr(f"tenskern._engine.numba.{module}.launch", poisoned)
+    for name in (module, "_wide"):
+        monkeypatch.setattr(f"tenskern._engine.numba.{name}.launch", poisoned)
     np.testing.assert_equal(primitive(*arguments), expected)
 
 
