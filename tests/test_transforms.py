@@ -23,8 +23,14 @@ NOT_OPERATORS = {
 READ_VALUES = {"check_gram", "median_bandwidth"}
 
 
-def cases(*quick):
-    marks = {name: [] if name in quick else [pytest.mark.thorough] for name in CASES}
+def cases(*quick, compiles=False):
+    """Compiling takes seconds a case, so CI then takes one case of each operator, and whitening."""
+    marks, seen = {}, set()
+    for name in CASES:
+        again = (operator := name.split("-")[0]) in seen and operator != "own"
+        spare = compiles and again and name != "pool-whiten"
+        marks[name] = [] if name in quick else [pytest.mark.slow if spare else pytest.mark.thorough]
+        seen.add(operator)
     return pytest.mark.parametrize("name", [pytest.param(x, marks=marks[x]) for x in CASES])
 
 
@@ -97,6 +103,7 @@ def test_vmap_and_the_gradient_through_it(torch, name):
     close(result, np.stack([case.expected, case.on_numpy(case.other)]))
     (result[0] * torch.tensor(case.weights) + result[0] ** 2).sum().backward()
     case.check_gradient(both.grad[0])
+    assert not both.grad[1].any()
 
 
 @cases(*FAMILIES)
@@ -129,7 +136,7 @@ def test_second_derivatives_in_both_modes(torch, name):
     assert_allclose(twice, (expected * case.direction).sum(), rtol=1e-4)
 
 
-@cases("pool")
+@cases("pack", compiles=True)
 def test_compile_as_one_graph_with_its_backward_pass(torch, name):
     case = Case(name)
     torch.compiler.reset()
@@ -151,7 +158,7 @@ def test_the_default_compiler_and_another_batch_size(torch, rng):
         torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x)[0] for y in results))
 
 
-@cases("matrix_power")
+@cases("matrix_power", compiles=True)
 def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     case = Case(name)
     layer = type("Layer", (torch.nn.Module,), {"forward": lambda self, x: case.call(x)})()
@@ -163,7 +170,7 @@ def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     close(case.call(x), case.expected)  # nothing that the trace made was kept
 
 
-@cases("matrix_power")
+@cases("matrix_power", compiles=True)
 def test_jax_jit_of_vmap_of_grad(jax, name):
     case = Case(name)
 
@@ -253,3 +260,13 @@ def test_a_median_bandwidth_and_mode_subspaces_pass_through_vmap(torch, rng):
     subspaces = torch.vmap(partial(grassmann.mode_subspaces, rank=2, order=2))(x)
     expected = torch.stack([kernel(episode, rank=2) for episode in x])
     torch.testing.assert_close(torch.vmap(kernel)(subspaces), expected)
+
+
+@pytest.mark.thorough
+def test_jax_without_float64_works_in_float32(jax):
+    case = Case("pool")
+    jax.config.update("jax_enable_x64", False)
+    try:
+        close(jax.jit(case.call)(case.x.astype("float32")), case.expected, 1e-3)
+    finally:
+        jax.config.update("jax_enable_x64", True)

@@ -41,6 +41,10 @@ class Primitives(_numpy.Primitives):
     def is_gpu(self, device: Device) -> bool:
         return (jax.default_backend() if device is None else device.platform) != "cpu"
 
+    def has_float64(self) -> bool:
+        """TensorLy turns it on, but a program may turn it off again."""
+        return bool(jax.dtypes.canonicalize_dtype(np.float64) == np.float64)
+
     def memory(self, device: Device) -> float:
         statistics = (device or jax.devices()[0]).memory_stats()
         return statistics["bytes_limit"] if statistics else super().memory(device)

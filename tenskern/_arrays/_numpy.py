@@ -43,6 +43,9 @@ class Primitives:
     def is_gpu(self, device: Device) -> bool:
         return False
 
+    def has_float64(self) -> bool:
+        return True
+
     def solver_workspace(self, device: Device) -> int:
         """The bytes that the batched eigensolver takes for each matrix, however small."""
         return 0

@@ -26,7 +26,7 @@ class WithDerivative(torch.autograd.Function):
 
     @staticmethod
     def forward(value: Array, x: Array, forward: Any, backward: Any, library: Any) -> Array:
-        return value.clone()
+        return value + x.new_zeros((), dtype=value.dtype)  # under vmap, batched whenever x is
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Array) -> None:

@@ -92,7 +92,9 @@ def validate_types(arguments: Iterable[tuple[str, Any]], *, spectral: bool = Fal
         raise ValueError(f"{places}; move them to one device")
     chosen = policy(own)
     device = next(iter(devices)) if devices else chosen.device
-    double = dtype == "float64" or (spectral and get_config().precision == "double")
+    double = dtype == "float64" or (
+        spectral and get_config().precision == "double" and library.has_float64()
+    )
     return Call(dtype, "float64" if double else "float32", device, chosen.tracked)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.backend import to_backend, to_numpy
+from tenskern.backend import config_context, to_backend, to_numpy
 from tenskern.cli._figures import Figures, add_figures_option
 from tenskern.cli._svm import descriptor_gram, svm_accuracy
 from tenskern.cli._timing import describe_backend, timed
@@ -30,9 +30,10 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
 def _run(options: argparse.Namespace) -> None:
     figures = Figures(options.figures)
     print(f"tenskern demo: {describe_backend(options.device)}\n")
-    _digits(options.device, figures)
-    print()
-    _skeletons(options.device, figures)
+    with config_context(compiled=False):  # so little work would never repay compiling kernels
+        _digits(options.device, figures)
+        print()
+        _skeletons(options.device, figures)
     figures.report()
 
 

@@ -3,9 +3,11 @@
 
 import pickle
 import re
+import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numba
@@ -45,16 +47,26 @@ class _Cache(FunctionCache):
         self._cache_file = _CheckedFiles(self._cache_file)
 
     def load_overload(self, signature, context):
+        loaded = None
         try:
-            return super().load_overload(signature, context)
+            loaded = super().load_overload(signature, context)
         except Exception:  # unpickling damaged bytes may raise anything
             with suppress(OSError):
                 self.flush()  # a new index, so that the code compiled next can be saved
-            return None
+        if loaded is None:
+            _announce()
+        return loaded
 
     def save_overload(self, signature, result):
         with suppress(Exception):  # a full disk, or a damaged index that cannot be replaced
             super().save_overload(signature, result)
+
+
+@cache
+def _announce():
+    """Say once, to a person who is waiting, why."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("tenskern: compiling CPU kernels, which takes some seconds, once", file=sys.stderr)
 
 
 class _CheckedFiles:

@@ -226,3 +226,14 @@ print(tenskern.epn.pool(np.eye(2), 1.0).sum())
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "1.0\n"
     assert "runs without it: Numba needs an older NumPy" in done.stderr
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_compiling_is_announced_once_on_a_terminal(tmp_path, monkeypatch, capsys, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    _launch._announce.cache_clear()
+    for name in ("one", "two"):
+        (path := tmp_path / f"{name}.py").write_text("def f(x): return x + 1")
+        exec(compile(path.read_text(), str(path), "exec"), scope := {"__name__": __name__})
+        assert _launch.kernel(scope["f"])(1) == 2
+    assert capsys.readouterr().err.count("compiling CPU kernels") == terminal
