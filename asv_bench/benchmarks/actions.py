@@ -1,10 +1,15 @@
 """Long sequences, and ActionClassifier."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
 from tenskern import descriptors
-from tenskern.datasets import make_actions
+from tenskern.datasets import load_msr_action3d, make_actions
 
 from . import common
-from .inputs import LIMBS
+from .inputs import LIMBS, msr_folder
 
 CALLS = {
     "sck": descriptors.sck,
@@ -50,3 +55,41 @@ class Classifier:
     def time_fit_and_predict(self):
         data = self.data
         self.model.fit(data.sequences, data.labels, data.subjects).predict(data.sequences)
+
+
+class Shipped:
+    """A classifier of MSR-Action3D's 284 training sequences, or of as many generated ones."""
+
+    timeout = 600
+
+    def setup(self):
+        from tenskern.learn import ActionClassifier
+
+        common.activate("numpy-cpu")
+        folder = msr_folder()
+        data = load_msr_action3d(folder) if folder else make_actions(n_repeats=7, frames=(20, 60))
+        train = np.flatnonzero(data.subjects % 2)[:284]
+        train = np.random.default_rng(0).permutation(train)[: common.scaled(284, 20)]
+        clips = [data.sequences[i] for i in train]
+        self.model = ActionClassifier(data.layout).fit(clips, data.labels[train])
+        self.clips = [data.sequences[i] for i in np.flatnonzero(data.subjects % 2 == 0)[::12]]
+
+    def track_file_size(self):
+        with TemporaryDirectory() as folder:
+            self.model.save(file := Path(folder, "model"))
+            return file.stat().st_size / 1e6
+
+    track_file_size.unit = "MB"
+
+    def track_one_prediction(self):
+        times = [common.seconds(lambda x=x: self.model.predict([x]), 2) for x in self.clips]
+        return 1e3 * np.median(times)
+
+    track_one_prediction.unit = "ms"
+
+    def track_stream(self):
+        """Thirty frames a second are real time."""
+        take = np.concatenate(self.clips)[: common.scaled(900, 30)]
+        return len(take) / common.seconds(lambda: self.model.detect(take), 2)
+
+    track_stream.unit = "frames a second"

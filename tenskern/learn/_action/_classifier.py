@@ -46,7 +46,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
     regression gives each class a score, with the kernel
 
     .. math:: k(x, y) = 1 + g(x, y) + m\, g(\bar x, y), \qquad
-        g(x, y) = \exp\Big(-0.35 \sum_v w_v\, d_v(x, y)^2\Big),
+        g(x, y) = \exp\Big(-\tfrac14 \sum_v w_v\, d_v(x, y)^2\Big),
 
     where :math:`\bar x` is the mirror image of x, and :math:`d_v` is the distance between the
     descriptors of view v in units of the training set's spread. `fit` tunes the weights w and m,

@@ -16,7 +16,7 @@ _FARTHEST = 1e3  # body sizes; squares and cubes stay finite in float32
 # the jitter between these limits, since a slow start belongs to the action and jitter does not.
 _IDLE = (0.03, 0.15)
 _JITTERS = 1.5
-_MARGIN = 0.12  # of the active part: so much of each idle end is kept
+_MARGIN = 0.25  # of the active part: so much of each idle end is kept
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from scipy.special import log_softmax
 
 from tenskern.learn._stored import record
 
-WEIGHTS = (2.5, 1.0, 1.5, 3.0, 4.0)  # of the views
-_WIDTH = 0.35
+WEIGHTS = (2.5, 1.5, 2.25, 3.0, 4.0)  # of the views
+_WIDTH = 0.25
 _NARROW_WIDTH = 1.6
 _LOG_SHARPNESS = (-2.0, 4.0)
 
@@ -54,7 +54,7 @@ class Settings:
     weights: tuple[float, ...]  # of the views
     mirror: float  # of the kernel with the mirror image; under 1, so that left differs from right
     duration: float = 0.0  # of the distance between log lengths
-    ridge: float = 0.02
+    ridge: float = 0.01
     sharpness: float = 8.0  # of the softmax that turns scores into probabilities
 
     def kernel(self, distances: Distances) -> Any:
@@ -87,7 +87,7 @@ def tuned(distances: Distances, examples: Examples) -> Settings:
     Sequences whose class is in no other fold are not scored; if that is all, nothing is tuned.
     """
     sides, views = distances.views.shape[:2]
-    start, scored = Settings(WEIGHTS[:views], 0.7 if sides > 1 else 0.0), examples.scored
+    start, scored = Settings(WEIGHTS[:views], 0.5 if sides > 1 else 0.0), examples.scored
     if not scored.any():
         return start
     judged = examples.among(scored)

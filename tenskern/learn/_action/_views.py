@@ -172,7 +172,15 @@ _PARTS = (
     Part("paths", 1, lambda x: [0.5 * x.bones, x.motion, x.velocity], _by_joint(3, 0)),
     Part(
         "coordination",
-        2 / 3,
+        1 / 3,
+        lambda x: _together(x.velocity),
+        lambda anatomy, flips: _in_one_block(anatomy.partners, flips),
+        (6, 0.3, 1),
+        **_SECOND_ORDER,
+    ),
+    Part(
+        "coordination",
+        4 / 9,
         lambda x: _together(x.frontal_bones),
         lambda anatomy, flips: _in_one_block(anatomy.partners, flips),
         (6, 0.3, 1),
@@ -180,7 +188,7 @@ _PARTS = (
     ),
     Part(
         "coordination",
-        1 / 3,
+        2 / 9,
         lambda x: _together(np.sqrt(lengths(x.velocity)[..., None] + 1e-3)),
         lambda anatomy, flips: _in_one_block(anatomy.partners),
         (6, 0.3, 0.3),

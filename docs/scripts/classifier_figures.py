@@ -1,0 +1,205 @@
+"""Print the manual's figures for ActionClassifier.
+
+    python docs/scripts/classifier_figures.py DATA [accuracy] [unknown] [rare] [timing] [detection]
+
+DATA holds the folders florence3d, utkinect and msr_action3d as they were published, and converted
+copies of three more sets. Each of those is an archive whose frames are cut by `lengths`:
+
+sbu/sbu.npz          xyz (frames, 2, 15, 3), labels, subjects, folds
+nucla/nucla.npz      millimetres (frames, 20, 3), labels, subjects, views
+sfinge3d/clips.npz   xyz (frames, 20, 3), labels
+sfinge3d/takes.npz   xyz, segments (take, label, first frame, last frame)
+"""
+
+import argparse
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tenskern.cli._benchmarks import BENCHMARKS
+from tenskern.datasets import protocol_splits
+from tenskern.datasets._benchmarks._utkinect import read_take
+from tenskern.learn import ActionClassifier
+from tenskern.skeleton import FLORENCE3D, KINECT_V1, Layout, resample
+
+SMALL = ("msr-action3d", "florence3d", "utkinect")
+FINGERS = {"thumb": 3, "index": 4, "middle": 4, "ring": 4, "little": 4}
+_HAND = ["palm", *(f"{finger}_{i}" for finger, count in FINGERS.items() for i in range(count))]
+HAND = Layout(_HAND, [(0 if x[-1] == "0" else j - 1, j) for j, x in enumerate(_HAND) if j], 0)
+
+
+@dataclass
+class Data:
+    sequences: list[Any]
+    labels: Any
+    subjects: Any
+    layout: Layout
+    splits: list[Any]
+    models: dict[bytes, Any] = field(default_factory=dict)
+
+    def fitted(self, train):
+        groups = None if self.subjects is None else self.subjects[train]
+        return ActionClassifier(self.layout).fit(self.some(train), self.labels[train], groups)
+
+    def split_model(self, train):
+        """The model of one of the `splits`, which several figures share."""
+        if (key := train.tobytes()) not in self.models:
+            self.models[key] = self.fitted(train)
+        return self.models[key]
+
+    def some(self, index):
+        return [self.sequences[i] for i in index]
+
+    def fifths(self):
+        """Five splits, each with another fifth of the classes to leave out or make rare."""
+        classes = np.random.default_rng(0).permutation(np.unique(self.labels))
+        for i, chosen in enumerate(np.array_split(classes, 5)):
+            yield *self.splits[i % len(self.splits)], np.isin(self.labels, chosen)
+
+
+def cut(archive, key="xyz"):
+    return np.split(archive[key].astype(float), np.cumsum(archive["lengths"])[:-1])
+
+
+@cache
+def load(root, name):
+    if name in BENCHMARKS:
+        x = BENCHMARKS[name].load(root / name.replace("-", "_"), progress=False)
+        return Data(x.sequences, x.labels, x.subjects, x.layout, protocol_splits(x))
+    x = np.load(root / name / ("clips.npz" if name == "sfinge3d" else f"{name}.npz"))
+    if name == "sfinge3d":
+        return Data(cut(x), x["labels"], None, HAND, [])
+    tested = [x["views"] == 3] if name == "nucla" else [x["folds"] == i for i in set(x["folds"])]
+    splits = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tested]
+    if name == "nucla":
+        return Data(cut(x, "millimetres"), x["labels"], x["subjects"], KINECT_V1, splits)
+    return Data([y.swapaxes(0, 1) for y in cut(x)], x["labels"], x["subjects"], FLORENCE3D, splits)
+
+
+def shown(x):
+    return x[x.any(axis=(1, 2))]
+
+
+def held(frame, count, rng):
+    """A pose that is held, with a centimetre of jitter."""
+    return frame + rng.normal(0, 0.01, (count, *frame.shape))
+
+
+def percent(values):
+    return f"{100 * np.mean(values):.1f}"
+
+
+def accuracy(root):
+    for name in (*SMALL, "sbu", "nucla"):
+        data = load(root, name)
+        scores = [data.split_model(a).score(data.some(b), data.labels[b]) for a, b in data.splits]
+        print(f"{name}: {100 * np.mean(scores):.2f}", flush=True)
+
+
+def timing(root):
+    """Models of the clips as they are, on test clips with idle ends or another frame rate."""
+    rng = np.random.default_rng(0)
+
+    def idle(x):
+        before, after = rng.integers(len(x) // 4, len(x) + 1, 2)
+        return np.concatenate([held(x[0], before, rng), x, held(x[-1], after, rng)])
+
+    changes = {
+        "as they are": lambda x: x,
+        "idle ends": idle,
+        "half the rate": lambda x: x[::2],
+        "twice the rate": lambda x: resample([x], 2 * len(x))[0],
+    }
+    for name in SMALL:
+        data, scores = load(root, name), {change: [] for change in changes}
+        for train, test in data.splits[:3]:
+            model = data.split_model(train)
+            for change, changed in changes.items():
+                clips = [changed(shown(x)) for x in data.some(test)]
+                scores[change].append(model.score(clips, data.labels[test]))
+        print(name, {change: percent(x) for change, x in scores.items()}, flush=True)
+
+
+def unknown(root):
+    rng = np.random.default_rng(0)
+    for name in SMALL:
+        data, kept, passed, frozen = load(root, name), [], [], []
+        for train, test, left_out in data.fifths():
+            model = data.fitted(train[~left_out[train]])
+            known = model.is_known(data.some(test))
+            kept += list(known[~left_out[test]])
+            passed += list(known[left_out[test]])
+            poses = [rng.choice(shown(x)) for x in data.some(test[::8])]
+            frozen += list(model.is_known([held(pose, 30, rng) for pose in poses]))
+        rates = map(percent, (kept, passed, frozen))
+        print(name, "known {}, unknown {}, motionless {}".format(*rates), flush=True)
+
+
+def rare(root):
+    """Beside the same clips' accuracy when no class is rare."""
+    rng = np.random.default_rng(0)
+    for name in SMALL:
+        data, results, whole = load(root, name), [], {}
+        for train, test, few in data.fifths():
+            labels = data.labels[train]
+            singles = [rng.choice(train[labels == x]) for x in np.unique(labels[few[train]])]
+            guesses = data.fitted(np.r_[train[~few[train]], singles]).predict(data.some(test))
+            if (key := train.tobytes()) not in whole:
+                whole[key] = data.split_model(train).predict(data.some(test))
+            truth = data.labels[test]
+            results.append([guesses == truth, whole[key] == truth, few[test]])
+        right, before, few = np.hstack(results)
+        rates = map(percent, (right[few], right[~few], before[~few]))
+        print(name, "rare {}, others {} (with every clip {})".format(*rates), flush=True)
+
+
+def f1_line(model, takes, truths):
+    """A hit has a true segment's label and overlaps it, once for each segment."""
+    hits = found = 0
+    for take, truth in zip(takes, truths, strict=True):
+        left = list(truth)
+        for x in model.detect(take):
+            matches = [y for y in left if y[0] == x.label and y[1] < x.stop and x.start <= y[2]]
+            hits, found = hits + bool(matches), found + 1
+            left = [y for y in left if y not in matches[:1]]
+    total = sum(map(len, truths))
+    return (
+        f"F1 {2 * hits / (found + total):.3f}: {hits} of {total} hit, {found - hits} false alarms"
+    )
+
+
+def detection(root):
+    data, archive = load(root, "sfinge3d"), np.load(root / "sfinge3d" / "takes.npz")
+    takes, segments = cut(archive), archive["segments"].tolist()
+    truths = [[x[1:] for x in segments if x[0] == i] for i in range(len(takes))]
+    model = data.fitted(np.arange(len(data.labels)))
+    print("sfinge3d", f1_line(model, takes, truths), f"delay {model.stream().delay}", flush=True)
+
+    data = load(root, "utkinect")
+    takes, truths = [], []
+    for file in sorted((root / "utkinect").rglob("joints_s?[02468]_e*.txt")):
+        takes.append(take := read_take(file)[1])
+        truths.append([])
+        for label, clip in zip(data.labels, data.sequences, strict=True):
+            for first in np.flatnonzero((take == clip[0]).all(axis=(1, 2)))[:1]:
+                truths[-1].append([label, first, first + len(clip) - 1])
+    model = data.fitted(np.flatnonzero(data.subjects % 2))
+    print("utkinect", f1_line(model, takes, truths), f"delay {model.stream().delay}", flush=True)
+
+
+def main():
+    sections = {x.__name__: x for x in (accuracy, unknown, rare, timing, detection)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(sections)} (default: all)")
+    options = parser.parse_args()
+    for name in options.sections or sections:
+        print(f"# {name}")
+        sections[name](options.data)
+
+
+if __name__ == "__main__":
+    main()
