@@ -16,10 +16,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     The status is 0, or 1 after an error, which is printed in one line, or 130 after an interrupt.
     Arguments that do not parse, ``--help`` and ``--version`` raise ``SystemExit``.
 
+    Parameters
+    ----------
+    arguments
+        The words after ``tenskern``, starting with the command's name.
+
     Examples
     --------
     >>> main(["evaluate", "utkinect", "no-such-folder"])
     1
+
+    See Also
+    --------
+    tenskern.learn.ActionClassifier : The model of ``fit``, ``predict`` and ``detect``.
+    tenskern.nn.train : What ``train`` runs.
     """
     options = _parser().parse_args(arguments)
     backend = "pytorch" if options.backend == "torch" else options.backend or "numpy"

@@ -266,11 +266,14 @@ def test_validation_leaves_out_whole_groups(train, rng):
     assert np.isnan(ActionClassifier(UPPER).fit(X[:2], ["a", "b"]).validation_accuracy_)
 
 
-def test_sequences_beyond_the_pivots_still_train(train, test):
+def test_sequences_beyond_the_pivots_still_train(train, test, monkeypatch):
     X, y, groups = train
+    monkeypatch.setattr("tenskern.learn._action._classifier._MOST_TUNED", 12)
     few = ActionClassifier(UPPER, max_pivots=8).fit(X, y, groups)
     assert few.score(*test) == 1
-    assert len(pickle.dumps(few)) < 0.75 * len(pickle.dumps(ActionClassifier(UPPER).fit(X, y)))
+    every = ActionClassifier(UPPER).fit(X, y)
+    assert (every.validation_confusion_.sum(), every.score(*test)) == (12, 1)
+    assert len(pickle.dumps(few)) < 0.75 * len(pickle.dumps(every))
     twins = ActionClassifier(UPPER, max_pivots=2).fit([X[0], X[1]] * 2, [0, 1, 0, 1])
     assert_allclose(twins.decision_function(X[:2]), [-1, 1], atol=0.02)
 
@@ -346,7 +349,7 @@ def test_names_what_is_wrong(change, message):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "least"), [("florence3d", 0.94), ("utkinect", 0.965), ("msr-action3d", 0.92)]
+    ("name", "least"), [("florence3d", 0.949), ("utkinect", 0.973), ("msr-action3d", 0.93)]
 )
 def test_accuracy_on_the_benchmarks(real_data, name, least):
     data = BENCHMARKS[name].load(real_data(name.replace("-", "_")), progress=False)

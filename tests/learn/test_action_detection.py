@@ -53,6 +53,13 @@ def test_rests_lost_frames_and_bystanders_are_no_actions(model, take, rng):
     assert_found(model.detect(np.stack([frames, bystander])), spans, labels)
 
 
+def test_a_segment_does_not_leap_over_empty_frames(model, take):
+    frames, ((start, stop), *_), labels = take
+    clip = frames[start:stop]
+    glimpse = np.concatenate([clip[[0, 0]], np.full((6, 6, 3), np.nan), clip])
+    assert [(x.label, x.start >= 8) for x in model.detect(glimpse)] == [(labels[0], True)]
+
+
 def test_another_frame_rate_is_stated(model, take):
     frames, spans, labels = take
     slow = frames[: spans[1][1]].repeat(3, axis=0)

@@ -79,11 +79,16 @@ def _clip(raw: Any, tree: Tree, several: bool) -> tuple[Any, ...]:
         tracks, sizes, shares = tracks[order], sizes[order], shares[order] / shares.max()
 
     start, stop = _active(np.concatenate(list(tracks), axis=1))
-    poses = _resampled(tracks, start, stop)
+    margin = _MARGIN * (stop - start)
+    first, last = max(start - margin, 0), min(stop + margin, len(frames) - 1)
+    poses = _resampled(tracks, first, last)
     places = poses[:, :, tree.centre].mean(axis=1)
     poses = (poses - places[:, None, None]) / sizes[:, None, None, None]
     relative = poses, sizes / sizes[0], (places - places[0]) / sizes[0]
-    span = frames[round(start)], frames[round(stop)] + 1
+    # The span's margins count every frame, so that they do not leap over a run of empty ones.
+    earliest = frames[round(start)] - (round(start) - round(first))
+    latest = frames[round(stop)] + (round(last) - round(stop))
+    span = frames[frames >= earliest][0], frames[frames <= latest][-1] + 1
     return *(np.clip(x, -_FARTHEST, _FARTHEST) for x in relative), shares, span
 
 
@@ -97,15 +102,12 @@ def _mended(body: Any, shown: Any, tree: Tree) -> Any:
 
 
 def _active(track: Any) -> tuple[float, float]:
-    """The first and last frame of the action and its margins. They may lie between frames."""
+    """The first and last frame of the action. They may lie between frames."""
     last = len(track) - 1
     weights = track.var(axis=0).sum(axis=1)  # the joints that take part decide
     track = (track * np.sqrt(weights / (weights.max() or 1))[:, None]).reshape(len(track), -1)
     start, stop = _idle_frames(track), last - _idle_frames(track[::-1])
-    if stop <= start:
-        return 0, last
-    margin = _MARGIN * (stop - start)
-    return max(start - margin, 0), min(stop + margin, last)
+    return (start, stop) if start < stop else (0, last)
 
 
 def _idle_frames(track: Any) -> float:

@@ -20,7 +20,7 @@ _STRETCH = 1.5  # how much shorter or longer than its class's clips an action ma
 _OVERLAP = 0.25  # of the shorter of two windows; any more, and they claim the same action
 _STRADDLE = (0.3, 0.7)  # the share of a window that lies within the segment which it extends
 _ALIKE = 0.7  # of that segment's score, which the window needs
-_WEAK = 0.7
+_WEAK = 0.7  # of a segment's score; a neighbour with less is the way into or out of it
 
 
 class Segment(NamedTuple):
