@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tenskern.cli._evaluate import BENCHMARKS, accuracies_of, classifier_guesses
+from tenskern.cli._benchmarks import BENCHMARKS
 from tenskern.cli._svm import descriptor_gram, svm_accuracy
 from tenskern.datasets import protocol_splits
 
@@ -112,12 +112,6 @@ class Experiment:
                 best = f"{100 * max(each):.2f}"
             title = " with ".join(names).upper().replace("WITH", "with")
             yield f"| {title} | {paper:.2f} | {100 * plain:.2f} | {100 * tuned:.2f} | {best} |"
-        whole = np.mean([self.classified(*split) for split in splits])
-        yield f"| `ActionClassifier` | | {100 * whole:.2f} | | |"
-
-    def classified(self, train, test):
-        given = self.data, [(train, test)]
-        return self.kept(train.tolist(), lambda: accuracies_of(*given, classifier_guesses(*given)))
 
 
 def main():

@@ -33,6 +33,15 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
         help=f"{', '.join(DESCRIPTORS)}, or several with commas, to fuse them (default: sck)",
     )
     parser.add_argument(
+        "--method",
+        choices=["tepn", "sepn", "sepn-cut", "whiten"],
+        help="the normalisation of SCK and SCK+ (default: tepn)",
+    )
+    parser.add_argument("--ridge", type=float, help="of --method whiten (default: 1e-4)")
+    parser.add_argument(
+        "--centre", action="store_true", help="with --method whiten, subtract the mean feature"
+    )
+    parser.add_argument(
         "--classifier",
         choices=["svm", "action"],
         default="svm",
@@ -65,6 +74,8 @@ def _run(options: argparse.Namespace) -> None:
     check_protocol(options.dataset, protocol, known)
     if options.classifier == "action" and options.descriptor:
         raise ValueError("--classifier action has descriptors of its own; leave --descriptor out")
+    names = list(dict.fromkeys(options.descriptor or ["sck"]))
+    pooling = _pooling(options, names)
     figures = Figures(options.figures)
     data, reading = timed(load_benchmark, options.dataset, options.path, protocol, progress)
     splits = protocol_splits(data, protocol)
@@ -76,13 +87,14 @@ def _run(options: argparse.Namespace) -> None:
         guesses, seconds = timed(classifier_guesses, data, splits, options.device, progress)
         method, times = "ActionClassifier", f"{seconds:.1f} s fitting and predicting"
     else:
-        names = list(dict.fromkeys(options.descriptor or ["sck"]))
         settings: dict[str, Any] = {"align": benchmark.align, "progress": progress}
+        each = {name: settings | (pooling if name.startswith("sck") else {}) for name in names}
         grams, describing = timed(
-            lambda: [descriptor_gram(data, name, options.device, **settings) for name in names]
+            lambda: [descriptor_gram(data, x, options.device, **each[x]) for x in names]
         )
         guesses, seconds = timed(lambda: [svm_guesses(grams, data.labels, *x) for x in splits])
         method = f"{' with '.join(map(str.upper, names))} and a linear SVM"
+        method += f", method {options.method}" if options.method else ""
         times = f"{describing:.1f} s describing, {seconds:.1f} s SVM"
 
     accuracies = accuracies_of(data, splits, guesses)
@@ -102,6 +114,17 @@ def _run(options: argparse.Namespace) -> None:
         figures.kernel(options.dataset, title, grams, data.labels, data.class_names)
     figures.skeletons(options.dataset, data)
     figures.report()
+
+
+def _pooling(options: argparse.Namespace, names: list[str]) -> dict[str, Any]:
+    """The options of SCK and SCK+ that the flags change."""
+    flags = {"method": options.method, "ridge": options.ridge, "centre": options.centre or None}
+    given = {name: value for name, value in flags.items() if value is not None}
+    if given and (options.classifier == "action" or not any(x.startswith("sck") for x in names)):
+        raise ValueError(f"--{next(iter(given))} is for the descriptors sck and sck+; leave it out")
+    if given.keys() - {"method"} and options.method != "whiten":
+        raise ValueError("--ridge and --centre need --method whiten")
+    return given
 
 
 def accuracies_of(data: ActionDataset, splits: list[Any], guesses: list[Any]) -> list[float]:

@@ -47,10 +47,28 @@ def test_fusion_scores_what_the_transformers_do(florence, capsys):
     assert "found 20 of the protocol's 215" in printed
 
 
+def test_whitening_flags_reach_sck_alone(florence, capsys, monkeypatch):
+    def spy(name):
+        def descriptor(sequences, progress, joints=None, **options):
+            seen[name] = options
+            return np.array([x[0, 0] for x in sequences])
+
+        monkeypatch.setitem(_svm.DESCRIPTORS, name, descriptor)
+
+    seen, start = {}, ["florence3d", str(florence), "--protocol", "odd-even"]
+    spy("sck")
+    spy("dck")
+    flags = "--method", "whiten", "--ridge", "0.01", "--centre"
+    evaluate(capsys, *start, "--descriptor", "sck,dck", *flags)
+    assert seen == {"sck": {"method": "whiten", "ridge": 0.01, "centre": True}, "dck": {}}
+    for wrong in (["--centre"], ["--descriptor", "dck", *flags]):
+        assert main(["evaluate", *start, *wrong]) == 1
+
+
 @pytest.mark.parametrize(
     ("flags", "title"),
     [
-        (["--descriptor", "sck+"], "SCK+ and"),
+        (["--descriptor", "sck+", "--method", "whiten"], "SCK+ and a linear SVM, method whiten"),
         (["--descriptor", "DCK_plus"], "DCK+ and"),
         (["--classifier", "action"], "ActionClassifier"),
     ],
