@@ -25,12 +25,12 @@ def network(pooling, size):
     return nn.Sequential(*convolutions, pooling, nn.BatchNorm1d(size), nn.Linear(size, 10))
 
 
-third = HigherOrderPooling(8, gamma=0.5, order=3)
+third = HigherOrderPooling(8, gamma=0.5, order=3, method="whiten")
 average = nn.Sequential(nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
 models = {"average": network(average, 8), "third order": network(third, third.out_features)}
 
 # %%
-# Nothing in the training loop is special: gradients flow through the HOSVD.
+# Nothing in the training loop is special: gradients flow through the whitening.
 
 _, ax = plt.subplots(layout="constrained")
 for name, model in models.items():

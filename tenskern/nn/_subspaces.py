@@ -233,7 +233,7 @@ class SumProductKernel(LearnsOptions):
 
 def _each(check: Callable[[str, Any], float], name: str, value: Any) -> float | list[float]:
     """One checked number, or a list of them."""
-    several = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+    several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
     return [check(name, x) for x in value] if several else check(name, value)
 
 
