@@ -130,7 +130,7 @@ def test_the_pages_were_understood():
 EQUATIONS = [
     line.split("|")[-2]
     for line in PAGES["equations.md"].splitlines()
-    if line.startswith("| ") and not line.endswith("| tenskern |")
+    if line.count(" | ") == 2 and not line.endswith("| tenskern |")
 ]
 
 

@@ -56,8 +56,8 @@ def tepn(
     Core entries under 8 eps times the largest are rounding, which the power would amplify; they
     become zero. Where non-zero singular values tie, the HOSVD is not unique and the result depends
     on the basis found; there, and at rank deficiency, the gradient is a finite surrogate. So it is
-    for a root, where the core has entries under a millionth of the largest: those count as
-    constants.
+    for a root, whose slope is huge near zero: core entries under 1e-9 of the largest count as
+    constants and, if over a hundredth of them are that small, so do those under 1e-6.
 
     Parameters
     ----------
