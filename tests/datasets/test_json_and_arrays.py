@@ -147,3 +147,14 @@ def test_min_confidence_in_msr_files(tmp_path):
     np.savetxt(tmp_path / "a01_s01_e01_skeleton3D.txt", rows)
     assert not np.isnan(read_sequences(tmp_path).sequences).any()
     assert np.isnan(read_sequences(tmp_path, min_confidence=0.5).sequences).sum() == 30
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((18, 2), r"keypoints has shape \(18, 2\)"), (36, "is no confidence")]
+)
+def test_coco_results_without_confidences(tmp_path, rng, shape, message):
+    """Eighteen pairs must not become twelve triples."""
+    keypoints = rng.uniform(50, 600, shape).tolist()
+    (tmp_path / "a.json").write_text(json.dumps([{"image_id": 0, "keypoints": keypoints}]))
+    with pytest.raises(ValueError, match=f"entry 0: .*{message}"):
+        read_sequences(tmp_path / "a.json")

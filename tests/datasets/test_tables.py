@@ -247,3 +247,31 @@ def test_real_files(real_data):
     assert_array_equal(markers, raw[:, 2:].reshape(20, 51, 3))
     (clip,) = read_sequences(folder / "openpose_numbered").sequences
     assert clip.shape[1:] == (12, 25, 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'"{NAMES}"\r\n"{a}"\r\n\r\n"{b}"\r\n',
+        f'"{NAMES}";;\r\n"{a}";;\r\n;;\r\n"{b}";;\r\n',
+        f'"hip_x,""hip_y"",""knee_x"",""knee_y"""\r\n{a}\r\n{b}\r\n',
+        f'"Walking, ""slow"", take 2"\r\n{NAMES}\r\n{a}\r\n{b}\r\n',
+        '"hip_x;hip_y;knee_x;knee_y"\r\n"1,0;2;3;4"\r\n"5,0;6;7;8"\r\n',
+    ],
+)
+def test_a_table_that_a_spreadsheet_held_in_one_column(read, text):
+    assert_array_equal(read(text).sequences, [[A, B]])
+
+
+@pytest.mark.parametrize("name", ["confidence_score", "Visibility Score", "confLevel"])
+def test_a_confidence_of_two_words(read, name):
+    wide = f"frame,wrist_x,wrist_y,wrist_{name}\n2,7,8,0.9\n3,5,6,0.3\n"
+    long = f"frame,joint,x,y,{name}\n2,wrist,7,8,0.9\n3,wrist,5,6,0.3\n"
+    for text in (wide, long):
+        assert_array_equal(read(text, min_confidence=0.5).sequences, [[[[7, 8]], [GAP]]])
+
+
+@pytest.mark.parametrize("cell", ['"(1.0, 2.0)"', '"[[1, 2], [3, 4]]"', "[1.5 2.5]"])
+def test_several_numbers_in_a_cell_are_named_as_the_cause(read, cell):
+    with pytest.raises(ValueError, match="line 2, column 2: .* holds several numbers"):
+        read(f"frame,hip,knee\n0,{cell},{cell}\n1,{cell},{cell}\n")

@@ -10,6 +10,8 @@ from tenskern.datasets._formats._keys import coded
 from tenskern.datasets._formats._poses import Poses, row_codes
 from tenskern.datasets._formats._text import natural_key
 
+_NO_SCORE = 100  # above any percentage or logit: a pixel, from pairs that are cut into triples
+
 
 def entries_in(content: Any) -> list[Any] | None:
     """The list of results, or an annotation file's, if its first entry has keypoints."""
@@ -26,6 +28,11 @@ def coco_poses(file: Path, entries: list[Any]) -> Poses:
             raise ValueError(f"{file}, entry {i}: image_id is {image!r:.60}, not a name or number")
     size = max(map(len, people))
     people = stacked(file, [x if len(x) else np.full((size or 1, 3), np.nan) for x in people])
+    for i, joint in np.argwhere(people[..., 2] > _NO_SCORE)[:1]:
+        raise ValueError(
+            f"{file}, entry {i}: {people[i, joint, 2]:g} is no confidence; keypoints must hold x, "
+            "y and a confidence for each joint"
+        )
     images, names = coded([str(entry["image_id"]) for entry in entries])
     order = sorted(range(len(names)), key=lambda i: natural_key(names[i]))
     clip, clip_names = coded([str(entry.get("video_id")) for entry in entries])

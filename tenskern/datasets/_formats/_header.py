@@ -13,6 +13,7 @@ _XYZ = ("x", "y", "z")
 _BARE = frozenset({*_XYZ, "w", *CONFIDENCE_WORDS})
 _LONGEST_NAME = 200
 _UNIT = re.compile(r"[(\[]\s*(m|cm|mm|px|pixels?|s|sec|ms|%)\s*[)\]]$", re.IGNORECASE)
+_TWO_WORDS = re.compile(r"\b(confidence|conf|visibility|presence) (score|value|level)\b")
 _AXIS_LAST = re.compile(r"(?:(.+) |(.*\d)|)([xyz])")
 _AXIS_FIRST = re.compile(r"([xyz])(?: (.+)|(\d+))")
 _AXIS_WITHIN = re.compile(r"(.+) ([xyz]) ?(\d+|m|cm|mm|px|pixels?|norm|world|pos|position|coord)")
@@ -94,7 +95,8 @@ class Header:
 def plain(name: str) -> str:
     """A name as lower-case words, without its unit. Vicon's X' is a velocity."""
     name = _UNIT.sub("", name[:_LONGEST_NAME])
-    return " ".join(words_of(re.sub(r"^([XYZ])'+$", r"velocity \1", name)))
+    words = words_of(re.sub(r"^([XYZ])'+$", r"velocity \1", name))
+    return _TWO_WORDS.sub(r"\1", " ".join(words))
 
 
 def unmerged(cells: list[str]) -> list[str]:

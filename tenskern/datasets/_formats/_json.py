@@ -40,6 +40,8 @@ def triples_at(where: object, parent: Any, key: str) -> Any:
     nested = _floats(items) if items and isinstance(items[0], list) else None
     if nested is not None and nested.shape[1:] == (3,):
         return nested
+    if nested is not None:
+        raise ValueError(f"{where}: {key} has shape {nested.shape}, not 3 numbers for each joint")
     if len(values := numbers_at(where, parent, key)) % 3:
         raise ValueError(f"{where}: {key} has {len(values)} numbers, not 3 for each joint")
     return values.reshape(-1, 3)

@@ -16,6 +16,7 @@ _MARKDOWN_RULE = re.compile(r"[ :|]*+-{3,}+[ :]*+\|[-:| ]*+")
 _VICON_SECTION = re.compile(
     r'^"?(Trajectories|Devices|Joints|Model Outputs|Segments|Events)[",;\t ]*$', re.MULTILINE
 )
+_ONE_CELL = re.compile(r'"(?:[^"]++|"")*+"[,;\t ]*')
 _LIKE_A_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*+(?<!,)([eE][-+]?\d+)?")
 
 
@@ -41,6 +42,18 @@ def table_lines(file: Path) -> list[str]:
             start, stop = spans[0]
             text = "\n" * text.count("\n", 0, start) + text[start:stop]
     return text.split("\n")
+
+
+def unwrapped(lines: list[str]) -> list[str]:
+    """The rows of a table that a spreadsheet held in one column, without the quotes it adds.
+
+    It quotes all of them if they hold its separator, and else those that had quotes before.
+    """
+    if all(_ONE_CELL.fullmatch(x) for x in lines if x.strip(_BLANK)):
+        return [_inner(x) if x.strip(_BLANK) else x for x in lines]
+    if all(_ONE_CELL.fullmatch(x) for x in lines if '"' in x):
+        return [_inner(x) if '""' in x else x for x in lines]
+    return lines
 
 
 def numeric_separator(lines: list[str]) -> str:
@@ -87,6 +100,10 @@ def rows_of(file: Path, lines: list[str], separator: str) -> Iterator[Row]:
 
 def _cells(lines: Iterable[str], separator: str) -> list[str]:
     return next(csv.reader(lines, delimiter=separator, skipinitialspace=True), [])
+
+
+def _inner(text: str) -> str:
+    return text[1 : text.rindex('"')].replace('""', '"')
 
 
 def _is_comment(text: str) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from tenskern.datasets._formats._header import names_axes
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._numbers import counts_columns
-from tenskern.datasets._formats._rows import Row, numeric_separator, rows_of, table_lines
+from tenskern.datasets._formats._rows import Row, numeric_separator, rows_of, table_lines, unwrapped
 from tenskern.datasets._formats._text import is_number
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none", "nan"})
@@ -37,7 +37,7 @@ class Sheet:
     """
 
     def __init__(self, file: Path) -> None:
-        self.file, lines = file, table_lines(file)
+        self.file, lines = file, unwrapped(table_lines(file))
         lines = [x if x.isascii() else unicodedata.normalize("NFKC", x) for x in lines]
         self._ends_whole = not lines[-1].strip()
         rows = rows_of(file, lines, numeric_separator(lines))

@@ -17,6 +17,7 @@ from tenskern.datasets._formats._poses import Poses, row_codes
 from tenskern.datasets._formats._sheet import MISSING, Sheet
 
 _NO_COORDINATES = ("frame", "time", "body", "subject", "clip", "index", "label")
+_PACKED = re.compile(r"[(\[]+ *[-+]?[\d.]+[,; ]+[-+]?[\d.]")  # a list or a tuple in one cell
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,9 @@ def _name_columns(sheet: Sheet, header: Header, options: Options) -> None:
                 counts = (times == np.round(times)).all() and np.isin(times + 1, times).any()
                 role = header.names[rest[0]] = "frame" if counts else "time"
                 header.roles[role].append(rest.pop(0))
+    for column in (i for i in rest if _PACKED.match(sheet.cell(0, i))):
+        cure = "give each coordinate a column of its own, as hip_x, hip_y"
+        raise sheet.fault(0, column, f"holds several numbers; {cure}")
     columns = joint_columns(sheet.file, len(rest), options)
     for place, column in enumerate(rest):
         joint, entry = divmod(place, len(columns))
