@@ -135,7 +135,7 @@ class BoundKernel:
 def own_gram(kernel: Callable[..., Any], items: Any) -> Array:
     """``k(X, X)``, leaving the second argument out where the kernel can then use symmetry."""
     try:
-        second = list(inspect.signature(kernel).parameters.values())[1]
+        second = list(inspect.signature(getattr(kernel, "forward", kernel)).parameters.values())[1]
     except (IndexError, TypeError, ValueError):
         return kernel(items, items)
     optional = second.default is None and second.kind is not second.KEYWORD_ONLY

@@ -49,7 +49,17 @@ def _suits(policy: Policy, call: Call, x: Array, ranks: dict[int, int], zero: bo
 @fast_path(leading_subspaces, _suits)
 def one_pass(call: Call, x: Array, by_mode: dict[int, int], zero: bool) -> list[Array]:
     """It declines a spectrum that is too graded, unless the input's own rounding is larger."""
-    ranks = list(by_mode.values())
+    # The order of the modes means nothing, so take them as they lie in memory.
+    modes = sorted(by_mode, key=lambda mode: -abs(ops.strides(x)[1 + mode]))
+    found = _one_pass(
+        call, tl.transpose(x, [0, *(1 + m for m in modes)]), [by_mode[m] for m in modes]
+    )
+    if found is NotImplemented:
+        return found
+    return [found[2 * modes.index(mode) + i] for mode in by_mode for i in range(2)]
+
+
+def _one_pass(call: Call, x: Array, ranks: list[int]) -> list[Array]:
     grams: Any = None
     if is_compact(x) and ops.dtype(x) == "float64" and runs_compiled(ops.detach(x)):
         grams = unscaled_grams(ops.detach(x))
@@ -173,4 +183,7 @@ def _tall_backward(
     a = (across + ops.astype(x @ b, work)) / safe_divisor(values)
     a = a + left @ ((turn + turn.swapaxes(1, 2)) * values)
     outer = tl.concatenate([narrow(a), narrow(left)], axis=2)
-    return [outer @ tl.concatenate([narrow(right), b], axis=2).swapaxes(1, 2)]
+    inner = tl.concatenate([narrow(right), b], axis=2)
+    if ops.strides(x)[1] < ops.strides(x)[2]:  # the gradient lies in memory as x does
+        return [(inner @ outer.swapaxes(1, 2)).swapaxes(1, 2)]
+    return [outer @ inner.swapaxes(1, 2)]

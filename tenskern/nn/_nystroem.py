@@ -55,8 +55,11 @@ class PivotFeatures(nn.Module):
         return features
 
     def _features(self, parts: Sequence[Tensor]) -> Tensor:
-        # Copies, since the buffers may change before the backward pass.
-        pivots = [widened(part).clone() for part in self._stored()]
+        # Copies, since the buffers may change before the backward pass. Each column of a basis
+        # is made contiguous, as the kernel's products want it.
+        pivots = [
+            widened(x).mT.clone(memory_format=torch.contiguous_format).mT for x in self._stored()
+        ]
         items = self._items([x.to(z.dtype) for x, z in zip(parts, pivots, strict=True)])
         return nystroem_features(items, self._items(pivots), kernel=self.kernel, ridge=self.ridge)
 
