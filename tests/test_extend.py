@@ -104,3 +104,23 @@ def test_a_kernel_declares_itself_pickles_and_makes_features(rng):
     assert definiteness(pickle.loads(pickle.dumps(laplacian))) == "definite"
     features = nystroem_features(X, X, kernel=laplacian)
     assert_allclose(features @ features.T, plain_laplacian(X, X))
+
+
+@pytest.mark.thorough
+def test_compiling_changes_no_result():
+    torch = pytest.importorskip("torch")
+    shifted = extend.operator(item_axes=1)(lambda chunk: chunk + 1)
+    linear = extend.kernel(item_axes=1)(lambda x, y: x @ y.T)
+    extend.operator(item_axes=1)(lambda chunk: 100 * chunk)  # which must not stand in for them
+
+    def converted(x):
+        return shifted([x, x]), shifted(x.long()), linear(x, x.double())
+
+    def plain(x):
+        return shifted(x), linear(x)
+
+    x = torch.full((2, 2), 1.001)
+    with tl.backend_context("pytorch"), torch.autocast("cpu"):
+        for function, whole in (converted, False), (plain, True):
+            compiled = torch.compile(function, backend="eager", fullgraph=whole)
+            torch.testing.assert_close(compiled(x), function(x))

@@ -106,6 +106,16 @@ def test_vmap_and_the_gradient_through_it(torch, name):
     assert not both.grad[1].any()
 
 
+@cases("tepn")
+def test_batched_gradients(torch, name):
+    case = Case(name)
+    x = torch.tensor(case.x, requires_grad=True)
+    seeds = torch.tensor([1.0, -2.0], dtype=x.dtype)
+    (gradients,) = torch.autograd.grad(case.loss(x), x, seeds, is_grads_batched=True)
+    case.check_gradient(gradients[0])
+    case.check_gradient(gradients[1] / -2)
+
+
 @cases(*FAMILIES)
 def test_forward_mode(torch, name):
     case = Case(name)

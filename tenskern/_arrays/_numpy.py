@@ -179,6 +179,10 @@ class Primitives:
         """While `compiling`: ``IN_GRAPH[key](arguments)`` as one node, traced later by a run."""
         raise NotImplementedError
 
+    def outside_graph(self, function: Any, *arguments: Any) -> Any:
+        """While `compiling`: ``function(*arguments)`` run eagerly, between two graphs."""
+        return function(*arguments)
+
     def concrete(self, size: Any) -> Any:
         """A length that a trace left symbolic, fixed at its present value."""
         return size

@@ -138,6 +138,9 @@ class Primitives(_numpy.Primitives):
 
         return run_registered(key, arguments)
 
+    def outside_graph(self, function: Any, *arguments: Any) -> Any:
+        return torch.compiler.disable(function)(*arguments)  # type: ignore[no-untyped-call]
+
     def concrete(self, size: Any) -> Any:
         return int(size) if isinstance(size, torch.SymInt | torch.Tensor) else size
 

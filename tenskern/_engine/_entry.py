@@ -53,15 +53,15 @@ def entry_point(
 
     def decorate(function: Any) -> Any:
         key = f"{function.__module__}.{function.__qualname__}"
+        nested = "<locals>" in key  # many functions then share the key, so no graph can name one
         size = [0] if always_compiled else []
 
-        def run(arguments: Any, options: Any) -> Any:
-            policy = decide((*arguments, *options.values()), function.__name__, *size)
+        def policy_of(arguments: Any, options: Any) -> Policy:
+            return decide((*arguments, *options.values()), function.__name__, *size)
+
+        def run(arguments: Any, options: Any, policy: Policy | None = None) -> Any:
+            policy = policy or policy_of(arguments, options)
             logger.debug("%s", policy)
-            if threaded and (views := _host_views(policy, arguments, options)) is not None:
-                with using_backend("numpy"), config_context(threads=views[0]):
-                    result = run(*views[1:])
-                return ops.from_numpy(result, "cpu")
             with following(policy), ops.scope(policy.device):
                 with np.errstate(over="ignore", invalid="ignore"):
                     result = function(*arguments, **options)
@@ -78,10 +78,18 @@ def entry_point(
                     logger.debug("%s: shortcut for one small array", function.__name__)
                     return result
             if library.compiling():
+                if nested:
+                    return library.outside_graph(run, arguments, options)
                 return library.in_graph(key, _plain((arguments, options)))
-            return run(arguments, options)
+            policy = policy_of(arguments, options)
+            if threaded and (views := _host_views(policy, arguments, options)) is not None:
+                with using_backend("numpy"), config_context(threads=views[0]):
+                    result = run(*views[1:])
+                return ops.from_numpy(result, "cpu")
+            return run(arguments, options, policy)
 
-        IN_GRAPH[key] = lambda plain: run(*_restored(plain))
+        if not nested:
+            IN_GRAPH[key] = lambda plain: run(*_restored(plain))
         return operator
 
     return cast(Callable[[Operator], Operator], decorate)

@@ -72,5 +72,6 @@ def _rotation_backward(
     tie: float, floor: float, gradient: Array, turn: Array, matrix: Array
 ) -> Array:
     factors, top = _factors(tie, floor, turn, matrix)
-    inner = bounded((turn.swapaxes(1, 2) @ gradient) * factors / top)
-    return turn @ symmetric_part(inner) @ turn.swapaxes(1, 2)
+    half = 0.5 * bounded((turn.swapaxes(1, 2) @ gradient) * factors / top)
+    # The gradients that `torch.autograd.grad` batches have no `swapaxes`.
+    return turn @ (half + tl.transpose(half, (0, 2, 1))) @ turn.swapaxes(1, 2)

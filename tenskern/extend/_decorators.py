@@ -12,6 +12,7 @@ import tensorly as tl
 from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import (
     DEFINITENESS,
+    EPS,
     Options,
     TileFunction,
     at_once,
@@ -104,8 +105,10 @@ def operator(
 
         @wraps(formula)
         def operator(x: Any, **options: Any) -> Any:
-            # A compiler must read the formula itself, to see any arrays that it closes over.
-            return whole(x, options) if ops.compiling() else run(x, options)
+            if not _compiler_reads(x):
+                return run(x, options)
+            with ops.scope(ops.device(x)):
+                return whole(x, options)
 
         return operator
 
@@ -185,15 +188,27 @@ def kernel(
 
         @wraps(formula)
         def kernel(X: Any, Y: Any = None, **options: Any) -> Array:
-            if not ops.compiling():
+            if not _compiler_reads(X, X if Y is None else Y):
                 return run(X, Y, options)
             _, left, right = _broadcast({"X": X, "Y": X if Y is None else Y}, item_axes)
-            return ops.astype(on_chunks(_widened(left), _widened(right), options), ops.dtype(X))
+            with ops.scope(ops.device(X)):
+                result = on_chunks(_widened(left), _widened(right), options)
+            return ops.astype(result, ops.dtype(X))
 
         kernel.__signature__ = _signature(kernel, formula)  # type: ignore[attr-defined]
         return registered("arrays", definiteness, item_axes=item_axes)(kernel)
 
     return decorate
+
+
+def _compiler_reads(*arrays: Any) -> bool:
+    """Whether to hand a compiler the formula itself, so that it sees the arrays closed over.
+
+    Input that must be converted first, such as a list, takes the eager route between two graphs.
+    """
+    if not ops.compiling() or not all(ops.owns(x) for x in arrays):
+        return False
+    return ops.dtype(arrays[0]) in EPS and arrays[0].dtype == arrays[-1].dtype
 
 
 def _signature(kernel: Callable[..., Any], formula: Callable[..., Any]) -> inspect.Signature:

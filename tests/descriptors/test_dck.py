@@ -112,8 +112,9 @@ def test_a_long_journey_is_no_cause_for_overflow_or_warning(be, rng, describe):
 @BOTH
 @pytest.mark.parametrize("scale", [1e3, 1e307])
 def test_warns_of_millimetres_and_stays_finite(be, rng, describe, scale):
-    with pytest.warns(UserWarning, match="far outside the pivots' range"):
+    with pytest.warns(UserWarning, match="far outside the pivots' range") as caught:
         result = describe(be.arrays([scale * rng.normal(size=(6, 3, 3))]))
+    assert caught[0].filename == __file__
     assert np.isfinite(be.numpy(result)).all()
 
 
