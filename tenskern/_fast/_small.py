@@ -141,7 +141,7 @@ def hosvd_of_one_tensor(x: Any = None, rank: Any = None, *more: Any, **others: A
     valid = len(ranks) == x.ndim and all(
         type(r) is int and 0 < r <= n for r, n in zip(ranks, x.shape, strict=True)
     )
-    if not (valid and _is_moderate(x)) or (factors := _factors(x, ranks)) is None:
+    if not (valid and _is_moderate(x)) or (factors := _factors(x, tuple(ranks))) is None:
         return NotImplemented
     factors = list(map(_signed, factors))
     return _multiplied(x, factors), factors

@@ -26,7 +26,7 @@ def attend_all(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor | None:
     `keys` and `values` are (n, heads, joints, channels of a head).
     """
     n, heads, joints, width = keys.shape
-    queries = queries.permute(2, 0, 3, 1).unflatten(2, (heads, width)) / math.sqrt(width)
+    queries = torch.unflatten(queries.permute(2, 0, 3, 1), 2, (heads, width)) / math.sqrt(width)
     pairs = torch.triu_indices(joints - 1, joints - 1, 1, device=keys.device).T + 1
     shares = torch.cat([queries[1], queries[2]], 3)
     members = functional.one_hot(pairs, joints).flatten(1).T.to(keys.dtype)
@@ -34,7 +34,8 @@ def attend_all(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor | None:
     others = (keys @ (shares @ members)).softmax(2)
     values = functional.pad(values, (0, 1), value=1.0).mT  # the ones sum the weights
     sums = (first[:, :, None] * values[:, :, :, None]).flatten(2, 3) @ others
-    sums, overlap = _Ascending.apply(sums.unflatten(2, (width + 1, -1))).split([width, 1], 2)
+    sums = _Ascending.apply(sums.unflatten(2, (width + 1, -1)))  # type: ignore[no-untyped-call]
+    sums, overlap = torch.split(sums, [width, 1], 2)
     if not overlap.detach().min() > _LEAST_OVERLAP:
         return None
     return (sums * overlap.reciprocal()).view(n, heads * width, -1)
@@ -59,14 +60,16 @@ def all_triplets(
         if (attention := attend_all(*parts)) is None:
             return None
         y = _affine(skip @ members, layer.out.weight, attention)
-        hidden = _affine(bias[:, None], weight, _Standardised.apply(y, norm.eps)).relu_()
+        hidden = _affine(bias[:, None], weight, _Standardised.apply(y, norm.eps)).relu_()  # type: ignore[no-untyped-call]
         outputs.append(_affine(y, narrow.weight, hidden).add_(narrow.bias[:, None]))
     return torch.cat(outputs).mT
 
 
 def suits(layer: nn.Module, nodes: Tensor, triplets: Tensor) -> bool:
     """Whether `all_triplets` gives what the layer's own modules would, and pays."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+    if torch.compiler.is_compiling():
+        return False
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         return False
     return (
         len(triplets) == math.comb(nodes.shape[1], 3) >= 200
@@ -124,6 +127,6 @@ class _Ascending(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
         table = gradient.new_zeros(ctx.shape)
-        for a, part in enumerate(gradient.split(ctx.counts, -1)):
+        for a, part in enumerate(torch.split(gradient, ctx.counts, -1)):
             table[..., a, -part.shape[-1] :] = part
         return table

@@ -94,7 +94,7 @@ class HoTLayer(nn.Module):
         return y + self.mlp(y)
 
     def _heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(2, (self.n_heads, -1)).transpose(1, 2)
+        return torch.unflatten(x, 2, (self.n_heads, -1)).transpose(1, 2)
 
 
 def choose_triplets(n_joints: int, count: int) -> list[tuple[int, ...]]:

@@ -223,7 +223,7 @@ class UKTL(nn.Module):
         self.classifier = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, n_classes))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         self._config = {"inputs": "joints", "parents": None} | self._config  # older pickles
 
     @property

@@ -174,7 +174,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
                 pivots, examples.among(kept), tuning, more, bool(self.boost_rare), place, advance
             )
 
-        vars(self).pop("_coefficients", None)  # of a classifier from version 1, fitted again
+        self.__dict__.pop("_coefficients", None)  # of a classifier from version 1, fitted again
         self._pivots: KeptSequences | FirstPivots = pivots
         self._model: Any = machine
         self._notes: dict[str, Any] = {}  # what the commands remember, as JSON values
@@ -331,7 +331,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         """
         content = read_model(Path(path))
         model = cls(**content["parameters"])
-        vars(model).update(content["fitted"])
+        model.__dict__.update(content["fitted"])
         return model
 
     def _machine(self, use: str) -> Machine:

@@ -53,8 +53,9 @@ def write_model(path: Path, content: dict[str, Any]) -> None:
     """Replace the file, whole or not at all."""
     arrays: dict[str, Any] = {}
     header = {"format": _FORMAT, "version": VERSION, "content": _encoded(content, arrays)}
+    arrays = {_HEADER: np.array(json.dumps(header))} | arrays
     with atomic_file(path) as stream:
-        np.savez_compressed(stream, **{_HEADER: np.array(json.dumps(header))}, **arrays)
+        np.savez_compressed(stream, **arrays)
 
 
 def read_model(path: Path) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class Settings:
         return gram + np.diag(self.penalty(gram) / weights)
 
     def _gaussian(self, distances: Distances, width: float) -> Any:
-        shares = np.float32(self.weights) / np.float32(sum(self.weights))
+        shares = np.array(self.weights, "float32") / np.float32(sum(self.weights))
         mean = np.einsum("v,svnm->snm", shares, distances.views)
         sides = np.exp(-width * (mean + self.duration * distances.duration))
         return sides[0] + self.mirror * sides[-1]

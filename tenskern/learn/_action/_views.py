@@ -74,13 +74,13 @@ class _Features:
         velocity = _slopes(FRAMES, 1.4)[::2] @ poses
         poses, frontal = poses[:, :, ::2], frontal[:, :, ::2]
         fastest = np.sqrt((lengths(velocity) ** 2).mean(axis=2).max(axis=1) + _SLOWEST**2)
-        self.velocity = _squashed(velocity / (2 * fastest[:, None, None, None]))
-        self.motion = _squashed(2 * (poses - poses.mean(axis=2, keepdims=True)))
-        self.bones = unit(_combined(anatomy.bones, poses))
-        self.frontal_bones = unit(_combined(anatomy.bones, frontal))
+        self.velocity: Any = _squashed(velocity / (2 * fastest[:, None, None, None]))
+        self.motion: Any = _squashed(2 * (poses - poses.mean(axis=2, keepdims=True)))
+        self.bones: Any = unit(_combined(anatomy.bones, poses))
+        self.frontal_bones: Any = unit(_combined(anatomy.bones, frontal))
         ends, (i, j) = _combined(anatomy.ends, frontal), _pairs(len(anatomy.ends))
-        self.gaps = ends[:, i] - ends[:, j]
-        self.distances = lengths(self.gaps)[..., None]
+        self.gaps: Any = ends[:, i] - ends[:, j]
+        self.distances: Any = lengths(self.gaps)[..., None]
 
     @cached_property
     def partnered(self) -> Any:
