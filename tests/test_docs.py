@@ -77,8 +77,8 @@ def check_public(span):
         raise
     assert name in module.__all__
     found = pkgutil.resolve_name(f"{module.__name__}:{'.'.join([name, *within])}")
-    for keyword in call.keywords:
-        assert keyword.arg in inspect.signature(found).parameters
+    if call.keywords:
+        inspect.signature(found).bind_partial(**{keyword.arg: None for keyword in call.keywords})
 
 
 @pytest.mark.parametrize(
@@ -121,6 +121,7 @@ def test_commands_parse_and_name_real_extras_and_scripts(page):
 def test_the_pages_were_understood():
     assert ["tenskern", "demo"] in commands("README.md")
     assert snippets("README.md", PYTHON)
+    assert "epn.pool" in qualified_names("README.md")
     for page, text in PAGES.items():
         for language, _ in FENCE.findall(text):
             known = language.strip() in (*PYTHON, *SHELL, "text", "json") or language[0] == "{"
@@ -144,13 +145,20 @@ def test_each_equation_has_a_name():
     assert all(spans(cell) for cell in EQUATIONS)
 
 
-@pytest.mark.parametrize("page", ["choosing.md", "composing.md", "departures.md", "plots.md"])
-def test_qualified_names_exist(page):
+def qualified_names(page):
     packages = "|".join(x.name for x in pkgutil.iter_modules([str(ROOT / "tenskern")]))
-    named = [x for x in spans(PAGES[page]) if re.match(rf"(tenskern\.)?({packages})\.\w", x)]
-    assert named
-    for span in named:
+    return [x for x in spans(PAGES[page]) if re.match(rf"(tenskern\.)?({packages})\.\w", x)]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if qualified_names(page)])
+def test_qualified_names_exist(page):
+    for span in qualified_names(page):
         check_public(span)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(docs/(\w+\.md)", PAGES["README.md"]))
+    assert linked == set(PAGES) - {"README.md", "index.md"}
 
 
 def test_the_tests_that_pages_cite_exist():

@@ -3,8 +3,6 @@
 import inspect
 import re
 
-import pytest
-
 from tests.test_api import package  # noqa: F401
 
 HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
@@ -34,8 +32,6 @@ def faults(x):
 
 
 def test_public_docstrings_stand_alone(package):  # noqa: F811
-    if package.__name__.rpartition(".")[2] in PENDING:
-        pytest.skip("not rewritten yet")
     public = {name: getattr(package, name) for name in package.__all__}
     assert not [f"{name} {y}" for name, x in public.items() if callable(x) for y in faults(x)]
 
@@ -57,6 +53,3 @@ def test_each_fault_is_noticed():
         "sends the reader elsewhere: As for `hosvd`",
         "has neither References nor See Also",
     ]
-
-
-PENDING = ("cli", "nn")

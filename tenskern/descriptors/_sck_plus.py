@@ -56,10 +56,8 @@ def sck_plus(
     which hold the `pivot_map` of the frame's place in the window, and of the window's start and
     length. The windows are never listed, so the cost is linear in the number of frames.
 
-    With the default windows, place and start are interchangeable in a sequence of exactly 29
-    frames. A joint that never moves, such as the centre, then has tied singular values, where
-    tEPN is not unique: rounding can move that block by 14%. Unequal :math:`\beta_2` and
-    :math:`\beta_3` remove the tie, and ``method="whiten"`` is continuous there.
+    With the default windows, a still joint has tied singular values in a sequence of exactly 29
+    frames, so its tEPN is not unique. Unequal :math:`\beta_2` and :math:`\beta_3` remove the tie.
 
     Parameters
     ----------

@@ -85,6 +85,8 @@ def train(
         Show a progress bar.
     callback
         Called with each epoch's entry of `TrainedModel.history`, once that epoch is saved.
+    **options
+        Any of the other parameters below, in place of the preset's values.
 
     Returns
     -------

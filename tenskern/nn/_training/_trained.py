@@ -26,6 +26,13 @@ class TrainedModel:
     Its methods take raw sequences like those it was trained on: a list of NumPy arrays of
     (frames, joints, coordinates) or (bodies, frames, joints, coordinates), with NaN for gaps.
 
+    Parameters
+    ----------
+    content : dict
+        The entries of a checkpoint. Call `load_model` rather than pass them yourself.
+    device : torch.device
+        Where the model runs.
+
     Attributes
     ----------
     model

@@ -11,7 +11,7 @@ This example needs ``pip install timm``, and downloads 47 MB of weights, so the 
 it. To use other weights, pass timm's name for them, or a folder that holds ``config.json`` and
 ``model.safetensors``::
 
-    python examples/7_pretrained_backbone.py my_weights/
+    python examples/8_pretrained_backbone.py my_weights/
 """
 
 import argparse
