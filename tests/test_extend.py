@@ -44,7 +44,7 @@ def test_a_kernel_has_tiles_batches_and_every_backend(be, rng, working_memory):
 def test_an_operator_has_chunks_batches_and_every_backend(be, rng, working_memory):
     x = rng.normal(size=(3, 2, 3, 5))
     with config_context(working_memory=working_memory):
-        values, leading = map(be.numpy, spectrum(be.array(x), power=0.5))
+        values, leading = map(be.numpy, spectrum(be.array(x), 0.5))
     expected = np.linalg.svd(x)
     assert_allclose(values, expected.S)
     assert_allclose(abs(leading), abs(expected.U[..., 0]))

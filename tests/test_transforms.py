@@ -280,3 +280,17 @@ def test_jax_without_float64_works_in_float32(jax):
         close(jax.jit(case.call)(case.x.astype("float32")), case.expected, 1e-3)
     finally:
         jax.config.update("jax_enable_x64", True)
+
+
+@pytest.mark.thorough
+def test_more_operators_compile_directly_than_one_function_may_have_variants(torch):
+    torch.compiler.reset()
+    x = torch.ones(2, 2, 2, dtype=torch.float64)
+    for operator, *rest in [
+        *((f, 2.0) for f in (epn.signed_power, epn.maxexp, epn.sigme, epn.asinhe)),
+        *((f,) for f in (algebra.pack, algebra.symmetrize, algebra.moment, algebra.packed_moment)),
+        (algebra.unfold, 1),
+        (descriptors.pivot_map,),
+    ]:
+        compiled = torch.compile(operator, fullgraph=True, backend="eager")
+        torch.testing.assert_close(compiled(x, *rest), operator(x, *rest))

@@ -33,7 +33,7 @@ from tenskern._engine._chunks import (
 from tenskern._engine._collection import Collection, listed
 from tenskern._engine._contraction import map_contraction
 from tenskern._engine._einsum import contract_chunk
-from tenskern._engine._entry import ENTRY_FRAMES, entry_point, shortcut
+from tenskern._engine._entry import ENTRY_FRAMES, entry_point, shortcut, with_own_code
 from tenskern._engine._kernels import (
     DEFINITENESS,
     BoundKernel,
@@ -150,5 +150,6 @@ __all__ = [
     "validate",
     "validate_types",
     "with_backward",
+    "with_own_code",
     "working_numbers",
 ]

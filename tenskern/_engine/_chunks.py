@@ -44,7 +44,7 @@ def map_batch(
     if finite and policy().checks:
         function = partial(_checked, call, function, finite, arrays[0])
     if type(count) is int and not count:
-        return [_nothing(call, arrays, batch + shape) for shape in shapes]
+        return [empty_result(call, arrays, batch + shape) for shape in shapes]
     if at_once(count * cost) and not progress:
         logger.debug("%s items in one chunk", count)
         chunks = [call.load(x.reshape(count, *x.shape[len(batch) :])) for x in arrays]
@@ -168,9 +168,9 @@ def must_join(call: Call) -> bool:
     return call.tracked or not ops.mutable or policy().traced
 
 
-def _nothing(call: Call, arrays: Sequence[Array], shape: Shape) -> Array:
+def empty_result(call: Call, arrays: Sequence[Array], shape: Shape) -> Array:
     """The result of an empty batch. It depends on the input, which so gets an empty gradient."""
-    zero = sum(tl.sum(call.finish(x)) for x in arrays)
+    zero = sum(tl.sum(call.finish(x[:0])) for x in arrays)
     return ops.empty(shape, call.dtype, call.device) + zero
 
 

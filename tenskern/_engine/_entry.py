@@ -90,9 +90,15 @@ def entry_point(
 
         if not nested:
             IN_GRAPH[key] = lambda plain: run(*_restored(plain))
-        return operator
+        return with_own_code(operator)
 
     return cast(Callable[[Operator], Operator], decorate)
+
+
+def with_own_code(wrapper: Operator) -> Operator:
+    """Wrappers that share one code object would share a compiler's limit of eight variants."""
+    wrapper.__code__ = wrapper.__code__.replace()
+    return wrapper
 
 
 def _host_views(policy: Policy, arguments: Any, options: Any) -> tuple[int, Any, Any] | None:

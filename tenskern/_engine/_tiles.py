@@ -1,7 +1,7 @@
 """The tile loop of Gram matrices: square tiles, half of them when the matrix is symmetric."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,7 +10,7 @@ import tensorly as tl
 from tenskern._arrays import Array, Shape, ops
 from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices, working_numbers
 from tenskern._engine._call import Call
-from tenskern._engine._chunks import must_join
+from tenskern._engine._chunks import empty_result, must_join
 from tenskern._engine._policy import logger
 from tenskern._engine._threads import run_tasks
 from tenskern._utils import progress_bar
@@ -57,15 +57,17 @@ def map_tiles(
     *,
     batch: Shape = (),
     progress: bool = False,
+    inputs: Sequence[Array] = (),
 ) -> Array:
     """Assemble (*batch, n_rows, n_columns) matrices; `n_columns=None` makes them symmetric.
 
     A symmetric matrix comes out exactly so; its diagonal tiles are those with ``rows == columns``.
+    An empty one depends on `inputs`, which so get a gradient of zeros.
     """
     symmetric = n_columns is None
     shape = (*batch, n_rows, n_rows if n_columns is None else n_columns)
     if type(math.prod(shape)) is int and not math.prod(shape):
-        return ops.empty(shape, call.dtype, call.device)
+        return empty_result(call, inputs, shape)
     row_parts, column_parts, threads = _cut(call, tiles, shape)
     pairs = [
         (i, j)

@@ -25,6 +25,7 @@ from tenskern._engine import (
     map_tiles,
     registered,
     validate,
+    with_own_code,
 )
 from tenskern._utils import check_choice, check_int
 
@@ -103,8 +104,13 @@ def operator(
             )
             return tuple(parts) if isinstance(probe, tuple) else parts[0]
 
+        names = tuple(inspect.signature(formula).parameters)[1:]
+
+        @with_own_code
         @wraps(formula)
-        def operator(x: Any, **options: Any) -> Any:
+        def operator(x: Any, *values: Any, **options: Any) -> Any:
+            if values:
+                options = dict(**dict(zip(names[: len(values)], values, strict=True)), **options)
             if not _compiler_reads(x):
                 return run(x, options)
             with ops.scope(ops.device(x)):
@@ -184,8 +190,10 @@ def kernel(
             size = max(math.prod(x.shape[len(batch) + 1 :]) for x in (left, right))
             tiles = TileFunction(tile, cost or _PAIR_COPIES * size, _COPIES * size)
             columns = None if Y is None else right.shape[len(batch)]
-            return map_tiles(call, tiles, left.shape[len(batch)], columns, batch=batch)
+            rows = left.shape[len(batch)]
+            return map_tiles(call, tiles, rows, columns, batch=batch, inputs=(left, right))
 
+        @with_own_code
         @wraps(formula)
         def kernel(X: Any, Y: Any = None, **options: Any) -> Array:
             if not _compiler_reads(X, X if Y is None else Y):

@@ -79,7 +79,13 @@ class BasisPair:
         columns = None if self.right is None else self.right.shape[-3]
         batch = tuple(self.left.shape[:-3])
         return map_tiles(
-            self.call, tiles, self.left.shape[-3], columns, batch=batch, progress=progress
+            self.call,
+            tiles,
+            self.left.shape[-3],
+            columns,
+            batch=batch,
+            progress=progress,
+            inputs=self.given,
         )
 
 

@@ -1,6 +1,7 @@
 """What the engine does for every operator: decompositions as input, logging, and its limits."""
 
 import logging
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from tenskern import algebra, config_context, epn, grassmann, kernels
+from tenskern import algebra, backend, config_context, epn, grassmann, kernels
 from tenskern._arrays import using_backend
 from tenskern.backend import TooLargeError
 from tests.backend.test_schedule import blas_threads, run_in_chunks
@@ -114,6 +115,21 @@ def test_an_empty_batch_has_an_empty_gradient(pt):
     x = pt.leaf(np.ones((0, 5, 3)))
     epn.pool(x, 0.5).sum().backward()
     assert x.grad.shape == x.shape
+    bases = pt.leaf(np.eye(5)[None, :, :2])
+    kernels.grassmann_kernel(bases, bases[:0]).sum().backward()
+    assert not bases.grad.any()
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        *(("_config", x) for x in ("Config", "config_context", "get_config", "set_config")),
+        *(("_plan", x) for x in ("ContractionPlan", "plan_contraction")),
+        ("_schedule", "TooLargeError"),
+    ],
+)
+def test_the_first_releases_pickles_find_what_has_moved(module, name):
+    assert pickle.loads(f"ctenskern.backend.{module}\n{name}\n.".encode()) is getattr(backend, name)
 
 
 @pytest.mark.parametrize("side", [2, 5, 64])
