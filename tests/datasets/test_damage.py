@@ -29,6 +29,7 @@ fuzz = settings(max_examples=EXAMPLES, derandomize=True, database=None, deadline
 RNG = np.random.default_rng(0)
 X = RNG.uniform(100, 900, (4, 2, 3)).round(2)
 FLAT = X.reshape(4, 6).tolist()
+SCORED = (X / [1, 1, 1000]).round(2).reshape(4, 6).tolist()
 NAMES = [f"{joint}_{entry}" for joint in ("hip", "knee") for entry in ("x", "y", "conf")]
 TRIPLES = RNG.uniform(0.1, 1, (2, 18, 3)).round(2)
 
@@ -62,7 +63,7 @@ SAMPLES = {
     "openpose.json": json.dumps({"people": [{"pose_keypoints_2d": x} for x in FLAT]}).encode(),
     "kinetics.json": files.kinetics_text({1: TRIPLES, 2: TRIPLES[:1]}).encode(),
     "coco.json": json.dumps(
-        [{"image_id": t // 2, "keypoints": x, "idx": t % 2} for t, x in enumerate(FLAT)]
+        [{"image_id": t // 2, "keypoints": x, "idx": t % 2} for t, x in enumerate(SCORED)]
     ).encode(),
     "array.json": json.dumps(X.tolist()).encode(),
     "a.npy": written(np.save, X),
