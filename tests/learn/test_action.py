@@ -1,5 +1,6 @@
 import pickle
 from enum import Enum
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from tenskern.learn import ActionClassifier
 from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._clips import Clips
 from tenskern.learn._action._pooling import whitened_moments
-from tenskern.learn._action._ridge import Examples, held_out
+from tenskern.learn._action._ridge import Examples, Settings, held_out
 from tenskern.learn._action._views import Anatomy, describe, mirrors
 from tenskern.skeleton import MEDIAPIPE_HAND, Layout, mirror, resample
 from tenskern.skeleton._internal import Tree
@@ -147,7 +148,7 @@ def test_mirroring_permutes_the_descriptors(coordinates, centre):
     for view, image, (index, sign) in zip(
         views, images, mirrors(anatomy, coordinates, True), strict=True
     ):
-        assert relative(sign * view[:, index], image) < 1e-3 < relative(view, image)
+        assert relative(sign * view[:, index], image) < 1e-4 < relative(view, image)
 
 
 @pytest.mark.parametrize(("order", "side", "root"), [(2, 9, 3), (3, 4, 4)])
@@ -172,6 +173,16 @@ def test_hands_are_mirrored_and_turned_as_hands(rng):
             fitted.decision_function(hands),
             atol=0.05,
         )
+
+
+def test_the_other_hand_is_known_once_mirrored_clips_are_learnt(rng):
+    (X, y), new = gestures(rng, 3), gestures(rng, 2)[0]
+    subjects = [i // 3 for i in range(len(X))]
+    fitted = ActionClassifier(MEDIAPIPE_HAND)
+    fitted.fit(X + mirror(X, MEDIAPIPE_HAND), y * 2, subjects * 2)
+    other = mirror(new, MEDIAPIPE_HAND)
+    assert_allclose(fitted.familiarity(other), fitted.familiarity(new), atol=0.02)
+    assert fitted.is_known(other).mean() > 0.8
 
 
 def test_two_people_are_told_by_what_lies_between_them_in_either_order():
@@ -274,8 +285,15 @@ def test_sequences_beyond_the_pivots_still_train(train, test, monkeypatch):
     every = ActionClassifier(UPPER).fit(X, y)
     assert (every.validation_confusion_.sum(), every.score(*test)) == (12, 1)
     assert len(pickle.dumps(few)) < 0.75 * len(pickle.dumps(every))
-    twins = ActionClassifier(UPPER, max_pivots=2).fit([X[0], X[1]] * 2, [0, 1, 0, 1])
-    assert_allclose(twins.decision_function(X[:2]), [-1, 1], atol=0.02)
+
+    def scores(copies):
+        twins = ActionClassifier(UPPER, max_pivots=2).fit(X[:2] * copies, [0, 1] * copies)
+        return twins.decision_function(X[:2])
+
+    # A twin that is no pivot halves what the ridge takes from a score.
+    assert_allclose((scores(2) - [-1, 1]) / (scores(1) - [-1, 1]), 0.5, atol=0.05)
+    monkeypatch.setattr("tenskern.learn._action._ridge.Settings", partial(Settings, ridge=1e-3))
+    assert_allclose(scores(2), [-1, 1], atol=7e-4)
 
 
 Mood = Enum("Mood", "A B C D")
