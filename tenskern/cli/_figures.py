@@ -52,7 +52,7 @@ class Figures:
         if self.folder is None:
             return
         from tenskern import plot
-        from tenskern.plot._internal import evenly
+        from tenskern.plot._internal import LITERAL, evenly
 
         kept = evenly(np.argsort(labels, kind="stable"), _MOST_ITEMS)
         everyone = np.arange(len(kept))
@@ -60,7 +60,8 @@ class Figures:
         gram = (gram + gram.T) / 2
         for name, draw in (("gram", plot.gram_matrix), ("embedding", plot.kernel_embedding)):
             with self._figure(f"{stem}-{name}", (8, 6.5)) as figure:
-                draw(gram, labels[kept], class_names=names, ax=figure.subplots()).set_title(title)
+                ax = draw(gram, labels[kept], class_names=names, ax=figure.subplots())
+                ax.set_title(title, **LITERAL)
 
     def confusion(
         self, stem: str, title: str, truth: Any, guesses: Any, classes: Mapping[int, str]
@@ -70,6 +71,8 @@ class Figures:
             return
         from sklearn.metrics import ConfusionMatrixDisplay
 
+        from tenskern.plot._internal import LITERAL
+
         labels = np.union1d(truth, guesses)
         side = min(4 + 0.25 * len(labels), 20)
         with self._figure(f"{stem}-confusion", (side, side)) as figure:
@@ -77,14 +80,16 @@ class Figures:
                 truth,
                 guesses,
                 labels=labels,
-                display_labels=[classes[label] for label in labels],
                 include_values=len(labels) <= _MOST_ACTIONS,
                 xticks_rotation="vertical",
                 cmap="Blues",
                 colorbar=False,
                 ax=figure.subplots(),
             )
-            display.ax_.set_title(title)
+            names = [classes[label] for label in labels]
+            for axis in (display.ax_.xaxis, display.ax_.yaxis):
+                axis.set_ticklabels(names, **LITERAL)
+            display.ax_.set_title(title, **LITERAL)
             for text in display.ax_.texts:
                 text.set_visible(text.get_text() != "0")
 
@@ -93,7 +98,7 @@ class Figures:
         if self.folder is None:
             return
         from tenskern import plot
-        from tenskern.plot._internal import evenly
+        from tenskern.plot._internal import LITERAL, evenly
 
         firsts = evenly(np.unique(data.labels, return_index=True)[1], _MOST_ACTIONS)
         rows = math.ceil(len(firsts) / 2)
@@ -102,7 +107,8 @@ class Figures:
             for place, i in enumerate(firsts, 1):
                 ax = figure.add_subplot(rows, 2, place)
                 plot.skeleton_strip(data.sequences[i], data.layout, ax=ax)
-                ax.set(title=data.class_names[data.labels[i]], xlabel="")
+                ax.set_title(data.class_names[data.labels[i]], **LITERAL)
+                ax.set_xlabel("")
             figure.supxlabel("frame", fontsize="medium")
 
     def report(self) -> None:

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 from tenskern.cli import main
+from tenskern.cli._figures import Figures
+from tenskern.datasets import ActionDataset
+from tests.support.actions import UPPER, people
 from tests.support.skeleton_files import write_utkinect
 
 needs_matplotlib = pytest.mark.skipif(not find_spec("matplotlib"), reason="needs Matplotlib")
@@ -57,6 +60,24 @@ def test_evaluate(tmp_path, rng, capsys, drawn, classifier, names):
     right, total = map(int, re.match(r"accuracy: .*\((\d+) of (\d+)\)", last).groups())
     counts = drawn[0].axes[0].images[0].get_array()
     assert (np.trace(counts), counts.sum()) == (right, total)
+
+
+@needs_matplotlib
+@pytest.mark.thorough
+def test_names_are_drawn_as_they_are(tmp_path, drawn):
+    names, labels, figures = {0: "$5_to_$10", 1: "_hidden"}, np.arange(2), Figures(tmp_path)
+    figures.confusion("odd", names[0], labels, labels, names)
+    figures.skeletons("odd", ActionDataset(people(0, 1)[0][:2], labels, None, UPPER, "ab", names))
+    figures.kernel("odd", names[0], [np.eye(4)], np.arange(4) % 2, names)
+    (confusion,), strips = drawn[0].axes, drawn[1].axes
+    for texts in (
+        confusion.get_xticklabels(),
+        confusion.get_yticklabels(),
+        [x.title for x in strips],
+    ):
+        assert [x.get_text() for x in texts] == list(names.values())
+    assert confusion.get_xticklabels()[0].get_rotation() == 90
+    assert len(pictures(tmp_path)) == 4
 
 
 @needs_matplotlib
