@@ -9,6 +9,7 @@ import numpy as np
 from tenskern._utils import check_int
 from tenskern.cli._benchmarks import BENCHMARKS, recognised_benchmark
 from tenskern.cli._reading import add_reading, chosen_layout, printable, reading_options
+from tenskern.cli._serving import check_somebody
 from tenskern.cli._train_data import DATASETS, load
 from tenskern.datasets import ActionDataset
 
@@ -53,6 +54,9 @@ def _run(options: argparse.Namespace) -> None:
     _check_output(options)
     most = check_int("--max-pivots", options.max_pivots)
     data, test, protocol = _data(options, progress)
+    for clips in (data, test):
+        if clips is not None:
+            check_somebody(clips.names, clips.sequences)
     model = ActionClassifier(
         data.layout,
         vertical="xyz".index(options.vertical),

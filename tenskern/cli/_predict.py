@@ -9,7 +9,7 @@ import numpy as np
 from tenskern._arrays import ops, using_backend
 from tenskern._utils import check_int, needs_extra
 from tenskern.cli._reading import add_reading
-from tenskern.cli._serving import Served, table
+from tenskern.cli._serving import Served, check_somebody, table
 from tenskern.datasets._internal import FORMATS
 
 
@@ -62,6 +62,7 @@ def _classifier(options: argparse.Namespace) -> tuple[Served, list[str], Any, li
     model.set_params(backend=backend, device=options.device, progress=not options.no_progress)
     served = Served.of_classifier(options.checkpoint, model)
     names, sequences = served.read(options)
+    check_somebody(names, sequences)
     more = [np.where(model.is_known(sequences), "yes", "no")] if options.known else []
     return served, names, model.predict_proba(sequences), more
 

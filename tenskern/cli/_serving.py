@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from tenskern.cli._reading import chosen_layout, input_files, reading_options, s
 from tenskern.datasets import Recordings, read_sequences
 from tenskern.datasets._internal import is_plain
 from tenskern.skeleton import Layout
-from tenskern.skeleton._internal import joint_keys
+from tenskern.skeleton._internal import joint_keys, occupied
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,13 @@ class Served:
         reading = reading_options(options, self.reading)
         found = read_sequences(files, layout=layout, progress=not options.no_progress, **reading)
         return found.names, _with_joints(found, self.layout, self.coordinates)
+
+
+def check_somebody(names: Iterable[str], sequences: Iterable[Any]) -> None:
+    """Name a clip that shows nobody by its file; the classifier knows only its index."""
+    for name, sequence in zip(names, sequences, strict=True):
+        if not occupied(sequence).any():
+            raise ValueError(f"{name} has no frame with a body in it; leave it out")
 
 
 @contextmanager

@@ -81,11 +81,16 @@ def test_a_benchmarks_files_are_recognised_and_confusions_reported(tmp_path, cap
 def test_errors_lose_nothing(root, tmp_path, capsys):
     model, clip = root / "model", next(root.glob("clips/punch/*"))
     (tmp_path / "cut").write_bytes(model.read_bytes()[:-99])
+    write(nobody := tmp_path / "clips" / "a" / "nobody.npy", np.full((9, 6, 3), np.nan))
+    write(tmp_path / "clips" / "b" / "somebody.npy", np.ones((9, 6, 3)))
+    flags = "--layout", root / "layout.json", "--axes", AXES, "-o", model
     before = [x.read_bytes() for x in (model, clip)]
     for arguments, message in [
         (["fit", root / "clips", "-o", clip], "no model of tenskern fit; pass --overwrite"),
         (["fit", root / "clips", "-o", tmp_path / "no" / "model"], "a folder that exists"),
         (["predict", tmp_path / "cut", clip], "is damaged"),
+        (["fit", tmp_path / "clips", *flags], "nobody.npy has no frame with a body"),
+        (["predict", model, clip, nobody], "nobody.npy has no frame with a body"),
         (["detect", clip, clip], "was not written by"),
         (["detect", model, clip, "-o", model], "write to another"),
         (["detect", model, clip, "-o", clip], "write to another"),

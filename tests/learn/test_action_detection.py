@@ -74,6 +74,13 @@ def test_a_held_pose_is_one_segment(rng):
     assert_found(model.detect(held), [(0, 150)], [y[0]])
 
 
+def test_detect_takes_the_frames_that_a_stream_does(model, take):
+    frames, nobody = take[0][15:55], (None, np.array([]))
+    listed = [nobody[i % 2] if np.isnan(x).all() else x for i, x in enumerate(frames)]
+    assert model.detect(listed) == model.detect(frames) != []
+    assert model.detect(list(nobody)) == []
+
+
 def test_short_and_empty_takes(model, take):
     frames, ((start, stop), *_), labels = take
     assert_found(model.detect(frames[start:stop]), [(0, stop - start)], labels[:1])

@@ -237,7 +237,8 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         Parameters
         ----------
         sequence
-            (frames, joints, coordinates), after any axis of bodies. Frames may be empty.
+            (frames, joints, coordinates), after any axis of bodies; or a list of frames, with None
+            for those that show nobody.
         threshold
             The least score of a segment, from 0 to 1. By default `threshold_`.
         rate

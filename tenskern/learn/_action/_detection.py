@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tenskern.learn._action._inputs import stacked
 from tenskern.learn._action._machine import Machine, Verdicts
 from tenskern.learn._action._pivots import Described
 from tenskern.skeleton._internal import occupied
@@ -136,7 +137,7 @@ class Stream:
         if final:
             bounds |= {(max(self._count - length, 0), self._count) for length in self._windows}
         self._judged, origin = self._count, self._count - len(self._frames)
-        if (take := self._take()) is None:
+        if (take := stacked(self._frames)) is None:
             return
         shown = occupied(take).any(axis=0)
         bounds = {
@@ -154,16 +155,6 @@ class Stream:
             if score >= self._threshold and shortest <= span[1] - span[0] <= longest:
                 start, stop = offset + span[0], offset + span[1]
                 self._candidates.append(_Candidate(float(score), start, stop, label))
-
-    def _take(self) -> Any:
-        """The frames in memory as (bodies, frames, joints, coordinates); None if all are empty."""
-        if not (shapes := [frame.shape for frame in self._frames if frame is not None]):
-            return None
-        take = np.full((max(shapes)[0], len(self._frames), *shapes[0][1:]), np.nan)
-        for i, frame in enumerate(self._frames):
-            if frame is not None:
-                take[: len(frame), i] = frame
-        return take
 
     def _decided(self, horizon: float) -> list[Segment]:
         """The segments that end by `horizon`, which no window to come can change."""

@@ -1,5 +1,6 @@
 """Checks of what `ActionClassifier` is given. They name a bad item before any work is done."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,15 +30,30 @@ def checked_sequences(X: Any, layout: Layout, coordinates: int | None = None) ->
 
 def checked_take(sequence: Any, layout: Layout, coordinates: int) -> Any:
     """One sequence as (bodies, frames, joints, coordinates). It may show nobody."""
+    if isinstance(sequence, list | tuple) and any(map(_is_nobody, sequence)):
+        frames = [checked_frame(frame, layout, coordinates) for frame in sequence]
+        take = stacked(frames)
+        return np.empty((0, len(frames), len(layout.names), coordinates)) if take is None else take
     return _poses("sequence", sequence, ("frames", len(layout.names), coordinates))
 
 
 def checked_frame(frame: Any, layout: Layout, coordinates: int) -> Any:
     """A copy of one frame as (bodies, joints, coordinates), or None if it has no body."""
-    if frame is None or (isinstance(frame, list | tuple) and not frame):
+    if _is_nobody(frame):
         return None
     bodies = _poses("frame", frame, (len(layout.names), coordinates))
     return bodies.astype(np.float64) if len(bodies) else None
+
+
+def stacked(frames: Sequence[Any]) -> Any:
+    """Checked frames as (bodies, frames, joints, coordinates); None if all are empty."""
+    if not (shapes := [frame.shape for frame in frames if frame is not None]):
+        return None
+    take = np.full((max(shapes)[0], len(frames), *shapes[0][1:]), np.nan)
+    for i, frame in enumerate(frames):
+        if frame is not None:
+            take[: len(frame), i] = frame
+    return take
 
 
 def checked_weights(sample_weight: Any, count: int) -> Any:
@@ -56,6 +72,13 @@ def checked_weights(sample_weight: Any, count: int) -> Any:
     usual = np.median(weights[weights > 0])
     # Beyond these limits a weight changes no score, and would only overflow the solver.
     return np.clip(weights, 1e-12 * usual, 1e3 * usual) / usual * (weights > 0)
+
+
+def _is_nobody(frame: Any) -> bool:
+    """Whether it is None, or a tracker's empty list, perhaps made into an array."""
+    if isinstance(frame, list | tuple):
+        return not frame
+    return frame is None or getattr(frame, "shape", None) == (0,)
 
 
 def _poses(name: str, x: Any, shape: tuple[Any, ...]) -> Any:
