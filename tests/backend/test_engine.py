@@ -153,3 +153,9 @@ tenskern.algebra.moment(np.ones((2, 2, 500)))
     )
     assert "takes 2.0 GB" in done.stderr
     assert "this process may use 0.5 GB" in done.stderr
+
+
+def test_the_gradient_near_the_largest_number_is_finite(pt):
+    x = pt.leaf(1e300 * np.outer([1, 2, 3], [3, 1, 2]))
+    algebra.hosvd(x)[0].sum().backward()
+    assert x.grad.isfinite().all()

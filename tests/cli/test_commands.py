@@ -20,6 +20,7 @@ def switches(backend):
     return ["--backend", backend.name, "--device", backend.device]
 
 
+@pytest.mark.thorough
 def test_demo(be, capsys):
     assert main(["demo", *switches(be)]) == 0
     assert tl.get_backend() == "numpy"

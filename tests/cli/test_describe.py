@@ -145,6 +145,7 @@ def test_a_failure_leaves_nothing(tmp_path, clips, capsys, options, message):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.thorough
 def test_a_killed_command_resumes(tmp_path, capsys):
     sequences, out = ragged(8), tmp_path / "out.zarr"
     for i, x in enumerate(sequences):

@@ -40,6 +40,7 @@ def test_agrees_with_the_svd_route(be, smooth, side, dtype, bound):
 
 
 @pytest.mark.parametrize("side", SIDES)
+@pytest.mark.thorough
 def test_agrees_with_the_svd_route_on_real_sequences(be, msr, side):
     sample = msr[::200]
     actual = be.numpy(sck(be.arrays(sample), **SIDES[side]))

@@ -157,6 +157,7 @@ def test_a_worker_s_error_leaves_the_matrix_unfinished(client, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.thorough
 def test_a_worker_killed_midway_changes_nothing(client, tmp_path):
     sequences, tomb = ragged(24), tmp_path / "tomb"
     sequences[13] = np.resize(sequences[13], (20, 3, 3))

@@ -45,6 +45,7 @@ def interrupt(matrix, path, monkeypatch, files=3, **options):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.thorough
 def test_a_killed_job_resumes(path):
     """It dies between a tile and its mirror image. The kernel is the same code, in another run."""
     code = "lazy_gram(np.arange(77.0).reshape(7, 11), kernel=lambda a, b: a @ b.T, chunk_size={})"

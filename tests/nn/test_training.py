@@ -338,6 +338,7 @@ def test_bad_arguments(options, error, message):
 
 
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="no torch.distributed")
+@pytest.mark.thorough
 def test_two_processes_agree_with_one_and_resume_exactly(tmp_path, monkeypatch):
     if sys.platform == "linux":
         monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")

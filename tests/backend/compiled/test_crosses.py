@@ -64,7 +64,7 @@ def test_blocks_match_their_singular_values(rng, n, m, side, p, q, layout):
     if p == q:
         for result in both_routes(_blocks.block_log_determinants, *arguments):
             assert (abs(result - np.log(cosines).sum(2)) < 4e-15 * (1 / cosines).sum(2)).all()
-    if p <= _planes.LARGEST_SIDE:
+    if p <= _planes.LARGEST_PLANES:
         for result in both_routes(arcs, *arguments):
             assert_allclose(result, (np.arccos(cosines) ** 2).sum(2), rtol=0, atol=3e-14)
 

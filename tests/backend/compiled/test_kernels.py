@@ -221,7 +221,7 @@ class Broken:
         raise ImportError("Numba needs an older NumPy")
     exec_module = create_module
 sys.meta_path.insert(0, Broken())
-print(tenskern.epn.pool(np.eye(2), 1.0).sum())
+print(tenskern.epn.pool(np.tile(np.eye(2), (512, 1)), 1.0).sum())
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "1.0\n"
