@@ -47,6 +47,7 @@ from tenskern._engine._kernels import (
 from tenskern._engine._policy import Policy, may_compile, policy
 from tenskern._engine._registry import fast_path, formula, may_wait, untracked, with_backward
 from tenskern._engine._shapes import check_mode, check_ranks, split_axes, split_cubic, split_filled
+from tenskern._engine._threads import run_tasks
 from tenskern._engine._tiles import TileFunction, Tiles, map_tiles
 from tenskern._engine._values import (
     Parameter,
@@ -54,7 +55,9 @@ from tenskern._engine._values import (
     check_finite,
     check_items,
     check_parameter,
+    check_result,
     checking,
+    is_finite,
     is_fixed,
     known,
     max_abs,
@@ -106,6 +109,7 @@ __all__ = [
     "check_mode",
     "check_parameter",
     "check_ranks",
+    "check_result",
     "checking",
     "compiled_path",
     "contract_chunk",
@@ -115,6 +119,7 @@ __all__ = [
     "even_slices",
     "fast_path",
     "formula",
+    "is_finite",
     "is_fixed",
     "known",
     "library_of",
@@ -134,6 +139,7 @@ __all__ = [
     "prepared",
     "registered",
     "require_values",
+    "run_tasks",
     "runs_compiled",
     "safe_divisor",
     "shortcut",

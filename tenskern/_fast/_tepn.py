@@ -12,11 +12,18 @@ from tenskern._engine import (
     Call,
     Policy,
     bounded,
+    budget,
+    compiled_path,
+    ensure_fits,
+    even_slices,
     fast_path,
     formula,
+    is_finite,
     is_fixed,
     max_abs,
     noise_floor,
+    run_tasks,
+    runs_compiled,
     unit_scaled,
 )
 from tenskern._fast._compiled import lanes_cost
@@ -37,16 +44,77 @@ from tenskern.epn._internal import (
     from_core,
     moment_axes,
     moment_core,
+    normalize_batch,
     normalize_formed,
     normalize_simplices,
     normalize_tensors,
     pooled,
+    tepn_cost,
     tepn_of_moment,
 )
 
 # One eigendecomposition of a Gram matrix scrambles singular values under sqrt(eps), which the
 # power raises to eps^(gamma / 2) at worst: from this exponent on, under 1e-6 in float64.
 _MILD = 0.8
+
+
+@formula()
+def cut_and_compare(rows: Array, distinct: Array, places: Array) -> tuple[Array, Array]:
+    """Each row's `distinct` entries, and the sum of its distances from those at their `places`."""
+    simplex = ops.take(rows, distinct, 1)
+    return simplex, ops.sum(tl.abs(rows - ops.take(simplex, places, 1)), 1)
+
+
+compiled_path(cut_and_compare, "_entrywise")
+
+
+def _may_be_moments(
+    policy: Policy, call: Call, rule: Normalization, x: Array, symmetric: bool | None
+) -> bool:
+    cubes = (
+        rule.order == 3
+        and x.ndim > 3
+        and x.shape[-3:] == x.shape[-1:] * 3
+        and symmetric is not False
+    )
+    return (
+        policy.backend == "numpy"
+        and cubes
+        and x.size > 0
+        and x.flags.c_contiguous
+        and runs_compiled(x)
+        and call.dtype == ops.dtype(x)
+    )
+
+
+@fast_path(normalize_batch, _may_be_moments)
+def in_one_read_and_one_write(
+    call: Call, rule: Normalization, x: Array, symmetric: bool | None
+) -> Array:
+    """For exactly super-symmetric tensors, such as `moment` gives: all else is on simplices."""
+    side, rows = x.shape[-1], x.reshape(-1, x.shape[-1] ** 3)
+    tables = simplices.dense_positions(x, side, 3), simplices.simplex_positions(x, side, 3)
+    if cut_and_compare(rows[-1:], *tables)[1].any():
+        return NotImplemented
+    cost = tepn_cost(x.shape[-3:])
+    ensure_fits(call, [x.shape], cost)
+    allowed, result, declined = budget(call, cost), np.empty(rows.shape), []
+
+    def store(part: slice) -> None:
+        simplex, gaps = cut_and_compare(rows[part], *tables)
+        if not (declined or gaps.any()):  # NaN is a gap too
+            simplex, scale = unit_scaled(simplex, 1)
+            simplex = normalize_simplices(rule, simplex, side, noise_floor(call), scale, TWO_SHIFTS)
+            simplex = rule.rescaled(simplex, scale)
+            if is_finite(simplex):
+                simplex.take(tables[1], axis=1, out=result[part], mode="clip")
+                return
+        declined.append(part)
+
+    run_tasks(
+        store, even_slices(len(rows), allowed.numbers // cost, allowed.threads), allowed.threads
+    )
+    return NotImplemented if declined else result.reshape(x.shape)
 
 
 def _may_be_symmetric(

@@ -5,7 +5,7 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Part, check_parameter, entry_point
+from tenskern._engine import Part, check_parameter, check_result, checking, entry_point, is_fixed
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import (
     describe_parts,
@@ -17,7 +17,7 @@ from tenskern.descriptors._sequences import (
 from tenskern.epn._internal import RIDGE, Pooling, pooled
 
 
-@entry_point(overflow="any", always_compiled=True, threaded=True)
+@entry_point(always_compiled=True, threaded=True)
 def sck(
     sequences: Any,
     *,
@@ -123,5 +123,8 @@ def sck(
         return map_joints(call, describe_joints, tracks, size, cost(frames))
 
     result = describe_parts(collection, describe, joints, size, cost, progress)
+    powers = pooling.rule.gamma, pooling.rule.entry_gamma
+    if checking() and not (is_fixed(*powers) and max(powers) <= 1):
+        check_result("sck", result)
     warn_if_far(collection, space)
     return result

@@ -6,6 +6,7 @@ from tenskern.epn._normalization import Normalization
 from tenskern.epn._pool import RIDGE, Pooling, pooled
 from tenskern.epn._tepn import (
     from_core,
+    normalize_batch,
     normalize_formed,
     normalize_simplices,
     normalize_tensors,
@@ -22,6 +23,7 @@ __all__ = [
     "from_core",
     "moment_axes",
     "moment_core",
+    "normalize_batch",
     "normalize_formed",
     "normalize_simplices",
     "normalize_tensors",

@@ -94,11 +94,17 @@ def tepn(
     """
     rule = Normalization.checked(function, gamma, entry_gamma, order)
     call, (x,) = validate(x=x, spectral=True)
-    batch, shape = split_filled("x", x, order)
     if symmetric:
         check_finite("x", x)
         split_cubic("x", x, order)
         check_symmetric(call, "x", x, order, "leave symmetric= out")
+    return normalize_batch(call, rule, x, symmetric)
+
+
+@formula()
+def normalize_batch(call: Call, rule: Normalization, x: Array, symmetric: bool | None) -> Array:
+    """tEPN of tensors behind any batch axes, whose values are yet to be checked."""
+    batch, shape = split_filled("x", x, rule.order)
 
     def compute(chunk: Array) -> Array:
         return normalize_tensors(call, rule, chunk, symmetric)

@@ -36,6 +36,25 @@ def half_gaps(rows, partners):
     return result
 
 
+def cut_and_compare(rows, distinct, places):
+    simplices, gaps = np.empty((len(rows), len(distinct))), np.empty((len(rows), 1))
+    tables = [np.array(x, dtype=np.uint32) for x in (distinct, places)]
+    launch(_cut_and_compare, [rows], [simplices, gaps], *tables, work=8 * len(places))
+    return simplices, gaps
+
+
+@kernel
+def _cut_and_compare(rows, simplices, gaps, distinct, places, memory):
+    for item in range(len(rows)):
+        row, simplex, even, odd = rows[item], simplices[item], 0.0, 0.0
+        for i in range(len(simplex)):
+            simplex[i] = row[distinct[i]]
+        for i in range(0, len(row) - 1, 2):  # two sums, so that neither waits for the other
+            even += abs(row[i] - simplex[places[i]])
+            odd += abs(row[i + 1] - simplex[places[i + 1]])
+        gaps[item, 0] = even + odd + len(row) % 2 * abs(row[-1] - simplex[places[-1]])
+
+
 @kernel
 def _half_gaps(rows, results, partners, memory):
     for item in range(len(rows)):
