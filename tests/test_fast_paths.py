@@ -26,7 +26,7 @@ def _calls(rng):
     features, walks = rng.normal(size=(9, 20, 6)), rng.uniform(-1, 1, (2, 9, 3, 2))
     bases, few = oracles.orthonormal(rng, 30, 12, 3), {"n_pivots": 2, "n_time_pivots": 2}
     cubes = np.stack([oracles.moment(v) for v in features])
-    cubes = cubes[:, *np.sort(np.indices(cubes.shape[1:]), axis=0)]  # exactly super-symmetric
+    cubes = np.ascontiguousarray(cubes)
     return [
         (partial(epn.pool, gamma=0.5), features),
         (partial(epn.pool, gamma=0.5), rng.random((30, 4, 9))),

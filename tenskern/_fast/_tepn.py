@@ -24,6 +24,7 @@ from tenskern._engine import (
     noise_floor,
     run_tasks,
     runs_compiled,
+    safe_divisor,
     unit_scaled,
 )
 from tenskern._fast._compiled import lanes_cost
@@ -60,9 +61,9 @@ _MILD = 0.8
 
 @formula()
 def cut_and_compare(rows: Array, distinct: Array, places: Array) -> tuple[Array, Array]:
-    """Each row's `distinct` entries, and the sum of its distances from those at their `places`."""
+    """Each row's `distinct` entries, and its largest distance from those at their `places`."""
     simplex = ops.take(rows, distinct, 1)
-    return simplex, ops.sum(tl.abs(rows - ops.take(simplex, places, 1)), 1)
+    return simplex, max_abs(rows - ops.take(simplex, places, 1), 1)
 
 
 compiled_path(cut_and_compare, "_entrywise")
@@ -91,19 +92,26 @@ def _may_be_moments(
 def in_one_read_and_one_write(
     call: Call, rule: Normalization, x: Array, symmetric: bool | None
 ) -> Array:
-    """For exactly super-symmetric tensors, such as `moment` gives: all else is on simplices."""
+    """If every tensor is super-symmetric, as moments are: all else is on simplices."""
     side, rows = x.shape[-1], x.reshape(-1, x.shape[-1] ** 3)
     tables = simplices.dense_positions(x, side, 3), simplices.simplex_positions(x, side, 3)
-    if cut_and_compare(rows[-1:], *tables)[1].any():
+
+    def read(part: slice) -> tuple[Array, Array] | None:
+        simplex, gaps = cut_and_compare(rows[part], *tables)
+        scale = max_abs(simplex, 1)
+        if not (gaps <= noise_floor(call) * scale).all():  # NaN fails too
+            return None
+        return simplex / safe_divisor(scale), safe_divisor(scale)
+
+    if read(slice(-1, None)) is None:
         return NotImplemented
     cost = tepn_cost(x.shape[-3:])
     ensure_fits(call, [x.shape], cost)
     allowed, result, declined = budget(call, cost), np.empty(rows.shape), []
 
     def store(part: slice) -> None:
-        simplex, gaps = cut_and_compare(rows[part], *tables)
-        if not (declined or gaps.any()):  # NaN is a gap too
-            simplex, scale = unit_scaled(simplex, 1)
+        if not declined and (found := read(part)) is not None:
+            simplex, scale = found
             simplex = normalize_simplices(rule, simplex, side, noise_floor(call), scale, TWO_SHIFTS)
             simplex = rule.rescaled(simplex, scale)
             if is_finite(simplex):

@@ -46,13 +46,14 @@ def cut_and_compare(rows, distinct, places):
 @kernel
 def _cut_and_compare(rows, simplices, gaps, distinct, places, memory):
     for item in range(len(rows)):
-        row, simplex, even, odd = rows[item], simplices[item], 0.0, 0.0
+        row, simplex, largest, total = rows[item], simplices[item], 0.0, 0.0
         for i in range(len(simplex)):
             simplex[i] = row[distinct[i]]
-        for i in range(0, len(row) - 1, 2):  # two sums, so that neither waits for the other
-            even += abs(row[i] - simplex[places[i]])
-            odd += abs(row[i + 1] - simplex[places[i + 1]])
-        gaps[item, 0] = even + odd + len(row) % 2 * abs(row[-1] - simplex[places[-1]])
+        for i in range(len(row)):
+            gap = abs(row[i] - simplex[places[i]])
+            if not gap <= largest:  # seldom, so that no step waits for the last
+                largest, total = max(largest, gap), total + gap
+        gaps[item, 0] = largest + 0 * total  # NaN stays NaN
 
 
 @kernel
