@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from tenskern import algebra, backend, descriptors, epn, grassmann, kernels
 from tests.support.oracles import relative
-from tests.support.traceable import CASES, FAMILIES
+from tests.support.traceable import CASES, COMPILED, FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(torch.jit.script|performance drop)")
 
@@ -24,13 +24,14 @@ READ_VALUES = {"check_gram", "median_bandwidth"}
 
 
 def cases(*quick, compiles=False):
-    """Compiling takes seconds a case, so CI then takes one case of each operator, and whitening."""
-    marks, seen = {}, set()
-    for name in CASES:
-        again = (operator := name.split("-")[0]) in seen and operator != "own"
-        spare = compiles and again and name != "pool-whiten"
-        marks[name] = [] if name in quick else [pytest.mark.slow if spare else pytest.mark.thorough]
-        seen.add(operator)
+    """Compiling takes seconds a case, so CI then takes one operator of each family."""
+    checked = COMPILED if compiles else CASES
+    marks = {
+        name: []
+        if name in quick
+        else [pytest.mark.thorough if name in checked else pytest.mark.slow]
+        for name in CASES
+    }
     return pytest.mark.parametrize("name", [pytest.param(x, marks=marks[x]) for x in CASES])
 
 
@@ -146,7 +147,7 @@ def test_second_derivatives_in_both_modes(torch, name):
     assert_allclose(twice, (expected * case.direction).sum(), rtol=1e-4)
 
 
-@cases("pack", compiles=True)
+@cases(compiles=True)
 def test_compile_as_one_graph_with_its_backward_pass(torch, name):
     case = Case(name)
     torch.compiler.reset()
@@ -157,7 +158,16 @@ def test_compile_as_one_graph_with_its_backward_pass(torch, name):
     case.check_gradient(x.grad)
 
 
-@pytest.mark.thorough
+@cases()
+def test_the_compiler_captures_one_graph(torch, name):
+    """This runs the operator on fake tensors, as every compiler and exporter does first."""
+    case = Case(name)
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: case.call(x), fullgraph=True, backend="eager")
+    close(compiled(torch.tensor(case.x, requires_grad=True)), case.expected)
+
+
+@pytest.mark.slow
 def test_the_default_compiler_and_another_batch_size(torch, rng):
     call = partial(epn.pool, gamma=0.5, order=2)
     compiled = torch.compile(lambda x: call(x), fullgraph=True)
@@ -168,7 +178,7 @@ def test_the_default_compiler_and_another_batch_size(torch, rng):
         torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x)[0] for y in results))
 
 
-@cases("matrix_power", compiles=True)
+@cases(compiles=True)
 def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     case = Case(name)
     layer = type("Layer", (torch.nn.Module,), {"forward": lambda self, x: case.call(x)})()
@@ -180,7 +190,7 @@ def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     close(case.call(x), case.expected)  # nothing that the trace made was kept
 
 
-@cases("matrix_power", compiles=True)
+@cases(compiles=True)
 def test_jax_jit_of_vmap_of_grad(jax, name):
     case = Case(name)
 
