@@ -1,5 +1,6 @@
 """Leaves out the modules and tests whose optional dependency is not installed."""
 
+import os
 from importlib.util import find_spec
 
 import numpy as np
@@ -20,6 +21,13 @@ _NEEDS = {
 collect_ignore_glob = [
     path for module, paths in _NEEDS.items() if find_spec(module) is None for path in paths
 ]
+
+
+def pytest_configure(config):
+    """Parallel workers inherit one thread each; spinning threads would starve their neighbours."""
+    if config.getoption("numprocesses", None):
+        for library in ("OMP", "OPENBLAS", "MKL"):
+            os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)
