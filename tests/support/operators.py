@@ -30,13 +30,14 @@ def _bases(rng, n):
     return oracles.orthonormal(rng, n, 6, 2)
 
 
+_IDENTITY = np.eye(4).tolist()
 # name: (how to make a batch of n inputs, the call)
 REARRANGING = {
     "contract": (_features, lambda x: contract("bni,bnj,bnk->bijk", x, x, x)),
     "unfold": (_tensors, lambda x: algebra.unfold(x, 1, order=3)),
     "fold": (_features, lambda x: algebra.fold(x, 0, (9, 2, 2))),
     "concatenate": (_tensors, lambda x: algebra.concatenate([x, x], 3, order=3)),
-    "mode_product": (_tensors, lambda x: algebra.mode_product(x, np.eye(4).tolist(), 1, order=3)),
+    "mode_product": (_tensors, lambda x: algebra.mode_product(x, _IDENTITY, 1, order=3)),
 }
 CHECKED = {
     "hosvd": (_tensors, lambda x: algebra.hosvd(x, 2, order=3)[0]),
