@@ -107,7 +107,8 @@ def in_one_read_and_one_write(
         return NotImplemented
     cost = tepn_cost(x.shape[-3:])
     ensure_fits(call, [x.shape], cost)
-    allowed, result, declined = budget(call, cost), np.empty(rows.shape), []
+    allowed, result = budget(call, cost), np.empty(rows.shape)
+    declined: list[slice] = []
 
     def store(part: slice) -> None:
         if not declined and (found := read(part)) is not None:
