@@ -114,7 +114,7 @@ def test_the_tests_start_beside_a_broken_plugin_and_go_on_after_a_failure(tmp_pa
     monkeypatch.setattr(stages, "ROOT", tmp_path)
     stages.tests(run := stages.Run(tmp_path, io.StringIO()))
     assert run.failures == ["pytest"]
-    assert "FAILED tests/test_two.py::test_first\n" in run.log.getvalue()
+    assert "FAILED tests/test_two.py::test_first" in run.log.getvalue()
     assert "1 failed, 1 passed" in run.log.getvalue()
 
 
