@@ -35,13 +35,17 @@ def pytest_addoption(parser):
 
 
 def pytest_itemcollected(item):
-    """Eager JAX compiles every step anew, so CI runs it on the rules that all operators share."""
-    backend = getattr(item, "callspec", None) and item.callspec.params.get("be")
-    if getattr(backend, "name", None) == "jax":
+    """Eager JAX compiles every step anew, and emulating CuPy is slow, so both run in part."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    label = getattr(params.get("be"), "label", None)
+    if label in ("jax", "jax-cuda"):
+        quick = params.get("operator") in ("contract", "pack", "matrix_power", "grassmann_kernel")
         shared = item.path.name in ("test_call.py", "test_extend.py") or (
-            item.originalname.startswith("test_keeps_dtype") and "float32" in item.name
+            quick and item.originalname.startswith("test_keeps_dtype")
         )
         item.add_marker("thorough" if shared else "slow")
+    elif label == "cupy-emulated" and item.path.parent.name != "tests":
+        item.add_marker("thorough")
 
 
 @pytest.hookimpl(trylast=True)
