@@ -12,7 +12,10 @@ from scipy.io import savemat
 
 from tenskern.datasets import read_sequences
 
+from .common import scaled
+
 JOINTS = 17
+FRAMES = 10 * scaled(200), 100 * scaled(200)
 
 
 def write_table(file, header, rows):
@@ -75,8 +78,8 @@ class Growth:
 
     def setup(self, name):
         self.folder = tempfile.TemporaryDirectory()
-        self.files = [Path(self.folder.name, f"{frames}_{name}") for frames in (2000, 20_000)]
-        for file, frames in zip(self.files, (2000, 20_000), strict=True):
+        self.files = [Path(self.folder.name, f"{frames}_{name}") for frames in FRAMES]
+        for file, frames in zip(self.files, FRAMES, strict=True):
             x = np.random.default_rng(0).uniform(0.1, 1, (frames, 2, JOINTS, 3)) * (640, 480, 1)
             WRITERS[name](file, x.round(3))
         read_sequences(self.files[0])
