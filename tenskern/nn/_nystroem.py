@@ -42,6 +42,10 @@ class PivotFeatures(nn.Module):
         """The parts in the form that the kernel and `soft_kmeans` take."""
         raise NotImplementedError
 
+    def _copied(self, part: Tensor) -> Tensor:
+        """A copy of some pivots, since the buffers may change before the backward pass."""
+        return part.clone()
+
     def _stored(self) -> list[Tensor]:
         return [self.get_buffer(name) for name in self._names]
 
@@ -55,11 +59,7 @@ class PivotFeatures(nn.Module):
         return features
 
     def _features(self, parts: Sequence[Tensor]) -> Tensor:
-        # Copies, since the buffers may change before the backward pass. Each column of a basis
-        # is made contiguous, as the kernel's products want it.
-        pivots = [
-            widened(x).mT.clone(memory_format=torch.contiguous_format).mT for x in self._stored()
-        ]
+        pivots = [self._copied(widened(part)) for part in self._stored()]
         items = self._items([x.to(z.dtype) for x, z in zip(parts, pivots, strict=True)])
         return nystroem_features(items, self._items(pivots), kernel=self.kernel, ridge=self.ridge)
 
@@ -166,6 +166,10 @@ class Nystroem(PivotFeatures):
 
     def _items(self, parts: Sequence[Tensor]) -> ModeSubspaces:
         return ModeSubspaces(tuple(parts))
+
+    def _copied(self, part: Tensor) -> Tensor:
+        """Each column of a basis is made contiguous, as the kernel's products want it."""
+        return part.mT.clone(memory_format=torch.contiguous_format).mT
 
     def extra_repr(self) -> str:
         return f"n_pivots={self.n_pivots}, ridge={self.ridge:g}"
