@@ -63,6 +63,12 @@ def budget(call: Call, cost: int) -> Budget:
     return Budget(threads, min(share, _CACHE_BYTES // BYTES[call.work]))
 
 
+def chunks_of(call: Call, count: int, cost: int) -> tuple[list[slice], int]:
+    """The chunks of `count` items that each hold `cost` numbers, and how many may run at once."""
+    allowed = budget(call, cost)
+    return even_slices(count, allowed.numbers // max(cost, 1), allowed.threads), allowed.threads
+
+
 def at_once(numbers: int) -> bool:
     """Whether work that holds `numbers` needs no budget: it is tiny, or a trace takes it whole."""
     if policy().traced:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, Shape, ops
-from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices, working_numbers
+from tenskern._engine._budget import at_once, chunks_of, ensure_fits, working_numbers
 from tenskern._engine._call import Call
 from tenskern._engine._policy import logger, policy
 from tenskern._engine._threads import run_tasks
@@ -51,14 +51,13 @@ def map_batch(
         results = [ops.contiguous(call.finish(x)) for x in _listed(function(*chunks))]
     else:
         ensure_fits(call, [batch + shape for shape in shapes], cost)
-        allowed = budget(call, cost)
-        parts = even_slices(count, allowed.numbers // max(cost, 1), allowed.threads)
+        parts, threads = chunks_of(call, count, cost)
         readers = [_reader(x, batch, parts[0].stop) for x in arrays]
 
         def compute(part: slice) -> Any:
             return function(*(call.load(read(part)) for read in readers))
 
-        results = map_parts(call, compute, parts, shapes, allowed.threads, progress=progress)
+        results = map_parts(call, compute, parts, shapes, threads, progress=progress)
     return [x.reshape(batch + shape) for x, shape in zip(results, shapes, strict=True)]
 
 
@@ -154,11 +153,7 @@ def prepared(
     if not at_once(count * cost):
         if 2 * shares * count * math.prod(shape) > working_numbers(call):
             return read
-        allowed = budget(call, 2 * cost)
-        parts, threads = (
-            even_slices(count, allowed.numbers // (2 * cost), allowed.threads),
-            allowed.threads,
-        )
+        parts, threads = chunks_of(call, count, 2 * cost)
     (whole,) = map_parts(call.wide, read, parts, [shape], threads)
     return lambda part: whole[part]
 

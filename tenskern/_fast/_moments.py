@@ -5,20 +5,25 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, get_config, ops
+from tenskern._arrays import Array, ops
 from tenskern._engine import (
-    LARGEST_SIDE,
     MOST_DECLINED,
     Policy,
     blocks,
     compiled_path,
     fast_path,
     formula,
-    may_compile,
     untracked,
 )
+from tenskern._fast._spectral import widens
 from tenskern._linalg import simplices
-from tenskern.algebra._internal import moment_gram, monomials, simplex_moment, transform_simplex
+from tenskern.algebra._internal import (
+    VECTOR_BLOCK,
+    moment_gram,
+    monomials,
+    simplex_moment,
+    transform_simplex,
+)
 
 _CACHED_NUMBERS = 2**18
 
@@ -67,7 +72,7 @@ def moment_gradient(gradient: Array, columns: Array, order: int) -> Array:
     unfolded = unfolded * simplices.multiplicities(gradient, side, order - 1, 1.0)
     parts = [
         unfolded @ monomials(ops.contiguous(columns[:, :, x]), order - 1)
-        for x in blocks(columns.shape[2], 512)
+        for x in blocks(columns.shape[2], VECTOR_BLOCK)
     ]
     return parts[0] if len(parts) == 1 else tl.concatenate(parts, axis=2)
 
@@ -76,10 +81,7 @@ compiled_path(moment_gradient, "_moments")
 
 
 def _widens(policy: Policy, columns: Array, order: int) -> bool:
-    """Whether float32 work is faster in the kernels, although they take float64."""
-    suits = order == 3 and columns.shape[1] <= LARGEST_SIDE and len(columns) > MOST_DECLINED
-    narrow = ops.dtype(columns) == "float32" and get_config().precision == "double"
-    return suits and narrow and may_compile(policy)
+    return order == 3 and len(columns) > MOST_DECLINED and widens(policy, columns)
 
 
 def _wide(x: Any) -> Any:

@@ -104,15 +104,15 @@ def power_in_fewer_passes(x: Array, exponent: Parameter, floor: Any) -> Array:
 
 
 def _inverse_power_backward(
-    gradient: Array, matrix: Array, exponent: Parameter, *rest: Array
+    gradient: Array, matrix: Array, exponent: Parameter, least: Parameter, *saved: Array
 ) -> Sequence[Array]:
-    *least, values, vectors, mapped = rest
+    values, vectors, mapped = saved
     inner = vectors.swapaxes(1, 2) @ symmetric_part(gradient) @ vectors
     differences = divided_differences(values, mapped, -exponent * mapped / safe_divisor(values))
     gradients = [vectors @ (differences * inner) @ vectors.swapaxes(1, 2)]
     if ops.owns(exponent):
         gradients.append(-tl.sum(ops.diagonal(inner) * mapped * tl.log(safe_divisor(values))))
-    return gradients + [None] * ops.owns(least[0])
+    return gradients + [None] * ops.owns(least)
 
 
 @fast_path(inverse_power, lambda policy, *_: not policy.gpu, backward=_inverse_power_backward)
@@ -135,12 +135,13 @@ def without_iterates(matrix: Array, exponent: float, least: float) -> Array:
     return with_backward(plain(ops.detach(matrix)), [matrix], None, plain)
 
 
-def _widens(policy: Policy, x: Array) -> bool:
+def widens(policy: Policy, x: Array) -> bool:
+    """Whether a float32 chunk is faster in the kernels, although they take float64."""
     narrow = ops.dtype(x) == "float32" and get_config().precision == "double"
     return narrow and x.shape[1] <= LARGEST_SIDE and may_compile(policy)
 
 
-@fast_path(descending_eigh, _widens)
+@fast_path(descending_eigh, widens)
 def in_compiled_float64(x: Array) -> tuple[Array, ...]:
     return tuple(ops.astype(y, "float32") for y in descending_eigh(ops.astype(x, "float64")))
 

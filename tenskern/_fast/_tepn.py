@@ -12,10 +12,9 @@ from tenskern._engine import (
     Call,
     Policy,
     bounded,
-    budget,
+    chunks_of,
     compiled_path,
     ensure_fits,
-    even_slices,
     fast_path,
     formula,
     is_finite,
@@ -107,7 +106,7 @@ def in_one_read_and_one_write(
         return NotImplemented
     cost = tepn_cost(x.shape[-3:])
     ensure_fits(call, [x.shape], cost)
-    allowed, result = budget(call, cost), np.empty(rows.shape)
+    result = np.empty(rows.shape)
     declined: list[slice] = []
 
     def store(part: slice) -> None:
@@ -120,9 +119,7 @@ def in_one_read_and_one_write(
                 return
         declined.append(part)
 
-    run_tasks(
-        store, even_slices(len(rows), allowed.numbers // cost, allowed.threads), allowed.threads
-    )
+    run_tasks(store, *chunks_of(call, len(rows), cost))
     return NotImplemented if declined else result.reshape(x.shape)
 
 
@@ -218,14 +215,12 @@ def within_the_span(
     return from_core(rule, core, basis, floor, scale, rule.order)
 
 
-@formula()
 def unfolding_products(a: Array, b: Array, side: int, order: int) -> Array:
     """``A B'`` for the unfoldings of two chunks of simplices."""
     left, right = (simplices.distinct_columns(x, side, order) for x in (a, b))
     return (left * simplices.multiplicities(left, side, order - 1, 1.0)) @ right.swapaxes(1, 2)
 
 
-@formula()
 def summed_mode_products(simplex: Array, matrix: Array, order: int) -> Array:
     """The sum over the modes of the tensors' products with (n, d, d) `matrix` along that mode."""
     side = matrix.shape[1]

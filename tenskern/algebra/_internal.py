@@ -4,6 +4,7 @@ from tenskern.algebra._hosvd import hosvd_cost, mode_factors
 from tenskern.algebra._matrix import logarithm, validate_symmetric
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._moments import (
+    VECTOR_BLOCK,
     centred,
     moment_cost,
     monomials,
@@ -16,6 +17,7 @@ from tenskern.algebra._products import on_every_mode, transform
 from tenskern.algebra._symmetric import asymmetry, check_symmetric, half_gaps
 
 __all__ = [
+    "VECTOR_BLOCK",
     "asymmetry",
     "centred",
     "check_symmetric",

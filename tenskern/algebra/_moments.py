@@ -25,7 +25,7 @@ from tenskern._linalg import simplices
 from tenskern._utils import check_flag, check_int
 
 # Longer runs of feature vectors are summed in blocks, so that their products take bounded memory.
-_BLOCK = 512
+VECTOR_BLOCK = 512
 
 
 @entry_point()
@@ -183,7 +183,11 @@ def centred(columns: Array, weights: Any) -> Array:
 def moment_cost(side: int, order: int, count: int) -> int:
     """The numbers that `simplex_moment` holds for one item."""
     high, low = (simplices.simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
-    return 3 * side * count + (2 * high + 2 * low) * blocks(count, _BLOCK)[0].stop + 3 * high * low
+    return (
+        3 * side * count
+        + (2 * high + 2 * low) * blocks(count, VECTOR_BLOCK)[0].stop
+        + 3 * high * low
+    )
 
 
 @formula()
@@ -197,7 +201,7 @@ def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
     if order == 1:
         return ops.sum(columns if weights is None else columns * weights, 2)[:, :, 0]
     total: Array = None
-    for block in blocks(count, _BLOCK):
+    for block in blocks(count, VECTOR_BLOCK):
         some = ops.contiguous(columns[:, :, block])
         low = monomials(some, order // 2)
         high = _extended(some, low, order // 2) if order % 2 else low

@@ -19,7 +19,7 @@ from tenskern._linalg import (
     singular_axes,
     track_axes,
 )
-from tenskern.algebra._internal import moment_gram, simplex_gram, simplex_moment
+from tenskern.algebra._internal import VECTOR_BLOCK, moment_gram, simplex_gram, simplex_moment
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import normalize_slices
 from tenskern.epn._tepn import from_core
@@ -44,7 +44,7 @@ def sepn_of_moment(rule: Normalization, columns: Array, weights: Any, scale: Arr
     (side, count), order, eps = columns.shape[1:], rule.order, EPS[ops.dtype(columns)]
     dense = simplices.expand(simplex_moment(columns, order, weights), side, order)
     # Equal terms all round the same way, so the error of a sum can grow with its length.
-    slack = max(8, (min(count, 512) + count // 512) / 2)
+    slack = max(8, (min(count, VECTOR_BLOCK) + count // VECTOR_BLOCK) / 2)
     floor = slack * eps * ops.max(_uncancelled(columns, weights, order), 1)
     return normalize_slices(rule, dense, max(slack, side) * eps, scale, order, floor)
 
