@@ -31,7 +31,7 @@ from tenskern._engine._chunks import (
     map_parts,
     prepared,
 )
-from tenskern._engine._collection import Collection, listed
+from tenskern._engine._collection import Collection, kernel_arguments, listed
 from tenskern._engine._contraction import map_contraction
 from tenskern._engine._einsum import contract_chunk
 from tenskern._engine._entry import ENTRY_FRAMES, entry_point, shortcut, with_own_code
@@ -52,7 +52,6 @@ from tenskern._engine._threads import run_tasks
 from tenskern._engine._tiles import TileFunction, Tiles, map_tiles
 from tenskern._engine._values import (
     Parameter,
-    bounded,
     check_finite,
     check_items,
     check_parameter,
@@ -61,14 +60,10 @@ from tenskern._engine._values import (
     is_finite,
     is_fixed,
     known,
-    max_abs,
     noise_floor,
     none_left,
     require_values,
-    safe_divisor,
-    times_power,
     tolerance,
-    unit_scaled,
 )
 from tenskern._engine.numba import (
     LARGEST_RANK,
@@ -102,7 +97,6 @@ __all__ = [
     "as_array",
     "at_once",
     "blocks",
-    "bounded",
     "broadcast_batches",
     "budget",
     "check_finite",
@@ -123,6 +117,7 @@ __all__ = [
     "formula",
     "is_finite",
     "is_fixed",
+    "kernel_arguments",
     "known",
     "library_of",
     "listed",
@@ -131,7 +126,6 @@ __all__ = [
     "map_contraction",
     "map_parts",
     "map_tiles",
-    "max_abs",
     "may_compile",
     "may_wait",
     "noise_floor",
@@ -143,16 +137,13 @@ __all__ = [
     "require_values",
     "run_tasks",
     "runs_compiled",
-    "safe_divisor",
     "shortcut",
     "slices",
     "split_axes",
     "split_cubic",
     "split_filled",
     "square_slices",
-    "times_power",
     "tolerance",
-    "unit_scaled",
     "unlisted",
     "untracked",
     "validate",

@@ -57,15 +57,17 @@ class Call:
         return ops.astype(result, self.dtype)
 
 
-def validate(*, spectral: bool = False, **arrays: Any) -> tuple[Call, list[Array]]:
+def validate(
+    *, spectral: bool = False, optional: str = "", **arrays: Any
+) -> tuple[Call, list[Array]]:
     """Check the named arguments and return them as arrays of the backend.
 
-    Any but the first may be None, and stays so. The arrays keep their own dtype, so that a large
+    The `optional` one may be None, and stays so. The arrays keep their own dtype, so that a large
     one is widened a chunk at a time by `Call.load`. `spectral` work runs in float64 unless the
     precision setting is "single".
     """
-    for name, first in list(arrays.items())[:1]:
-        if first is None:
+    for name, x in arrays.items():
+        if x is None and name != optional:
             raise TypeError(f"{name} must be an array of numbers, got None")
     call = validate_types(arrays.items(), spectral=spectral)
     return call, [None if x is None else as_array(name, x, call) for name, x in arrays.items()]

@@ -72,11 +72,7 @@ def _checked(
 
 
 def map_broadcast(
-    call: Call,
-    function: Callable[..., Any],
-    arrays: dict[str, tuple[Array, int]],
-    shape: Shape,
-    cost: int,
+    call: Call, function: Callable[..., Any], shape: Shape, cost: int, **arrays: tuple[Array, int]
 ) -> Array:
     """`map_batch` for named (array, axes of one item) whose batch axes broadcast."""
     batches = {name: tuple(x.shape[: x.ndim - axes]) for name, (x, axes) in arrays.items()}

@@ -21,6 +21,11 @@ def listed(x: Any) -> Any:
     return x
 
 
+def kernel_arguments(X: Any, Y: Any) -> dict[str, Any]:
+    """A kernel's `X`, and its `Y` if it has one, `listed` under their names."""
+    return {"X": listed(X)} | ({} if Y is None else {"Y": listed(Y)})
+
+
 class Collection:
     """Items of shape (length, *rest), where only the length may vary.
 

@@ -151,7 +151,8 @@ def with_backward(
 
     def under(function: Any, **changes: bool) -> Any:
         def run(*arguments: Array) -> Any:
-            with following(chosen, **changes):
+            batched = {"traced": True, "checks": False} if ops.traces(*arguments) else {}
+            with following(chosen, **changes | batched):
                 return function(*arguments)
 
         return function and run

@@ -10,8 +10,6 @@ from tenskern._utils import check_int
 
 def split_axes(name: str, x: Array, order: int | None) -> tuple[Shape, Shape]:
     """The batch axes and the `order` trailing axes of one tensor; None takes them all."""
-    if x is None:
-        raise TypeError(f"{name} must be an array of numbers, got None")
     shape = tuple(x.shape)
     order = max(len(shape), 1) if order is None else check_int("order", order)
     if order > len(shape):

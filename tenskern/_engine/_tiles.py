@@ -48,18 +48,23 @@ class TileFunction:
         pair_cost = max(x.pair_cost for x in sources) + (2 if len(sources) > 1 else 0)
         return cls(function, pair_cost, max(x.item_cost for x in sources))
 
+    @classmethod
+    def mapping(cls, function: Callable[[Array], Array], source: Tiles) -> "TileFunction":
+        """The tiles of `source`, each passed through an entrywise `function`."""
+        return cls.drawing_on(lambda rows, columns: function(source(rows, columns)), source)
+
 
 def map_tiles(
     call: Call,
     tiles: Tiles,
     n_rows: int,
-    n_columns: int | None,
+    n_columns: int | None = None,
     *,
     batch: Shape = (),
     progress: bool = False,
     inputs: Sequence[Array] = (),
 ) -> Array:
-    """Assemble (*batch, n_rows, n_columns) matrices; `n_columns=None` makes them symmetric.
+    """Assemble (*batch, n_rows, n_columns) matrices; without `n_columns`, symmetric ones.
 
     A symmetric matrix comes out exactly so; its diagonal tiles are those with ``rows == columns``.
     An empty one depends on `inputs`, which so get a gradient of zeros.

@@ -1,13 +1,12 @@
-"""The values in arrays: checks, which the check_values setting turns off, and scales."""
+"""Checks of the values in arrays, which the check_values setting turns off."""
 
 import math
 from typing import Any, TypeAlias
 
 import numpy as np
-import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine._call import EPS, LARGEST, Call
+from tenskern._engine._call import EPS, Call
 from tenskern._engine._policy import policy
 from tenskern._utils import check_number, check_positive
 
@@ -117,35 +116,3 @@ def check_items(bad: Array, batch: tuple[int, ...], name: str, complaint: str) -
         flags = ops.to_numpy(bad).reshape(-1) != 0
         index = ", ".join(map(str, np.unravel_index(flags.argmax(), batch)))
         raise ValueError(f"{name}[{index}] {complaint}" if batch else f"{name} {complaint}")
-
-
-def max_abs(x: Array, axes: int) -> Array:
-    """Each item's largest magnitude over its last `axes` axes, which are kept; no gradient."""
-    x = ops.detach(x)
-    lead = tuple(x.shape[: x.ndim - axes])
-    flat = x.reshape(*lead, math.prod(x.shape[x.ndim - axes :]))
-    return ops.maximum(ops.max(flat, -1), -ops.min(flat, -1)).reshape(lead + (1,) * axes)
-
-
-def unit_scaled(x: Array, axes: int) -> tuple[Array, Array]:
-    """`x` with each item's largest magnitude brought to 1, and the constant that divided it."""
-    scale = safe_divisor(max_abs(x, axes))
-    return x / scale, scale
-
-
-def safe_divisor(x: Array) -> Array:
-    """`x` with ones for its zeros: a safe divisor."""
-    return x + (x == 0)
-
-
-def bounded(gradient: Array) -> Array:
-    """`gradient`, clipped far enough below overflow for the products still to come."""
-    limit = 1e-6 * LARGEST[ops.dtype(gradient)]
-    return tl.clip(gradient, -limit, limit)
-
-
-def times_power(x: Array, scale: Array, exponent: Parameter) -> Array:
-    """``x * scale**exponent`` for a positive `scale`; where that overflows, zeros stay zero."""
-    with np.errstate(over="ignore"):
-        half = tl.clip(scale ** (exponent / 2), None, LARGEST[ops.dtype(x)])
-    return x * half * half

@@ -11,7 +11,13 @@ from tenskern._engine import (
     may_compile,
     working_numbers,
 )
-from tenskern._linalg import descending_eigh, floored_power, inv_definite, simplices
+from tenskern._linalg import (
+    column_products,
+    descending_eigh,
+    floored_power,
+    inv_definite,
+    simplices,
+)
 from tenskern.algebra._internal import (
     half_gaps,
     moment_gram,
@@ -22,7 +28,6 @@ from tenskern.algebra._internal import (
 )
 from tenskern.descriptors._internal import joined_moment
 from tenskern.epn._internal import Pooling, pooled
-from tenskern.grassmann._internal import column_products
 
 
 def lanes_cost(policy: Policy, call: Call, pooling: Pooling, side: int, count: int) -> int | None:

@@ -14,21 +14,21 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, Shape, identity, ops
-from tenskern._engine import (
-    Call,
-    Policy,
-    bounded,
-    fast_path,
-    max_abs,
-    noise_floor,
-    runs_compiled,
-    safe_divisor,
-    unit_scaled,
-    with_backward,
-)
+from tenskern._engine import Call, Policy, fast_path, noise_floor, runs_compiled, with_backward
 from tenskern._fast._factors import is_compact, mode_grams, unscaled_grams
 from tenskern._fast._spectral import well_conditioned
-from tenskern._linalg import cholesky_qr, eigh, fix_signs, gram, inverse_gaps, one_pass_suffices
+from tenskern._linalg import (
+    bounded,
+    cholesky_qr,
+    eigh,
+    fix_signs,
+    gram,
+    inverse_gaps,
+    max_abs,
+    one_pass_suffices,
+    safe_divisor,
+    unit_scaled,
+)
 from tenskern.algebra._internal import unfolding
 from tenskern.grassmann._internal import leading, leading_subspaces
 

@@ -11,16 +11,15 @@ from tenskern._engine import (
     LARGEST_SIDE,
     Parameter,
     Policy,
-    bounded,
     fast_path,
     is_fixed,
     may_compile,
     may_wait,
-    safe_divisor,
     untracked,
     with_backward,
 )
 from tenskern._linalg import (
+    bounded,
     definite_eigh,
     descending_eigh,
     divided_differences,
@@ -31,6 +30,7 @@ from tenskern._linalg import (
     power_slopes,
     recompose,
     refined_axes,
+    safe_divisor,
     symmetric_part,
 )
 

@@ -17,15 +17,12 @@ from tenskern._engine import (
     runs_compiled,
     working_numbers,
 )
-from tenskern._linalg import simplices
+from tenskern._linalg import orthogonality_error, polish, polisher, simplices
 from tenskern.grassmann._internal import (
     BasisPair,
     check_errors,
-    orthogonality_error,
     orthogonality_errors,
     packed_projectors,
-    polish,
-    polisher,
 )
 
 # The numbers that a CPU works on at a time, so that they stay in its nearer caches.

@@ -11,7 +11,6 @@ from tenskern._engine import (
     EPS,
     Call,
     Policy,
-    bounded,
     chunks_of,
     compiled_path,
     ensure_fits,
@@ -19,23 +18,24 @@ from tenskern._engine import (
     formula,
     is_finite,
     is_fixed,
-    max_abs,
     noise_floor,
     run_tasks,
     runs_compiled,
-    safe_divisor,
-    unit_scaled,
 )
 from tenskern._fast._compiled import lanes_cost
 from tenskern._fast._factors import mode_grams
 from tenskern._fast._moments import moment_gradient
 from tenskern._linalg import (
     TWO_SHIFTS,
+    bounded,
     eigh,
     floored_power,
     inverse_gaps,
+    max_abs,
+    safe_divisor,
     simplices,
     symmetric_part,
+    unit_scaled,
 )
 from tenskern.algebra._internal import asymmetry, simplex_gram, transform, transform_simplex
 from tenskern.epn._internal import (

@@ -1,9 +1,25 @@
 """Eigenvectors, singular vectors, QR and matrix functions, with their derivatives."""
 
 from tenskern._linalg import _simplex as simplices
+from tenskern._linalg._cp import alternating_least_squares
+from tenskern._linalg._descent import HISTORY, conjugate_gradients, descend
 from tenskern._linalg._determinants import determinant, log_abs_det, regular_inverses
 from tenskern._linalg._eigenvectors import ONE_SHIFT, TWO_SHIFTS, inverse_gaps
-from tenskern._linalg._roots import definite_eigh, inverse_power
+from tenskern._linalg._orthonormal import (
+    cholesky_qr,
+    column_products,
+    orthogonality_error,
+    polish,
+    polisher,
+)
+from tenskern._linalg._roots import (
+    definite_eigh,
+    inverse_power,
+    inverse_root,
+    logarithm,
+    repair_slopes,
+)
+from tenskern._linalg._scaling import bounded, max_abs, safe_divisor, times_power, unit_scaled
 from tenskern._linalg._singular import (
     fix_signs,
     matrix_gram,
@@ -20,7 +36,6 @@ from tenskern._linalg._singular import (
     track_axes,
 )
 from tenskern._linalg._solvers import (
-    cholesky_qr,
     descending_eigh,
     eigh,
     gram,
@@ -42,10 +57,16 @@ from tenskern._linalg._spectral import (
 )
 
 __all__ = [
+    "HISTORY",
     "ONE_SHIFT",
     "TWO_SHIFTS",
+    "alternating_least_squares",
+    "bounded",
     "cholesky_qr",
+    "column_products",
+    "conjugate_gradients",
     "definite_eigh",
+    "descend",
     "descending_eigh",
     "determinant",
     "divided_differences",
@@ -59,17 +80,25 @@ __all__ = [
     "inv_definite",
     "inverse_gaps",
     "inverse_power",
+    "inverse_root",
     "log_abs_det",
+    "logarithm",
     "matrix_function",
     "matrix_gram",
+    "max_abs",
     "one_pass_suffices",
+    "orthogonality_error",
     "polar",
+    "polish",
+    "polisher",
     "power_slopes",
     "principal_axes",
     "recompose",
     "refined_axes",
     "regular_inverses",
+    "repair_slopes",
     "root",
+    "safe_divisor",
     "signs",
     "simplices",
     "singular_axes",
@@ -79,6 +108,8 @@ __all__ = [
     "square_svd",
     "symmetric_block",
     "symmetric_part",
+    "times_power",
     "track_axes",
+    "unit_scaled",
     "unit_trace",
 ]

@@ -6,7 +6,8 @@ from functools import partial
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, bounded, max_abs, safe_divisor
+from tenskern._engine import EPS
+from tenskern._linalg._scaling import bounded, max_abs, safe_divisor
 from tenskern._linalg._solvers import eigh, inv_definite, symmetric_part
 
 # Shifts for `graded_eigenvectors`, as powers of the working precision.

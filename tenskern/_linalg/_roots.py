@@ -1,13 +1,14 @@
-"""Inverse powers of positive definite matrices, by products alone wherever that is possible."""
+"""Inverse powers and logarithms of definite matrices, by products alone where possible."""
 
 import math
 
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, Parameter, formula, is_fixed
-from tenskern._linalg._solvers import eigh
-from tenskern._linalg._spectral import floored_power, matrix_function, power_slopes
+from tenskern._engine import EPS, Call, Parameter, formula, is_fixed, noise_floor
+from tenskern._linalg._scaling import max_abs, safe_divisor, unit_scaled
+from tenskern._linalg._solvers import eigh, symmetric_part
+from tenskern._linalg._spectral import floored_power, matrix_function, power_slopes, unit_trace
 
 _LARGEST_ROOT = 16
 
@@ -73,3 +74,41 @@ def _binomial_series(matrix: Array, power: Parameter) -> Array:
     for k in range(terms - 1, 0, -1):
         result = eye + (power - k + 1) / k * (offset @ result)
     return 1.125**power * result
+
+
+def logarithm(matrices: Array, ridge: Parameter, offset: Array) -> tuple[Array, Array]:
+    """``log(M + ridge tr(M) I) + offset I`` for a chunk of M, and its least eigenvalue.
+
+    That eigenvalue is a fraction of the trace. The logarithm raises any that is rounding to eps.
+    """
+    matrices, trace = unit_trace(matrices, ridge)
+    values, vectors = eigh(matrices)
+    spectrum = tl.clip(values, EPS[ops.dtype(values)])
+    offset = (offset + tl.log(tl.abs(trace)))[:, 0]  # the caller refuses a negative trace
+    result = matrix_function(
+        matrices, spectrum, vectors, lambda x: tl.log(x) + offset, 1 / spectrum
+    )
+    return result, values[:, -1:]
+
+
+def repair_slopes(values: Array, method: str) -> Array:
+    """What "clip" or "flip" multiplies each eigenvalue by."""
+    negative = ops.astype(values < 0, ops.dtype(values))
+    return 1 - negative * (2 if method == "flip" else 1)
+
+
+def inverse_root(call: Call, gram: Array, method: str) -> tuple[Array, Array]:
+    """``gram^(-1/2)`` on the range of the repaired (n, n) matrix, and its least eigenvalue.
+
+    The eigenvalue is that before the repair, as a fraction of the largest magnitude.
+    """
+    matrix, scale = unit_scaled(gram[None], 2)
+    matrix = symmetric_part(matrix)
+    values, vectors = eigh(matrix)
+    top, signs = safe_divisor(max_abs(values, 1)), repair_slopes(values, method)
+    kept = values * signs > noise_floor(call, len(gram)) * top
+    spectrum, slopes = values * kept, signs * power_slopes(values * signs * kept, -0.5)
+    root = matrix_function(
+        matrix, spectrum, vectors, lambda x: floored_power(x * signs, -0.5, 0.0), slopes
+    )
+    return (root / tl.sqrt(scale))[0], (values / top)[0, -1]

@@ -11,9 +11,11 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, identity, ops
-from tenskern._engine import EPS, Call, formula, unit_scaled
+from tenskern._engine import EPS, Call, formula
 from tenskern._linalg._eigenvectors import TWO_SHIFTS, graded_eigenvectors, rotation
-from tenskern._linalg._solvers import cholesky_qr, eigh, gram
+from tenskern._linalg._orthonormal import cholesky_qr
+from tenskern._linalg._scaling import unit_scaled
+from tenskern._linalg._solvers import eigh, gram
 from tenskern._linalg._spectral import eigenvalues, matrix_function, root
 
 # ``gram_in(basis, *arrays)`` is ``basis' X X' basis`` for the matrices X that `arrays` stand for,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorly as tl
 
-from tenskern._arrays import Array, get_config, identity, ops
+from tenskern._arrays import Array, get_config, ops
 from tenskern._engine import formula
 
 # The batched solvers on CUDA refuse more than about 23,000 eigenproblems.
@@ -55,15 +55,3 @@ def in_solver_batches(solve: Callable[[Array], tuple[Array, ...]], x: Array) -> 
 def inv_definite(x: Array) -> Array:
     """Inverses of (n, d, d) matrices known to be symmetric and positive definite."""
     return ops.inv(x)
-
-
-def cholesky_qr(rows: Array, passes: int = 2) -> Array:
-    """Nearly independent rows made orthonormal in turn; a row of zeros stays so.
-
-    A second pass removes the first one's rounding.
-    """
-    for _ in range(passes):
-        products = gram(rows)
-        products = products + identity(rows, rows.shape[1]) * (products == 0)
-        rows = ops.inv(ops.cholesky(products)) @ rows
-    return rows

@@ -10,8 +10,9 @@ from collections.abc import Callable
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, LARGEST, Parameter, formula, safe_divisor
+from tenskern._engine import EPS, LARGEST, Parameter, formula
 from tenskern._linalg._eigenvectors import rotation
+from tenskern._linalg._scaling import safe_divisor
 from tenskern._linalg._solvers import symmetric_part
 
 

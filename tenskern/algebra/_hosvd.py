@@ -11,10 +11,9 @@ from tenskern._engine import (
     formula,
     map_batch,
     split_filled,
-    unit_scaled,
     validate,
 )
-from tenskern._linalg import fix_signs, singular_basis, singular_cost
+from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scaled
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import transform
 
@@ -61,10 +60,8 @@ def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array,
         factors = [fix_signs(factor) for factor in mode_factors(call, chunk, ranks, 0.0)]
         return [transform(chunk, factors, transpose=True), *factors]
 
-    shapes = [ranks, *zip(shape, ranks, strict=True)]
-    core, *factors = map_batch(
-        call, compute, [x], batch, shapes, hosvd_cost(shape, ranks), finite="x"
-    )
+    shapes, cost = [ranks, *zip(shape, ranks, strict=True)], hosvd_cost(shape, ranks)
+    core, *factors = map_batch(call, compute, [x], batch, shapes, cost, finite="x")
     return core, factors
 
 
@@ -78,6 +75,4 @@ def mode_factors(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array
 def hosvd_cost(shape: Shape, ranks: Shape) -> int:
     """The numbers that finding the factors of one tensor holds."""
     size = math.prod(shape)
-    return 2 * size + max(
-        singular_cost(side, size // side, r) for side, r in zip(shape, ranks, strict=True)
-    )
+    return 2 * size + max(singular_cost(d, size // d, r) for d, r in zip(shape, ranks, strict=True))

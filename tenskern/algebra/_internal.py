@@ -1,7 +1,7 @@
 """What the packages above this one use of it, beyond its public names."""
 
 from tenskern.algebra._hosvd import hosvd_cost, mode_factors
-from tenskern.algebra._matrix import logarithm, validate_symmetric
+from tenskern.algebra._matrix import validate_symmetric
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._moments import (
     VECTOR_BLOCK,
@@ -11,30 +11,8 @@ from tenskern.algebra._moments import (
     simplex_moment,
     unit_weights,
     validate_features,
+    with_weights,
 )
 from tenskern.algebra._packed import moment_gram, simplex_gram, transform_simplex
 from tenskern.algebra._products import on_every_mode, transform
 from tenskern.algebra._symmetric import asymmetry, check_symmetric, half_gaps
-
-__all__ = [
-    "VECTOR_BLOCK",
-    "asymmetry",
-    "centred",
-    "check_symmetric",
-    "half_gaps",
-    "hosvd_cost",
-    "logarithm",
-    "mode_factors",
-    "moment_cost",
-    "moment_gram",
-    "monomials",
-    "on_every_mode",
-    "simplex_gram",
-    "simplex_moment",
-    "transform",
-    "transform_simplex",
-    "unfolding",
-    "unit_weights",
-    "validate_features",
-    "validate_symmetric",
-]

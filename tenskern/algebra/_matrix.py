@@ -6,30 +6,28 @@ import tensorly as tl
 
 from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import (
-    EPS,
     Call,
-    Parameter,
     check_finite,
     check_items,
     check_parameter,
     entry_point,
     map_batch,
-    max_abs,
     noise_floor,
-    safe_divisor,
     split_cubic,
-    times_power,
     tolerance,
-    unit_scaled,
     validate,
 )
 from tenskern._linalg import (
     eigh,
     floored_power,
+    logarithm,
     matrix_function,
+    max_abs,
     power_slopes,
+    safe_divisor,
     symmetric_part,
-    unit_trace,
+    times_power,
+    unit_scaled,
 )
 from tenskern.algebra._symmetric import check_symmetric
 
@@ -157,21 +155,6 @@ def matrix_log(x: Any, *, ridge: Any = 0.0) -> Array:
     complaint = "is not positive definite; if it is only singular, pass a ridge such as 1e-4"
     check_items(lowest <= noise_floor(call.wide, side), batch, "x", complaint)
     return call.finish(result)
-
-
-def logarithm(matrices: Array, ridge: Parameter, offset: Array) -> tuple[Array, Array]:
-    """`matrix_log` of a chunk, plus `offset` times the identity, and its least eigenvalue.
-
-    That eigenvalue is a fraction of the trace. The logarithm raises any that is rounding to eps.
-    """
-    matrices, trace = unit_trace(matrices, ridge)
-    values, vectors = eigh(matrices)
-    spectrum = tl.clip(values, EPS[ops.dtype(values)])
-    offset = (offset + tl.log(tl.abs(trace)))[:, 0]  # the caller refuses a negative trace
-    result = matrix_function(
-        matrices, spectrum, vectors, lambda x: tl.log(x) + offset, 1 / spectrum
-    )
-    return result, values[:, -1:]
 
 
 def validate_symmetric(x: Any, *, spectral: bool = True) -> tuple[Call, Array, Shape, int]:

@@ -18,10 +18,9 @@ from tenskern._engine import (
     entry_point,
     formula,
     map_batch,
-    max_abs,
     validate,
 )
-from tenskern._linalg import simplices
+from tenskern._linalg import safe_divisor, simplices, unit_scaled
 from tenskern._utils import check_flag, check_int
 
 # Longer runs of feature vectors are summed in blocks, so that their products take bounded memory.
@@ -59,7 +58,7 @@ def moment(features: Any, *, order: int = 3, weights: Any = None, centre: bool =
     array([[0.5, 0. ],
            [0. , 2. ]])
     """
-    return _moments(features, order, weights, centre, simplices.expand, dense=True)
+    return _moments(features, order, weights, centre, simplices.expand)
 
 
 @entry_point()
@@ -101,17 +100,11 @@ def packed_moment(
     >>> packed_moment(np.ones((32, 100, 21))).shape
     (32, 1771)
     """
-    finish = simplices.weigh if weighted else lambda simplex, side, order: simplex
-    return _moments(features, order, weights, centre, finish, dense=False)
+    return _moments(features, order, weights, centre, simplices.weigh if weighted else None)
 
 
 def _moments(
-    features: Any,
-    order: int,
-    weights: Any,
-    centre: bool,
-    finish: Callable[[Array, int, int], Array],
-    dense: bool,
+    features: Any, order: int, weights: Any, centre: bool, finish: Callable[..., Array] | None
 ) -> Array:
     order, centre = check_int("order", order), check_flag("centre", centre)
     call, batch, arrays, largest = validate_features(features, weights)
@@ -126,8 +119,10 @@ def _moments(
     def compute(vectors: Array, shares: Array = None) -> Array:
         columns, shares = vectors.swapaxes(1, 2), unit_weights(shares, count)
         columns = centred(columns, shares) if centre else columns
-        return finish(simplex_moment(columns, order, shares), side, order)
+        simplex = simplex_moment(columns, order, shares)
+        return finish(simplex, side, order) if finish else simplex
 
+    dense = finish is simplices.expand
     shape = (side,) * order if dense else (simplices.simplex_size(side, order),)
     cost = moment_cost(side, order, count) + math.prod(shape)
     return map_batch(call, compute, arrays, batch, [shape], cost)[0]
@@ -137,40 +132,42 @@ def validate_features(
     features: Any, weights: Any, *, spectral: bool = False
 ) -> tuple[Call, Shape, list[Array], float]:
     """The call, its batch shape, [features] or [features, weights], and the largest feature."""
-    call, (features, weights) = validate(features=features, weights=weights, spectral=spectral)
+    call, (features, weights) = validate(
+        features=features, weights=weights, optional="weights", spectral=spectral
+    )
     if features.ndim < 2 or 0 in features.shape[-2:]:
         raise ValueError(
             f"features has shape {tuple(features.shape)}; it must be (..., n, d), with at least "
             "one vector of at least one entry"
         )
-    batch, shape = tuple(features.shape[:-2]), tuple(features.shape[-2:])
     largest = check_finite("features", features)
     if weights is None:
-        return call, batch, [features], largest
+        return call, tuple(features.shape[:-2]), [features], largest
+    return call, *with_weights(call, "features", features, 1, weights), largest
+
+
+def with_weights(call: Call, name: str, x: Array, axes: int, weights: Array) -> tuple[Shape, Any]:
+    """The batch shape, and sets of items of so many `axes` with their weights, broadcast to it."""
+    batch, shape = tuple(x.shape[: -1 - axes]), tuple(x.shape[-1 - axes :])
     if tuple(weights.shape[-1:]) != shape[:1]:
         raise ValueError(
-            f"weights has shape {tuple(weights.shape)}, but features of shape {batch + shape} "
-            f"need (..., {shape[0]}): one weight for each vector"
+            f"weights has shape {tuple(weights.shape)}, but {name} of shape {batch + shape} "
+            f"need (..., {shape[0]}): one weight for each of the {shape[0]} {name}"
         )
-    own = tuple(weights.shape[:-1])
+    own, values = tuple(weights.shape[:-1]), call.finish(weights)
     check_finite("weights", weights)
-    values = call.finish(weights)
     check_items(ops.min(values, -1) < 0, own, "weights", "has a negative entry")
-    check_items(ops.max(values, -1) == 0, own, "weights", "is all zeros; keep a vector")
-    batch = broadcast_batches(features=batch, weights=own)
-    arrays = [
-        ops.broadcast_to(features, batch + shape),
-        ops.broadcast_to(weights, batch + shape[:1]),
-    ]
-    return call, batch, arrays, largest
+    check_items(ops.max(values, -1) == 0, own, "weights", "is all zeros; keep one item")
+    batch = broadcast_batches(**{name: batch}, weights=own)
+    return batch, [ops.broadcast_to(x, batch + shape), ops.broadcast_to(weights, batch + shape[:1])]
 
 
 def unit_weights(weights: Array, count: int) -> Any:
     """(n, count) weights as (n, 1, count) that sum to 1; None gives one number for all."""
     if weights is None:
         return 1 / count
-    weights = weights / max_abs(weights, 1)
-    return (weights / ops.sum(weights, -1))[:, None, :]
+    weights = unit_scaled(weights, 1)[0]
+    return (weights / safe_divisor(ops.sum(weights, -1)))[:, None, :]
 
 
 def centred(columns: Array, weights: Any) -> Array:
@@ -183,11 +180,8 @@ def centred(columns: Array, weights: Any) -> Array:
 def moment_cost(side: int, order: int, count: int) -> int:
     """The numbers that `simplex_moment` holds for one item."""
     high, low = (simplices.simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
-    return (
-        3 * side * count
-        + (2 * high + 2 * low) * blocks(count, VECTOR_BLOCK)[0].stop
-        + 3 * high * low
-    )
+    block = blocks(count, VECTOR_BLOCK)[0].stop
+    return 3 * side * count + 2 * (high + low) * block + 3 * high * low
 
 
 @formula()

@@ -59,17 +59,12 @@ def packed_transform(packed: Any, matrix: Any, *, order: int = 3, weighted: bool
     _check_operand("matrix", matrix, old, side)
 
     def compute(chunk: Array, factor: Array) -> Array:
-        if not weighted:
-            return transform_simplex(chunk, factor, order)
-        return simplices.weigh(
-            transform_simplex(simplices.unweigh(chunk, side, order), factor, order), new, order
-        )
+        simplex = simplices.unweigh(chunk, side, order) if weighted else chunk
+        simplex = transform_simplex(simplex, factor, order)
+        return simplices.weigh(simplex, new, order) if weighted else simplex
 
-    arrays, size = (
-        {"packed": (packed, 1), "matrix": (matrix, 2)},
-        simplices.simplex_size(new, order),
-    )
-    return map_broadcast(call, compute, arrays, (size,), 4 * max(side, new) ** order + side * new)
+    size, cost = simplices.simplex_size(new, order), 4 * max(side, new) ** order + side * new
+    return map_broadcast(call, compute, (size,), cost, packed=(packed, 1), matrix=(matrix, 2))
 
 
 @entry_point(overflow="any")
@@ -112,25 +107,19 @@ def packed_contract(
     """
     call, (packed, vector) = validate(packed=packed, vector=vector)
     side = packed_side(packed, order)
-    if check_int("times", times, least=0) > order:
+    if (rest := order - check_int("times", times, least=0)) < 0:
         raise ValueError(f"times must be at most the order, {order}; got {times}")
     _check_operand("vector", vector, split_filled("vector", vector, 1)[1][0], side)
 
     def compute(chunk: Array, factor: Array) -> Array:
         simplex = simplices.unweigh(chunk, side, order) if weighted else 1 * chunk
-        for left in range(order, order - times, -1):
-            simplex = contract_chunk(
-                "nip,ni->np", simplices.distinct_columns(simplex, side, left), factor
-            )
-        return (
-            simplices.weigh(simplex, side, order - times) if weighted and times < order else simplex
-        )
+        for left in range(order, rest, -1):
+            columns = simplices.distinct_columns(simplex, side, left)
+            simplex = contract_chunk("nip,ni->np", columns, factor)
+        return simplices.weigh(simplex, side, rest) if weighted and rest else simplex
 
-    arrays, size = (
-        {"packed": (packed, 1), "vector": (vector, 1)},
-        simplices.simplex_size(side, order - times),
-    )
-    return map_broadcast(call, compute, arrays, (size,), (2 * order + 3) * packed.shape[-1])
+    size, cost = simplices.simplex_size(side, rest), (2 * order + 3) * packed.shape[-1]
+    return map_broadcast(call, compute, (size,), cost, packed=(packed, 1), vector=(vector, 1))
 
 
 def _check_operand(name: str, x: Array, length: int, side: int) -> None:
@@ -145,9 +134,8 @@ def _check_operand(name: str, x: Array, length: int, side: int) -> None:
 @formula()
 def transform_simplex(simplex: Array, matrix: Array, order: int) -> Array:
     """`transform` by one (n, e, d) matrix on every mode, from simplex to simplex."""
-    return simplices.cut(
-        transform(simplices.expand(simplex, matrix.shape[2], order), [matrix] * order)
-    )
+    dense = simplices.expand(simplex, matrix.shape[2], order)
+    return simplices.cut(transform(dense, [matrix] * order))
 
 
 @formula()

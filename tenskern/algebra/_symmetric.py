@@ -13,14 +13,12 @@ from tenskern._engine import (
     entry_point,
     formula,
     map_batch,
-    max_abs,
-    safe_divisor,
     split_cubic,
     split_filled,
     tolerance,
     validate,
 )
-from tenskern._linalg import simplices
+from tenskern._linalg import max_abs, safe_divisor, simplices
 from tenskern._utils import check_choice, check_int
 
 
@@ -120,9 +118,8 @@ def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
     side = packed_side(packed, order)
 
     def compute(chunk: Array) -> Array:
-        return simplices.expand(
-            simplices.unweigh(chunk, side, order) if weighted else chunk, side, order
-        )
+        simplex = simplices.unweigh(chunk, side, order) if weighted else chunk
+        return simplices.expand(simplex, side, order)
 
     batch = tuple(packed.shape[:-1])
     return map_batch(call, compute, [packed], batch, [(side,) * order], 3 * side**order)[0]

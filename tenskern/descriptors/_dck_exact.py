@@ -79,10 +79,8 @@ def dck_kernel(
     """
     from scipy.special import erfc
 
-    width, time_width = (
-        check_positive("bandwidth", bandwidth),
-        check_positive("time_bandwidth", time_bandwidth),
-    )
+    width = check_positive("bandwidth", bandwidth)
+    time_width = check_positive("time_bandwidth", time_bandwidth)
     lags = Lags.checked(lag_bandwidth, past_only)
     left, right = validate_collections(X, Y)
     call, chosen = left.call, chosen_joints(joints, left)

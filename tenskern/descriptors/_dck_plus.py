@@ -8,7 +8,7 @@ import tensorly as tl
 
 from tenskern._arrays import Array, ops
 from tenskern._engine import contract_chunk, entry_point, slices
-from tenskern._utils import check_int, check_positive
+from tenskern._utils import check_int
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, describe_pairs
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import validate_sequences
@@ -88,15 +88,8 @@ def dck_plus(
     """
     rule = Normalization.checked(function, gamma, entry_gamma, 4)
     space = Pivots.checked("", n_pivots, bandwidth, pivot_range)
-    time = Pivots.checked(
-        "time_", n_time_pivots, check_positive("time_bandwidth", time_bandwidth), time_pivot_range
-    )
-    start = Pivots.checked(
-        "start_",
-        n_start_pivots,
-        check_positive("start_bandwidth", start_bandwidth),
-        time_pivot_range,
-    )
+    time = Pivots.fixed("time_", n_time_pivots, time_bandwidth, time_pivot_range)
+    start = Pivots.fixed("start_", n_start_pivots, start_bandwidth, time_pivot_range)
     window, stride = check_int("window_length", window_length, least=2), check_int("stride", stride)
     lags = Lags.checked(lag_bandwidth, past_only)
     collection = validate_sequences(sequences)
@@ -155,7 +148,6 @@ def _within_windows(sizes: Any, time: Pivots, lags: Lags, like: Array) -> tuple[
 def _start_features(frame: Any, lengths: Any, sizes: Any, stride: int, start: Pivots) -> Any:
     """(n, frames, place, pivots): the start of the window that has this frame at this place."""
     starts = frame - np.arange(max(2, sizes.max()))
-    present, position, count = window_starts(
-        starts, lengths[:, None, None], sizes[:, None, None], stride
-    )
+    lengths, sizes = lengths[:, None, None], sizes[:, None, None]
+    present, position, count = window_starts(starts, lengths, sizes, stride)
     return host_features(start, position).swapaxes(2, 3) * (present / count)[..., None]

@@ -42,10 +42,8 @@ def over_frame_pairs(
     count, coordinates, joints, frames = tracks.shape
     times, shares = frame_times(lengths, tracks)
     clock = time.features(times) * (shares > 0)[:, None, :]
-    by_lag, series = (
-        ops.constant(lags.weights(lengths, frames), tracks),
-        count * coordinates * joints,
-    )
+    by_lag = ops.constant(lags.weights(lengths, frames), tracks)
+    series = count * coordinates * joints
     costs = 4 * copies * series, 2 * space.count * time.count * series
     total = None
     for rows, columns in product(square_slices(call, frames, *costs, least=_LEAST_BLOCK), repeat=2):

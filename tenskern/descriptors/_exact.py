@@ -5,13 +5,20 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import LARGEST, Collection, Parameter, is_fixed, listed, validate_types
+from tenskern._engine import (
+    LARGEST,
+    Collection,
+    Parameter,
+    is_fixed,
+    kernel_arguments,
+    validate_types,
+)
 from tenskern.descriptors._sequences import sequence_collection
 
 
 def validate_collections(X: Any, Y: Any) -> tuple[Collection, Collection]:
     """The collections of a Gram matrix's rows and of its columns, which are X's if Y is None."""
-    named = [("X", listed(X))] + ([] if Y is None else [("Y", listed(Y))])
+    named = kernel_arguments(X, Y).items()
     call = validate_types(named)
     sides = [sequence_collection(name, x, call) for name, x in named]
     left, right = sides[0], sides[-1]

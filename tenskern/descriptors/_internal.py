@@ -12,19 +12,3 @@ from tenskern.descriptors._modalities import JOINTS
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sck_plus import WINDOW_LENGTHS, joined_moment
 from tenskern.descriptors._windows import host_features
-
-__all__ = [
-    "COORDINATES",
-    "JOINTS",
-    "TIME",
-    "WINDOW_LENGTH",
-    "WINDOW_LENGTHS",
-    "Lags",
-    "Pivots",
-    "frame_pair_cost",
-    "host_features",
-    "joined_moment",
-    "lag_weights",
-    "over_frame_pairs",
-    "pair_moments",
-]

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -85,9 +86,7 @@ def describe_pairs(
     pairs = math.comb(len(joints) + 1, 2)
     dropped = math.prod(shape) * (time_modes[0] + 1) // (2 * time_modes[0])
     size, widths = pairs * math.prod(shape) - len(joints) * dropped, [0.0]
-
-    def normalize(chunk: Array) -> Array:
-        return normalize_formed(call, rule, chunk)
+    normalize = partial(normalize_formed, call, rule)
 
     def describe(part: Part) -> Array:
         tracks = read_tracks(sequences, part, joints)

@@ -14,11 +14,11 @@ from tenskern._engine import (
     check_parameter,
     entry_point,
     is_fixed,
-    map_batch,
+    map_broadcast,
     validate,
 )
 from tenskern._linalg import root
-from tenskern._utils import check_int, check_number
+from tenskern._utils import check_int, check_number, check_positive
 
 COORDINATES = (-1.0, 1.0)
 TIME = (0.0, 1.0)
@@ -67,11 +67,8 @@ def pivot_map(
     pivots = Pivots.checked("", n_pivots, bandwidth, pivot_range)
     call, (x,) = validate(x=x)
     check_finite("x", x)
-
-    def compute(chunk: Array) -> Array:
-        return pivots.features(chunk).T
-
-    return map_batch(call, compute, [x], tuple(x.shape), [(pivots.count,)], 3 * pivots.count)[0]
+    size = pivots.count
+    return map_broadcast(call, lambda chunk: pivots.features(chunk).T, (size,), 3 * size, x=(x, 0))
 
 
 @dataclass(frozen=True)
@@ -95,6 +92,11 @@ class Pivots:
             float(span[0]),
             float(span[1]),
         )
+
+    @classmethod
+    def fixed(cls, kind: str, count: int, bandwidth: Any, span: Any) -> "Pivots":
+        """Pivots whose features are tabled on the host, so that their width cannot be learnt."""
+        return cls.checked(kind, count, check_positive(f"{kind}bandwidth", bandwidth), span)
 
     def features(self, x: Array, weight: Parameter = 1.0) -> Array:
         """``sqrt(weight) phi`` of a loaded (..., n) array, as (..., count, n)."""

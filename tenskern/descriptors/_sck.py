@@ -111,9 +111,8 @@ def sck(
             """(joints, n, coordinates, frames) to (joints, n, size)."""
             lead = tracks.shape[0], count
             place = space.features(tracks, 1 - time_weight).reshape(*lead, -1, frames)
-            columns = tl.concatenate(
-                [place, ops.broadcast_to(clock, (*lead, time.count, frames))], axis=2
-            )
+            clocks = ops.broadcast_to(clock, (*lead, time.count, frames))
+            columns = tl.concatenate([place, clocks], axis=2)
             weights: Any = 1 / frames
             if lengths.min() < frames:
                 weights = ops.broadcast_to(shares, (*lead, frames)).reshape(-1, 1, frames)

@@ -64,10 +64,8 @@ def sck_kernel(
     >>> sck_kernel([np.zeros((1, 15, 3))])  # 15 joints x (3 / 2 + 1 / 2)^3
     array([[120.]])
     """
-    bandwidths = (
-        check_parameter("bandwidth", bandwidth, positive=True),
-        check_parameter("time_bandwidth", time_bandwidth, positive=True),
-    )
+    width = check_parameter("bandwidth", bandwidth, positive=True)
+    time_width = check_parameter("time_bandwidth", time_bandwidth, positive=True)
     time_weight = check_parameter("time_weight", time_weight, least=0, most=1)
     order = check_int("order", order)
     left, right = validate_collections(X, Y)
@@ -85,12 +83,10 @@ def sck_kernel(
         block: Array = 0.0
         per_frame = 6 * len(x_times) * y_times.shape[0] * y_times.shape[1]
         for some in slices(call, x_times.shape[1], per_frame):
-            clock = time_weight * gaussian(x_times[:, some], y_times, bandwidths[1])
+            clock = time_weight * gaussian(x_times[:, some], y_times, time_width)
             total: Array = 0.0
             for i in range(joints):
-                place = sum(
-                    gaussian(x[i, c, :, some], y[i, c], bandwidths[0]) for c in range(coordinates)
-                )
+                place = sum(gaussian(x[i, c, :, some], y[i, c], width) for c in range(coordinates))
                 total = total + ((1 - time_weight) * place + clock) ** order
             block = block + contract_chunk("asbt,as,bt->ab", total, x_shares[:, some], y_shares)
         return block

@@ -197,8 +197,7 @@ def _block_positions(side: int, time_side: int, order: int) -> Any:
     for k in range(order + 1):
         chosen, width = (rows < side).sum(axis=0) == k, simplices.simplex_size(time_side, order - k)
         row = simplices.positions(side, rows[:k, chosen])
-        result[chosen] = (
-            start + row * width + simplices.positions(time_side, rows[k:, chosen] - side)
-        )
+        column = simplices.positions(time_side, rows[k:, chosen] - side)
+        result[chosen] = start + row * width + column
         start += simplices.simplex_size(side, k) * width
     return result

@@ -62,13 +62,9 @@ def describe_parts(
 
     One block of one sequence holds ``cost(frames)`` numbers, or `least` if it must.
     """
-    least = least or cost(int(sequences.lengths.max()))
+    least, shapes = least or cost(int(sequences.lengths.max())), [(blocks * size,)]
     (result,) = sequences.map(
-        describe,
-        [(blocks * size,)],
-        lambda frames: blocks * cost(frames),
-        least=least,
-        progress=progress,
+        describe, shapes, lambda frames: blocks * cost(frames), least=least, progress=progress
     )
     return result
 
@@ -78,9 +74,8 @@ def map_joints(
 ) -> Array:
     """(n, joints, size) from (joints, n, ...) `tracks`: at once, unless that is too much."""
     joints, count = tracks.shape[:2]
-    return map_batch(call.wide, describe, [tracks], (joints,), [(count, size)], count * cost)[
-        0
-    ].swapaxes(0, 1)
+    (blocks,) = map_batch(call.wide, describe, [tracks], (joints,), [(count, size)], count * cost)
+    return blocks.swapaxes(0, 1)
 
 
 def frame_times(lengths: Any, like: Array) -> tuple[Array, Array]:

@@ -4,14 +4,14 @@ None of this depends on the data, so it is worked out on the host.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from tenskern._arrays import using_backend
 from tenskern._engine import even_slices
-from tenskern._utils import check_int, check_number, check_positive
+from tenskern._utils import check_int, check_number
 from tenskern.algebra._internal import moment_cost, simplex_moment
 from tenskern.descriptors._pivots import Pivots
 
@@ -54,20 +54,14 @@ class Windows:
         sizes = sorted(check_int("each of window_lengths", length) for length in listed)
         if not sizes or len(set(sizes)) < len(sizes):
             raise ValueError(f"window_lengths must hold one length or more, each once; got {sizes}")
-        pairs = zip(
-            _three("n_time_pivots", counts), _three("time_bandwidth", bandwidths), strict=True
-        )
-        shares = [
-            check_number("time_weight", x, least=0, most=1) for x in _three("time_weight", weights)
-        ]
+        counts, widths = _three("n_time_pivots", counts), _three("time_bandwidth", bandwidths)
+        share = partial(check_number, "time_weight", least=0, most=1)
+        shares = list(map(share, _three("time_weight", weights)))
         if not np.ndim(weights):
-            shares = [share / 3 for share in shares]
+            shares = [x / 3 for x in shares]
         if sum(shares) > 1 + 1e-12:
             raise ValueError(f"time_weight must sum to at most 1, got {weights!r}")
-        pivots = tuple(
-            Pivots.checked("time_", count, check_positive("time_bandwidth", width), span)
-            for count, width in pairs
-        )
+        pivots = tuple(Pivots.fixed("time_", *x, span) for x in zip(counts, widths, strict=True))
         return cls(tuple(sizes), check_int("stride", stride), pivots, tuple(shares))
 
     @property
@@ -107,20 +101,14 @@ def _moments(windows: Windows, frames: int, order: int) -> list[Any]:
         present, start, _ = window_starts(starts, frames, length, windows.stride)
         positions = spread(offset, length), start * present, rank
         features = [
-            np.broadcast_to(
-                host_features(pivots, x, weight), (len(starts), pivots.count, len(rank))
-            )
-            for pivots, x, weight in zip(windows.pivots, positions, windows.weights, strict=True)
+            np.broadcast_to(x, (len(starts), *x.shape[-2:]))
+            for x in map(host_features, windows.pivots, positions, windows.weights)
         ]
         columns, shares = np.concatenate(features, axis=1), present[:, None, :] / total
         with using_backend("numpy"):
             lower = [simplex_moment(columns, k, shares) for k in range(1, order)]
-            top = (
-                simplex_moment(
-                    np.ascontiguousarray(columns.swapaxes(0, 1)[:, present])[None], order
-                )[0]
-                / total
-            )
+            listed = np.ascontiguousarray(columns.swapaxes(0, 1)[:, present])
+            top = simplex_moment(listed[None], order)[0] / total
         blocks.append([shares.sum(axis=2), *lower, top])
     *lower, top = zip(*blocks, strict=True)
     return [*map(np.concatenate, lower), sum(top)]

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, max_abs, unit_scaled
-from tenskern._linalg import ONE_SHIFT, eigh, simplices
+from tenskern._engine import EPS
+from tenskern._linalg import ONE_SHIFT, eigh, max_abs, simplices, unit_scaled
 from tenskern.algebra._internal import transform_simplex
 from tenskern.epn._pool import Pooling
 from tenskern.epn._sepn import normalize_slices
@@ -24,25 +24,20 @@ def pooled_moments(
     rule, order, scale = pooling.rule, pooling.rule.order, None
     simplex = moment(order)
     if pooling.method == "log":
-        return pooling.packed(
-            pooling.simplex_of_log(simplices.expand(simplex, side, 2), None, 1), side, None
-        )
-    if rule.is_identity:
-        return pooling.packed(simplex, side, None)
-    if pooling.method == "whiten":
+        simplex = pooling.simplex_of_log(simplices.expand(simplex, side, 2), None, 1)
+    elif pooling.method == "whiten" and not rule.is_identity:
         factor = whitener(simplices.expand(moment(2), side, 2), rule.gamma, pooling.ridge)
-        return pooling.packed(transform_simplex(simplex, factor, order), side, None)
-    if not bounded:
-        simplex, scale = unit_scaled(simplex, 1)
-    eps = EPS[ops.dtype(simplex)]
-    if pooling.by_core:  # the second moment of positive features gives a first basis cheaply
-        first = eigh(simplices.expand(moment(2), side, 2))[1] if bounded and order > 2 else None
-        simplex = normalize_simplices(rule, simplex, side, 8 * eps, scale, ONE_SHIFT, first)
-    else:
-        dense, floor = simplices.expand(simplex, side, order), 8 * eps * max_abs(simplex, 1)
-        simplex = pooling.simplex_of_slices(
-            normalize_slices(rule, dense, max(8, side) * eps, scale, 1, floor)
-        )
+        simplex = transform_simplex(simplex, factor, order)
+    elif not rule.is_identity:
+        simplex, scale = (simplex, None) if bounded else unit_scaled(simplex, 1)
+        eps = EPS[ops.dtype(simplex)]
+        if pooling.by_core:  # the second moment of positive features gives a first basis cheaply
+            first = eigh(simplices.expand(moment(2), side, 2))[1] if bounded and order > 2 else None
+            simplex = normalize_simplices(rule, simplex, side, 8 * eps, scale, ONE_SHIFT, first)
+        else:
+            dense, floor = simplices.expand(simplex, side, order), 8 * eps * max_abs(simplex, 1)
+            slices = normalize_slices(rule, dense, max(8, side) * eps, scale, 1, floor)
+            simplex = pooling.simplex_of_slices(slices)
     return pooling.packed(simplex, side, scale)
 
 

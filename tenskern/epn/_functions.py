@@ -12,7 +12,7 @@ from tenskern._engine import (
     check_finite,
     check_parameter,
     entry_point,
-    map_batch,
+    map_broadcast,
     validate,
 )
 from tenskern._linalg import floored_power, power_slopes, signs
@@ -150,9 +150,4 @@ def asinhe(x: Any, gamma: Any) -> Array:
 def _entrywise(curve: Curve, x: Any, parameter: Parameter) -> Array:
     call, (x,) = validate(x=x, spectral=True)
     check_finite("x", x)
-    shape = tuple(x.shape)
-
-    def compute(chunk: Array) -> Array:
-        return curve.value(chunk, parameter, 0.0)
-
-    return map_batch(call, compute, [x], shape, [()], 6)[0]
+    return map_broadcast(call, lambda chunk: curve.value(chunk, parameter, 0.0), (), 6, x=(x, 0))

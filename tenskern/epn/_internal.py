@@ -14,23 +14,3 @@ from tenskern.epn._tepn import (
     thin_ranks,
 )
 from tenskern.epn._whiten import whitened
-
-__all__ = [
-    "RIDGE",
-    "Normalization",
-    "Pooling",
-    "central_moments",
-    "from_core",
-    "moment_axes",
-    "moment_core",
-    "normalize_batch",
-    "normalize_formed",
-    "normalize_simplices",
-    "normalize_tensors",
-    "pooled",
-    "pooled_moments",
-    "tepn_cost",
-    "tepn_of_moment",
-    "thin_ranks",
-    "whitened",
-]

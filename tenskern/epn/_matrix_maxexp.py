@@ -5,16 +5,8 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import (
-    check_items,
-    entry_point,
-    map_batch,
-    max_abs,
-    safe_divisor,
-    tolerance,
-    unit_scaled,
-)
-from tenskern._linalg import symmetric_part
+from tenskern._engine import check_items, entry_point, map_batch, tolerance
+from tenskern._linalg import max_abs, safe_divisor, symmetric_part, unit_scaled
 from tenskern._utils import check_int
 from tenskern.algebra._internal import validate_symmetric
 

@@ -14,10 +14,9 @@ from tenskern._engine import (
     map_batch,
     map_broadcast,
     split_filled,
-    unit_scaled,
     validate,
 )
-from tenskern._linalg import root
+from tenskern._linalg import root, unit_scaled
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._tepn import normalize_tensors, tepn_cost
 
@@ -130,4 +129,4 @@ def _compare(
         name: (map_batch(call.wide, normalized, [tensors], own, [(size,)], cost)[0], 1)
         for name, tensors, own in (("x", x, x_batch), ("y", y, y_batch))
     }
-    return map_broadcast(call, measure, sides, (), 6 * size)
+    return map_broadcast(call, measure, (), 6 * size, **sides)

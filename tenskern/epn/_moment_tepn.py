@@ -9,11 +9,12 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import EPS, contract_chunk, formula, max_abs
+from tenskern._engine import EPS, contract_chunk, formula
 from tenskern._linalg import (
     ONE_SHIFT,
     eigh,
     gram,
+    max_abs,
     refined_axes,
     simplices,
     singular_axes,
@@ -31,9 +32,8 @@ def tepn_of_moment(
 ) -> Array:
     """The simplices of tEPN, before rescaling. The core is the moment of the rotated vectors."""
     basis = moment_axes(columns, weights, rule.order, positive)
-    basis = track_axes(
-        partial(_gram_in, rule.order), [columns, weights], basis, floor=rule.gradient_floor
-    )
+    gram_in = partial(_gram_in, rule.order)
+    basis = track_axes(gram_in, [columns, weights], basis, floor=rule.gradient_floor)
     basis = basis[:, :, :1] if rule.order == 1 else basis  # a vector's core is its length
     core, floor = moment_core(columns, weights, basis, rule.order, positive)
     return from_core(rule, core, basis, floor, scale, rule.order)
@@ -72,9 +72,9 @@ def moment_core(
     if ops.dtype(core) == "float32":  # a common floor would erase too much
         return core, _rounding_by_entry(rotated, weights, order)
     common = 8 * EPS["float64"] * max_abs(core, 1)
-    return core, common if positive else ops.maximum(
-        common, _rounding_by_entry(rotated, weights, order)
-    )
+    if positive:
+        return core, common
+    return core, ops.maximum(common, _rounding_by_entry(rotated, weights, order))
 
 
 def _rotated(basis: Array, columns: Array) -> Array:

@@ -6,17 +6,18 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import (
-    EPS,
-    LARGEST,
-    Parameter,
-    check_parameter,
-    is_fixed,
+from tenskern._engine import EPS, LARGEST, Parameter, check_parameter, is_fixed
+from tenskern._linalg import (
+    eigenvalues,
+    eigh,
+    floored_power,
+    held,
     max_abs,
+    recompose,
     safe_divisor,
+    signs,
     times_power,
 )
-from tenskern._linalg import eigenvalues, eigh, floored_power, held, recompose, signs
 from tenskern._utils import check_choice, check_int
 from tenskern.epn._functions import ASINHE, MAXEXP, POWER, SIGME
 
@@ -79,10 +80,8 @@ class Normalization:
         """
         sizes, top = tl.abs(core), max_abs(core, 1)
         tiny = sizes < self.gradient_floor * top
-        graded = (
-            ops.sum(ops.astype(tiny & (sizes > floor), ops.dtype(core)), 1) > core.shape[1] / 100
-        )
-        return tiny | (graded & (sizes < _GRADED_FLOOR * top))
+        count = ops.sum(ops.astype(tiny & (sizes > floor), ops.dtype(core)), 1)
+        return tiny | ((count > core.shape[1] / 100) & (sizes < _GRADED_FLOOR * top))
 
     def of_core(
         self, core: Array, floor: Array, scale: Array, degree: int = 1, counts: Any = 1
@@ -116,9 +115,7 @@ class Normalization:
         sizes = tl.abs(values)
         values = values * ((sizes > relative * ops.max(sizes, 1)) & (sizes > floor))
         spectrum = eigenvalues(matrices, values, vectors)
-        gain = (
-            1 if self.function == "power" else self._gain(spectrum, 0.0, scale, degree, 1 / copies)
-        )
+        gain = 1 if curve is POWER else self._gain(spectrum, 0.0, scale, degree, 1 / copies)
         mapped = curve.value(spectrum * gain, self.gamma, 0.0)
         slopes = ops.detach(curve.slope(values * gain, self.gamma) * gain)
         return recompose(matrices, values, vectors, mapped, slopes)

@@ -15,14 +15,11 @@ from tenskern._engine import (
     formula,
     is_fixed,
     map_batch,
-    max_abs,
-    safe_divisor,
 )
-from tenskern._linalg import simplices
+from tenskern._linalg import logarithm, max_abs, safe_divisor, simplices
 from tenskern._utils import check_choice, check_flag
 from tenskern.algebra._internal import (
     centred,
-    logarithm,
     moment_cost,
     simplex_moment,
     unit_weights,
@@ -115,12 +112,10 @@ def pool(
     count, side = arrays[0].shape[-2], ops.concrete(arrays[0].shape[-1])
 
     def compute(vectors: Array, shares: Array = None) -> Array:
-        if shares is not None:  # a vector that is masked out must not set the scale
-            kept = ops.detach(shares)[:, :, None] > 0
-            scale = safe_divisor(max_abs(vectors * kept, 2))
+        kept = None if shares is None else ops.detach(shares)[:, :, None] > 0
+        scale = safe_divisor(max_abs(vectors if kept is None else vectors * kept, 2))
+        if kept is not None:  # a vector that is masked out must neither set the scale nor overflow
             vectors = tl.where(kept | (tl.abs(vectors) <= 1e6 * scale), vectors, 0.0)
-        else:
-            scale = safe_divisor(max_abs(vectors, 2))
         columns = ops.contiguous((vectors / scale).swapaxes(1, 2))
         return pooled(pooling, columns, unit_weights(shares, count), scale[:, :, 0], False)
 
@@ -156,17 +151,14 @@ class Pooling:
         if method in ("whiten", "log") and function != "power":
             raise ValueError(f'method={method!r} takes function="power" only, got {function!r}')
         if method == "log" and order != 2:
-            raise ValueError(
-                f'method="log" is the logarithm of a matrix: order must be 2, got {order}'
-            )
+            raise ValueError(f'method="log" is a matrix logarithm: order must be 2, got {order}')
         if order > simplices.LARGEST_ORDER and method != "whiten" and not rule.is_identity:
             raise TooLargeError(
                 f"method={method!r} forms dense tensors, here of order {order}, and the limit is "
                 f'order {simplices.LARGEST_ORDER}; method="whiten" forms none'
             )
-        ridge = check_parameter(
-            "ridge", ridge, **({"positive": True} if method == "log" else {"least": 0})
-        )
+        bounds: dict[str, Any] = {"positive": True} if method == "log" else {"least": 0}
+        ridge = check_parameter("ridge", ridge, **bounds)
         return cls(rule, method, weighted, ridge, check_flag("centre", centre))
 
     @property

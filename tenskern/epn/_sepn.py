@@ -9,14 +9,12 @@ from tenskern._engine import (
     check_items,
     entry_point,
     map_batch,
-    max_abs,
     noise_floor,
     split_filled,
     tolerance,
-    unit_scaled,
     validate,
 )
-from tenskern._linalg import symmetric_part
+from tenskern._linalg import max_abs, symmetric_part, unit_scaled
 from tenskern._utils import check_int
 from tenskern.epn._normalization import Normalization
 
@@ -87,22 +85,14 @@ def sepn_cost(size: int) -> int:
 
 
 def normalize_slices(
-    rule: Normalization, x: Array, relative: float, scale: Array, degree: int = 1, floor: Any = None
+    rule: Normalization, x: Array, relative: float, scale: Array, degree: int = 1, floor: Any = 0.0
 ) -> Array:
     """sEPN of a chunk, before rescaling; the arguments are those of `rule.of_matrices`."""
     count, side = x.shape[:2]
     slices = x.reshape(count, side * side, -1).swapaxes(1, 2).reshape(-1, side, side)
-
-    def per_slice(values: Array) -> Array:
-        if values is None:
-            return None
-        return ops.broadcast_to(values, (count, math.prod(x.shape[3:]))).reshape(-1, 1)
-
-    result = rule.of_matrices(
-        symmetric_part(slices),
-        relative,
-        per_slice(scale),
-        degree,
-        floor=0.0 if floor is None else per_slice(floor),
+    scale, floor = (
+        ops.broadcast_to(y, (count, math.prod(x.shape[3:]))).reshape(-1, 1) if ops.owns(y) else y
+        for y in (scale, floor)
     )
+    result = rule.of_matrices(symmetric_part(slices), relative, scale, degree, floor=floor)
     return result.reshape(count, -1, side * side).swapaxes(1, 2).reshape(x.shape)

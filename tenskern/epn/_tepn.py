@@ -10,21 +10,21 @@ from tenskern._engine import (
     entry_point,
     formula,
     map_batch,
-    max_abs,
     noise_floor,
     split_cubic,
     split_filled,
-    unit_scaled,
     validate,
 )
 from tenskern._linalg import (
     matrix_gram,
+    max_abs,
     principal_axes,
     refined_axes,
     simplices,
     singular_axes,
     symmetric_block,
     track_axes,
+    unit_scaled,
 )
 from tenskern.algebra._internal import (
     check_symmetric,
@@ -129,12 +129,8 @@ def normalize_tensors(call: Call, rule: Normalization, x: Array, symmetric: bool
         block = rule.of_matrices(symmetric_block(x), noise_floor(call, sum(shape)), scale, copies=2)
         result = block[:, : shape[0], shape[0] :]
     else:
-        floor = rule.gradient_floor
-        factors = (
-            _shared_factors(call, x, floor)
-            if symmetric
-            else mode_factors(call, x, thin_ranks(shape), floor)
-        )
+        find = _shared_factors if symmetric else mode_factors
+        factors = find(call, x, thin_ranks(shape), rule.gradient_floor)
         # Rounding could put an entry of a symmetric core above the floor and its image below.
         core = exact(transform(x, factors, transpose=True))
         result = from_core(rule, core, factors, noise * max_abs(flattened(core), 1), scale)
@@ -149,9 +145,8 @@ def from_core(
     The core is dense, with a list of `factors`, or a simplex, with the one that all modes share.
     """
     if isinstance(factors, list):
-        return transform(
-            rule.of_core(flattened(core), floor, scale, degree).reshape(core.shape), factors
-        )
+        flat = rule.of_core(flattened(core), floor, scale, degree)
+        return transform(flat.reshape(core.shape), factors)
     counts = simplices.multiplicities(core, factors.shape[2], rule.order, 1.0)
     return transform_simplex(rule.of_core(core, floor, scale, degree, counts), factors, rule.order)
 
@@ -200,12 +195,11 @@ def by_eigenvalues(shape: Shape) -> bool:
     return len(shape) == 2 and sum(shape) <= max(128, 4 * min(shape))
 
 
-def _shared_factors(call: Call, x: Array, floor: float) -> list[Array]:
+def _shared_factors(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array]:
     """One factor, which follows each mode's own unfolding, since a change need not be symmetric."""
     basis, _ = principal_axes(call, unfolding(x, 0), x.shape[1])
-    return [
-        track_axes(matrix_gram, [unfolding(x, m)], basis, floor=floor) for m in range(x.ndim - 1)
-    ]
+    unfoldings = [unfolding(x, mode) for mode in range(len(ranks))]
+    return [track_axes(matrix_gram, [matrix], basis, floor=floor) for matrix in unfoldings]
 
 
 def _mirrored(x: Array) -> Array:

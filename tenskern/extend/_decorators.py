@@ -175,7 +175,7 @@ def kernel(
 
         @entry_point()
         def run(X: Any, Y: Any, options: Options) -> Array:
-            call, sides = validate(X=listed(X), Y=listed(Y))
+            call, sides = validate(X=listed(X), Y=listed(Y), optional="Y")
             named = {name: x for name, x in zip("XY", sides, strict=True) if x is not None}
             for name, x in named.items():
                 check_finite(name, x)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tenskern._arrays import Array, Shape
 from tenskern._arrays import ops as active
-from tenskern._engine import Call, entry_point, map_batch, unit_scaled, validate
+from tenskern._engine import Call, entry_point, map_batch, validate
 from tenskern._linalg import (
     determinant,
     eigenvalues,
@@ -15,6 +15,7 @@ from tenskern._linalg import (
     singular_values,
     symmetric_part,
     track_axes,
+    unit_scaled,
 )
 
 

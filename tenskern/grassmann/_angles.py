@@ -6,9 +6,9 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Call, contract_chunk, entry_point, formula, map_broadcast
-from tenskern._linalg import singular_values
-from tenskern.grassmann._bases import check_pair, polish, validate_required
+from tenskern._engine import Call, contract_chunk, entry_point, formula, map_broadcast, validate
+from tenskern._linalg import polish, singular_values
+from tenskern.grassmann._bases import check_pair
 
 
 @entry_point()
@@ -39,14 +39,14 @@ def principal_angles(X: Any, Y: Any) -> Array:
     >>> principal_angles([[1], [0]], [[1], [1e-12]])
     array([1.e-12])
     """
-    call, (X, Y) = validate_required(X=X, Y=Y)
+    call, (X, Y) = validate(X=X, Y=Y, spectral=True)
     check_pair(call, X, Y)
 
     def compute(left: Array, right: Array) -> Array:
         return tl.sort(ops.xp.arctan2(*sines_and_cosines(call, left, right)), axis=1)
 
     shape = (min(X.shape[-1], Y.shape[-1]),)
-    return map_broadcast(call, compute, {"X": (X, 2), "Y": (Y, 2)}, shape, paired_cost(X, Y))
+    return map_broadcast(call, compute, shape, paired_cost(X, Y), X=(X, 2), Y=(Y, 2))
 
 
 def paired_cost(left: Array, right: Array) -> int:

@@ -1,23 +1,10 @@
-"""Orthonormal bases: their checks, and the polish that removes their rounding."""
-
-from collections.abc import Sequence
-from typing import Any
+"""Checks of orthonormal bases."""
 
 import numpy as np
 
-from tenskern._arrays import Array, identity, ops
-from tenskern._engine import (
-    Call,
-    check_finite,
-    check_items,
-    checking,
-    formula,
-    map_batch,
-    max_abs,
-    tolerance,
-    validate,
-)
-from tenskern._linalg import gram
+from tenskern._arrays import Array, ops
+from tenskern._engine import Call, check_finite, check_items, checking, map_broadcast, tolerance
+from tenskern._linalg import column_products, orthogonality_error
 
 _CURE = "tenskern.grassmann.subspace(x, rank) makes a basis from the columns of x"
 NOT_ORTHONORMAL = f"does not have orthonormal columns; {_CURE}"
@@ -30,29 +17,15 @@ def check_bases(call: Call, name: str, bases: Array, *, zero_columns: bool = Fal
         check_errors(call, name, bases, orthogonality_errors(call, bases, zero_columns))
 
 
-@formula()
-def column_products(bases: Array) -> Array:
-    """``A'A`` for a chunk of (d, p) matrices."""
-    return gram(bases.swapaxes(1, 2))
-
-
 def orthogonality_errors(call: Call, bases: Array, zero_columns: bool = False) -> Array:
     """The `orthogonality_error` of each basis of any batch."""
-    *batch, side, rank = bases.shape
+    side, rank = bases.shape[-2:]
 
     def compute(chunk: Array) -> Array:
         return orthogonality_error(column_products(chunk), zero_columns)
 
     with np.errstate(over="ignore", invalid="ignore"):
-        return map_batch(
-            call, compute, [ops.detach(bases)], tuple(batch), [()], rank * (side + 3 * rank)
-        )[0]
-
-
-def orthogonality_error(products: Array, zero_columns: bool = False) -> Array:
-    """How far each ``A'A`` of a chunk is from the identity."""
-    expected = identity(products, products.shape[1])
-    return max_abs(products - (expected * (products != 0) if zero_columns else expected), 2)
+        return map_broadcast(call, compute, (), rank * (side + 3 * rank), x=(ops.detach(bases), 2))
 
 
 def check_errors(call: Call, name: str, bases: Array, errors: Array) -> None:
@@ -84,28 +57,3 @@ def check_one_space(X: Array, Y: Array) -> None:
             f"X has shape {tuple(X.shape)} and Y {tuple(Y.shape)}; their subspaces must lie in "
             "one space, so (..., d, p) and (..., d, q) need one d"
         )
-
-
-def validate_required(
-    optional: Sequence[str] = (), *, spectral: bool = True, **arrays: Any
-) -> tuple[Call, list[Array]]:
-    """`validate`, refusing None for all but the `optional` arguments."""
-    for name, x in arrays.items():
-        if x is None and name not in optional:
-            raise TypeError(f"{name} must be an array, got None")
-    return validate(spectral=spectral, **arrays)
-
-
-def polisher(products: Array) -> Array:
-    """``products^(-1/2)`` for matrices near the identity, by two Newton-Schulz steps."""
-    eye = identity(products, products.shape[-1])
-    first = 1.5 * eye - 0.5 * products
-    return first @ (1.5 * eye - 0.5 * (first @ products @ first))
-
-
-def polish(bases: Array) -> Array:
-    """The nearest bases that are orthonormal to rounding; columns of zeros stay so.
-
-    Validation lets float32 round trips pass, whose error would otherwise read as an angle.
-    """
-    return bases @ polisher(gram(bases.swapaxes(-1, -2)))

@@ -7,7 +7,7 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import TileFunction, entry_point, map_broadcast
+from tenskern._engine import TileFunction, entry_point, map_broadcast, validate
 from tenskern._linalg import root
 from tenskern._utils import check_choice
 from tenskern.grassmann._angles import (
@@ -18,7 +18,7 @@ from tenskern.grassmann._angles import (
     sines_and_cosines,
     squared_chord,
 )
-from tenskern.grassmann._bases import check_pair, validate_required
+from tenskern.grassmann._bases import check_pair
 from tenskern.grassmann._pairs import (
     OfAngles,
     angle_measures,
@@ -96,7 +96,7 @@ def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
     0.6
     """
     chosen = _METRICS[check_choice("metric", metric, _METRICS)]
-    call, (X, Y) = validate_required(X=X, Y=Y)
+    call, (X, Y) = validate(X=X, Y=Y, spectral=True)
     check_pair(call, X, Y)
     floor = cusp(call, min(X.shape[-1], Y.shape[-1]))
 
@@ -105,7 +105,7 @@ def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
             return chosen.finish(squared_chord(left, right), floor)
         return chosen.finish(chosen.measure(*sines_and_cosines(call, left, right)), floor)
 
-    return map_broadcast(call, compute, {"X": (X, 2), "Y": (Y, 2)}, (), paired_cost(X, Y))
+    return map_broadcast(call, compute, (), paired_cost(X, Y), X=(X, 2), Y=(Y, 2))
 
 
 @entry_point(overflow="none")
@@ -150,8 +150,4 @@ def pairwise_distances(
     else:
         source = angle_measures(pair, chosen.measure)
     floor = cusp(pair.call, min(pair.ranks))
-
-    def tile(rows: slice, columns: slice) -> Array:
-        return chosen.finish(source(rows, columns), floor)
-
-    return pair.matrix(TileFunction.drawing_on(tile, source), progress)
+    return pair.matrix(TileFunction.mapping(lambda x: chosen.finish(x, floor), source), progress)

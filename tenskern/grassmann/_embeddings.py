@@ -8,9 +8,17 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, ops
-from tenskern._engine import TooLargeError, ensure_fits, entry_point, map_batch, slices
+from tenskern._engine import (
+    TooLargeError,
+    ensure_fits,
+    entry_point,
+    map_batch,
+    map_broadcast,
+    slices,
+    validate,
+)
 from tenskern._linalg import determinant, gram, simplices
-from tenskern.grassmann._bases import check_bases, validate_required
+from tenskern.grassmann._bases import check_bases
 
 
 @entry_point()
@@ -35,11 +43,10 @@ def projection_embedding(X: Any) -> Array:
     >>> projection_embedding([[0.6], [0.8]]).round(3)
     array([0.36 , 0.679, 0.64 ])
     """
-    call, (X,) = validate_required(X=X, spectral=False)
+    call, (X,) = validate(X=X)
     check_bases(call, "X", X)
-    side = X.shape[-2]
-    shapes = [(simplices.simplex_size(side, 2),)]
-    return map_batch(call, packed_projectors, [X], tuple(X.shape[:-2]), shapes, 3 * side**2)[0]
+    size = simplices.simplex_size(X.shape[-2], 2)
+    return map_broadcast(call, packed_projectors, (size,), 3 * X.shape[-2] ** 2, X=(X, 2))
 
 
 @entry_point()
@@ -67,7 +74,7 @@ def plucker_coordinates(X: Any) -> Array:
     >>> plucker_coordinates([[1, 0], [0, 0.6], [0, 0.8]])
     array([0.6, 0.8, 0. ])
     """
-    call, (X,) = validate_required(X=X, spectral=False)
+    call, (X,) = validate(X=X)
     check_bases(call, "X", X)
     *batch, side, rank = X.shape
     size = math.comb(side, rank)

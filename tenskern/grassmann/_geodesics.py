@@ -10,10 +10,10 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, Call, check_finite, entry_point, map_broadcast
-from tenskern._linalg import eigh, gram, matrix_function, polar, square_svd
+from tenskern._engine import EPS, Call, check_finite, entry_point, map_broadcast, validate
+from tenskern._linalg import eigh, gram, matrix_function, polar, polish, square_svd
 from tenskern.grassmann._angles import paired_cost
-from tenskern.grassmann._bases import check_bases, check_pair, polish, validate_required
+from tenskern.grassmann._bases import check_bases, check_pair
 
 
 @entry_point()
@@ -44,7 +44,7 @@ def exp(X: Any, tangent: Any) -> Array:
     array([[0.866],
            [0.5  ]])
     """
-    call, (X, tangent) = validate_required(X=X, tangent=tangent)
+    call, (X, tangent) = validate(X=X, tangent=tangent, spectral=True)
     check_bases(call, "X", X)
     _check_tangent(X, tangent)
     _check_reach(call, "tangent", tangent)
@@ -85,7 +85,7 @@ def log(X: Any, Y: Any) -> Array:
     array([[0.   ],
            [0.927]])
     """
-    call, (X, Y) = validate_required(X=X, Y=Y)
+    call, (X, Y) = validate(X=X, Y=Y, spectral=True)
     _check_ends(call, X, Y)
     return _map(call, lambda start, end: _log(call, polish(start), polish(end)), X=X, Y=Y)
 
@@ -114,7 +114,7 @@ def geodesic(X: Any, Y: Any, t: Any) -> Array:
     >>> geodesic([[1], [0]], [[0.6], [0.8]], [0, 0.5, 1]).shape
     (3, 2, 1)
     """
-    call, (X, Y, t) = validate_required(X=X, Y=Y, t=t)
+    call, (X, Y, t) = validate(X=X, Y=Y, t=t, spectral=True)
     _check_ends(call, X, Y)
     _check_reach(call, "t", t)
 
@@ -152,7 +152,7 @@ def parallel_transport(X: Any, Y: Any, tangent: Any) -> Array:
     array([[-0.8],
            [ 0.6]])
     """
-    call, (X, Y, tangent) = validate_required(X=X, Y=Y, tangent=tangent)
+    call, (X, Y, tangent) = validate(X=X, Y=Y, tangent=tangent, spectral=True)
     _check_ends(call, X, Y)
     _check_tangent(X, tangent)
     check_finite("tangent", tangent)
@@ -231,7 +231,7 @@ def _arc_over_sine(versines: Array) -> Array:
 
 def _map(call: Call, function: Any, **arrays: Array) -> Array:
     X, matrices = arrays["X"], {name: (x, 2) for name, x in arrays.items()}
-    return map_broadcast(call, function, matrices, tuple(X.shape[-2:]), 2 * paired_cost(X, X))
+    return map_broadcast(call, function, tuple(X.shape[-2:]), 2 * paired_cost(X, X), **matrices)
 
 
 def _check_ends(call: Call, X: Array, Y: Array) -> None:

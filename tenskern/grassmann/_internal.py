@@ -13,11 +13,7 @@ from tenskern.grassmann._bases import (
     NOT_ORTHONORMAL,
     check_bases,
     check_errors,
-    column_products,
-    orthogonality_error,
     orthogonality_errors,
-    polish,
-    polisher,
 )
 from tenskern.grassmann._embeddings import packed_projectors
 from tenskern.grassmann._pairs import (
@@ -34,36 +30,3 @@ from tenskern.grassmann._pairs import (
     weighted_chord,
 )
 from tenskern.grassmann._subspace import collection_subspaces, leading, leading_subspaces
-
-__all__ = [
-    "NOT_ORTHONORMAL",
-    "BasisPair",
-    "OfAngles",
-    "angle_measures",
-    "arcs",
-    "check_bases",
-    "check_errors",
-    "collection_subspaces",
-    "column_products",
-    "cusp",
-    "half_norms",
-    "leading",
-    "leading_subspaces",
-    "log_determinants",
-    "log_volume",
-    "log_volumes",
-    "orthogonality_error",
-    "orthogonality_errors",
-    "overlaps",
-    "packed_projectors",
-    "paired_cost",
-    "polish",
-    "polisher",
-    "project",
-    "sines_and_cosines",
-    "squared_chord",
-    "squared_chords",
-    "unit_columns",
-    "validate_pair",
-    "weighted_chord",
-]

@@ -21,17 +21,11 @@ from tenskern._engine import (
     contract_chunk,
     formula,
     map_tiles,
-    safe_divisor,
+    validate,
 )
-from tenskern._linalg import gram, log_abs_det, root
+from tenskern._linalg import gram, log_abs_det, polish, root, safe_divisor
 from tenskern.grassmann._angles import log_volume, paired_cost, sines_and_cosines, squared_chord
-from tenskern.grassmann._bases import (
-    check_bases,
-    check_one_space,
-    check_shape,
-    polish,
-    validate_required,
-)
+from tenskern.grassmann._bases import check_bases, check_one_space, check_shape
 
 OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair
 
@@ -45,9 +39,7 @@ class BasisPair:
     right: Array = None  # None means `left` again
     unchecked: bool = False  # these are the caller's X and Y, whose values are yet to be checked
     shares: int = 1  # how many of these share the working memory
-    weights: tuple[
-        Array, ...
-    ] = ()  # for each side, (..., n, p) squared lengths to give the columns
+    weights: tuple[Array, ...] = ()  # for each side, the (..., n, p) squared lengths of its columns
 
     @property
     def given(self) -> list[Array]:
@@ -61,9 +53,8 @@ class BasisPair:
         return self.right is None and rows == columns
 
     def with_bases(self, bases: list[Array]) -> "BasisPair":
-        return replace(
-            self, left=bases[0], right=None if self.right is None else bases[1], weights=()
-        )
+        right = None if self.right is None else bases[1]
+        return replace(self, left=bases[0], right=right, weights=())
 
     def checked(self) -> "BasisPair":
         """This pair, with its values checked now and its `weights` applied."""
@@ -76,22 +67,15 @@ class BasisPair:
 
     def matrix(self, tiles: Tiles, progress: bool = False) -> Array:
         """The matrices of which these are the `tiles`."""
-        columns = None if self.right is None else self.right.shape[-3]
-        batch = tuple(self.left.shape[:-3])
+        batch, counts = tuple(self.left.shape[:-3]), [x.shape[-3] for x in self.given]
         return map_tiles(
-            self.call,
-            tiles,
-            self.left.shape[-3],
-            columns,
-            batch=batch,
-            progress=progress,
-            inputs=self.given,
+            self.call, tiles, *counts, batch=batch, progress=progress, inputs=self.given
         )
 
 
 def validate_pair(X: Any, Y: Any, *, spectral: bool = False) -> BasisPair:
     """The arguments of a kernel or of pairwise distances, with their batch axes broadcast."""
-    call, (X, Y) = validate_required(("Y",), X=X, Y=Y, spectral=spectral)
+    call, (X, Y) = validate(X=X, Y=Y, optional="Y", spectral=spectral)
     named = {name: x for name, x in (("X", X), ("Y", Y)) if x is not None}
     for name, bases in named.items():
         check_shape(name, bases)
@@ -185,10 +169,8 @@ def _each_pair(pair: BasisPair, paired: Callable[[Array, Array], Array]) -> Tile
     def measure(a: Array, b: Array) -> Array:
         shape = (*a.shape[:-2], b.shape[-3])
         sides = a[..., :, None, :, :], b[..., None, :, :, :]
-        chunks = [
-            ops.broadcast_to(x, (*shape, *x.shape[-2:])).reshape(-1, *x.shape[-2:]) for x in sides
-        ]
-        return paired(*chunks).reshape(shape)
+        full = [ops.broadcast_to(x, (*shape, *x.shape[-2:])) for x in sides]
+        return paired(*(x.reshape(-1, *x.shape[-2:]) for x in full)).reshape(shape)
 
     return _tiles(pair, measure, paired_cost(pair.left, pair.given[-1]), zero_diagonal=True)
 

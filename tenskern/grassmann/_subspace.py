@@ -21,10 +21,9 @@ from tenskern._engine import (
     map_batch,
     noise_floor,
     split_filled,
-    unit_scaled,
     validate,
 )
-from tenskern._linalg import fix_signs, singular_basis, singular_cost
+from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scaled
 from tenskern._utils import check_choice, check_int
 from tenskern.algebra._internal import hosvd_cost, unfolding
 
@@ -167,10 +166,8 @@ def _mode_bases(x: Any, rank: Any, order: int | None, deficient: str) -> tuple[A
         return leading_subspaces(call, chunk, ranks, zero)
 
     narrow = replace(call, work="float64" if call.dtype == "float64" else "float32")
-    cost = hosvd_cost(shape, tuple(ranks.values()))
-    return _checked(
-        "x", map_batch(narrow, compute, [x], batch, _shapes(shape, ranks), cost), ranks, zero
-    )
+    shapes, cost = _shapes(shape, ranks), hosvd_cost(shape, tuple(ranks.values()))
+    return _checked("x", map_batch(narrow, compute, [x], batch, shapes, cost), ranks, zero)
 
 
 def collection_subspaces(
@@ -193,9 +190,7 @@ def collection_subspaces(
 def leading_subspaces(call: Call, x: Array, ranks: dict[int, int], zero: bool) -> list[Array]:
     """`leading` of each unfolding that `ranks` names, in one list. `x` need not be loaded yet."""
     x = unit_scaled(call.load(x), x.ndim - 1)[0]
-    return [
-        y for mode, rank in ranks.items() for y in leading(call, unfolding(x, mode), rank, zero)
-    ]
+    return [y for m, rank in ranks.items() for y in leading(call, unfolding(x, m), rank, zero)]
 
 
 def leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
@@ -214,9 +209,7 @@ def _shapes(shape: Shape, ranks: dict[int, int]) -> list[Shape]:
     return [each for mode, rank in ranks.items() for each in ((shape[mode], rank), ())]
 
 
-def _checked(
-    name: str, results: list[Array], ranks: dict[int, int], zero: bool
-) -> tuple[Array, ...]:
+def _checked(name: str, results: list[Array], ranks: dict[int, int], zero: bool) -> Any:
     if not zero:
         for missing, (mode, rank) in zip(results[1::2], ranks.items(), strict=True):
             _check_rank(name, missing, rank, f" in mode {mode}")

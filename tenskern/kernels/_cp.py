@@ -3,29 +3,13 @@
 import math
 from typing import Any
 
-import numpy as np
 import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 
-from tenskern._arrays import Array, constant_table, identity, ops
-from tenskern._engine import (
-    EPS,
-    Call,
-    Collection,
-    Part,
-    as_array,
-    check_finite,
-    max_abs,
-    noise_floor,
-    none_left,
-    safe_divisor,
-    unit_scaled,
-)
-from tenskern._linalg import fix_signs, gram
+from tenskern._arrays import Array, ops
+from tenskern._engine import Call, Collection, Part, as_array, check_finite, noise_floor
+from tenskern._linalg import alternating_least_squares, fix_signs, safe_divisor, unit_scaled
 from tenskern.algebra._internal import hosvd_cost, mode_factors, unfolding
-
-# Moves the start off the saddle points where the HOSVD of a structured tensor puts it.
-_NUDGE = 0.01
 
 
 def is_cp(x: Any) -> bool:
@@ -63,8 +47,8 @@ def decomposed(
         x, scale = unit_scaled(tensors.stacked(part), len(shape))
         norm = tl.sqrt(safe_divisor(ops.sum(x * x, tuple(range(1, x.ndim)))))
         bases = [fix_signs(basis) for basis in mode_factors(call.wide, x, ranks, 0.0)]
-        starts = [_start(basis, rank, mode, len(shape)) for mode, basis in enumerate(bases)]
-        first, *rest = _alternate(call, x / norm, starts, max_iter, tol)
+        unfoldings = [unfolding(x / norm, mode) for mode in range(len(shape))]
+        first, *rest = alternating_least_squares(unfoldings, bases, rank, max_iter, tol)
         return [first * norm.reshape(-1, 1, 1) * scale.reshape(-1, 1, 1), *rest]
 
     shapes = [(side, rank) for side in shape]
@@ -91,51 +75,3 @@ def balanced(call: Call, factors: list[Array]) -> list[Array]:
     for before, after in zip(leading, fixed, strict=True):
         last = tl.where(ops.sum(before * after, 1) < 0, -last, last)
     return [unit * size for unit in (*fixed, last)]
-
-
-def _start(basis: Array, rank: int, mode: int, order: int) -> Array:
-    if order == 2:  # the SVD is the one CP of a matrix that does not depend on the start
-        return basis
-    count, side, known = basis.shape
-    noise = _noise(basis, mode, side, rank)
-    extra = ops.broadcast_to(noise[:, known:], (count, side, rank - known))
-    return tl.concatenate([basis + _NUDGE * noise[:, :known], extra], axis=2)
-
-
-@constant_table
-def _noise(mode: int, side: int, rank: int) -> Any:
-    return np.random.default_rng(mode).normal(scale=side**-0.5, size=(side, rank))
-
-
-def _alternate(call: Call, x: Array, factors: list[Array], sweeps: int, tol: float) -> list[Array]:
-    """The sweeps of TensorLy's `parafac`, for a whole chunk of tensors of norm 1 or 0.
-
-    `parafac` takes one tensor and reads its error back at every sweep. Here each tensor keeps
-    its factors from the sweep at which it settles.
-    """
-    unfoldings = [unfolding(x, mode) for mode in range(len(factors))]
-    ridge = 64 * EPS[call.work] * identity(x, factors[0].shape[2])
-    grams = [gram(factor.swapaxes(1, 2)) for factor in factors]
-    error: Array = math.inf
-    moving = max_abs(factors[0], 2) >= 0
-    for _ in range(sweeps):
-        for mode, matrix in enumerate(unfoldings):
-            others: Array = math.prod(grams[:mode] + grams[mode + 1 :])
-            target = matrix @ _khatri_rao(factors[:mode] + factors[mode + 1 :])
-            # Two triangular factors in turn lose half the digits that their product would.
-            half = ops.inv(ops.cholesky(others + ridge * tl.clip(max_abs(others, 2), 1.0)))
-            factors[mode] = tl.where(moving, target @ half.swapaxes(1, 2) @ half, factors[mode])
-            grams[mode] = gram(factors[mode].swapaxes(1, 2))
-        square = 1 + ops.sum(others * grams[-1], (1, 2)) - 2 * ops.sum(target * factors[-1], (1, 2))
-        error, previous = tl.sqrt(tl.abs(ops.detach(square))), error
-        moving = moving & (tl.abs(error - previous) >= tol)
-        if none_left(moving):
-            break
-    return factors
-
-
-def _khatri_rao(factors: list[Array]) -> Array:
-    product, *rest = factors
-    for factor in rest:
-        product = (product[:, :, None] * factor[:, None]).reshape(len(factor), -1, factor.shape[2])
-    return product

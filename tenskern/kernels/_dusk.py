@@ -1,6 +1,8 @@
 """DuSK, the dual structure-preserving kernel of He et al. (SDM 2014)."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import tensorly as tl
@@ -16,34 +18,26 @@ from tenskern._engine import (
     Parameter,
     TileFunction,
     entry_point,
-    listed,
+    kernel_arguments,
     map_tiles,
-    max_abs,
     registered,
-    safe_divisor,
     validate_types,
 )
+from tenskern._linalg import max_abs, safe_divisor
 from tenskern._utils import check_choice, check_int, check_number
 from tenskern.kernels._cp import balanced, decomposed, given_factors, is_cp
 from tenskern.kernels._family import check_bandwidth
 from tenskern.kernels._median import median_where, sample
 
 
-def _factors_of(X: Any, options: Options) -> tuple[Call, list[Array]]:
-    call, (factors,) = cp_factors(
-        X, **{name: options[name] for name in ("rank", "max_iter", "tol", "progress")}
-    )
-    return call, factors
-
-
 def _median(X: Any, options: Options) -> float:
-    return float(_median_width(_factors_of(X, options)[1]))
+    return float(_median_width(_cp_factors(X, None, options)[1][0]))
 
 
 def _prepare(X: Any, options: Options) -> Any:
     if is_cp(X) or options["rank"] is None:
         return X
-    call, factors = _factors_of(X, options)
+    call, (factors,) = _cp_factors(X, None, options)
     return [CPTensor((None, list(item))) for item in zip(*map(call.finish, factors), strict=True)]
 
 
@@ -103,24 +97,49 @@ def dusk_kernel(
     """
     check_choice("kind", kind, ("rbf", "linear"))
     width = check_bandwidth(bandwidth)
-    call, sides = cp_factors(X, Y, rank=rank, max_iter=max_iter, tol=tol, progress=progress)
-    (n, _, p), (m, _, q) = sides[0][0].shape, sides[-1][0].shape
+    options = {"rank": rank, "max_iter": max_iter, "tol": tol, "progress": progress}
+    call, sides = _cp_factors(X, Y, options)
+    p, q = sides[0][0].shape[2], sides[-1][0].shape[2]
     terms = [[ops.contiguous(factor.swapaxes(1, 2)) for factor in side] for side in sides]
-    block: _Linear | _Gaussian = _Linear(terms)
     if kind == "rbf":
-        block = _Gaussian(call, terms, _median_width(sides[-1]) if width is None else width)
+        block = _gaussians(call, terms, _median_width(sides[-1]) if width is None else width)
+    else:
+        block = partial(_products, terms[0], terms[-1])
 
     def tile(rows: slice, columns: slice) -> Array:
         values = block(rows, columns)
         by_row = tl.sum(values.reshape(-1, p, values.shape[1]), axis=1)
         return tl.sum(by_row.reshape(len(by_row), -1, q), axis=2)
 
-    columns = None if Y is None else m
-    return map_tiles(call, TileFunction(tile, 4 * p * q), n, columns, progress=progress)
+    counts = [len(side[0]) for side in sides]
+    return map_tiles(call, TileFunction(tile, 4 * p * q), *counts, progress=progress)
+
+
+def _products(left: list[Array], right: list[Array], rows: slice, columns: slice) -> Array:
+    """A tile of the products of the modes' inner products, term against term."""
+    return math.prod(_flat(a[rows]) @ _flat(b[columns]).T for a, b in zip(left, right, strict=True))
+
+
+def _gaussians(call: Call, terms: list[list[Array]], bandwidth: Parameter) -> Callable[..., Array]:
+    """Likewise for Gaussians, whose product is one Gaussian of the factors set end to end."""
+    joined = [tl.concatenate(side, axis=2) for side in terms]
+    scale = safe_divisor(ops.maximum(max_abs(joined[0], 3), max_abs(joined[-1], 3)))[0]
+    sides = [x / scale for x in joined]
+    halves = [0.5 * tl.sum(x * x, axis=2) for x in sides]
+    gain = (scale / ops.maximum(bandwidth + 0 * scale, scale / LARGEST[call.work] ** 0.125)) ** 2
+
+    def block(rows: slice, columns: slice) -> Array:
+        exponent = _products(sides[:1], sides[-1:], rows, columns)
+        exponent = exponent - halves[0][rows].reshape(-1, 1) - halves[-1][columns].reshape(1, -1)
+        if len(sides) == 1 and rows == columns:
+            exponent = exponent * ops.off_diagonal(exponent)
+        return tl.exp(gain * tl.clip(exponent, None, 0.0))
+
+    return block
 
 
 def _median_width(factors: list[Array]) -> Array:
-    """The median bandwidth of one side's `cp_factors`, from a fixed sample; 1 if none differ."""
+    """The median bandwidth of one side's factors, from a fixed sample; 1 if none differ."""
     terms = sample(_flat(tl.concatenate(factors, axis=1).swapaxes(1, 2)))
     scale = safe_divisor(max_abs(terms, 2))
     terms = (terms - terms[0]) / scale
@@ -131,18 +150,11 @@ def _median_width(factors: list[Array]) -> Array:
     return safe_divisor(width)
 
 
-def cp_factors(
-    X: Any,
-    Y: Any = None,
-    *,
-    rank: int | None = None,
-    max_iter: int = 100,
-    tol: float = 1e-8,
-    progress: bool = False,
-) -> tuple[Call, list[list[Array]]]:
+def _cp_factors(X: Any, Y: Any, options: Options) -> tuple[Call, list[list[Array]]]:
     """The call, and for X (and Y, if given) the balanced (n, d_m, rank) factors of each mode."""
-    max_iter, tol = check_int("max_iter", max_iter), check_number("tol", tol, least=0)
-    data = {name: listed(x) for name, x in (("X", X), ("Y", Y)) if name == "X" or x is not None}
+    sweeps = check_int("max_iter", options["max_iter"])
+    tol = check_number("tol", options["tol"], least=0)
+    data, rank = kernel_arguments(X, Y), options["rank"]
     known = [x[0].rank for x in data.values() if is_cp(x)]
     if rank is None and not known:
         raise TypeError("rank is needed: the number of terms in each CP decomposition")
@@ -164,42 +176,12 @@ def cp_factors(
     if shapes[0] != shapes[-1]:
         raise ValueError(f"X holds tensors of shape {shapes[0]} but Y of shape {shapes[1]}")
     sides = [
-        decomposed(call, x, rank, max_iter, tol, progress)
+        decomposed(call, x, rank, sweeps, tol, options["progress"])
         if isinstance(x, Collection)
         else given_factors(call, name, x)
         for name, x in sources.items()
     ]
     return call, [balanced(call, side) for side in sides]
-
-
-class _Linear:
-    """Tiles of the products of the modes' inner products, term against term."""
-
-    def __init__(self, terms: list[list[Array]]) -> None:
-        self.modes = list(zip(terms[0], terms[-1], strict=True))
-
-    def __call__(self, rows: slice, columns: slice) -> Array:
-        return math.prod(_flat(a[rows]) @ _flat(b[columns]).T for a, b in self.modes)
-
-
-class _Gaussian:
-    """Likewise for Gaussians, whose product is one Gaussian of the factors set end to end."""
-
-    def __init__(self, call: Call, terms: list[list[Array]], bandwidth: Parameter) -> None:
-        joined = [tl.concatenate(side, axis=2) for side in terms]
-        scale = safe_divisor(ops.maximum(max_abs(joined[0], 3), max_abs(joined[-1], 3)))
-        self.sides = [x / scale for x in joined]
-        self.halves = [0.5 * tl.sum(x * x, axis=2) for x in self.sides]
-        limit = LARGEST[call.work] ** 0.125
-        self.gain = (scale[0] / ops.maximum(bandwidth + 0 * scale[0], scale[0] / limit)) ** 2
-
-    def __call__(self, rows: slice, columns: slice) -> Array:
-        exponent = _flat(self.sides[0][rows]) @ _flat(self.sides[-1][columns]).T
-        exponent = exponent - self.halves[0][rows].reshape(-1, 1)
-        exponent = exponent - self.halves[-1][columns].reshape(1, -1)
-        if len(self.sides) == 1 and rows == columns:
-            exponent = exponent * ops.off_diagonal(exponent)
-        return tl.exp(self.gain * tl.clip(exponent, None, 0.0))
 
 
 def _flat(terms: Array) -> Array:

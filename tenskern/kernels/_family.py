@@ -17,9 +17,8 @@ from tenskern._engine import (
     check_parameter,
     is_fixed,
     known,
-    safe_divisor,
 )
-from tenskern._linalg import floored_power, root
+from tenskern._linalg import floored_power, root, safe_divisor
 from tenskern._utils import check_choice, check_int
 from tenskern.grassmann._internal import (
     BasisPair,
@@ -35,17 +34,16 @@ EMBEDDINGS = ("projection", "binet-cauchy", "plucker", "geometric-mean")
 KINDS = ("linear", "polynomial", "rbf", "laplace", "binomial", "log")
 # Below these bandwidths the rounding of cosines would show, so near pairs are measured again.
 _NARROW = {"float64": 0.01, "float32": 0.05}
+_LEAST = {dtype: LARGEST[dtype] ** -0.2 for dtype in _NARROW}  # narrower ones would overflow
 
 
 def check_bandwidth(bandwidth: Any) -> Parameter | None:
     """A positive parameter, or None for "median"."""
-    if isinstance(bandwidth, str) and bandwidth != "median":
+    if not isinstance(bandwidth, str):
+        return check_parameter("bandwidth", bandwidth, positive=True)
+    if bandwidth != "median":
         raise ValueError(f"bandwidth must be a positive number or 'median', got {bandwidth!r}")
-    return (
-        None
-        if isinstance(bandwidth, str)
-        else check_parameter("bandwidth", bandwidth, positive=True)
-    )
+    return None
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class GrassmannKernel:
 
     embedding: str
     kind: str
-    bandwidth: Parameter | None
+    bandwidth: Parameter
     degree: Parameter
     offset: Parameter
 
@@ -74,9 +72,8 @@ class GrassmannKernel:
     @classmethod
     def named_by(cls, options: dict[str, Any]) -> "GrassmannKernel":
         """The kernel of these options, with its bandwidth left open."""
-        return cls.checked(
-            options["embedding"], options["kind"], "median", options["degree"], options["offset"]
-        )
+        names = "embedding", "kind", "degree", "offset"
+        return cls.checked(bandwidth="median", **{name: options[name] for name in names})
 
     @property
     def radial(self) -> bool:
@@ -105,23 +102,15 @@ class GrassmannKernel:
         """The values to a `power`, from the squared distances if radial, and else from s."""
         if not self.radial:
             return _raised(x if self.kind == "linear" else (self.offset + x) ** self.degree, power)
-        assert self.bandwidth is not None
-        least = LARGEST[call.work] ** -0.2
-        width = (
-            max(self.bandwidth, least)
-            if is_fixed(self.bandwidth)
-            else tl.clip(self.bandwidth, least)
-        )
+        width = (max if is_fixed(self.bandwidth) else tl.clip)(self.bandwidth, _LEAST[call.work])
         if self.kind == "rbf":
             return tl.exp(-power / width / width * x)
         if self.kind == "laplace":
             return tl.exp(-power / width * root(x, cusp(call, rank)))
         logarithm = ops.log1p(1 / width / width * x)
-        return (
-            _raised(0.0 - logarithm, power)
-            if self.kind == "log"
-            else tl.exp(-power * self.degree * logarithm)
-        )
+        if self.kind == "log":
+            return _raised(0.0 - logarithm, power)
+        return tl.exp(-power * self.degree * logarithm)
 
     def source(self, pair: BasisPair, *, weighted: bool = False) -> Tiles:
         """Tiles of what `of` takes. `weighted` bases have columns of any lengths, even 0."""
@@ -135,9 +124,7 @@ class GrassmannKernel:
 def _raised(values: Array, power: Parameter) -> Array:
     if is_fixed(power) and power == round(power):
         return values if power == 1 else values**power
-    return floored_power(values, power, 0.0) + ops.astype(
-        (values == 0) & (power == 0), ops.dtype(values)
-    )
+    return tl.where((values == 0) & (power == 0), 1.0, floored_power(values, power, 0.0))
 
 
 def _powers(pair: BasisPair, kernel: GrassmannKernel, exact: bool | None, weighted: bool) -> Tiles:

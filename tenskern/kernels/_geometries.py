@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
 
@@ -17,16 +17,14 @@ from tenskern._engine import (
     Part,
     check_items,
     checking,
-    max_abs,
     prepared,
     require_values,
-    safe_divisor,
     slices,
     tolerance,
 )
-from tenskern._linalg import cholesky_qr, gram
+from tenskern._linalg import cholesky_qr, gram, max_abs, orthogonality_error, safe_divisor
 from tenskern.grassmann import ModeSubspaces
-from tenskern.grassmann._internal import NOT_ORTHONORMAL, orthogonality_error
+from tenskern.grassmann._internal import NOT_ORTHONORMAL
 
 # How strongly a pivot holds on to its own subspace, so that a step never loses rank.
 _INERTIA = 0.01
@@ -47,17 +45,14 @@ class Geometry(ABC):
 
     def prepare(self) -> None:
         """Bring the items into the form that `enter` gives, once if they fit."""
-        self.readers = [
-            prepared(
-                self.call,
-                lambda part, mode=mode: self.enter(mode.stacked(part)),  # type: ignore[misc]
-                self.count,
-                tuple(self.enter(mode.stacked(slice(0, 1))).shape[1:]),
-                3 * self.size,
-                shares=len(self.modes),
-            )
-            for mode in self.modes
-        ]
+        self.readers = [self._reader(mode) for mode in self.modes]
+
+    def _reader(self, mode: Collection) -> Callable[[slice], Array]:
+        def read(part: slice) -> Array:
+            return self.enter(mode.stacked(part))
+
+        shape = tuple(read(slice(0, 1)).shape[1:])
+        return prepared(self.call, read, self.count, shape, 3 * self.size, shares=len(self.modes))
 
     def read(self, part: slice) -> list[Array]:
         return [read(part) for read in self.readers]
@@ -154,9 +149,7 @@ class _Grassmann(Geometry):
 
     def move(self, centres: list[Array], pulls: list[Array], mass: Array) -> list[Array]:
         mass = mass[:, None, None] + EPS[ops.dtype(mass)]
-        return [
-            cholesky_qr(pull / mass + _INERTIA * z) for z, pull in zip(centres, pulls, strict=True)
-        ]
+        return [cholesky_qr(x / mass + _INERTIA * z) for z, x in zip(centres, pulls, strict=True)]
 
 
 def geometry_of(call: Call, data: dict[str, Any], space: str) -> tuple[Geometry, list[Array]]:
@@ -177,9 +170,7 @@ def geometry_of(call: Call, data: dict[str, Any], space: str) -> tuple[Geometry,
     else:
         geometry = _Euclidean(call, sides["X"])
     geometry.prepare()
-    return geometry, [
-        geometry.enter(mode.stacked(slice(0, len(mode)))) for mode in sides.get("pivots", [])
-    ]
+    return geometry, [geometry.enter(x.stacked(slice(0, len(x)))) for x in sides.get("pivots", [])]
 
 
 def _modes(call: Call, name: str, x: Any) -> list[Collection]:

@@ -1,20 +1,20 @@
 """Kernels between subspaces."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tenskern._arrays import Array
 from tenskern._engine import Options, TileFunction, entry_point, formula, registered
 from tenskern.grassmann._internal import BasisPair, validate_pair
 from tenskern.kernels._family import GrassmannKernel
-from tenskern.kernels._median import median_distance, resolve_bandwidth
+from tenskern.kernels._median import median_distance
 
 
 def _median(X: Any, options: Options) -> float:
     pair = validate_pair(X, None).checked()
     if pair.left.ndim > 3:
-        raise ValueError(
-            f"X has shape {tuple(pair.left.shape)}; one bandwidth needs one (n, d, p) stack"
-        )
+        raise ValueError("X has batch axes, but one bandwidth needs one (n, d, p) stack")
     return float(median_distance(pair.call, GrassmannKernel.named_by(options), pair.given))
 
 
@@ -83,23 +83,17 @@ def grassmann_kernel(
     array([[4.  , 2.56],
            [2.56, 4.  ]])
     """
-    kernel, pair = (
-        GrassmannKernel.checked(embedding, kind, bandwidth, degree, offset),
-        validate_pair(X, Y),
-    )
+    kernel = GrassmannKernel.checked(embedding, kind, bandwidth, degree, offset)
+    pair = validate_pair(X, Y)
     kernel.check_range(pair.call, [min(pair.ranks)])
     if kernel.bandwidth is None:
         pair = pair.checked()
-        kernel = resolve_bandwidth(pair.call, kernel, pair.given[-1:])
+        kernel = replace(kernel, bandwidth=median_distance(pair.call, kernel, pair.given[-1:]))
     return kernel_matrix(kernel, pair, progress)
 
 
 @formula()
 def kernel_matrix(kernel: GrassmannKernel, pair: BasisPair, progress: bool) -> Array:
     """The Gram matrices of one kernel of the family."""
-    source = kernel.source(pair)
-
-    def tile(rows: slice, columns: slice) -> Array:
-        return kernel.of(pair.call, source(rows, columns), min(pair.ranks))
-
-    return pair.matrix(TileFunction.drawing_on(tile, source), progress)
+    values = partial(kernel.of, pair.call, rank=min(pair.ranks))
+    return pair.matrix(TileFunction.mapping(values, kernel.source(pair)), progress)

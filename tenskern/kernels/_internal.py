@@ -7,18 +7,3 @@ from tenskern.kernels._mode_bases import gathered
 from tenskern.kernels._nystrom import CURE, subset
 from tenskern.kernels._repair import centered, slack, validate_gram
 from tenskern.kernels._soft_kmeans import check_count, is_count
-
-__all__ = [
-    "CURE",
-    "EMBEDDINGS",
-    "SAMPLE",
-    "GrassmannKernel",
-    "centered",
-    "check_count",
-    "gathered",
-    "is_count",
-    "kernel_matrix",
-    "slack",
-    "subset",
-    "validate_gram",
-]

@@ -8,7 +8,8 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, indices, ops
-from tenskern._engine import Call, Parameter, known, max_abs, safe_divisor
+from tenskern._engine import Call, Parameter, known
+from tenskern._linalg import max_abs, safe_divisor
 from tenskern.grassmann._internal import BasisPair, cusp
 from tenskern.kernels._family import GrassmannKernel
 
@@ -25,10 +26,8 @@ def median_distance(
     """
     if modes[0].shape[-3] < 2:
         return 1.0
-    plain, radial = (
-        replace(call.wide, tracked=False),
-        replace(kernel, kind="laplace", bandwidth=1.0),
-    )
+    plain = replace(call.wide, tracked=False)
+    radial = replace(kernel, kind="laplace", bandwidth=1.0)
     floor = (4 * cusp(call, max(bases.shape[-1] for bases in modes))) ** 2
     total: Array = 0.0
     informative: Array = 0.0
@@ -60,15 +59,5 @@ def median_where(values: Array, kept: Array, default: float) -> Array:
     count = kept.reshape(-1, size).sum(1)
     start = size * indices(values, len(count))
     low, high = (ops.take(ranked, start + middle // 2, 0) for middle in (tl.abs(count - 1), count))
-    return tl.where(count > 0, 0.5 * low + 0.5 * high, default).reshape(
-        (*batch, 1, 1) if batch else ()
-    )
-
-
-def resolve_bandwidth(
-    call: Call, kernel: GrassmannKernel, modes: Sequence[Array], *, weighted: bool = False
-) -> GrassmannKernel:
-    """`kernel`, with the median bandwidth of these bases if it asked for that."""
-    if kernel.bandwidth is not None:
-        return kernel
-    return replace(kernel, bandwidth=median_distance(call, kernel, modes, weighted=weighted))
+    medians = tl.where(count > 0, 0.5 * low + 0.5 * high, default)
+    return medians.reshape((*batch, 1, 1) if batch else ())

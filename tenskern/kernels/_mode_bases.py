@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from tenskern._engine import (
     check_items,
     check_mode,
     check_ranks,
+    kernel_arguments,
     listed,
     split_filled,
     unlisted,
@@ -32,14 +34,12 @@ def mode_pairs(X: Any, Y: Any, options: Options) -> tuple[list[int], int, list[B
 
     `options` are those of `sum_product_kernel`. The bases are in the working dtype of their call.
     """
-    sigmas = {
-        name: options[name] for name in ("uncertainty", "uncertainty_y")[: 1 if Y is None else 2]
-    }
+    data = {name: gathered(name, x) for name, x in kernel_arguments(X, Y).items()}
+    sigmas = {name: options[name] for name in ("uncertainty", "uncertainty_y")[: len(data)]}
     if Y is None and options["uncertainty_y"] is not None:
         raise ValueError("uncertainty_y was given without Y; X's own goes in uncertainty")
     if len({sigma is None for sigma in sigmas.values()}) > 1:
         raise ValueError("with Y, give both uncertainty (for X) and uncertainty_y, or neither")
-    data = {"X": gathered("X", X)} | ({} if Y is None else {"Y": gathered("Y", Y)})
     named = [(name, x.bases if isinstance(x, ModeSubspaces) else x) for name, x in data.items()]
     call = validate_types([*named, *sigmas.items()], spectral=True)
 
@@ -55,9 +55,7 @@ def mode_pairs(X: Any, Y: Any, options: Options) -> tuple[list[int], int, list[B
     result = replace(call, work="float64" if call.dtype == "float64" else "float32")
     bases, weights = [], []
     for side, (name, sigma) in zip(sides, sigmas.items(), strict=True):
-        found = [
-            result.load(x) for x in side.subspaces(ranks, options["deficient"], options["progress"])
-        ]
+        found = map(result.load, side.subspaces(ranks, options["deficient"], options["progress"]))
         bases.append([ops.broadcast_to(x, (*batch, *x.shape[-3:])) if batch else x for x in found])
         if sigma is not None:
             if not hasattr(sigma, "__len__") or isinstance(sigma, str):
@@ -67,15 +65,8 @@ def mode_pairs(X: Any, Y: Any, options: Options) -> tuple[list[int], int, list[B
             given = zip(modes, per_mode(name, sigma, modes, len(shape)), bases[-1], strict=True)
             weights.append([_weights(result, f"{name}[{m}]", x, basis) for m, x, basis in given])
     pairs = [
-        BasisPair(
-            result,
-            left,
-            None if Y is None else bases[1][i],
-            False,
-            len(modes),
-            tuple(w[i] for w in weights),
-        )
-        for i, left in enumerate(bases[0])
+        BasisPair(result, x, y, shares=len(modes), weights=tuple(w[i] for w in weights))
+        for i, (x, y) in enumerate(zip_longest(bases[0], [] if Y is None else bases[1]))
     ]
     return modes, len(shape), pairs
 
@@ -127,10 +118,8 @@ class _Side:
         self.bases: list[Array] = []
         if isinstance(x, ModeSubspaces):
             self.bases = _given(call, name, x)
-            self.lead, self.shape = (
-                tuple(self.bases[0].shape[:-2]),
-                tuple(b.shape[-2] for b in self.bases),
-            )
+            self.lead = tuple(self.bases[0].shape[:-2])
+            self.shape = tuple(basis.shape[-2] for basis in self.bases)
             return
         if order is not None:
             x = unlisted(name, x, call)
@@ -156,9 +145,7 @@ class _Side:
 
 def _given(call: Call, name: str, subspaces: ModeSubspaces) -> list[Array]:
     bases = [as_array(f"{name}.bases[{m}]", x, call) for m, x in enumerate(subspaces.bases)]
-    if not bases or any(
-        basis.ndim < 3 or basis.shape[:-2] != bases[0].shape[:-2] for basis in bases
-    ):
+    if not bases or any(x.ndim < 3 or x.shape[:-2] != bases[0].shape[:-2] for x in bases):
         raise ValueError(
             f"{name}.bases has shapes {[tuple(basis.shape) for basis in bases]}, but kernels need "
             "(n, d, rank) for each mode; call mode_subspaces(x, rank, order=x.ndim - 1), or "
@@ -187,9 +174,8 @@ def _ranks(rank: Any, modes: list[int], shape: Shape, given: list[list[Array]]) 
         ranks = own[0]
     else:
         every = hasattr(rank, "__len__") and np.ndim(rank) and len(rank) == len(shape) > len(modes)
-        ranks = check_ranks(
-            [rank[m] for m in modes] if every else rank, tuple(shape[m] for m in modes)
-        )
+        chosen = [rank[m] for m in modes] if every else rank
+        ranks = check_ranks(chosen, tuple(shape[m] for m in modes))
     if any(each != ranks for each in own):
         raise ValueError(
             f"the subspaces have ranks {' and '.join(map(str, own))}, but the kernel's are "
@@ -200,10 +186,8 @@ def _ranks(rank: Any, modes: list[int], shape: Shape, given: list[list[Array]]) 
 
 def _weights(call: Call, name: str, uncertainty: Any, bases: Array) -> Array:
     """The inverse of the checked uncertainty of each column."""
-    sigma, shape = (
-        call.load(as_array(name, uncertainty, call)),
-        (*bases.shape[:-2], bases.shape[-1]),
-    )
+    sigma = call.load(as_array(name, uncertainty, call))
+    shape = (*bases.shape[:-2], bases.shape[-1])
     if tuple(sigma.shape) != shape[len(shape) - sigma.ndim :]:
         raise ValueError(
             f"{name} has shape {tuple(sigma.shape)}; it needs {shape}, one value "
@@ -211,7 +195,6 @@ def _weights(call: Call, name: str, uncertainty: Any, bases: Array) -> Array:
         )
     check_finite(name, sigma)
     sigma, least = ops.broadcast_to(sigma, shape), LARGEST[call.work] ** -0.25
-    check_items(
-        ops.min(sigma, -1) < least, shape[:-1], name, f"must be positive (at least {least:.0e})"
-    )
+    complaint = f"must be positive (at least {least:.0e})"
+    check_items(ops.min(sigma, -1) < least, shape[:-1], name, complaint)
     return 1 / sigma

@@ -17,11 +17,12 @@ from tenskern._engine import (
     own_gram,
     validate,
 )
+from tenskern._linalg import inverse_root
 from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels._grassmann import grassmann_kernel
 from tenskern.kernels._mode_bases import gathered
-from tenskern.kernels._repair import inverse_root, slack, validate_gram
+from tenskern.kernels._repair import slack, validate_gram
 from tenskern.kernels._soft_kmeans import check_count, is_count, soft_kmeans
 
 CURE = (
@@ -100,9 +101,8 @@ def nystroem_features(
         pivots = subset(X, np.random.default_rng(seed).choice(len(X), count, replace=False))
 
     rows = kernel(X, pivots)
-    features, lowest = _features(
-        rows, own_gram(kernel, _placed(pivots, rows)), len(X), ridge, repair, mean
-    )
+    among = own_gram(kernel, _placed(pivots, rows))
+    features, lowest = _features(rows, among, len(X), ridge, repair, mean)
     if repair is None and checking(lowest) and float(lowest) < 0:
         raise ValueError(
             f"the kernel {describe(kernel)} is not definite on these pivots, where an "

@@ -16,14 +16,14 @@ from tenskern._engine import (
     check_finite,
     contract_chunk,
     entry_point,
-    listed,
+    kernel_arguments,
     map_tiles,
     prepared,
     registered,
-    unit_scaled,
     unlisted,
     validate_types,
 )
+from tenskern._linalg import unit_scaled
 from tenskern.algebra._internal import centred
 from tenskern.epn._internal import RIDGE, Pooling, whitened
 
@@ -84,7 +84,7 @@ def pooling_kernel(
     True
     """
     pooling = Pooling.checked(gamma, order, "whiten", "power", 1.0, True, ridge, centre)
-    data = {name: listed(x) for name, x in (("X", X), ("Y", Y)) if name == "X" or x is not None}
+    data = kernel_arguments(X, Y)
     call = validate_types(data.items(), spectral=pooling.needs_float64)
     sides = [_Sets(call, name, x, pooling, len(data)) for name, x in data.items()]
     left, right = sides[0], sides[-1]
@@ -101,12 +101,8 @@ def pooling_kernel(
             powers = powers * products
         return tl.sum(tl.sum(powers, axis=-3), axis=-1)
 
-    tiles = TileFunction(
-        tile, 3 * left.longest * right.longest, max(side.cost for side in sides) // 2
-    )
-    return map_tiles(
-        call, tiles, left.count, None if Y is None else right.count, batch=batch, progress=progress
-    )
+    tiles = TileFunction(tile, 3 * left.longest * right.longest, max(left.cost, right.cost) // 2)
+    return map_tiles(call, tiles, *(x.count for x in sides), batch=batch, progress=progress)
 
 
 class _Sets:
@@ -133,13 +129,13 @@ class _Sets:
         )
 
     def read(self, part: slice) -> Array:
-        return _first_to_third_last(self._whitened(part))
+        x = self._whitened(part)
+        return tl.transpose(x, [*range(1, x.ndim - 2), 0, x.ndim - 2, x.ndim - 1])
 
     def _whiten(self, part: slice) -> Array:
         rule = self.pooling.rule
-        vectors = self.sets.padded(part, None if self.batch else self.longest).reshape(
-            -1, self.longest, self.side
-        )
+        vectors = self.sets.padded(part, None if self.batch else self.longest)
+        vectors = vectors.reshape(-1, self.longest, self.side)
         counts = np.array([self.longest]) if self.batch else self.sets.lengths[part]
         present = ops.constant(1.0 * (np.arange(self.longest) < counts[:, None, None]), vectors)
         counts = ops.sum(present, 2)
@@ -151,10 +147,5 @@ class _Sets:
         if not rule.is_identity:  # under weights of 1, which differs from the mean by one factor
             columns = whitened(columns, 1.0, rule.gamma, self.pooling.ridge)
         factor = scale**rule.gamma * counts ** ((1 - rule.gamma) / 2 - 1 / rule.order)
-        return ops.contiguous(columns.swapaxes(1, 2) * factor).reshape(
-            -1, *self.batch, self.longest, self.side
-        )
-
-
-def _first_to_third_last(x: Array) -> Array:
-    return tl.transpose(x, [*range(1, x.ndim - 2), 0, x.ndim - 2, x.ndim - 1])
+        vectors = ops.contiguous(columns.swapaxes(1, 2) * factor)
+        return vectors.reshape(-1, *self.batch, self.longest, self.side)

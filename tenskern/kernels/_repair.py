@@ -13,21 +13,19 @@ from tenskern._engine import (
     ensure_fits,
     entry_point,
     map_batch,
-    max_abs,
     noise_floor,
     require_values,
-    safe_divisor,
     split_cubic,
-    unit_scaled,
     validate,
 )
 from tenskern._linalg import (
     eigenvalues,
     eigh,
-    floored_power,
     matrix_function,
-    power_slopes,
+    repair_slopes,
+    safe_divisor,
     symmetric_part,
+    unit_scaled,
 )
 from tenskern._utils import check_choice
 from tenskern.algebra._internal import check_symmetric
@@ -101,9 +99,9 @@ def check_gram(gram: Any) -> GramReport:
     plain, centred = (
         ops.to_numpy(ops.xp.linalg.eigvalsh(x[0])).astype(float) for x in (matrix, centered(matrix))
     )
-    unit, top = float(scale[0, 0, 0]), np.abs(plain).max()
-    rounding = noise_floor(call, side) * top
-    if plain[0] >= -slack(call) * top:
+    unit, sizes = float(scale[0, 0, 0]), np.abs(plain)
+    rounding = noise_floor(call, side) * sizes.max()
+    if plain[0] >= -slack(call) * sizes.max():
         verdict = "definite"
     elif centred[0] >= -max(slack(call) * np.abs(centred).max(), rounding):
         verdict = "conditional"
@@ -114,10 +112,8 @@ def check_gram(gram: Any) -> GramReport:
         smallest=float(plain[0]) * unit,
         largest=float(plain[-1]) * unit,
         smallest_centred=float(centred[0]) * unit,
-        negative_share=float(
-            np.abs(plain[plain < -rounding]).sum() / safe_divisor(np.abs(plain).sum())
-        ),
-        rank=int((np.abs(plain) > rounding).sum()),
+        negative_share=float(sizes[plain < -rounding].sum() / safe_divisor(sizes.sum())),
+        rank=int((sizes > rounding).sum()),
     )
 
 
@@ -168,28 +164,6 @@ def repair_gram(gram: Any, *, method: str = "clip") -> Array:
         return matrix_function(matrix, values, vectors, lambda x: x * slopes, slopes) * scale
 
     return map_batch(call, compute, [gram], batch, [(side, side)], 8 * side**2)[0]
-
-
-def repair_slopes(values: Array, method: str) -> Array:
-    """What "clip" or "flip" multiplies each eigenvalue by."""
-    negative = ops.astype(values < 0, ops.dtype(values))
-    return 1 - negative * (2 if method == "flip" else 1)
-
-
-def inverse_root(call: Call, gram: Array, method: str) -> tuple[Array, Array]:
-    """``gram^(-1/2)`` on the range of the repaired (n, n) matrix, and its least eigenvalue.
-
-    The eigenvalue is that before the repair, as a fraction of the largest magnitude.
-    """
-    matrix, scale = _scaled(gram[None])
-    values, vectors = eigh(matrix)
-    top, signs = safe_divisor(max_abs(values, 1)), repair_slopes(values, method)
-    kept = values * signs > noise_floor(call, len(gram)) * top
-    spectrum, slopes = values * kept, signs * power_slopes(values * signs * kept, -0.5)
-    root = matrix_function(
-        matrix, spectrum, vectors, lambda x: floored_power(x * signs, -0.5, 0.0), slopes
-    )
-    return (root / tl.sqrt(scale))[0], (values / top)[0, -1]
 
 
 def centered(gram: Array) -> Array:

@@ -1,6 +1,7 @@
 """Soft k-means on tensors and on subspaces, which finds Nyström pivots."""
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -78,9 +79,8 @@ def soft_kmeans(
     """
     n_iter = check_int("n_iter", n_iter, least=0)
     check_choice("space", space, ("auto", "euclidean", "grassmann"))
-    heat = (
-        None if temperature is None else check_parameter("temperature", temperature, positive=True)
-    )
+    if temperature is not None:
+        temperature = check_parameter("temperature", temperature, positive=True)
     X = gathered("X", X)
     if is_cp(X):
         raise TypeError("X holds CP decompositions, which have no mean; pass the tensors instead")
@@ -94,19 +94,17 @@ def soft_kmeans(
     def distances(part: slice) -> Array:
         return geometry.compare(geometry.read(part), centres)[0]
 
-    if heat is None:
+    if temperature is None:
         nearest = sum(tl.sum(ops.min(distances(part), 1)) for part in parts)
         scaled = 0.5 * nearest / geometry.count / min(geometry.count, geometry.size)
     else:
-        scaled = heat / geometry.unit / geometry.unit
+        scaled = temperature / geometry.unit / geometry.unit
     scaled = tl.clip(scaled, EPS[call.work], LARGEST[call.work])
     for _ in range(n_iter):
         centres = _step(geometry, centres, parts, scaled)
-    (assignments,) = map_parts(
-        call, lambda part: _softmax(distances(part), scaled), parts, [(count,)], 1
-    )
+    (shares,) = map_parts(call, lambda x: _softmax(distances(x), scaled), parts, [(count,)], 1)
     found = [call.finish(x) for x in geometry.leave(centres)]
-    return (ModeSubspaces(tuple(found)) if isinstance(X, ModeSubspaces) else found[0]), assignments
+    return (ModeSubspaces(tuple(found)) if isinstance(X, ModeSubspaces) else found[0]), shares
 
 
 def is_count(pivots: Any) -> bool:
@@ -127,14 +125,10 @@ def _seeds(geometry: Geometry, count: int, seed: Any) -> list[Array]:
     rng, parts, nearest, centres = np.random.default_rng(seed), geometry.parts(1), None, []
     for _ in range(count):
         speeds = ops.constant(1 / (rng.exponential(size=geometry.count) + 1e-30), geometry.unit)
-        centres.append(
-            _item(geometry, parts, (speeds if nearest is None else speeds * nearest).argmax())
-        )
-        latest = [
-            ops.detach(geometry.compare(geometry.read(part), centres[-1])[0][:, 0])
-            for part in parts
-        ]
-        distances = tl.concatenate(latest, axis=0)
+        winner = (speeds if nearest is None else speeds * nearest).argmax()
+        centres.append(_item(geometry, parts, winner))
+        latest = [geometry.compare(geometry.read(part), centres[-1])[0] for part in parts]
+        distances = ops.detach(tl.concatenate(latest, axis=0)[:, 0])
         nearest = distances if nearest is None else ops.xp.minimum(nearest, distances)
     return [tl.concatenate(mode, axis=0) for mode in zip(*centres, strict=True)]
 
@@ -145,9 +139,7 @@ def _item(geometry: Geometry, parts: Sequence[slice], index: Array) -> list[Arra
     for part in parts:
         within = tl.clip(index - part.start, 0, part.stop - part.start - 1).reshape(1)
         items = [ops.take(x, within, 0) for x in geometry.read(part)]
-        found = [
-            tl.where(index < part.start, *both) for both in zip(found, items, strict=False)
-        ] or items
+        found = list(map(partial(tl.where, index < part.start), found, items)) or items
     return found
 
 
@@ -156,9 +148,7 @@ def _softmax(squares: Array, temperature: Array) -> Array:
     return weights / ops.sum(weights, 1)
 
 
-def _step(
-    geometry: Geometry, centres: list[Array], parts: Sequence[slice], heat: Array
-) -> list[Array]:
+def _step(geometry: Geometry, centres: list[Array], parts: list[slice], heat: Array) -> list[Array]:
     mass, pulls = 0.0, [0.0] * len(centres)
     for items in map(geometry.read, parts):
         squares, crosses = geometry.compare(items, centres)

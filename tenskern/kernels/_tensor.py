@@ -36,9 +36,7 @@ def _gram(options: Options) -> Array:
     weights = _mode_weights(options["mode_weights"], modes, order)
     widths = _bandwidths(family, options["bandwidth"], modes, order, pairs)
     kernels = [replace(family, bandwidth=width) for width in widths]
-    sources = [
-        kernel.source(pair, weighted=True) for kernel, pair in zip(kernels, pairs, strict=True)
-    ]
+    sources = [k.source(pair, weighted=True) for k, pair in zip(kernels, pairs, strict=True)]
 
     def tile(rows: slice, columns: slice) -> Array:
         total, product = 0.0, 1 - mu
@@ -65,19 +63,15 @@ def _bandwidths(
     """One "median" is that of all the modes together, and one in a list its mode's own."""
 
     def median(some: list[BasisPair]) -> Parameter:
-        return median_distance(
-            some[0].call, family, [x.checked().given[-1] for x in some], weighted=True
-        )
+        bases = [pair.checked().given[-1] for pair in some]
+        return median_distance(some[0].call, family, bases, weighted=True)
 
     widths = [check_bandwidth(x) for x in per_mode("bandwidth", bandwidth, modes, order)]
     if not family.radial:
         return [1.0] * len(modes)
     if isinstance(bandwidth, str):
         return [median(pairs)] * len(modes)
-    return [
-        median([pair]) if width is None else width
-        for width, pair in zip(widths, pairs, strict=True)
-    ]
+    return [median([pair]) if s is None else s for s, pair in zip(widths, pairs, strict=True)]
 
 
 def _median(X: Any, options: Options) -> Any:
@@ -87,27 +81,20 @@ def _median(X: Any, options: Options) -> Any:
     given = options["bandwidth"]
     several = isinstance(given, list | tuple) and any(isinstance(x, str) for x in given)
     family = replace(GrassmannKernel.named_by(options), kind="rbf")
-    widths = tuple(
-        map(float, _bandwidths(family, given if several else "median", modes, order, pairs))
-    )
-    return widths if several else widths[0]
+    widths = _bandwidths(family, given if several else "median", modes, order, pairs)
+    return tuple(map(float, widths)) if several else float(widths[0])
 
 
 def _prepare(X: Any, options: Options) -> Any:
     if isinstance(X, ModeSubspaces) or options["rank"] is None:
         return X
-    modes, order, pairs = mode_pairs(
-        X, None, options | {"uncertainty": None, "uncertainty_y": None}
-    )
+    certain = options | {"uncertainty": None, "uncertainty_y": None}
+    modes, order, pairs = mode_pairs(X, None, certain)
     found = {mode: pair.call.finish(pair.left) for mode, pair in zip(modes, pairs, strict=True)}
-    side = {
-        mode: length for mode, length in enumerate(np.shape(X[0])[-order:]) if mode not in found
-    }
-    lead, like = pairs[0].left.shape[:-2], found[modes[0]]
-    # A mode that the kernel leaves out keeps its place, with one column of zeros.
-    found |= {
-        mode: ops.constant(np.zeros((*lead, length, 1)), like) for mode, length in side.items()
-    }
+    like = found[modes[0]]
+    for mode, length in enumerate(np.shape(X[0])[-order:]):
+        if mode not in found:  # it keeps its place, with one column of zeros
+            found[mode] = ops.constant(np.zeros((*like.shape[:-2], length, 1)), like)
     return ModeSubspaces(tuple(found[mode] for mode in range(order)))
 
 
@@ -116,13 +103,9 @@ def _definiteness(share: float, options: Options) -> str:
     family = GrassmannKernel.named_by(options)
     if check_parameter("mu", options.get("mu", share), least=0, most=1) == 1:
         return family.definiteness
-    weights = np.ravel(
-        [1 if options["mode_weights"] is None else to_numpy(options["mode_weights"])]
-    )
-    fractional = not family.radial and bool((weights % 1).any())
-    return (
-        "indefinite" if fractional or family.definiteness == "conditional" else family.definiteness
-    )
+    weights = 1 if options["mode_weights"] is None else to_numpy(options["mode_weights"])
+    fractional = not family.radial and np.any(weights % 1)
+    return "definite" if family.definiteness == "definite" and not fractional else "indefinite"
 
 
 def _tensor_kernel(share: float) -> Callable[[Kernel], Kernel]:

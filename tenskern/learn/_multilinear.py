@@ -8,7 +8,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tenskern._arrays import Array
-from tenskern._engine import check_ranks, safe_divisor
+from tenskern._engine import check_ranks
+from tenskern._linalg import safe_divisor
 from tenskern._utils import check_int, check_number
 from tenskern.algebra import multi_mode_product, unfold
 from tenskern.grassmann import subspace

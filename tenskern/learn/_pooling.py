@@ -9,7 +9,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from tenskern._arrays import Array, using_backend
-from tenskern._engine import Collection, ensure_fits, safe_divisor, validate_types, working_numbers
+from tenskern._engine import Collection, ensure_fits, validate_types, working_numbers
+from tenskern._linalg import safe_divisor
 from tenskern._utils import check_flag, check_int
 from tenskern.datasets import ImageSets
 from tenskern.epn import pool

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from tenskern._arrays import Array, using_backend
-from tenskern._engine import Collection, Part, safe_divisor, validate_types, working_numbers
+from tenskern._engine import Collection, Part, validate_types, working_numbers
+from tenskern._linalg import safe_divisor
 from tenskern._utils import check_int
 from tenskern.grassmann import ModeSubspaces, mode_subspaces, subspace
 from tenskern.learn._base import to_host

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy.linalg import eigh
 
 from tenskern._arrays import using_backend
-from tenskern._engine import safe_divisor
+from tenskern._linalg import safe_divisor
 from tenskern.kernels._internal import centered, validate_gram
 from tenskern.plot._arguments import axes, by_class, evenly, on_host
 from tenskern.plot._text import LITERAL, legend

@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tenskern._arrays import using_backend
-from tenskern._engine import check_finite, noise_floor, safe_divisor, split_filled, validate
+from tenskern._engine import check_finite, noise_floor, split_filled, validate
+from tenskern._linalg import safe_divisor
 from tenskern.algebra import hosvd
 from tenskern.epn._internal import Normalization, thin_ranks
 from tenskern.grassmann import ModeSubspaces, mode_subspaces

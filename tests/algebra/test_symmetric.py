@@ -76,7 +76,7 @@ def test_moment_gradcheck_with_weights(pt, rng):
         (lambda: moment(np.ones(3)), r"must be \(..., n, d\)"),
         (lambda: moment(np.ones((0, 3))), "at least one vector"),
         (lambda: moment(np.ones((2, 3)), order=0), "order must be at least 1"),
-        (lambda: moment(np.ones((2, 3)), weights=[1, 1, 1]), "one weight for each vector"),
+        (lambda: moment(np.ones((2, 3)), weights=[1, 1, 1]), "one weight for each of the 2"),
         (lambda: moment(np.ones((2, 3)), weights=[1, -1]), "negative"),
         (lambda: moment(np.ones((2, 3)), weights=[[1, 1], [0, 0]]), r"weights\[1\] is all zeros"),
         (lambda: moment(np.float32([[1e20], [-1e20]])), "overflows float32"),

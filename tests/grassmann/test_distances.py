@@ -173,7 +173,7 @@ def test_bad_options(rng):
         distance(X, np.eye(4, 2))
     with pytest.raises(ValueError, match=r"basis\[None\]"):
         pairwise_distances(X[0])
-    with pytest.raises(TypeError, match="Y must be an array, got None"):
+    with pytest.raises(TypeError, match="Y must be an array of numbers, got None"):
         distance(X, None)
 
 

@@ -109,8 +109,8 @@ def test_gradient(pt, rng, metric, count, spread):
     ("options", "complaint"),
     [
         ({"weights": [1, 2]}, r"weights has shape \(2,\).*each of the 3 bases"),
-        ({"weights": [1, -1, 1]}, "weights must be at least 0"),
-        ({"weights": [[1, 1, 1], [0, 0, 0]]}, r"weights\[1\] must be at least 0, and not all 0"),
+        ({"weights": [1, -1, 1]}, "weights has a negative entry"),
+        ({"weights": [[1, 1, 1], [0, 0, 0]]}, r"weights\[1\] is all zeros"),
         ({"weights": [1, np.nan, 1]}, r"weights\[1\] is nan"),
         ({"metric": "asimov"}, "metric must be one of 'geodesic', 'projection'"),
         ({"tol": 0}, "tol must be positive"),
