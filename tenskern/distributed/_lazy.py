@@ -119,7 +119,17 @@ class LazyMatrix:
         interruption the same call resumes; once the matrix is finished it only opens it. A
         matrix or a draft of other inputs or options is refused. The backend, the device, the
         working memory and `client` may change between runs. A second job on `path` is refused
-        while the first one runs.
+        while the first one runs. A finished matrix that has lost a chunk is computed again.
+
+        Inputs are compared by a digest of their values, so each run first reads every file. A
+        Dask array is compared by its name, which ignores the files behind it: pass a Zarr array
+        itself, not ``from_zarr`` of it.
+
+        A function of your own is compared by its code and by all that it names; installed
+        packages count by name. An edit, or another minor version of Python, makes it another
+        job. A change in what it reads from elsewhere is noticed only if that moves the first
+        item's result by 1%. A function that is random, or keeps a changing count or cache,
+        cannot resume.
 
         Parameters
         ----------

@@ -21,6 +21,18 @@ class StoredMatrix:
     scikit-learn's splitters keep the data on disk. `read`, `numpy.asarray` and an integer index
     read. Ascending indices read fastest.
 
+    The folder is an uncompressed Zarr version 3 array. Its ``zarr.json`` holds these under
+    ``attributes.tenskern``:
+
+    - ``format_version``, which is 1, and ``names``, one for each row or null.
+    - ``settings``: the library's version; ``descriptor`` or ``kernel``, and all its
+      ``parameters``; ``entries``, the order of a descriptor's entries; ``dtype``, ``precision``,
+      and the ``backend`` and ``device`` of the first run. ``tenskern describe`` adds ``layout``,
+      ``preprocess``, ``bodies`` and ``reading``. A matrix made from stored inputs has their
+      settings as ``X`` and ``Y``.
+    - ``fingerprint`` and ``sample``, which resuming compares, and ``run``, which names the run
+      that wrote the matrix.
+
     Parameters
     ----------
     path : str or Path

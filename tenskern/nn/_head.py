@@ -32,6 +32,17 @@ class KernelHead(nn.Module):
     takes the result of `subspaces`, which saves finding them twice. The features have a length of
     about 1 or less, so a classifier learns faster behind a `torch.nn.LayerNorm`.
 
+    Call `refresh` before training and every few epochs. Without it the first `n_pivots` training
+    items become the pivots, and the loss may not fall until they have all been seen. Pivots and
+    means are buffers, so they follow ``state_dict`` and ``.to()``.
+
+    Under autocast, or in a half-precision model, the subspaces and the kernel are still computed
+    in float32 or better. The setting ``precision="single"`` avoids float64 where that is slow.
+
+    Under `torch.distributed`, `refresh` and every call in training mode pool the data of all
+    processes, which keeps their buffers equal. So all must make those calls together, as with
+    ``SyncBatchNorm``. The "batch" penalty runs over each process's own part of the batch.
+
     Parameters
     ----------
     shape : sequence of int, or a list of them

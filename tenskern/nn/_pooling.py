@@ -41,8 +41,10 @@ class HigherOrderPooling(LearnsOptions):
     channel_axis : int, optional
         Where the channels are; all other axes but the first are pooled. By default, input of three
         axes is (batch, tokens, channels), and input of more is (batch, channels, height, ...).
+        Pass 1 for the output of ``Conv1d``, or -1 for maps with the channels last.
     normalize : bool
-        Scale each output to unit length.
+        Scale each output to unit length. Its entries are then small, so a linear layer after it
+        learns more slowly.
     method : str
         How the spectrum is flattened: the papers' "tepn", "sepn" or "sepn-cut"; "whiten", which
         whitens the vectors by their second moment first; or, at order 2, the matrix "log".
@@ -127,7 +129,8 @@ class HigherOrderPooling(LearnsOptions):
 
         `padding_mask` has x's shape without the channels, and is True at the positions to leave
         out, as in `torch.nn.TransformerEncoder`. Their values, even NaN, have no effect and get no
-        gradient. A sample that is all padding gives zeros.
+        gradient. A sample that is all padding gives zeros. For a mask that is 1 at the real
+        tokens, pass ``mask == 0``.
         """
         x, weights = self._channels_last(x), None
         if padding_mask is not None:

@@ -41,7 +41,16 @@ class UKTL(nn.Module):
 
     `x` is (batch, frames, joints, coordinates), or has an axis of bodies after the batch, or is a
     list of such sequences of any lengths. NaN marks a missing joint. Frames and bodies that are
-    all zeros or NaN are padding, and are left out.
+    all zeros or NaN are padding, and are left out. A list is always read as sequences, so unpack
+    what a ``DataLoader`` yields: ``[x]`` with a whole batch in `x` is one sequence of many bodies.
+
+    In evaluation mode the preprocessing and the encoder pass ``torch.compile(fullgraph=True)`` and
+    ``torch.export``, with any batch size and length. The model then skips its check for infinite
+    input, and encodes padded bodies before it masks them. Under ``DistributedDataParallel``, get
+    the loss as ``wrapped(x, labels)``, and call `refresh` in every process.
+
+    The "kernel-pca" variant stores whole tensors as its pivots: 477 MB of them with the defaults
+    on 25 joints.
 
     Parameters
     ----------
@@ -280,7 +289,8 @@ class UKTL(nn.Module):
     def uncertainty(self, x: Any) -> tuple[Tensor, ...]:
         """The (batch, rank) uncertainties of the channel, triplet and block modes.
 
-        They lie between 0.25 and 2, and the kernel trusts directions with low values more.
+        They lie between 0.25 and 2, and the kernel trusts directions with low values more. Column
+        k belongs to the mode's k-th singular vector.
 
         Parameters
         ----------

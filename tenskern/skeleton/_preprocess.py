@@ -32,6 +32,11 @@ def preprocess(
     empty frames (all zeros or NaN) are dropped, and missing joints (NaN) are filled in: such a
     joint follows its parent at an offset interpolated in time, or sits on it if never seen.
 
+    A missing centre joint follows the nearest joint in view. Of a left and a right one it takes
+    the first in the layout's bones, so a mirrored copy is filled differently. A joint at exactly
+    zero is a real position, but draws a warning among image coordinates. Infinity, or a sequence
+    that shows no body, is an error.
+
     Parameters
     ----------
     sequences

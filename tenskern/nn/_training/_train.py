@@ -51,6 +51,10 @@ def train(
     share each batch through `DistributedDataParallel`, and the first writes and reports. A loss or
     gradient that is not finite raises `FloatingPointError`, and the last checkpoint stays.
 
+    Every sequence, in training and in prediction, has its empty frames dropped and its missing
+    joints filled in, is centred, and is divided by its skeleton's size. Each body is treated by
+    itself, and one that is seen for less than a quarter of the main actor's frames is left out.
+
     Parameters
     ----------
     sequences

@@ -167,7 +167,18 @@ def load_model(
 ) -> TrainedModel:
     """Open a checkpoint that `train`, ``tenskern train`` or `TrainedModel.save` wrote.
 
-    It is read with ``weights_only=True``, so no code in it can run.
+    It is read with ``weights_only=True``, so no code in it can run. The file is a dict of:
+
+    - ``format``, ``format_version``, ``tenskern``: "tenskern-uktl", 2, and the release that wrote
+      it. Version 1 opens too, and a newer version is refused.
+    - ``config``, ``weights``, ``epoch``: the arguments of `UKTL`, and its ``state_dict`` at the
+      kept epoch.
+    - ``preprocessing``, ``classes``, ``class_names``: the layout and the steps that prepare a
+      sequence, and each output's label and name.
+    - ``reading``: the options with which the command read the training files.
+    - ``history``, ``held_out``: each epoch's figures, and the validation sequences' indices.
+    - ``options``, ``inputs``, ``latest``: the training options, digests of the data, and the last
+      epoch's weights and optimiser. They serve resuming, and `TrainedModel.save` leaves them out.
 
     Parameters
     ----------
