@@ -63,7 +63,8 @@ class KernelHead(nn.Module):
     Attributes
     ----------
     nystroem : Nystroem
-        It holds the pivots, and the kernel as ``nystroem.kernel``.
+        It holds the pivots, the kernel as ``nystroem.kernel``, and the learned share of the sum as
+        ``nystroem.kernel.mu``.
 
     References
     ----------

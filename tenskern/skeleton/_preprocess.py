@@ -53,11 +53,13 @@ def preprocess(
     align
         Turn the body about the vertical until the vector from the left of `Layout.hips` to the
         right lies along x: in every "frame", or on average over the "sequence". 2-D sequences
-        have no depth to turn through, and stay as they are.
+        have no depth to turn through, and stay as they are. A frame whose hips coincide, seen from
+        above, takes the heading of the neighbouring frames.
     scale
         Divide each sequence by its "skeleton", the longest chain of bones from the centre at
         their median lengths, which frees it of units and body size; or by its "extent", the
-        largest magnitude of a coordinate, which fits it into [-1, 1] exactly.
+        largest magnitude of a coordinate, which fits it into [-1, 1] exactly but depends on the
+        action.
     vertical
         The axis that `align` turns about: 1 for y, 2 for z.
 

@@ -124,7 +124,8 @@ def train(
     milestones : list of int
         The epochs after which it takes those steps.
     autocast : {None, "bfloat16", "float16"}
-        Mixed precision in the training steps.
+        Mixed precision in the training steps. Under "float16" a gradient that overflows first
+        lowers the loss scale.
     refresh_every : int
         `UKTL.refresh` runs at the start, and after every so many epochs; 0 means never again.
     refresh_size : int
