@@ -12,7 +12,7 @@ import shlex
 import sys
 import textwrap
 from importlib.util import find_spec
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 
 import pytest
@@ -25,8 +25,12 @@ PAGES = {
     page.name: page.read_text(encoding="utf-8")
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
-OPTIONAL = {"cupy", "dask", "distributed", "jax", "matplotlib", "numba", "PIL", "torch", "zarr"}
-COMPILING = {"composing.md"}  # PyTorch's and JAX's compilers take many seconds
+OPTIONAL = {
+    *("cupy", "dask", "distributed", "jax", "matplotlib", "numba", "onnx", "onnxscript"),
+    *("timm", "torch", "zarr"),
+}
+THOROUGH = re.compile(r"torch\.(compile|onnx\.export)\(|Client\(")  # these take seconds to start
+DOWNLOAD = "pretrained=True"
 PYTHON, SHELL = ("python", "py"), ("sh", "bash", "shell", "console", "")
 SEPARATORS = {"$", "&", "&&", "||", "|", ";", ">"}
 FENCE = re.compile(r"^ *```(.*)\n((?s:.*?))^ *```", re.MULTILINE)
@@ -81,19 +85,26 @@ def check_public(span):
         inspect.signature(found).bind_partial(**{keyword.arg: None for keyword in call.keywords})
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, marks=[pytest.mark.thorough] * (page in COMPILING))
-        for page in PAGES
-        if snippets(page, PYTHON)
-    ],
-)
-def test_snippets_run(page, tmp_path, monkeypatch):
+def runs():
+    """Each page's quick first blocks; then all that download nothing; then all of them."""
+    for page in PAGES:
+        blocks = snippets(page, PYTHON)
+        offline = [code for code in blocks if DOWNLOAD not in code]
+        quick = list(takewhile(lambda code: not THOROUGH.search(code), offline))
+        if quick:
+            yield pytest.param(page, quick, id=page)
+        if offline != quick:
+            yield pytest.param(page, offline, id=f"{page}-whole", marks=pytest.mark.thorough)
+        if blocks != offline:
+            yield pytest.param(page, blocks, id=f"{page}-download", marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("page", "blocks"), list(runs()))
+def test_snippets_run(page, blocks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     try:
-        for code in snippets(page, PYTHON):
+        for code in blocks:
             exec(compile(code, page, "exec"), names)
     except ImportError as error:
         skip_if_an_extra_is_missing(error)
@@ -124,7 +135,7 @@ def test_the_pages_were_understood():
     assert "epn.pool" in qualified_names("README.md")
     for page, text in PAGES.items():
         for language, _ in FENCE.findall(text):
-            known = language.strip() in (*PYTHON, *SHELL, "text", "json") or language[0] == "{"
+            known = language.strip() in (*PYTHON, *SHELL, "text", "json", "{toctree}")
             assert known, f"nothing checks {page}'s {language} block"
 
 
