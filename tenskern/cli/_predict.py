@@ -63,8 +63,10 @@ def _classifier(options: argparse.Namespace) -> tuple[Served, list[str], Any, li
     served = Served.of_classifier(options.checkpoint, model)
     names, sequences = served.read(options)
     check_somebody(names, sequences)
-    more = [np.where(model.is_known(sequences), "yes", "no")] if options.known else []
-    return served, names, model.predict_proba(sequences), more
+    if not options.known:
+        return served, names, model.predict_proba(sequences), []
+    chances, known = model._probabilities_and_known(sequences)
+    return served, names, chances, [np.where(known, "yes", "no")]
 
 
 def _network(options: argparse.Namespace) -> tuple[Served, list[str], Any, list[Any]]:

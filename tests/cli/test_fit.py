@@ -13,6 +13,7 @@ import pytest
 from tenskern.cli import main
 from tenskern.datasets import make_actions
 from tenskern.learn import ActionClassifier
+from tenskern.learn._action._pivots import KeptSequences
 from tests.support.actions import UPPER, people, take_of
 
 AXES = "coordinates,frames,joints"
@@ -61,6 +62,19 @@ def test_predict_and_detect_read_files_as_fit_did(root, tmp_path, capsys):
     expected = ActionClassifier.load(root / "model").detect(take)
     assert [x["class"] for x in found] == labels
     assert [(int(x["start"]), int(x["stop"])) for x in found] == [x[:2] for x in expected]
+
+
+def test_known_describes_each_clip_once(root, capsys, monkeypatch):
+    arguments = "predict", root / "model", root / "clips" / "punch"
+    plain, described, counts = rows(capsys, *arguments), KeptSequences.described, []
+
+    def counted(self, sequences, place):
+        counts.append(len(sequences))
+        return described(self, sequences, place)
+
+    monkeypatch.setattr(KeptSequences, "described", counted)
+    assert rows(capsys, *arguments, "--known") == [x | {"known": "yes"} for x in plain]
+    assert counts == [4]
 
 
 def test_a_benchmarks_files_are_recognised_and_confusions_reported(tmp_path, capsys):

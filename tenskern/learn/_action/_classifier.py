@@ -201,8 +201,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Any:
         """(n, classes) probabilities: a softmax of the scores, calibrated on held-out groups."""
-        scores = self._scores(X)
-        return softmax(self.settings_["sharpness"] * scores, axis=1)
+        return self._probabilities(self._scores(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, for labels of any type."""
@@ -226,8 +225,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         They are ``familiarity(X) >= threshold_``. `fit` sets the threshold so that 92% of the
         held-out groups' sequences pass; it needs no examples of the unknown.
         """
-        self._machine("is_known")
-        return self.familiarity(X) >= self.threshold_
+        return self._probabilities_and_known(X)[1]
 
     def detect(
         self, sequence: Any, *, threshold: float | None = None, rate: float = 1.0
@@ -354,6 +352,16 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
             progress_bar(self.progress, len(sequences), "item") as bar,
         ):
             return pivots.kernel(sequences, self._model, place, bar) @ self._coefficients
+
+    def _probabilities(self, scores: Any) -> Any:
+        return softmax(self.settings_["sharpness"] * scores, axis=1)
+
+    def _probabilities_and_known(self, X: Any) -> tuple[Any, Any]:
+        """`predict_proba` and `is_known`, from one pass over the sequences."""
+        self._machine("is_known")
+        batches = [(x.scores, x.familiarity) for x in self._verdicts(X)]
+        scores, familiarity = map(np.concatenate, zip(*batches, strict=True))
+        return self._probabilities(scores), familiarity >= self.threshold_
 
     def _verdicts(self, X: Any) -> Iterator[Verdicts]:
         sequences = checked_sequences(X, self._pivots.camera.layout, self._pivots.coordinates)
