@@ -45,7 +45,7 @@ def add_reading(parser: argparse.ArgumentParser, usual_layout: str) -> None:
         "--min-confidence",
         type=float,
         default=_Default(0),
-        help="joints whose confidence is not above it are missing",
+        help="joints whose confidence is not above it are missing; it warns if a file has none",
     )
 
 

@@ -54,7 +54,8 @@ def open_sequences(
         What each joint's numbers are in arrays and in tables without names, if not x, y and
         perhaps z: "x,y,confidence", or "y,x,confidence" for MoveNet's. "skip" passes one over.
     min_confidence
-        Joints whose confidence is not above this are missing, in every format that has any.
+        Joints whose confidence is not above this are missing. Files without confidences keep their
+        joints, and draw a warning.
     progress
         Show a progress bar.
 

@@ -21,7 +21,7 @@ from tenskern.datasets._formats._matlab import may_hold_poses, read_matlab
 from tenskern.datasets._formats._numpy import read_numpy
 from tenskern.datasets._formats._openpose import clip_poses, frame_poses, is_frame, people_in
 from tenskern.datasets._formats._options import Notes, Options
-from tenskern.datasets._formats._poses import Poses, sequences_of
+from tenskern.datasets._formats._poses import Poses, note_idle_floor, sequences_of
 from tenskern.datasets._formats._table import Table, read_table
 from tenskern.datasets._formats._text import parse_json
 from tenskern.datasets._formats._tracks import NobodyError
@@ -119,6 +119,12 @@ def _members(source: Source, data: ActionDataset) -> dict[str, Any]:
     return {f"{source.file}:{n}": x for n, x in zip(data.names, data.sequences, strict=True)}
 
 
+def _unscored(source: Source, sequences: dict[str, Any]) -> dict[str, Any]:
+    """The sequences of a format that has no confidences."""
+    note_idle_floor(source.file, None, source.options.floor, source.notes)
+    return sequences
+
+
 def _openpose(source: Source) -> Poses:
     if source.frames is not None:
         return clip_poses(source.file, source.frames)
@@ -186,16 +192,19 @@ FORMATS = (
     Format(
         "UTKinect",
         _exactly(LABEL_FILE),
-        lambda s: _members(s, load_utkinect(s.file.parent)),
+        lambda s: _unscored(s, _members(s, load_utkinect(s.file.parent))),
         layouts=(KINECT_V1,),
     ),
     Format(
-        "UTKinect take", TAKE_FILE, lambda s: _single(s, read_take(s.file)[1]), layouts=(KINECT_V1,)
+        "UTKinect take",
+        TAKE_FILE,
+        lambda s: _unscored(s, _single(s, read_take(s.file)[1])),
+        layouts=(KINECT_V1,),
     ),
     Format(
         "Florence3D",
         _exactly(FLORENCE_FILE),
-        lambda s: _members(s, load_florence3d(s.file)),
+        lambda s: _unscored(s, _members(s, load_florence3d(s.file))),
         layouts=(FLORENCE3D,),
     ),
     Format("NTU RGB+D", _ending("skeleton"), lambda s: ntu_poses(s.file), layouts=(NTU_RGBD,)),

@@ -77,6 +77,13 @@ def test_known_describes_each_clip_once(root, capsys, monkeypatch):
     assert counts == [4]
 
 
+def test_a_least_confidence_without_confidences_draws_a_warning(root, capsys):
+    assert run("predict", root / "model", root / "clips" / "punch", "--min-confidence", 0.3) == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("tenskern: warning: min_confidence=0.3 (--min-confidence) has no effect")
+    assert line.endswith("(likewise 3 more files)")
+
+
 def test_a_benchmarks_files_are_recognised_and_confusions_reported(tmp_path, capsys):
     data = make_actions(n_subjects=1, n_repeats=1, frames=(10, 12))
     for subject, label, action in [(1, 1, 0), (1, 2, 1), (2, 1, 1), (2, 2, 0)]:

@@ -11,6 +11,7 @@ import numpy as np
 from tenskern._utils import check_number
 from tenskern.datasets._actions import ActionDataset, in_float32
 from tenskern.datasets._formats._limits import check_memory
+from tenskern.datasets._formats._options import no_confidences
 from tenskern.datasets._formats._pickles import load_plain_pickle, plain
 from tenskern.datasets._formats._poses import with_gaps
 from tenskern.datasets._formats._tracks import NobodyError
@@ -35,7 +36,8 @@ def load_pyskl(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> 
     path
         The file.
     min_confidence
-        Joints whose score is not above this are missing.
+        Joints whose score is not above this are missing. Clips without scores keep their joints,
+        and draw a warning.
 
     Returns
     -------
@@ -89,8 +91,9 @@ def load_pyskl(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> 
     if not kept:
         raise NobodyError(file)
     if empty:
-        more = f" and {len(empty) - 1} more" if len(empty) > 1 else ""
-        warnings.warn(f"left out {empty[0]!r}{more} of {file}: no body in any frame", stacklevel=2)
+        warnings.warn(f"left out {_some(empty)} of {file}: no body in any frame", stacklevel=2)
+    if floor and (unscored := [name for name, (*_, scores) in kept.items() if scores is None]):
+        warnings.warn(no_confidences(f"{_some(unscored)} of {file}", floor), stacklevel=2)
 
     labels, sequences, confidences = map(list, zip(*kept.values(), strict=True))
     performers = [int(match[1]) for match in map(_NTU_NAME.search, kept) if match]
@@ -130,6 +133,10 @@ def _clip(where: str, entry: Any) -> tuple[str, int, Any, Any]:
     if scores is not None and not (_is_numeric(scores) and scores.shape == poses.shape[:3]):
         raise ValueError(f"{where}: keypoint_score must be an array of shape {poses.shape[:3]}")
     return str(name), label, poses, scores
+
+
+def _some(names: list[str]) -> str:
+    return repr(names[0]) + (f" and {len(names) - 1} more" if len(names) > 1 else "")
 
 
 def _is_numeric(x: Any) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import AXES, Notes, Options
-from tenskern.datasets._formats._poses import with_gaps
+from tenskern.datasets._formats._poses import note_idle_floor, with_gaps
 from tenskern.skeleton import MEDIAPIPE_POSE
 
 _MOST_BODIES = 4  # a longer first axis is taken for sequences without a word
@@ -35,6 +35,8 @@ def split_array(
     confidence = array[..., columns.index("confidence")] if "confidence" in columns else None
     if columns not in (["x", "y"], ["x", "y", "z"]):
         array = array[..., [columns.index(axis) for axis in "xyz" if axis in columns]]
+    cure = "; if it has some, say where, as in columns='x,y,confidence' (--columns)"
+    note_idle_floor(name, confidence, options.floor, notes, cure)
     array = with_gaps(array, confidence, options.floor)
     if confidence is None and not options.columns:
         note_confidences(name, array, notes, named=False)

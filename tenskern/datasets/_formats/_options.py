@@ -64,5 +64,13 @@ def checked_columns(columns: str | Sequence[str] | None) -> list[str] | None:
     return words
 
 
+def no_confidences(name: object, floor: float) -> str:
+    """The warning that `min_confidence` was given for something that it cannot filter."""
+    return (
+        f"min_confidence={floor:g} (--min-confidence) has no effect on {name}, from which no "
+        "confidences were read"
+    )
+
+
 def _words(given: str | Sequence[str]) -> list[str]:
     return re.findall(r"[^\s,()]+", given.lower()) if isinstance(given, str) else list(given)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tenskern.datasets._formats._limits import check_memory
-from tenskern.datasets._formats._options import Notes
+from tenskern.datasets._formats._options import Notes, no_confidences
 from tenskern.datasets._formats._tracks import NobodyError, followed, main_actor_first
 from tenskern.skeleton._internal import lost_at_origin, occupied
 
@@ -59,6 +59,7 @@ def sequences_of(name: object, poses: Poses, floor: float, notes: Notes) -> dict
     """Each clip's sequence, under `name`, followed by the clip's own where there are several."""
     if poses.joint is not None:
         poses = _whole_skeletons(name, poses)
+    note_idle_floor(name, poses.confidence, floor, notes)
     points = with_gaps(poses.coordinates, poses.confidence, floor, poses.zero_is_lost)
     poses = replace(poses, coordinates=points)
     if len(poses.clip_names) < 2:
@@ -102,6 +103,14 @@ def with_gaps(points: Any, confidence: Any, floor: float, zero_is_lost: bool = F
     if (corner := lost_at_origin(points)) is not None:
         points = np.where((corner & ~sure)[..., None], np.nan, points)
     return points
+
+
+def note_idle_floor(
+    name: object, confidence: Any, floor: float, notes: Notes, cure: str = ""
+) -> None:
+    """Note a `floor` that meets no confidences, or only empty ones."""
+    if floor and (confidence is None or np.isnan(confidence).all()):
+        notes.setdefault("floor", no_confidences(name, floor) + cure)
 
 
 def row_codes(*columns: Any) -> Any:
