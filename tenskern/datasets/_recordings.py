@@ -86,7 +86,10 @@ def read_sequences(
     - Tables (``.csv``, ``.tsv``) with a frame or a joint in each row, among them those of
       MediaPipe, YOLO, DeepLabCut and Vicon. Columns such as ``track_id`` and ``video`` part the
       bodies and the clips.
-    - JSON from OpenPose, AlphaPose and Kinetics-Skeleton, and results in COCO's form.
+    - JSON from OpenPose, AlphaPose and Kinetics-Skeleton, and results in COCO's form. Those may
+      hold (x, y) pairs, with any confidences in ``keypoint_scores``. A flat list that divides
+      into both pairs and triples is told by the layout or by its values; if those leave doubt,
+      it is read as triples with a warning, and `columns` settles it.
     - Arrays in ``.npy``, ``.npz``, ``.mat`` and ``.json``. Pickled objects are refused.
     - The files of the benchmarks that this package loads.
 
@@ -232,6 +235,7 @@ class Survey:
         agreed = next(iter(self._suggested)) if len(self._suggested) == 1 else None
         layout = given or next(iter(self._own), agreed)
         sample, first = next(iter(self._shapes.items()))
+        doubt = f". Note that {self._notes['pairs']}" if "pairs" in self._notes else ""
         for (joints, coordinates), name in self._shapes.items():
             if layout is not None and joints != len(layout.names):
                 raise ValueError(
@@ -240,7 +244,7 @@ class Survey:
             if (joints, coordinates) != sample:
                 raise ValueError(
                     f"{name} has {joints} joints in {coordinates}-D, but {first} has {sample[0]} "
-                    f"in {sample[1]}-D; read them separately"
+                    f"in {sample[1]}-D; read them separately{doubt}"
                 )
         for own, file in self._own.items():
             if layout and (moved := misplaced(own.names, layout.names)):

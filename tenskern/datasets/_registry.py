@@ -19,7 +19,7 @@ from tenskern.datasets._formats._joints import are_named_as, numbers_of
 from tenskern.datasets._formats._json import array_in, read_json_array
 from tenskern.datasets._formats._matlab import may_hold_poses, read_matlab
 from tenskern.datasets._formats._numpy import read_numpy
-from tenskern.datasets._formats._openpose import clip_poses, frame_poses, is_frame, people_in
+from tenskern.datasets._formats._openpose import clip_poses, is_frame, openpose_poses, people_in
 from tenskern.datasets._formats._options import Notes, Options
 from tenskern.datasets._formats._poses import Poses, note_idle_floor, sequences_of
 from tenskern.datasets._formats._table import Table, read_table
@@ -128,7 +128,7 @@ def _unscored(source: Source, sequences: dict[str, Any]) -> dict[str, Any]:
 def _openpose(source: Source) -> Poses:
     if source.frames is not None:
         return clip_poses(source.file, source.frames)
-    return frame_poses(source.file, {0: people_in(source.file, source.json)})
+    return openpose_poses(source.file, {0: people_in(source.file, source.json)})
 
 
 def _is_kinetics(source: Source) -> bool:
@@ -220,7 +220,7 @@ FORMATS = (
     _json(
         "AlphaPose and COCO results",
         lambda s: entries_in(s.json),
-        lambda s: coco_poses(s.file, entries_in(s.json) or []),
+        lambda s: coco_poses(s.file, entries_in(s.json) or [], s.options, s.notes),
         COCO17,
     ),
     _json(

@@ -101,7 +101,7 @@ def test_matlab_files_that_are_not_one_array(tmp_path):
     [
         ([[[1, 2], [3, 4]], [[1, 2]]], r"\[1\] has shape \(1, 2\), but \[0\] has \(2, 2\)"),
         ([[[1, "two"]]], r"\[0\]\[0\]\[1\] is 'two'"),
-        ([{"image_id": 1, "keypoints": [1, 2]}], "entry 0: keypoints has 2 numbers"),
+        ([{"image_id": 1, "keypoints": [1]}], "entry 0: keypoints has 1 numbers"),
         ([{"image_id": 1, "bbox": [1, 2]}], "entry 0: expected .* 'keypoints'"),
         ([{"keypoints": [1, 2, 1]}], "entry 0: image_id is None"),
         ({"frames": 3}, "is in none of the formats"),
@@ -147,14 +147,3 @@ def test_min_confidence_in_msr_files(tmp_path):
     np.savetxt(tmp_path / "a01_s01_e01_skeleton3D.txt", rows)
     assert not np.isnan(read_sequences(tmp_path).sequences).any()
     assert np.isnan(read_sequences(tmp_path, min_confidence=0.5).sequences).sum() == 30
-
-
-@pytest.mark.parametrize(
-    ("shape", "message"), [((18, 2), r"keypoints has shape \(18, 2\)"), (36, "is no confidence")]
-)
-def test_coco_results_without_confidences(tmp_path, rng, shape, message):
-    """Eighteen pairs must not become twelve triples."""
-    keypoints = rng.uniform(50, 600, shape).tolist()
-    (tmp_path / "a.json").write_text(json.dumps([{"image_id": 0, "keypoints": keypoints}]))
-    with pytest.raises(ValueError, match=f"entry 0: .*{message}"):
-        read_sequences(tmp_path / "a.json")

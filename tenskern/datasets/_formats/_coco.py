@@ -1,16 +1,22 @@
 """Keypoint results in COCO's form, as AlphaPose, Detectron2 and MMPose write them."""
 
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
 
-from tenskern.datasets._formats._json import stacked, triples_at
+from tenskern.datasets._formats._json import numbers_at, stacked
+from tenskern.datasets._formats._keypoints import CLEAR, grouped, grouping_costs, keypoints_at
 from tenskern.datasets._formats._keys import coded
+from tenskern.datasets._formats._options import Notes, Options
 from tenskern.datasets._formats._poses import Poses, row_codes
 from tenskern.datasets._formats._text import natural_key
+from tenskern.skeleton import COCO17
 
 _NO_SCORE = 100  # above any percentage or logit: a pixel, from pairs that are cut into triples
+_SCORES = "keypoint_scores"  # where MMPose keeps the confidences of its pairs
+_CURE = "give the layout, or columns='x,y' (--columns)"
 
 
 def entries_in(content: Any) -> list[Any] | None:
@@ -20,19 +26,12 @@ def entries_in(content: Any) -> list[Any] | None:
     return entries if isinstance(first, dict) and {"keypoints", "image_id"} & {*first} else None
 
 
-def coco_poses(file: Path, entries: list[Any]) -> Poses:
+def coco_poses(file: Path, entries: list[Any], options: Options, notes: Notes) -> Poses:
     """A frame for each image id, in natural order. Entries that share an id are its people."""
-    people = [triples_at(f"{file}, entry {i}", x, "keypoints") for i, x in enumerate(entries)]
+    points, confidence = _joints(file, entries, options, notes)
     for i, entry in enumerate(entries):
         if not isinstance(image := entry.get("image_id"), str | int | float):
             raise ValueError(f"{file}, entry {i}: image_id is {image!r:.60}, not a name or number")
-    size = max(map(len, people))
-    people = stacked(file, [x if len(x) else np.full((size or 1, 3), np.nan) for x in people])
-    for i, joint in np.argwhere(people[..., 2] > _NO_SCORE)[:1]:
-        raise ValueError(
-            f"{file}, entry {i}: {people[i, joint, 2]:g} is no confidence; keypoints must hold x, "
-            "y and a confidence for each joint"
-        )
     images, names = coded([str(entry["image_id"]) for entry in entries])
     order = sorted(range(len(names)), key=lambda i: natural_key(names[i]))
     clip, clip_names = coded([str(entry.get("video_id")) for entry in entries])
@@ -44,8 +43,8 @@ def coco_poses(file: Path, entries: list[Any]) -> Poses:
     tracked = all(isinstance(x, int | float | str) for x in ids)
     tracked = tracked and body.max() < row_codes(frame, body).max() == len(entries) - 1
     return Poses(
-        people[..., :2],
-        people[..., 2],
+        points,
+        confidence,
         frame,
         body,
         clip,
@@ -53,3 +52,62 @@ def coco_poses(file: Path, entries: list[Any]) -> Poses:
         clip_names=clip_names,
         zero_is_lost=True,
     )
+
+
+def _joints(file: Path, entries: list[Any], options: Options, notes: Notes) -> tuple[Any, Any]:
+    """(entries, joints, 2) coordinates, and their confidences or None."""
+    places = [f"{file}, entry {i}" for i in range(len(entries))]
+    lists = [keypoints_at(*pair, "keypoints") for pair in zip(places, entries, strict=True)]
+    width = _width(file, lists, options, notes)
+    people = [grouped(where, "keypoints", x, width) for where, x in zip(places, lists, strict=True)]
+    nobody = np.full((max(map(len, people)) or 1, width), np.nan)
+    joints = stacked(file, [x if len(x) else nobody for x in people])
+    if width == 3:
+        for i, joint in np.argwhere(joints[..., 2] > _NO_SCORE)[:1]:
+            raise ValueError(
+                f"{places[i]}: {joints[i, joint, 2]:g} is no confidence; keypoints must hold x, y "
+                f"and a confidence for each joint. If they are (x, y) pairs, {_CURE}"
+            )
+        return joints[..., :2], joints[..., 2]
+    if not any(_SCORES in entry for entry in entries):
+        return joints, None
+    confidence = np.zeros(joints.shape[:2])
+    for i in np.flatnonzero(list(map(len, people))):
+        if len(scores := numbers_at(places[i], entries[i], _SCORES)) != len(nobody):
+            raise ValueError(
+                f"{places[i]}: {_SCORES} has {len(scores)} numbers for {len(nobody)} joints"
+            )
+        confidence[i] = scores
+    return joints, confidence
+
+
+def _width(file: Path, lists: list[Any], options: Options, notes: Notes) -> int:
+    """2 if the lists hold (x, y) pairs; else 3, which is COCO's own form."""
+    if nested := [x.shape[1:] for x in lists if x.ndim > 1]:
+        return 2 if nested[0] == (2,) else 3
+    size = mode([x.size for x in lists if x.size] or [3])  # so that a damaged entry gets the blame
+    if size % 2:
+        return 3
+    if options.layout is not None and size / len(options.layout.names) in (2, 3):
+        return size // len(options.layout.names)
+    if options.columns == ["x", "y", "confidence"] and size % 3 == 0:
+        return 3
+    costs = grouping_costs(np.array([x for x in lists if x.size == size]))
+    pairs, triples, fours = (costs.get(width, np.inf) for width in (2, 3, 4))
+    # A model remembers `columns` for its arrays, so it does not overrule what is plain to see.
+    if triples + CLEAR < pairs and triples < fours + CLEAR:
+        return 3
+    if options.columns == ["x", "y"] or size == 2 * len(COCO17.names):
+        return 2
+    if fours + CLEAR < min(pairs, triples):
+        raise ValueError(
+            f"{file}: keypoints seems to hold 4 numbers for each of {size // 4} joints, not x, y "
+            f"and a confidence. If they are {size // 2} (x, y) pairs, {_CURE}"
+        )
+    if pairs + CLEAR < triples:
+        return 2
+    notes["pairs"] = (
+        f"{file}: keypoints is read as {size // 3} triples of x, y and a confidence, but could be "
+        f"{size // 2} (x, y) pairs; if so, {_CURE}, and else columns='x,y,confidence'"
+    )
+    return 3

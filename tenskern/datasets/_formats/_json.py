@@ -28,27 +28,14 @@ def whole_at(where: object, parent: Any, key: str) -> int:
 def numbers_at(where: object, parent: Any, key: str) -> Any:
     """The flat list of finite numbers that an object must have under `key`, with NaN for null."""
     items = list_at(where, parent, key)
-    if (values := _floats(items)) is not None and values.ndim == 1:
+    if (values := floats(items)) is not None and values.ndim == 1:
         return values
-    index = next(i for i, x in enumerate(items) if isinstance(x, list) or _floats(x) is None)
+    index = next(i for i, x in enumerate(items) if isinstance(x, list) or floats(x) is None)
     raise ValueError(f"{where}: {key}[{index}] is {items[index]!r:.60}, not a finite number")
 
 
-def triples_at(where: object, parent: Any, key: str) -> Any:
-    """(joints, 3) from a list of x, y, confidence, x, y, confidence, ..., or of such triples."""
-    items = list_at(where, parent, key)
-    nested = _floats(items) if items and isinstance(items[0], list) else None
-    if nested is not None and nested.shape[1:] == (3,):
-        return nested
-    if nested is not None:
-        raise ValueError(f"{where}: {key} has shape {nested.shape}, not 3 numbers for each joint")
-    if len(values := numbers_at(where, parent, key)) % 3:
-        raise ValueError(f"{where}: {key} has {len(values)} numbers, not 3 for each joint")
-    return values.reshape(-1, 3)
-
-
 def stacked(name: object, people: list[Any]) -> Any:
-    """(people, joints, 3), where all must have the same joints."""
+    """(people, joints, numbers), where all must have the same joints."""
     if len(sizes := sorted({len(person) for person in people})) > 1:
         raise ValueError(
             f"{name} mixes skeletons of {' and '.join(map(str, sizes[:5]))} joints; keep one "
@@ -68,7 +55,7 @@ def array_in(content: Any, key: str | None) -> Any:
 def read_json_array(file: Path, content: Any, options: Options, notes: Notes) -> dict[str, Any]:
     """The sequences in a file for which `array_in` finds a list."""
     items = array_in(content, options.key)
-    if (array := _floats(items)) is None:
+    if (array := floats(items)) is None:
         raise ValueError(f"{file}: {_first_flaw(items)}")
     return split_array(str(file), array, options, notes)
 
@@ -77,7 +64,8 @@ def _is_nested(x: Any) -> bool:
     return bool(isinstance(x, list) and x and isinstance(x[0], list))
 
 
-def _floats(items: Any) -> Any:
+def floats(items: Any) -> Any:
+    """The items as one array, with NaN for null; None if they make none, or one is infinite."""
     try:
         values = np.array(items, dtype=float)
     except (OverflowError, TypeError, ValueError):
@@ -90,7 +78,7 @@ def _first_flaw(items: list[Any], path: str = "") -> str:
     shape = None
     for i, item in enumerate(items):
         here = f"{path}[{i}]"
-        if (values := _floats(item)) is None:
+        if (values := floats(item)) is None:
             if isinstance(item, list):
                 return _first_flaw(item, here)
             return f"{here} is {item!r:.60}, not a finite number"

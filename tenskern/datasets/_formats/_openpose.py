@@ -9,9 +9,11 @@ import numpy as np
 
 from tenskern._utils import check_number
 from tenskern.datasets._formats._folders import files_below
-from tenskern.datasets._formats._json import list_at, stacked, triples_at
+from tenskern.datasets._formats._json import list_at, stacked
+from tenskern.datasets._formats._keypoints import CLEAR, grouped, grouping_costs, keypoints_at
 from tenskern.datasets._formats._poses import Poses, sequence_of
 from tenskern.datasets._formats._text import parse_json
+from tenskern.skeleton import OPENPOSE18
 
 _OWN_NAME = re.compile(r"(.*?)[_-]?(\d+)_keypoints\.json", re.IGNORECASE)
 
@@ -98,7 +100,26 @@ def openpose_clips(files: list[Path], fewest: int = 2) -> dict[Path, dict[int, P
 
 def clip_poses(name: object, files: dict[int, Path]) -> Poses:
     """The people in one of `openpose_clips`."""
-    return frame_poses(name, {n: people_in(file, parse_json(file)) for n, file in files.items()})
+    frames = {n: people_in(file, parse_json(file)) for n, file in files.items()}
+    return openpose_poses(name, frames)
+
+
+def openpose_poses(name: object, frames: dict[int, list[Any]]) -> Poses:
+    """`frame_poses`, unless the people are (x, y) pairs that were cut into triples."""
+    poses = frame_poses(name, frames)
+    joints = poses.confidence.shape[1]
+    if joints % 2 == 0 and joints != len(OPENPOSE18.names):
+        costs = grouping_costs(
+            np.dstack([poses.coordinates, poses.confidence]).reshape(-1, 3 * joints)
+        )
+        # No model of OpenPose's has 12 joints, but its 18 pairs make 12 triples.
+        needed = -CLEAR if 3 * joints == 2 * len(OPENPOSE18.names) else CLEAR
+        if costs[3] - costs.get(2, np.inf) > needed:
+            raise ValueError(
+                f"{name} seems to hold {3 * joints // 2} (x, y) pairs for each person, but "
+                "OpenPose's form is x, y and a confidence; add a confidence of 1 to each joint"
+            )
+    return poses
 
 
 def frame_poses(name: object, frames: dict[int, list[Any]]) -> Poses:
@@ -123,7 +144,8 @@ def people_in(file: Path, frame: Any) -> list[Any]:
     for i, person in enumerate(list_at(file, frame, "people")):
         old = isinstance(person, dict) and "pose_keypoints" in person  # before OpenPose 1.3
         key = "pose_keypoints" if old else "pose_keypoints_2d"
-        people.append(triples_at(f"{file}, people[{i}]", person, key))
+        where = f"{file}, people[{i}]"
+        people.append(grouped(where, key, keypoints_at(where, person, key), 3))
     return [person for person in people if len(person)]
 
 
