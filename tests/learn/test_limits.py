@@ -12,7 +12,10 @@ from sklearn.metrics import adjusted_rand_score
 from tenskern import config_context, learn
 from tenskern.backend import TooLargeError
 from tenskern.kernels import check_gram, grassmann_kernel
+from tenskern.learn._action import _classifier, _room
+from tenskern.learn._action._camera import Camera
 from tenskern.learn._gram import flaw
+from tenskern.skeleton import Layout
 from tests.support.clusters import LINES, clustered_bases, embedded, lines
 from tests.support.memory import traced
 
@@ -71,6 +74,50 @@ def test_a_fit_that_cannot_be_held_is_refused_before_the_kernel_runs(estimator):
     X, y = np.ones((400_000, 1), "f4"), np.arange(400_000, dtype="u1") % 2
     with pytest.raises(TooLargeError, match=f"{type(estimator).__name__} holds"):
         configured(estimator, {"kernel": lambda A, B: 1 / 0}).fit(X, y)
+
+
+def star(joints):
+    return Layout([str(i) for i in range(joints)], [(0, i) for i in range(1, joints)], 0)
+
+
+@pytest.mark.parametrize(
+    ("count", "bodies", "joints"),
+    [(2_000, 1, 2), (2, 1, 200), (2, 1_000, 6)],
+    ids=["pivots", "joints", "bodies"],
+)
+def test_an_action_classifier_that_cannot_be_held_is_refused(monkeypatch, count, bodies, joints):
+    monkeypatch.setattr(_room, "host_memory", lambda: 1e7)
+    monkeypatch.setattr(_classifier, "KeptSequences", None)
+    X, y = np.ones((count, bodies, 2, joints, 3), "f4"), np.arange(count) % 2
+    message = rf"GB to fit {count:,} pivots of {joints:,} joints, .* may use 0\.01 GB; .*max_pivots"
+    with pytest.raises(TooLargeError, match=message):
+        learn.ActionClassifier(star(joints), max_pivots=10**6).fit(X, y)
+
+
+def test_fewer_pivots_cure_that_refusal(monkeypatch, rng):
+    monkeypatch.setattr(_room, "host_memory", lambda: 5e5)
+    X, y = rng.normal(size=(60, 5, 2, 2)), np.arange(60) % 2
+    with pytest.raises(TooLargeError):
+        learn.ActionClassifier(star(2)).fit(X, y)
+    assert learn.ActionClassifier(star(2), max_pivots=8).fit(X, y).classes_.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("count", "pivots", "bodies", "joints"),
+    [
+        (2, 2, 30, 6),
+        (4, 4, 1, 60),
+        pytest.param(130, 2, 1, 30, marks=pytest.mark.thorough),
+        pytest.param(1200, 1200, 1, 2, marks=pytest.mark.thorough),
+    ],
+)
+def test_an_action_classifier_counts_what_it_holds(monkeypatch, rng, count, pivots, bodies, joints):
+    monkeypatch.setattr(_classifier, "_MOST_TUNED", 100)
+    X, layout = rng.normal(size=(count, bodies, 5, joints, 3)), star(joints)
+    model = learn.ActionClassifier(layout, max_pivots=pivots)
+    peak = traced(partial(model.fit, X, np.arange(count) % 2))[1]
+    counted = _room.peak_bytes(list(X[:pivots]), Camera.of(layout, 1), count - pivots)
+    assert 0.3 * peak < counted <= peak
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ from tenskern.learn._action._labels import encoded, spread_over_classes
 from tenskern.learn._action._machine import Machine, Verdicts, fitted_machine
 from tenskern.learn._action._pivots import BATCH, Described, KeptSequences
 from tenskern.learn._action._ridge import Examples
+from tenskern.learn._action._room import ensure_room
 from tenskern.learn._action._version1 import FirstPivots
 from tenskern.learn._action._views import VIEWS
 from tenskern.learn._base import BackendEstimator, warn
@@ -128,6 +129,9 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from clips that each hold one action.
 
+        Memory grows with the squares of the counts of pivots and of joints. A fit that clearly
+        exceeds the process's limit raises `tenskern.backend.TooLargeError` before it starts.
+
         Parameters
         ----------
         X
@@ -159,9 +163,11 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         most = check_int("max_pivots", self.max_pivots, least=len(classes))
         drawn = spread_over_classes(labels, self.random_state)
         kept, others = np.sort(drawn[:most]), np.sort(drawn[most:])
+        chosen = [sequences[i] for i in used[kept]]
+        ensure_room(chosen, camera, len(others))
 
         with self._placement(X) as place, progress_bar(self.progress, len(used), "item") as advance:
-            pivots = KeptSequences.of([sequences[i] for i in used[kept]], camera, place, advance)
+            pivots = KeptSequences.of(chosen, camera, place, advance)
             if pivots.camera.sideways:
                 warn(
                     f"the bodies' left-to-right lines lie near axis {self.vertical}, which "
