@@ -127,8 +127,8 @@ def _unscored(source: Source, sequences: dict[str, Any]) -> dict[str, Any]:
 
 def _openpose(source: Source) -> Poses:
     if source.frames is not None:
-        return clip_poses(source.file, source.frames)
-    return openpose_poses(source.file, {0: people_in(source.file, source.json)})
+        return clip_poses(source.file, source.frames, source.notes)
+    return openpose_poses(source.file, {0: people_in(source.file, source.json)}, source.notes)
 
 
 def _is_kinetics(source: Source) -> bool:

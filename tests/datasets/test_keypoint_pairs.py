@@ -90,3 +90,33 @@ def test_pairs_in_the_form_of_openpose_are_refused(tmp_path, rng, joints):
     for read in (read_openpose, read_sequences):
         with pytest.raises(ValueError, match=rf"seems to hold {joints} \(x, y\) pairs"):
             read(tmp_path)
+
+
+def test_twelve_doubtful_triples_in_the_form_of_openpose_are_read_with_a_warning(tmp_path, rng):
+    people = rng.uniform(0.1, 0.9, (9, 1, 12, 3))
+    write_openpose(tmp_path, dict(enumerate(people)))
+    for read in (read_openpose, lambda path: read_sequences(path).sequences[0]):
+        with pytest.warns(UserWarning, match=r"12 triples .* could be 18 \(x, y\) pairs"):
+            assert_array_equal(read(tmp_path), people[..., :2].swapaxes(0, 1))
+
+
+def test_the_count_of_separate_scores_settles_the_doubt(tmp_path, rng):
+    flat = rng.uniform(0.1, 0.9, (9, 36))
+    file = results(tmp_path / "a.json", flat, keypoint_scores=np.ones((9, 18)))
+    assert_array_equal(read_sequences(file).sequences, flat.reshape(1, 1, 9, 18, 2))
+
+
+def test_triples_with_separate_scores(tmp_path, rng):
+    x, scores = standing(rng, 17), rng.uniform(size=(3, 17))
+    for thirds in (scores, np.full_like(scores, 2)):
+        file = results(tmp_path / "a.json", np.dstack([x, thirds]), keypoint_scores=scores)
+        found = read_sequences(file, min_confidence=0.5)
+        assert_array_equal(found.sequences, [[np.where(scores[..., None] > 0.5, x, np.nan)]])
+
+
+def test_depths_are_not_taken_for_confidences_in_silence(tmp_path, rng):
+    people = np.dstack([standing(rng, 17), rng.uniform(-0.3, 0.3, (3, 17))])
+    with pytest.raises(ValueError, match=r"entry 0: .* keypoint_scores has 1; .* are depths"):
+        read_sequences(results(tmp_path / "a.json", people, keypoint_scores=np.ones((3, 17))))
+    with pytest.warns(UserWarning, match=r"entry 0: -0\.\d+ is read as a confidence.* are depths"):
+        read_sequences(results(tmp_path / "a.json", people))

@@ -16,6 +16,8 @@ from tenskern.skeleton import COCO17
 
 _NO_SCORE = 100  # above any percentage or logit: a pixel, from pairs that are cut into triples
 _SCORES = "keypoint_scores"  # where MMPose keeps the confidences of its pairs
+_ROUNDING = 0.01  # two copies of one confidence may differ by so much
+_DEPTH = "if the third numbers are depths, save the poses as an array, since COCO's form is 2-D"
 _CURE = "give the layout, or columns='x,y' (--columns)"
 
 
@@ -58,38 +60,59 @@ def _joints(file: Path, entries: list[Any], options: Options, notes: Notes) -> t
     """(entries, joints, 2) coordinates, and their confidences or None."""
     places = [f"{file}, entry {i}" for i in range(len(entries))]
     lists = [keypoints_at(*pair, "keypoints") for pair in zip(places, entries, strict=True)]
-    width = _width(file, lists, options, notes)
+    width = _width(file, entries, lists, options, notes)
     people = [grouped(where, "keypoints", x, width) for where, x in zip(places, lists, strict=True)]
     nobody = np.full((max(map(len, people)) or 1, width), np.nan)
     joints = stacked(file, [x if len(x) else nobody for x in people])
+    confidence = None
+    if any(entry.get(_SCORES) for entry in entries):
+        confidence = np.zeros(joints.shape[:2])
+        for i in np.flatnonzero(list(map(len, people))):
+            if len(scores := numbers_at(places[i], entries[i], _SCORES)) != len(nobody):
+                raise ValueError(
+                    f"{places[i]}: {_SCORES} has {len(scores)} numbers for {len(nobody)} joints"
+                )
+            confidence[i] = scores
     if width == 3:
-        for i, joint in np.argwhere(joints[..., 2] > _NO_SCORE)[:1]:
-            raise ValueError(
-                f"{places[i]}: {joints[i, joint, 2]:g} is no confidence; keypoints must hold x, y "
-                f"and a confidence for each joint. If they are (x, y) pairs, {_CURE}"
-            )
-        return joints[..., :2], joints[..., 2]
-    if not any(_SCORES in entry for entry in entries):
-        return joints, None
-    confidence = np.zeros(joints.shape[:2])
-    for i in np.flatnonzero(list(map(len, people))):
-        if len(scores := numbers_at(places[i], entries[i], _SCORES)) != len(nobody):
-            raise ValueError(
-                f"{places[i]}: {_SCORES} has {len(scores)} numbers for {len(nobody)} joints"
-            )
-        confidence[i] = scores
-    return joints, confidence
+        confidence = _confidences(places, joints[..., 2], confidence, notes)
+    return joints[..., :2], confidence
 
 
-def _width(file: Path, lists: list[Any], options: Options, notes: Notes) -> int:
+def _confidences(places: list[str], thirds: Any, scores: Any, notes: Notes) -> Any:
+    """The confidences of triples, whose third numbers must be neither pixels nor depths."""
+    if scores is not None:
+        if np.isin(np.nan_to_num(thirds), (0, 1, 2)).all():  # COCO's flags of visibility
+            return np.where(thirds > 0, scores, 0)
+        for i, joint in np.argwhere(abs(thirds - scores) > _ROUNDING)[:1]:
+            raise ValueError(
+                f"{places[i]}: a joint's third number is {thirds[i, joint]:g}, but {_SCORES} has "
+                f"{scores[i, joint]:g}; {_DEPTH}"
+            )
+    for i, joint in np.argwhere(thirds > _NO_SCORE)[:1]:
+        raise ValueError(
+            f"{places[i]}: {thirds[i, joint]:g} is no confidence; keypoints must hold x, y and a "
+            f"confidence for each joint. If they are (x, y) pairs, {_CURE}"
+        )
+    # Logits are negative too, and -1 is a usual mark of a lost joint.
+    for i, joint in np.argwhere((thirds < 0) & (thirds != -1))[:1]:
+        notes["depth"] = (
+            f"{places[i]}: {thirds[i, joint]:g} is read as a confidence, so its joint is missing; "
+            f"{_DEPTH}"
+        )
+    return thirds
+
+
+def _width(file: Path, entries: list[Any], lists: list[Any], options: Options, notes: Notes) -> int:
     """2 if the lists hold (x, y) pairs; else 3, which is COCO's own form."""
     if nested := [x.shape[1:] for x in lists if x.ndim > 1]:
         return 2 if nested[0] == (2,) else 3
     size = mode([x.size for x in lists if x.size] or [3])  # so that a damaged entry gets the blame
     if size % 2:
         return 3
-    if options.layout is not None and size / len(options.layout.names) in (2, 3):
-        return size // len(options.layout.names)
+    scores = next(filter(None, (entry.get(_SCORES) for entry in entries)), None)
+    for joints in (scores, options.layout and options.layout.names):
+        if isinstance(joints, list | tuple) and size / len(joints) in (2, 3):
+            return size // len(joints)
     if options.columns == ["x", "y", "confidence"] and size % 3 == 0:
         return 3
     costs = grouping_costs(np.array([x for x in lists if x.size == size]))

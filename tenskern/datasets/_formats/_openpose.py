@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,13 @@ from tenskern._utils import check_number
 from tenskern.datasets._formats._folders import files_below
 from tenskern.datasets._formats._json import list_at, stacked
 from tenskern.datasets._formats._keypoints import CLEAR, grouped, grouping_costs, keypoints_at
+from tenskern.datasets._formats._options import Notes
 from tenskern.datasets._formats._poses import Poses, sequence_of
 from tenskern.datasets._formats._text import parse_json
 from tenskern.skeleton import OPENPOSE18
 
 _OWN_NAME = re.compile(r"(.*?)[_-]?(\d+)_keypoints\.json", re.IGNORECASE)
+_CURE = "add a confidence of 1 to each joint"
 
 
 def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> Any:
@@ -55,9 +58,8 @@ def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
     (1, 3, 25, 2)
     """
     floor = check_number("min_confidence", min_confidence, least=0)
-    if Path(path).is_file():
-        return sequence_of(path, clip_poses(path, {0: Path(path)}), floor)
-    clips = openpose_clips(files_below(Path(path)), fewest=1)
+    given, notes = Path(path), Notes()
+    clips = {given: {0: given}} if given.is_file() else openpose_clips(files_below(given), 1)
     if not clips:
         raise ValueError(f"{path} holds no numbered frames, such as NAME_NUMBER_keypoints.json")
     if len(clips) > 1:
@@ -66,7 +68,10 @@ def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
             f"{path} holds {len(clips)} clips, such as {first} and {second}; pass one clip's "
             "folder, or read them all with read_sequences"
         )
-    return sequence_of(path, clip_poses(path, clips.popitem()[1]), floor)
+    poses = clip_poses(path, clips.popitem()[1], notes)
+    for note in notes.values():
+        warnings.warn(note, stacklevel=2)
+    return sequence_of(path, poses, floor)
 
 
 def is_frame(content: Any) -> bool:
@@ -98,13 +103,13 @@ def openpose_clips(files: list[Path], fewest: int = 2) -> dict[Path, dict[int, P
     return clips
 
 
-def clip_poses(name: object, files: dict[int, Path]) -> Poses:
+def clip_poses(name: object, files: dict[int, Path], notes: Notes) -> Poses:
     """The people in one of `openpose_clips`."""
     frames = {n: people_in(file, parse_json(file)) for n, file in files.items()}
-    return openpose_poses(name, frames)
+    return openpose_poses(name, frames, notes)
 
 
-def openpose_poses(name: object, frames: dict[int, list[Any]]) -> Poses:
+def openpose_poses(name: object, frames: dict[int, list[Any]], notes: Notes) -> Poses:
     """`frame_poses`, unless the people are (x, y) pairs that were cut into triples."""
     poses = frame_poses(name, frames)
     joints = poses.confidence.shape[1]
@@ -112,12 +117,17 @@ def openpose_poses(name: object, frames: dict[int, list[Any]]) -> Poses:
         costs = grouping_costs(
             np.dstack([poses.coordinates, poses.confidence]).reshape(-1, 3 * joints)
         )
-        # No model of OpenPose's has 12 joints, but its 18 pairs make 12 triples.
-        needed = -CLEAR if 3 * joints == 2 * len(OPENPOSE18.names) else CLEAR
-        if costs[3] - costs.get(2, np.inf) > needed:
+        pairs, lead = 3 * joints // 2, costs[3] - costs.get(2, np.inf)
+        if lead > CLEAR:
             raise ValueError(
-                f"{name} seems to hold {3 * joints // 2} (x, y) pairs for each person, but "
-                "OpenPose's form is x, y and a confidence; add a confidence of 1 to each joint"
+                f"{name} seems to hold {pairs} (x, y) pairs for each person, but OpenPose's form "
+                f"is x, y and a confidence; {_CURE}"
+            )
+        # No model of OpenPose's has 12 joints, but its 18 pairs make 12 triples.
+        if lead > -CLEAR and pairs == len(OPENPOSE18.names):
+            notes["pairs"] = (
+                f"{name} is read as {joints} triples of x, y and a confidence for each person, but "
+                f"could be {pairs} (x, y) pairs; if so, {_CURE}"
             )
     return poses
 
