@@ -261,6 +261,15 @@ def test_the_karcher_mean_has_a_gradient_and_refuses_other_derivatives(torch):
         torch.func.jvp(partial(grassmann.mean, max_iter=1), (x,), (x,))
 
 
+def test_the_karcher_mean_has_batched_gradients(torch):
+    x = torch.tensor(Case("distance").x, requires_grad=True)
+    loss, seeds = grassmann.mean(x)[0].square().sum(), torch.tensor([1.0, -2.0], dtype=x.dtype)
+    (both,) = torch.autograd.grad(loss, x, seeds, retain_graph=True, is_grads_batched=True)
+    (one,) = torch.autograd.grad(loss, x)
+    assert one.any()
+    torch.testing.assert_close(both, torch.stack([one, -2 * one]))
+
+
 @pytest.mark.parametrize(
     ("call", "cure"),
     [

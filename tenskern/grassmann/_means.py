@@ -193,8 +193,9 @@ def _solve_hessian(call: Call, gradient: Array, centre: Array, *state: Array) ->
     everywhere = tl.sum(everywhere.reshape(sets.size, sets.count, sets.rank, sets.rank), axis=1)
 
     def hessian(vector: Array) -> Array:
-        along = directions.swapaxes(1, 2) @ sets.crosses(vector).swapaxes(1, 2) @ left
-        flipped = along.swapaxes(1, 2)
+        crosses = (sets.rows @ vector).reshape(left.shape)
+        along = directions.swapaxes(1, 2) @ crosses @ left
+        flipped = tl.transpose(along, (0, 2, 1))  # PyTorch's batched gradients lack swapaxes
         extra = 0.5 * even * (along + flipped) + 0.5 * odd * (along - flipped) - plain * along
         return vector @ everywhere + sets.combine(centre, directions @ extra @ left.swapaxes(1, 2))
 
