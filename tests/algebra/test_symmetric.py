@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tenskern import config_context
 from tenskern.algebra import moment, pack, packed_moment, packed_size, symmetrize, unpack
 from tests.support import oracles
 
@@ -59,6 +60,12 @@ def test_weights_broadcast_and_mask(be, rng):
     features = rng.normal(size=(5, 3))
     result = be.numpy(moment(be.array(features), weights=np.tri(5, dtype=bool)))
     assert_allclose(result, [oracles.moment(features[: n + 1]) for n in range(5)])
+
+
+def test_unchecked_weights_that_are_all_zero_give_a_zero_moment(be):
+    with config_context(check_values=False):
+        result = moment(be.array(np.ones((2, 2, 3))), order=1, weights=be.array([[1, 1], [0, 0]]))
+    assert_allclose(be.numpy(result), [[1, 1, 1], [0, 0, 0]])
 
 
 def test_moment_gradcheck_with_weights(pt, rng):
