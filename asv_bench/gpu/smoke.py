@@ -70,11 +70,10 @@ def _train(target):
 
 
 def _classify(target):
-    # JAX compiles anew for each length of sequence, which takes longer than a rehearsal has.
-    one_length = REHEARSING and "jax" in target
-    real = inputs.msr_folder() is not None and not one_length
-    right, count = _right_answers(target, real, one_length)
-    expected = MSR_RIGHT if real else _right_answers("numpy-cpu", real, one_length)[0]
+    # On a CPU, eager JAX takes most of a minute over the real sequences.
+    real = inputs.msr_folder() is not None and not (REHEARSING and "jax" in target)
+    right, count = _right_answers(target, real)
+    expected = MSR_RIGHT if real else _right_answers("numpy-cpu", real)[0]
     note = f"{right} of {count} right ({right / count:.1%})"
     assert abs(right - expected) <= 1, f"{note}, where NumPy has {expected}"
     assert right / count > 0.5, note  # should NumPy be broken too; guessing gets an eighth right
@@ -82,12 +81,9 @@ def _classify(target):
 
 
 @cache
-def _right_answers(target, real, one_length):
+def _right_answers(target, real):
     """As ``tenskern evaluate`` counts them: odd subjects train, and even ones test."""
-    if real:
-        data = load_msr_action3d(inputs.msr_folder())
-    else:
-        data = make_actions(n_repeats=1, **{"frames": (30, 30)} if one_length else {})
+    data = load_msr_action3d(inputs.msr_folder()) if real else make_actions(n_repeats=1)
     ((train, test),) = protocol_splits(data, "odd-even")
     sequences, device = preprocess(data.sequences, data.layout), activate_portably(target)
     rows = sck([to_backend(x, device=device) for x in sequences])

@@ -94,9 +94,9 @@ class Collection:
         return self.concatenated(part).reshape(-1, int(self.lengths[0]), *self.rest)
 
     def padded(self, part: Part, length: int | None = None) -> Array:
-        """As `stacked`, with items repeating their last row up to `length`, or to the longest."""
+        """As `stacked`, with items repeating their last row up to `length`, or a common one."""
         lengths = self.lengths[part]
-        rows, longest = self.concatenated(part), length or int(lengths.max())
+        rows, longest = self.concatenated(part), length or self._common_length(int(lengths.max()))
         if lengths.min() < longest:
             starts = np.cumsum(lengths) - lengths
             index = starts[:, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
@@ -143,6 +143,13 @@ class Collection:
             if isinstance(parts[0], slice) or not ops.mutable:  # JAX compiles for each count
                 parts = even_slices(len(self), allowed.numbers // longest, threads)
         return map_parts(call, function, parts, shapes, threads, progress=progress)
+
+    def _common_length(self, least: int) -> int:
+        """JAX compiles anew for each length, so there it is the longest item's, halved at will."""
+        if ops.mutable:
+            return least
+        longest = int(self.lengths.max())
+        return longest >> ((longest // least).bit_length() - 1)
 
     def _join(self, items: list[Array]) -> Array:
         if len(items) == 1:

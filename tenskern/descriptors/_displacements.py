@@ -40,7 +40,7 @@ def over_frame_pairs(
 ) -> Array:
     """The sum of a function such as `_block` over square blocks of the pairs of frames."""
     count, coordinates, joints, frames = tracks.shape
-    times, shares = frame_times(lengths, tracks)
+    times, shares = frame_times(lengths, frames, tracks)
     clock = time.features(times) * (shares > 0)[:, None, :]
     by_lag = ops.constant(lags.weights(lengths, frames), tracks)
     series = count * coordinates * joints

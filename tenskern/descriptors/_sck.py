@@ -104,7 +104,7 @@ def sck(
     def describe(part: Part) -> Array:
         poses, lengths = collection.padded(part), collection.lengths[part]
         count, frames = poses.shape[:2]
-        times, shares = frame_times(lengths, poses)
+        times, shares = frame_times(lengths, frames, poses)
         clock = time.features(times, time_weight)
 
         def describe_joints(tracks: Array) -> Array:

@@ -154,10 +154,10 @@ def sck_plus(
 
 
 def _time_moments(windows: Windows, lengths: Any, order: int, like: Array) -> list[Array]:
-    """`Windows.moments` of each sequence, with zeros for padding."""
+    """`Windows.moments` of each sequence, padded with zeros to the frames on `like`'s last axis."""
     distinct, which = np.unique(lengths, return_inverse=True)
     *lower, top = zip(*(windows.moments(int(frames), order) for frames in distinct), strict=True)
-    tables = [np.zeros((len(distinct), *items[-1].shape)) for items in lower]
+    tables = [np.zeros((len(distinct), like.shape[-1], items[0].shape[1])) for items in lower]
     for table, items in zip(tables, lower, strict=True):
         for row, item in zip(table, items, strict=True):
             row[: len(item)] = item

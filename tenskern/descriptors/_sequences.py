@@ -78,12 +78,12 @@ def map_joints(
     return blocks.swapaxes(0, 1)
 
 
-def frame_times(lengths: Any, like: Array) -> tuple[Array, Array]:
-    """Each frame's time on [0, 1] and its share of the mean, both (n, longest).
+def frame_times(lengths: Any, padded: int, like: Array) -> tuple[Array, Array]:
+    """Each frame's time on [0, 1] and its share of the mean, both (n, padded).
 
     A lone frame is at 0.5. Padding has no share.
     """
-    frames, lengths = np.arange(lengths.max()), lengths[:, None]
+    frames, lengths = np.arange(padded), lengths[:, None]
     times = spread(frames, lengths)
     both = ops.constant(np.stack([times, (frames < lengths) / lengths]), like)
     return both[0], both[1]
