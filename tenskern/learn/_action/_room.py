@@ -26,7 +26,7 @@ def ensure_room(pivots: list[Any], camera: Camera, others: int) -> None:
 
 def peak_bytes(pivots: list[Any], camera: Camera, others: int) -> int:
     """The bytes that a fit holds at its fullest. The count is low, so no feasible fit fails it."""
-    count, joints, coordinates = len(pivots), *pivots[0].shape[-2:]
+    count, (joints, coordinates) = len(pivots), pivots[0].shape[-2:]
     bodies = sum(int(occupied(x).any(axis=-1).sum()) for x in pivots)
     width = _width(camera, coordinates, several=bodies > count)
     own_width = _width(camera, coordinates, several=False)  # of the parts that each body has
