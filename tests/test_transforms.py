@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from tenskern import algebra, backend, descriptors, epn, grassmann, kernels
 from tests.support.oracles import relative
-from tests.support.traceable import CASES, COMPILED, FAMILIES
+from tests.support.traceable import CASES, FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(torch.jit.script|performance drop)")
 
@@ -23,16 +23,10 @@ NOT_OPERATORS = {
 READ_VALUES = {"check_gram", "median_bandwidth"}
 
 
-def cases(*quick, compiles=False):
-    """Compiling takes seconds a case, so CI then takes one operator of each family."""
-    checked = COMPILED if compiles else CASES
-    marks = {
-        name: []
-        if name in quick
-        else [pytest.mark.thorough if name in checked else pytest.mark.slow]
-        for name in CASES
-    }
-    return pytest.mark.parametrize("name", [pytest.param(x, marks=marks[x]) for x in CASES])
+def cases(*quick):
+    """Every case. Those named run by default, and the others in CI."""
+    marked = [pytest.param(x, marks=[pytest.mark.thorough] * (x not in quick)) for x in CASES]
+    return pytest.mark.parametrize("name", marked)
 
 
 @pytest.fixture
@@ -147,7 +141,7 @@ def test_second_derivatives_in_both_modes(torch, name):
     assert_allclose(twice, (expected * case.direction).sum(), rtol=1e-4)
 
 
-@cases(compiles=True)
+@cases()
 def test_compile_as_one_graph_with_its_backward_pass(torch, name):
     case = Case(name)
     torch.compiler.reset()
@@ -158,27 +152,27 @@ def test_compile_as_one_graph_with_its_backward_pass(torch, name):
     case.check_gradient(x.grad)
 
 
-@cases()
-def test_the_compiler_captures_one_graph(torch, name):
-    """This runs the operator on fake tensors, as every compiler and exporter does first."""
-    case = Case(name)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(x, marks=pytest.mark.thorough if x == "moment" else pytest.mark.slow)
+        for x in CASES
+    ],
+)
+def test_the_default_compiler_and_another_batch_size(torch, name):
+    """Inductor builds C++ from the graphs of the test above, which takes up to minutes a case."""
+    make, call = CASES[name]
     torch.compiler.reset()
-    compiled = torch.compile(lambda x: case.call(x), fullgraph=True, backend="eager")
-    close(compiled(torch.tensor(case.x, requires_grad=True)), case.expected)
-
-
-@pytest.mark.slow
-def test_the_default_compiler_and_another_batch_size(torch, rng):
-    call = partial(epn.pool, gamma=0.5, order=2)
     compiled = torch.compile(lambda x: call(x), fullgraph=True)
-    for count in (3, 5):
-        x = torch.tensor(rng.normal(size=(count, 9, 4)), requires_grad=True)
+    for count in (3, 7):
+        x = torch.tensor(make(np.random.default_rng(count), count), requires_grad=True)
         results = compiled(x), call(x)
         torch.testing.assert_close(*results)
-        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x)[0] for y in results))
+        weights = torch.randn_like(results[1])
+        torch.testing.assert_close(*(torch.autograd.grad(y, x, weights)[0] for y in results))
 
 
-@cases(compiles=True)
+@cases()
 def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     case = Case(name)
     layer = type("Layer", (torch.nn.Module,), {"forward": lambda self, x: case.call(x)})()
@@ -190,7 +184,7 @@ def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     close(case.call(x), case.expected)  # nothing that the trace made was kept
 
 
-@cases(compiles=True)
+@cases()
 def test_jax_jit_of_vmap_of_grad(jax, name):
     case = Case(name)
 

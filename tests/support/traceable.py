@@ -115,6 +115,3 @@ CASES = {
 del CASES["power_euclidean"]
 # One of each family runs by default; the others are behind the marker `thorough`.
 FAMILIES = ["pack", "matrix_power", "pool", "pool-whiten", "distance", "sum_product_kernel"]
-
-
-COMPILED = [*FAMILIES, "unfold", "moment", "hosvd", "grassmann_kernel", "own-kernel"]
