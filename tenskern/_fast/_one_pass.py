@@ -148,8 +148,8 @@ def _images(matrix: Array, right: Array) -> Array:
 
 
 def _inverse_gaps(squares: Array, rank: int, eps: float) -> Array:
-    """``1 / (l_i - l_j)`` at [j, i] for i < rank, falling to zero for a pair within sqrt(eps)."""
-    factors, top = inverse_gaps(squares, rank, eps**0.5)
+    """``1 / (l_i - l_j)`` at [j, i] for i < rank, damped near ties as in `track_axes`."""
+    factors, top = inverse_gaps(squares, rank, eps**0.5, rank=rank)
     return factors / top
 
 

@@ -54,18 +54,23 @@ def refined_axes(
 
 
 def track_axes(
-    gram_in: GramIn, arrays: Sequence[Any], basis: Array, eps: float = 0.0, floor: float = 0.0
+    gram_in: GramIn,
+    arrays: Sequence[Any],
+    basis: Array,
+    eps: float = 0.0,
+    floor: float = 0.0,
+    rank: int | None = None,
 ) -> Array:
     """The left singular vectors `basis`, made differentiable.
 
     They stop following each other as their singular values come within sqrt(eps), or sink under
     `floor` times the largest. Vectors that leave in a coarser dtype need its `eps`, since the
-    inverse gaps multiply their gradient's rounding.
+    inverse gaps multiply their gradient's rounding; `rank` says how many of them leave.
     """
     if not ops.tracks(*arrays):
         return basis
     tie = max(eps, EPS[ops.dtype(basis)]) ** 0.5
-    return basis @ rotation(gram_in(basis, *arrays), tie, floor**2)
+    return basis @ rotation(gram_in(basis, *arrays), tie, floor**2, rank)
 
 
 def _detached(arrays: Sequence[Any]) -> list[Any]:
@@ -82,7 +87,8 @@ def singular_basis(call: Call, matrix: Array, rank: int, floor: float = 0.0) -> 
     if _is_tall(rows, columns, rank):
         return _from_right(call, matrix, rank, floor)
     basis, values = principal_axes(call, matrix, rank)
-    return track_axes(matrix_gram, [matrix], basis, call.eps, floor)[:, :, :rank], values[:, :rank]
+    basis = track_axes(matrix_gram, [matrix], basis, call.eps, floor, rank)
+    return basis[:, :, :rank], values[:, :rank]
 
 
 def singular_cost(rows: int, columns: int, rank: int) -> int:

@@ -111,6 +111,28 @@ def test_a_float16_gradient_that_overflows_is_infinite_for_the_loss_scaler(pt, r
     assert_allclose(gradients[0][finite], gradients[1][finite], rtol=1e-2, atol=50)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("shape", [(6, 9), (9, 6), (40, 6)])
+@pytest.mark.parametrize("transformed", [False, True])
+def test_half_precision_keeps_the_gradient_across_a_small_gap(pt, rng, dtype, shape, transformed):
+    import torch
+
+    left, right = (np.linalg.qr(rng.normal(size=(4, side, 6)))[0] for side in shape)
+    values = np.array([1.0, 0.8, 0.79, 0.5, 0.4, 0.3])  # a gap of 2.5% in the squares, at the rank
+    x = pt.array(left * values @ right.swapaxes(1, 2)).to(getattr(torch, dtype))
+
+    def loss(x):
+        return kernels.sum_product_kernel(x, rank=2).double().sum()
+
+    def gradient(x):
+        if transformed:
+            return torch.func.grad(loss)(x).double()
+        return torch.autograd.grad(loss(x.requires_grad_()), x)[0].double()
+
+    expected = gradient(x.double())
+    assert (gradient(x) - expected).norm() < 0.03 * expected.norm()
+
+
 def test_an_empty_batch_has_an_empty_gradient(pt):
     x = pt.leaf(np.ones((0, 5, 3)))
     epn.pool(x, 0.5).sum().backward()
