@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context, extend
 from tenskern.extend import ops
-from tenskern.kernels import definiteness, nystroem_features
+from tenskern.kernels import definiteness, nystroem_features, sum_kernel
 
 
 @extend.kernel(item_axes=2, definiteness="definite")
@@ -90,6 +90,22 @@ def test_a_wrong_shape_is_an_error_that_gives_both(count):
         flipped(np.ones((count, 4)), np.ones((2, 4)))
 
 
+def test_a_kernel_must_return_one_array():
+    with pytest.raises(TypeError, match="returned tuple, not a numpy array"):
+        extend.kernel(item_axes=1)(lambda x, y: (x @ y.T,))(np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("cross", [False, True])
+def test_a_kernel_that_depends_on_the_rest_of_its_tile_is_refused(be, rng, cross):
+    @extend.kernel(item_axes=2)
+    def hiding(x, y):
+        return sum_kernel(x, y, rank=1, bandwidth="median")
+
+    X = be.array(rng.normal(size=(60, 3, 4)))
+    with config_context(working_memory=2**17), pytest.raises(ValueError, match="median_bandwidth"):
+        hiding(X, X[5:] if cross else None)
+
+
 def test_input_is_checked_as_by_the_librarys_own():
     with pytest.raises(ValueError, match=r"Y\[0, 0, 0\] is nan"):
         laplacian(np.ones((1, 1, 1)), np.full((1, 1, 1), np.nan))
@@ -114,13 +130,18 @@ def test_compiling_changes_no_result():
     extend.operator(item_axes=1)(lambda chunk: 100 * chunk)  # which must not stand in for them
 
     def converted(x):
-        return shifted([x, x]), shifted(x.long()), linear(x, x.double())
+        return shifted([x, x]), shifted(x.long())
+
+    @extend.operator(item_axes=1)
+    def with_constants(chunk):
+        swapped = ops.take(chunk, ops.constant([1, 0], chunk), 1)
+        return swapped * ops.constant([0.1, 2.0], chunk) + ops.constant(np.eye(2)[0] / 3, chunk)
 
     def plain(x):
-        return shifted(x), linear(x)
+        return shifted(x), linear(x), linear(x.half(), x.double()), with_constants(x.double())
 
     x = torch.full((2, 2), 1.001)
     with tl.backend_context("pytorch"), torch.autocast("cpu"):
         for function, whole in (converted, False), (plain, True):
             compiled = torch.compile(function, backend="eager", fullgraph=whole)
-            torch.testing.assert_close(compiled(x), function(x))
+            torch.testing.assert_close(compiled(x), function(x), rtol=1e-14, atol=0)

@@ -94,6 +94,9 @@ class Primitives(_numpy.Primitives):
 
     def constant(self, values: Any, like: Array) -> Array:
         values = np.asarray(values)
+        if self.compiling():  # the compiler reads a user's formula, but not NumPy's dtypes
+            host = torch.as_tensor(values)
+            return host.to(like.device, like.dtype if host.is_floating_point() else None)
         if values.dtype.kind == "f" and like.dtype == torch.float32:
             values = values.astype("float32")  # on the host: some devices have no float64
         with torch.inference_mode(False):

@@ -19,6 +19,7 @@ from tenskern._engine._call import (
     Call,
     as_array,
     library_of,
+    promoted,
     unlisted,
     validate,
     validate_types,
@@ -49,7 +50,7 @@ from tenskern._engine._policy import Policy, may_compile, policy
 from tenskern._engine._registry import fast_path, formula, may_wait, untracked, with_backward
 from tenskern._engine._shapes import check_mode, check_ranks, split_axes, split_cubic, split_filled
 from tenskern._engine._threads import run_tasks
-from tenskern._engine._tiles import TileFunction, Tiles, map_tiles
+from tenskern._engine._tiles import TileFunction, Tiles, check_tiles_agree, map_tiles
 from tenskern._engine._values import (
     Parameter,
     check_finite,
@@ -105,6 +106,7 @@ __all__ = [
     "check_parameter",
     "check_ranks",
     "check_result",
+    "check_tiles_agree",
     "checking",
     "chunks_of",
     "compiled_path",
@@ -133,6 +135,7 @@ __all__ = [
     "own_gram",
     "policy",
     "prepared",
+    "promoted",
     "registered",
     "require_values",
     "run_tasks",

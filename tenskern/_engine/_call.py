@@ -87,7 +87,7 @@ def validate_types(arguments: Iterable[tuple[str, Any]], *, spectral: bool = Fal
             if owned:
                 own.append(leaf)
                 devices.setdefault(library.device(leaf), label)
-    dtype = _promote({*(dtypes[0] or dtypes[1]).values()})
+    dtype = promoted({*(dtypes[0] or dtypes[1]).values()})
     devices.pop(None, None)  # a traced array has no device yet
     if len(devices) > 1:
         places = " and ".join(f"{name} is on {device}" for device, name in devices.items())
@@ -184,7 +184,8 @@ def _real(name: str, dtype: str) -> str:
     raise TypeError(f"{name} has dtype {dtype}; convert it to float32 or float64")
 
 
-def _promote(dtypes: set[str]) -> str:
+def promoted(dtypes: set[str]) -> str:
+    """The dtype of a result, from those of its floating-point arguments."""
     if len(dtypes) == 1:
         return next(iter(dtypes))
     return "float32" if dtypes and "float64" not in dtypes else "float64"

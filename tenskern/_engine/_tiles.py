@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, Shape, ops
@@ -14,6 +15,8 @@ from tenskern._engine._chunks import empty_result, must_join
 from tenskern._engine._policy import logger
 from tenskern._engine._threads import run_tasks
 from tenskern._utils import progress_bar
+
+_SAME = {"float64": 1e-4, "float32": 2e-3}  # beyond rounding, even of a narrower type within
 
 
 class Tiles(Protocol):
@@ -113,6 +116,17 @@ def map_tiles(
         matrix = ops.empty(shape, call.dtype, call.device)
         run_tasks(store, pairs, threads)
         return matrix
+
+
+def check_tiles_agree(together: np.ndarray, apart: np.ndarray, cure: str = "") -> None:
+    """Refuse a caller's kernel that gave the same pairs different values in different company."""
+    gap = np.abs(together - apart).max()
+    if gap > _SAME[together.dtype.name] * np.abs(together).max():
+        raise ValueError(
+            f"the kernel's value for a pair moves by {gap:.2g} with the other items of the call, "
+            'so its tiles would not fit together. If it hides bandwidth="median", pass the number '
+            f"that tenskern.kernels.median_bandwidth gives{cure}"
+        )
 
 
 def _cut(call: Call, tiles: Tiles, shape: Shape) -> tuple[list[slice], list[slice], int]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenskern._arrays import Array
-from tenskern._engine import BoundKernel, even_slices, own_gram
+from tenskern._engine import BoundKernel, check_tiles_agree, even_slices, own_gram
 from tenskern._storage import Grid, strip_products, tile_side, working_bytes
 from tenskern.distributed._descriptors import _as_it_is, identity, lazy_rows, settings_of
 from tenskern.distributed._items import Items, loaded
@@ -19,7 +19,6 @@ from tenskern.learn import Nystroem
 from tenskern.learn._internal import KernelEstimator, Place, to_host
 
 _PROBED = 6  # items on each side, on which a caller's kernel is tried
-_SAME = {"float64": 1e-4, "float32": 2e-3}  # beyond rounding, even of a narrower type within
 
 
 def lazy_gram(
@@ -245,14 +244,8 @@ def _check_tiles_agree(plan: Plan) -> None:
     )
     together = plan.recipe.trial(rows, columns)
     apart = np.block([[plan.recipe.trial(x, y) for y in column_parts] for x in row_parts])
-    gap = np.abs(together - apart).max()
-    if gap > _SAME[together.dtype.name] * np.abs(together).max():
-        raise ValueError(
-            f"the kernel's value for a pair moves by {gap:.2g} with the other items of the call, "
-            'so its tiles would not fit together. If it hides bandwidth="median", pass the number '
-            "that tenskern.kernels.median_bandwidth gives, or bind the option in the open: "
-            'functools.partial(sum_kernel, rank=2, bandwidth="median")'
-        )
+    example = 'functools.partial(sum_kernel, rank=2, bandwidth="median")'
+    check_tiles_agree(together, apart, f", or bind the option in the open: {example}")
 
 
 def _check_rows(*sides: Any) -> None:

@@ -13,16 +13,20 @@ from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import (
     DEFINITENESS,
     EPS,
+    Call,
     Options,
     TileFunction,
     at_once,
     broadcast_batches,
     check_finite,
+    check_tiles_agree,
+    checking,
     describe,
     entry_point,
     listed,
     map_batch,
     map_tiles,
+    promoted,
     registered,
     validate,
     with_own_code,
@@ -32,6 +36,7 @@ from tenskern._utils import check_choice, check_int
 # A formula is taken to hold this many copies of its input and result, and of an item a pair.
 _COPIES = 6
 _PAIR_COPIES = 4
+_PROBED = 4  # items on each side, on which a kernel in several tiles is tried
 
 
 def operator(
@@ -41,8 +46,9 @@ def operator(
 
     ``f(chunk, **options)`` takes (n, *item) and returns (n, ...), or a tuple of such arrays. The
     operator ``g(x, **options)`` takes any batch axes, checks `x`, and calls `f` on chunks that fit
-    the working memory, in float32 or float64. It keeps the dtype and device of `x`. Written in
-    `tensorly`'s functions and `ops`, it runs on every backend, with derivatives, under transforms.
+    the working memory, in float32 or float64. Its results, even counts or indices, take the dtype
+    and device of `x`. Written in `tensorly`'s functions and `ops`, it runs on every backend, with
+    derivatives, under transforms.
 
     Parameters
     ----------
@@ -129,7 +135,8 @@ def kernel(
     ``f(x, y, **options)`` takes (n, *item) and (m, *item) and returns the (n, m) values, which must
     be symmetric and depend on nothing but the pair. The kernel ``k(X, Y=None, **options)`` checks
     its input, calls `f` on tiles that fit the working memory, and computes half of them without
-    `Y`. It takes leading batch axes, and works in the estimators and in `lazy_gram`.
+    `Y`. It takes leading batch axes, and works in the estimators and in `lazy_gram`. Where it needs
+    several tiles, it refuses an `f` whose values are seen to depend on the other items of a tile.
 
     Parameters
     ----------
@@ -170,7 +177,8 @@ def kernel(
             if x.ndim > item_axes + 1:  # the formula knows nothing of batch axes
                 return tl.stack([on_chunks(x[i], y[i], options) for i in range(len(x))], axis=0)
             result = formula(x, y, **options)
-            _check_shape(formula, _parts(formula, result)[0], (x.shape[0], y.shape[0]), x, y)
+            _check_array(formula, result)
+            _check_shape(formula, result, (x.shape[0], y.shape[0]), x, y)
             return result
 
         @entry_point()
@@ -182,16 +190,24 @@ def kernel(
             batch, left, right = _broadcast(named, item_axes)
             every = (slice(None),) * len(batch)
 
-            def tile(rows: slice, columns: slice) -> Array:
+            n, m = left.shape[len(batch)], right.shape[len(batch)]
+
+            def values(rows: slice, columns: slice) -> Array:
                 return on_chunks(
                     call.load(left[(*every, rows)]), call.load(right[(*every, columns)]), options
                 )
 
+            def tile(rows: slice, columns: slice) -> Array:
+                block = values(rows, columns)
+                corner = checking() and (rows.start, columns.stop) == (0, m)
+                if corner and block.shape[-2:] != (n, m):
+                    _check_corner(call, values, block, m)
+                return block
+
             size = max(math.prod(x.shape[len(batch) + 1 :]) for x in (left, right))
             tiles = TileFunction(tile, cost or _PAIR_COPIES * size, _COPIES * size)
-            columns = None if Y is None else right.shape[len(batch)]
-            rows = left.shape[len(batch)]
-            return map_tiles(call, tiles, rows, columns, batch=batch, inputs=(left, right))
+            columns = None if Y is None else m
+            return map_tiles(call, tiles, n, columns, batch=batch, inputs=(left, right))
 
         @with_own_code
         @wraps(formula)
@@ -199,9 +215,10 @@ def kernel(
             if not _compiler_reads(X, X if Y is None else Y):
                 return run(X, Y, options)
             _, left, right = _broadcast({"X": X, "Y": X if Y is None else Y}, item_axes)
+            dtype = promoted({ops.dtype(left), ops.dtype(right)})
+            left, right = (_widened(ops.astype(x, dtype)) for x in (left, right))
             with ops.scope(ops.device(X)):
-                result = on_chunks(_widened(left), _widened(right), options)
-            return ops.astype(result, ops.dtype(X))
+                return ops.astype(on_chunks(left, right, options), dtype)
 
         kernel.__signature__ = _signature(kernel, formula)  # type: ignore[attr-defined]
         return registered("arrays", definiteness, item_axes=item_axes)(kernel)
@@ -214,9 +231,17 @@ def _compiler_reads(*arrays: Any) -> bool:
 
     Input that must be converted first, such as a list, takes the eager route between two graphs.
     """
-    if not ops.compiling() or not all(ops.owns(x) for x in arrays):
-        return False
-    return ops.dtype(arrays[0]) in EPS and arrays[0].dtype == arrays[-1].dtype
+    return ops.compiling() and all(ops.owns(x) and ops.dtype(x) in EPS for x in arrays)
+
+
+def _check_corner(
+    call: Call, values: Callable[[slice, slice], Array], block: Array, m: int
+) -> None:
+    """Compute a part of the top right tile again, alone. The matrix has `m` columns."""
+    rows, columns = (max(1, min(side // 2, _PROBED)) for side in block.shape[-2:])
+    apart = values(slice(0, rows), slice(m - columns, m))
+    corner = block[..., :rows, -columns:]
+    check_tiles_agree(*(ops.to_numpy(ops.astype(x, call.work)) for x in (corner, apart)))
 
 
 def _signature(kernel: Callable[..., Any], formula: Callable[..., Any]) -> inspect.Signature:
@@ -255,11 +280,13 @@ def _widened(x: Array) -> Array:
 def _parts(formula: Callable[..., Any], result: Any) -> tuple[Array, ...]:
     parts = result if isinstance(result, tuple) else (result,)
     for y in parts:
-        if not (ops.owns(y) or isinstance(y, np.generic)):
-            raise TypeError(
-                f"{describe(formula)} returned {type(y).__name__}, not a {ops.name} array"
-            )
+        _check_array(formula, y)
     return parts
+
+
+def _check_array(formula: Callable[..., Any], y: Any) -> None:
+    if not (ops.owns(y) or isinstance(y, np.generic)):
+        raise TypeError(f"{describe(formula)} returned {type(y).__name__}, not a {ops.name} array")
 
 
 def _check_shape(
