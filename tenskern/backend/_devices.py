@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from tensorly.cp_tensor import CPTensor
+from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern._arrays import Array, ops, primitives, using_backend
 from tenskern._engine import library_of, validate
@@ -46,7 +48,7 @@ def to_numpy(x: Any) -> Array:
 
     Parameters
     ----------
-    x : array
+    x : array, TuckerTensor or CPTensor
         On any device. The result has no gradient and may share its memory. bfloat16 gives float32.
 
     See Also
@@ -58,6 +60,9 @@ def to_numpy(x: Any) -> Array:
     >>> to_numpy([1.0, 2.0])
     array([1., 2.])
     """
+    if isinstance(x, CPTensor | TuckerTensor):
+        with using_backend(library_of(x[1][0]) or "numpy"):
+            (x,) = validate(x=x)[1]
     backend = library_of(x)
     return np.asarray(x) if backend is None else primitives(backend).to_numpy(x)
 

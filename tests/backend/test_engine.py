@@ -40,6 +40,8 @@ def test_a_decomposition_stands_for_its_tensor(be, rng, kind):
         lambda x: kernels.sum_kernel(x, x[:2], rank=2),
     ):
         assert_allclose(be.numpy(call(items)), be.numpy(call(be.arrays(full))), atol=1e-9)
+    with using_backend("numpy"):
+        assert_allclose(backend.to_numpy(items[0]), full[0])
 
 
 def test_a_call_logs_its_route_chunks_and_plan(rng, caplog):
