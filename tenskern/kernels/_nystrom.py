@@ -102,7 +102,9 @@ def nystroem_features(
 
     rows = kernel(X, pivots)
     among = own_gram(kernel, _placed(pivots, rows))
-    features, lowest = _features(rows, among, len(X), ridge, repair, mean)
+    items = X.bases[0] if isinstance(X, ModeSubspaces) else X
+    size = items.shape[0] if ops.owns(items) else len(items)  # `len` would fix an export's batch
+    features, lowest = _features(rows, among, size, ridge, repair, mean)
     if repair is None and checking(lowest) and float(lowest) < 0:
         raise ValueError(
             f"the kernel {describe(kernel)} is not definite on these pivots, where an "

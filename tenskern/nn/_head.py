@@ -116,7 +116,7 @@ class KernelHead(nn.Module):
             kinds = ", ".join(type(each).__name__ for each in tensors)
             raise TypeError(f"x must be a torch tensor, or one for each modality; got {kinds}")
         shapes = [tuple(each.shape) for each in tensors]
-        if [s[1:] for s in shapes] != self.shapes or len({s[0] for s in shapes}) > 1:
+        if [s[1:] for s in shapes] != self.shapes or any(s[0] != shapes[0][0] for s in shapes):
             raise ValueError(
                 f"x has shape {' and '.join(map(str, shapes))}, but the head was built for one "
                 f"batch of {' and '.join(map(str, self.shapes))}; the batch axis comes first"

@@ -42,8 +42,13 @@ class Centring(nn.Module):
 
 
 def updating(module: nn.Module) -> bool:
-    """Whether a forward pass is to move statistics: not when checkpointing repeats it."""
+    """Whether a forward pass is to move statistics.
+
+    It is not when checkpointing repeats it, or under `torch.func`, which forbids side effects.
+    """
     internals: Any = torch._C
+    if internals._are_functorch_transforms_active():
+        return False
     first = torch.compiler.is_compiling() or internals._current_graph_task_id() < 0
     return module.training and first
 

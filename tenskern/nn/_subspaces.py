@@ -138,7 +138,7 @@ class _Branch(nn.Module):
     def forward(self, bases: Tensor) -> Tensor:
         bases = widened(bases)
         images = bases.mT @ self.weight.to(bases.dtype).flatten(0, 1).T
-        energy = images.square().sum(1).view(len(bases), *self.weight.shape[:2]).sum(2)
+        energy = images.square().sum(1).view(bases.shape[0], *self.weight.shape[:2]).sum(2)
         return 0.25 + 1.75 * torch.sigmoid(self.gain * energy + self.bias)
 
 

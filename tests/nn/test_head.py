@@ -281,3 +281,23 @@ def test_the_head_compiles_in_training_mode_and_exports():
     torch.testing.assert_close((y.grad, head.state_dict()), (x.grad, plain.state_dict()))
     program = torch.export.export(head.eval(), (y.detach(),)).module()
     torch.testing.assert_close(program(2 + y), plain.eval()(2 + x))
+
+
+def test_in_training_mode_a_transform_gives_the_same_and_moves_no_statistics():
+    (head, x), (plain, y) = _refreshed_head(), _refreshed_head()
+    x, expected = x.detach(), plain.eval()(y)
+    (expected**2).sum().backward()
+    each = torch.vmap(torch.func.grad(lambda item: (head(item[None]) ** 2).sum()))(x)
+    assert_close(each, y.grad)
+    features, change = torch.func.jvp(head, (x,), (y.grad,))
+    assert_close(features, expected)
+    assert_close((2 * features * change).sum(), (y.grad**2).sum())
+    assert_close(head.state_dict(), plain.state_dict())
+
+
+@pytest.mark.thorough
+def test_an_exported_head_takes_any_batch_size():
+    head, x = _refreshed_head()
+    sizes = ({0: torch.export.Dim("batch", min=2)},)
+    program = torch.export.export(head.eval(), (x.detach()[:3],), dynamic_shapes=sizes).module()
+    assert_close(program(torch.cat([x, 2 + x])), head(torch.cat([x, 2 + x])))
