@@ -10,8 +10,8 @@ import numpy as np
 
 from tenskern.datasets._recordings import (
     Location,
+    Reading,
     Recordings,
-    Survey,
     checked_options,
     listed_files,
     reading_jobs,
@@ -76,17 +76,17 @@ def open_sequences(
         listed_files(paths),
         checked_options(layout, key, axes, columns, min_confidence),
     )
-    survey = Survey(reading_jobs(files, options), progress)
+    reading = Reading(reading_jobs(files, options), progress)
     # Later reads may happen in another working directory.
     anchored = reading_jobs([file.absolute() for file in files], options)
     entries = []
-    for file, sequences in survey:
+    for file, sequences in reading:
         for place, (name, x) in enumerate(sequences.items()):
             if not occupied(x).any():
                 raise ValueError(f"{name} has no frame with a body in it; leave it out")
             entries.append(_Entry(name, anchored[file.absolute()], place, _digest(x)))
     opened: Any = OpenedSequences(entries)
-    return Recordings(opened, opened.names, survey.conclude(layout))
+    return Recordings(opened, opened.names, reading.conclude(layout))
 
 
 @dataclass(frozen=True, slots=True)

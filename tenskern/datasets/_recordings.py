@@ -131,9 +131,9 @@ def read_sequences(
     [(9, 17, 2), (7, 17, 2)]
     """
     options = checked_options(layout, key, axes, columns, min_confidence)
-    survey = Survey(reading_jobs(listed_files(paths), options), progress)
-    found = {name: x for _, sequences in survey for name, x in sequences.items()}
-    return Recordings(list(found.values()), list(found), survey.conclude(layout))
+    reading = Reading(reading_jobs(listed_files(paths), options), progress)
+    found = {name: x for _, sequences in reading for name, x in sequences.items()}
+    return Recordings(list(found.values()), list(found), reading.conclude(layout))
 
 
 def checked_options(
@@ -203,7 +203,7 @@ def _read_openpose(clip: Path, frames: dict[int, Path], floor: float) -> Content
     return read_source(Source(clip, Options(floor=floor), frames))
 
 
-class Survey:
+class Reading:
     """Runs the jobs, and keeps what it takes to tell whether the files go together."""
 
     def __init__(self, jobs: Jobs, progress: bool) -> None:

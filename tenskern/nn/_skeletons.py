@@ -18,7 +18,7 @@ def padded(x: Any, n_joints: int, n_coordinates: int, like: Tensor) -> Tensor:
     tail = (n_joints, n_coordinates)
     dtype = torch.promote_types(like.dtype, torch.float32)
 
-    def admitted(name: str, item: Any, lead: str) -> Tensor:
+    def validated(name: str, item: Any, lead: str) -> Tensor:
         if isinstance(item, np.ndarray) and item.dtype.kind in "iuf":
             item = torch.from_numpy(item.astype(np.float64)).to(dtype)
         if not isinstance(item, Tensor) or item.is_complex():
@@ -38,11 +38,11 @@ def padded(x: Any, n_joints: int, n_coordinates: int, like: Tensor) -> Tensor:
         return item.unsqueeze(-4) if item.ndim == axes else item
 
     if not isinstance(x, list | tuple):
-        batch = admitted("x", x, "batch, ")
+        batch = validated("x", x, "batch, ")
     elif not x:
         raise ValueError("x holds no sequences; pass at least one")
     else:
-        items = [admitted(f"x[{i}]", item, "") for i, item in enumerate(x)]
+        items = [validated(f"x[{i}]", item, "") for i, item in enumerate(x)]
         bodies, frames = (max(item.shape[axis] for item in items) for axis in (0, 1))
         batch = items[0].new_zeros(len(items), bodies, frames, *tail)
         for i, item in enumerate(items):

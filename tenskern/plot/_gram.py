@@ -53,7 +53,7 @@ def gram_matrix(
     --------
     kernel_embedding : The same items as points.
     """
-    matrix = _admitted(gram)
+    matrix = _validated(gram)
     count = len(matrix)
     groups = [] if labels is None else by_class(labels, class_names, count)
     order = np.concatenate([members for _, members in groups]) if groups else np.arange(count)
@@ -125,7 +125,7 @@ def kernel_embedding(
     --------
     tenskern.learn.KernelPCA : The coordinates as numbers, for new items too.
     """
-    matrix = _admitted(gram).astype(np.float64)
+    matrix = _validated(gram).astype(np.float64)
     count = len(matrix)
     if count < 2:
         raise ValueError("gram has shape (1, 1); an embedding needs two items or more")
@@ -162,7 +162,7 @@ def kernel_embedding(
     return ax
 
 
-def _admitted(gram: Any) -> Any:
+def _validated(gram: Any) -> Any:
     with using_backend("numpy"):
         _, matrix, batch, _ = validate_gram("gram", on_host(gram))
     if batch:

@@ -4,14 +4,13 @@ from tenskern.skeleton._gaps import bridged, filled
 from tenskern.skeleton._limbs import extremities, hand_joints, limb_joints
 from tenskern.skeleton._names import joint_keys, joint_words, misplaced, words_of
 from tenskern.skeleton._origin import lost_at_origin
-from tenskern.skeleton._raw import _tracks, admitted, check_layout, main_track, occupied
+from tenskern.skeleton._raw import _tracks, check_layout, main_track, occupied, validated
 from tenskern.skeleton._tree import Tree, binary_unit
 from tenskern.skeleton._turns import depth_axis, turned
 
 __all__ = [
     "Tree",
     "_tracks",
-    "admitted",
     "binary_unit",
     "bridged",
     "check_layout",
@@ -27,5 +26,6 @@ __all__ = [
     "misplaced",
     "occupied",
     "turned",
+    "validated",
     "words_of",
 ]

@@ -26,7 +26,7 @@ def joint_words(names: Sequence[str]) -> list[Words]:
     """
     words = [words_of(name) for name in names]
     known = set(words)
-    return [next((full for full, twin in _readings(x) if twin in known), x) for x in words]
+    return [next((full for full, partner in _readings(x) if partner in known), x) for x in words]
 
 
 def joint_keys(names: Sequence[str]) -> list[frozenset[str]]:
@@ -44,7 +44,7 @@ def misplaced(names: Sequence[str], others: Sequence[str]) -> str | None:
 
 
 def _readings(words: Words) -> Iterator[tuple[Words, Words]]:
-    """Each way to read a side into a name: the name spelt out, and its twin as it would stand."""
+    """Each way to read a side into a name: the name spelt out, and its partner as written."""
     if words in (("l",), ("r",)) or OTHER_SIDE.keys() & words:
         return
     for i, word in enumerate(words):

@@ -8,7 +8,7 @@ import numpy as np
 from tenskern._utils import check_choice
 from tenskern.skeleton._gaps import bridged, filled
 from tenskern.skeleton._layout import Layout
-from tenskern.skeleton._raw import admitted, main_track
+from tenskern.skeleton._raw import main_track, validated
 from tenskern.skeleton._tree import Tree, binary_unit
 from tenskern.skeleton._turns import depth_axis, turned
 
@@ -122,7 +122,7 @@ def preprocess(
 
     return [
         prepare(main_track(name, x)).astype(x.dtype, copy=False)
-        for name, x in admitted(sequences, layout)
+        for name, x in validated(sequences, layout)
     ]
 
 
@@ -156,7 +156,7 @@ def estimate_bone_lengths(sequences: Any, layout: Layout) -> Layout:
     (5.0,)
     """
     tree, medians = Tree(layout), []
-    for name, x in admitted(sequences, layout):
+    for name, x in validated(sequences, layout):
         track = main_track(name, x)
         unit = binary_unit(track)
         medians.append(unit * _median(tree.bones(track / unit)[1]))

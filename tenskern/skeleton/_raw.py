@@ -36,7 +36,7 @@ def split_bodies(sequences: Any) -> tuple[list[Any], Any]:
     >>> split_bodies([np.ones((2, 9, 15, 3)), np.ones((7, 15, 3))])[1]
     array([0, 0, 1])
     """
-    found = [_tracks(name, x) for name, x in admitted(sequences)]
+    found = [_tracks(name, x) for name, x in validated(sequences)]
     owners = np.repeat(np.arange(len(found)), [len(tracks) for tracks in found])
     return [track.copy() for tracks in found for track in tracks], owners
 
@@ -47,7 +47,7 @@ def check_layout(layout: Any) -> None:
         raise TypeError(f"layout must be a tenskern.skeleton.Layout, got {layout!r}")
 
 
-def admitted(sequences: Any, layout: Layout | None = None) -> Iterator[tuple[str, Any]]:
+def validated(sequences: Any, layout: Layout | None = None) -> Iterator[tuple[str, Any]]:
     """Each sequence's name in messages, and its array of floats, which may hold NaN.
 
     Every function and estimator that takes raw sequences comes through here.

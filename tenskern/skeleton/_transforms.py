@@ -10,7 +10,7 @@ from tenskern._arrays import using_backend
 from tenskern._engine import ensure_fits, validate
 from tenskern._utils import check_int
 from tenskern.skeleton._layout import Layout
-from tenskern.skeleton._raw import admitted, check_layout, occupied
+from tenskern.skeleton._raw import check_layout, occupied, validated
 
 _ALWAYS_FITS = 2**18  # numbers
 
@@ -43,7 +43,7 @@ def mirror(sequences: Any, layout: Layout) -> list[Any]:
     """
     check_layout(layout)
     partners = layout.mirrored
-    images = [x.take(partners, axis=-2) for _, x in admitted(sequences, layout)]
+    images = [x.take(partners, axis=-2) for _, x in validated(sequences, layout)]
     for image in images:
         image[..., 0] = 0 - image[..., 0]
     return images
@@ -76,7 +76,7 @@ def resample(sequences: Any, n_frames: int) -> list[Any]:
     [[[1.0, 0.0]], [[2.0, 2.0]], [[3.0, 4.0]]]
     """
     count, results = check_int("n_frames", n_frames), []
-    named = list(admitted(sequences))
+    named = list(validated(sequences))
     _check_fits(named, [count] * len(named), copies=6)
     for name, x in named:
         last = _frame_count(name, x) - 1
@@ -121,7 +121,7 @@ def temporal_blocks(sequences: Any, length: int, *, stride: int | None = None) -
     """
     length = check_int("length", length)
     step = length if stride is None else check_int("stride", stride)
-    named = list(admitted(sequences))
+    named = list(validated(sequences))
     frames = [_frame_count(name, x) for name, x in named]
     starts = [range(0, min(max(count - length, 0) + step, count), step) for count in frames]
     _check_fits(named, [len(firsts) * length for firsts in starts], copies=0)

@@ -7,13 +7,13 @@ import numpy as np
 
 from tenskern.learn._base import to_host
 from tenskern.skeleton import Layout
-from tenskern.skeleton._internal import admitted, occupied
+from tenskern.skeleton._internal import occupied, validated
 
 
 def checked_sequences(X: Any, layout: Layout, coordinates: int | None = None) -> list[Any]:
     """The sequences as host arrays, each with somebody in it."""
     sequences = []
-    for name, x in admitted(to_host(X), layout):
+    for name, x in validated(to_host(X), layout):
         if not occupied(x).any():
             raise ValueError(f"{name} has no frame with a body in it; leave it out")
         coordinates = coordinates or x.shape[-1]

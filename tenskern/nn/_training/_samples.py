@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from tenskern.nn._training._options import TrainingOptions
 from tenskern.skeleton import Layout, mirror, preprocess, resample
-from tenskern.skeleton._internal import _tracks, admitted, occupied
+from tenskern.skeleton._internal import _tracks, occupied, validated
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Preprocessor:
         passer-by is left out, since the model gives all bodies the same weight.
         """
         samples = []
-        for name, raw in admitted(sequences, self.layout):
+        for name, raw in validated(sequences, self.layout):
             if raw.shape[-1] != self.n_coordinates:
                 raise ValueError(
                     f"{name} is {raw.shape[-1]}-D, but the model is for {self.n_coordinates}-D "

@@ -23,7 +23,7 @@ from tenskern.nn._training._samples import Preprocessor, held_out
 from tenskern.nn._training._trained import TrainedModel, describe, intact
 from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import Layout, estimate_bone_lengths
-from tenskern.skeleton._internal import admitted, check_layout
+from tenskern.skeleton._internal import check_layout, validated
 
 
 def train(
@@ -180,7 +180,7 @@ def train(
         if resume and earlier is None:
             warnings.warn(f"there is no {path} to resume, so the run starts afresh", stacklevel=2)
 
-        raw = [x for _, x in admitted(sequences, layout)]
+        raw = [x for _, x in validated(sequences, layout)]
         if odd := [i for i, x in enumerate(raw) if x.shape[-1] != raw[0].shape[-1]]:
             raise ValueError(
                 f"sequences[{odd[0]}] is {raw[odd[0]].shape[-1]}-D, but sequences[0] is "
