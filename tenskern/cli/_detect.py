@@ -1,6 +1,7 @@
 """``tenskern detect``: the actions in untrimmed recordings, as a table of segments."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def _run(options: argparse.Namespace) -> None:
     model = ActionClassifier.load(options.model)
     model.set_params(device=options.device, progress=not options.no_progress)
     settings = {"threshold": options.threshold, "rate": options.rate}
-    model.stream(**settings)  # refuses bad settings before any file is read
+    least = model.stream(**settings).threshold  # bad settings fail before any file is read
     served = Served.of_classifier(options.model, model)
     with table(options.output, "name", "start", "stop", "label", "class", "score") as rows:
         names, sequences = served.read(options)
@@ -47,3 +48,5 @@ def _run(options: argparse.Namespace) -> None:
                 rows.append([name, start, stop, label, served.names[label], f"{score:.4f}"])
     if options.output is not None:
         print(f"wrote {len(rows)} segments of {len(names)} sequences to {options.output}")
+    if not rows:
+        print(f"found no action that scores {least:.2f}; try a lower --threshold", file=sys.stderr)

@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     common.add_argument("--device", help="cpu, cuda or cuda:N (default: the backend's own)")
 
     parser = argparse.ArgumentParser(
-        prog="tenskern", description="Tensor kernels on NumPy, PyTorch or CuPy."
+        prog="tenskern", description="Tensor kernels on NumPy, PyTorch, JAX or CuPy."
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {tenskern.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

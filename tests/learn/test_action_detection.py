@@ -66,6 +66,23 @@ def test_another_frame_rate_is_stated(model, take):
     assert_found(model.detect(slow, rate=3), 3 * np.array(spans[:2]), labels[:2])
 
 
+def test_clips_that_are_all_alike_are_found_between_the_windows_steps(rng):
+    rest = people(0, 1, frames=FRAMES)[0][0][0]
+
+    def reach(joint, frames):
+        x = rest + rng.normal(0, 0.002, (frames, 6, 3))
+        x[:, joint, 1] += 0.5 * np.sin(np.linspace(0, np.pi, frames)) * (joint > 0)
+        return x
+
+    y = [3, 4] * 6
+    model = ActionClassifier(UPPER).fit(
+        [reach(j, rng.integers(28, 42)) for j in y], y, np.arange(12) // 4
+    )
+    take = np.concatenate([reach(joint, 35) for joint in (0, 3, 0, 4, 0)])
+    assert not model.detect(take, threshold=model.threshold_)
+    assert [x.label for x in model.detect(take)] == [3, 4]
+
+
 def test_a_held_pose_is_one_segment(rng):
     X, y, groups = people(0, 3, ["raise both arms", "bow"], FRAMES)
     poses = [x[len(x) // 2] + rng.normal(0, 0.003, (26, 6, 3)) for x in X]

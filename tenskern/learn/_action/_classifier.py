@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from tenskern._engine import even_slices
 from tenskern._utils import check_int, check_number, check_positive, progress_bar
 from tenskern.learn._action._camera import Camera
-from tenskern.learn._action._detection import Segment, Stream
+from tenskern.learn._action._detection import HIGHEST_DEFAULT, Segment, Stream
 from tenskern.learn._action._file import read_model, write_model
 from tenskern.learn._action._inputs import (
     checked_frame,
@@ -244,7 +244,8 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
             (frames, joints, coordinates), after any axis of bodies; or a list of frames, with None
             for those that show nobody.
         threshold
-            The least score of a segment, from 0 to 1. By default `threshold_`.
+            The least score of a segment, from 0 to 1. By default `threshold_`, or 0.7 if that is
+            less, since a window fits an action less well than a trimmed clip does.
         rate
             The take's frame rate divided by that of the training clips.
 
@@ -272,7 +273,8 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         Parameters
         ----------
         threshold
-            The least score of a segment, from 0 to 1. By default `threshold_`.
+            The least score of a segment, from 0 to 1. By default `threshold_`, or 0.7 if that is
+            less, since a window fits an action less well than a trimmed clip does.
         rate
             The camera's frame rate divided by that of the training clips.
 
@@ -287,8 +289,9 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         detect : The same segments, of a whole take.
         """
         machine, pivots = self._machine("detection"), self._pivots
-        threshold = self.threshold_ if threshold is None else check_number("threshold", threshold)
-        if not 0 < threshold <= 1:
+        if threshold is None:
+            threshold = min(self.threshold_, HIGHEST_DEFAULT)
+        if not 0 < (threshold := check_number("threshold", threshold)) <= 1:
             raise ValueError(f"threshold must be above 0 and at most 1, got {threshold}")
         if not 0.01 <= check_positive("rate", rate) <= 100:
             raise ValueError(f"rate is a ratio of frame rates, from 0.01 to 100; got {rate}")

@@ -12,6 +12,8 @@ from tenskern.learn._action._machine import Machine, Verdicts
 from tenskern.learn._action._pivots import Described
 from tenskern.skeleton._internal import occupied
 
+# Clips that are all alike set a threshold near 1, which a window half a step off cannot reach.
+HIGHEST_DEFAULT = 0.7
 _LENGTH_RATIO = 1.4  # from one length of window to the next
 _MOST_LENGTHS = 5
 _SHORTEST = 8  # frames; a briefer action is found in a window of this length
@@ -74,6 +76,8 @@ class Stream:
     ----------
     delay
         A segment is returned at most so many frames after its `stop`.
+    threshold
+        The least score of a segment.
     """
 
     def __init__(
@@ -86,7 +90,7 @@ class Stream:
         rate: float,
     ) -> None:
         self._judge, self._classes, self._checked = judge, classes, checked
-        self._threshold = threshold
+        self.threshold = threshold
         durations = rate * machine.durations
         self._allowed = durations * [1 / _STRETCH, _STRETCH]
         self._windows = _windows(durations)
@@ -152,7 +156,7 @@ class Stream:
             ordered, found.spans.tolist(), labels.tolist(), verdicts.familiarity, strict=True
         ):
             shortest, longest = self._allowed[label]
-            if score >= self._threshold and shortest <= span[1] - span[0] <= longest:
+            if score >= self.threshold and shortest <= span[1] - span[0] <= longest:
                 start, stop = offset + span[0], offset + span[1]
                 self._candidates.append(_Candidate(float(score), start, stop, label))
 
