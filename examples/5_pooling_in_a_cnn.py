@@ -4,7 +4,8 @@ Third-order pooling in a small CNN
 
 `HigherOrderPooling` takes the place of global average pooling. It keeps how a feature map's
 channels occur together, where the average keeps only how much of each there is. Two networks with
-the same two convolutions, of eight channels at the end, learn scikit-learn's digits.
+the same two convolutions, of eight channels at the end, learn scikit-learn's digits. The average
+has only eight features here, so expect a smaller gap elsewhere: :doc:`../pooling` measures some.
 """
 
 import matplotlib.pyplot as plt

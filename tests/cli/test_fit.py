@@ -65,11 +65,11 @@ def test_predict_and_detect_read_files_as_fit_did(root, tmp_path, capsys):
 
 
 def test_detect_says_what_to_try_when_it_finds_nothing(root, tmp_path, capsys):
-    write(tmp_path / "take.npy", take_of(people(1, 1, frames=FRAMES)[0])[0])
-    main(["detect", str(root / "model"), str(tmp_path / "take.npy"), "--threshold", "1"])
+    write(tmp_path / "take.npy", people(1, 1)[0][0][:1].repeat(40, axis=0))
+    main(["detect", str(root / "model"), str(tmp_path / "take.npy"), "--threshold", "0.5"])
     out, err = capsys.readouterr()
     assert out.splitlines() == ["name,start,stop,label,class,score"]
-    assert "no action that scores 1.00; try a lower --threshold" in err
+    assert "no action that scores 0.50; try a lower --threshold" in err
 
 
 def test_known_describes_each_clip_once(root, capsys, monkeypatch):
