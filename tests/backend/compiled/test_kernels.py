@@ -174,7 +174,7 @@ def test_operators_agree_on_both_routes(be, rng, operator, tolerance):
 
 def test_only_plain_double_host_arrays_are_compiled(be):
     x = be.array(np.ones(3))
-    assert runs_compiled(x) == (be.name != "cupy" and be.device == "cpu")
+    assert runs_compiled(x) == (be.name in ("numpy", "pytorch") and be.device == "cpu")
     assert not runs_compiled(be.array(np.ones(3), "float32"))
     with config_context(compiled=False):
         assert not runs_compiled(x)
