@@ -1,8 +1,8 @@
 """What distances and kernels need to know of all pairs of subspaces, as sources of tiles.
 
 One contraction gives a whole tile, but only through cosines, which hide small angles. Where those
-matter, the formulas measure every pair from its own sines. An `exact` of None leaves that to the
-fast paths, which can tell the few pairs that need it.
+matter, the formulas measure every pair from its own sines. An `exact` of None, for a bandwidth
+that cannot be read, leaves that to the fast paths, which can tell the few pairs that need it.
 """
 
 import math

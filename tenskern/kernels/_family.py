@@ -114,8 +114,11 @@ class GrassmannKernel:
 
     def source(self, pair: BasisPair, *, weighted: bool = False) -> Tiles:
         """Tiles of what `of` takes. `weighted` bases have columns of any lengths, even 0."""
-        wide = is_fixed(width := known(self.bandwidth)) and width >= _NARROW[pair.call.work]
-        exact = True if self.kind == "laplace" else False if wide else None
+        width = self.bandwidth
+        if not is_fixed(width) and 0 not in width.shape:  # each of a batch has its own median
+            width = known(width.min())
+        narrow = width < _NARROW[pair.call.work] if is_fixed(width) else None
+        exact = self.kind == "laplace" or narrow
         if self.embedding != "projection":
             return _powers(pair, self, exact, weighted)
         return squared_chords(pair, exact, weighted) if self.radial else overlaps(pair)

@@ -78,8 +78,20 @@ def test_small_angles_are_kept(be, rng, embedding, kind):
         grassmann_kernel(X, **options),
         grassmann_kernel(X, X, **options),
         sum_kernel(ModeSubspaces([X]), **options),
+        grassmann_kernel(X[None], **options)[0],
     ):
         assert_allclose(be.numpy(K), [[1, expected], [expected, 1]], rtol=1e-6)
+
+
+def test_small_angles_are_kept_by_each_batchs_median_and_under_a_transform(pt, rng):
+    import torch
+
+    X = pt.array([at_angles([3e-9, 4e-9], rng), at_angles([0.3, 0.4], rng)])
+    K = grassmann_kernel(X, kind="rbf", bandwidth="median")
+    assert_allclose(pt.numpy(K)[:, 0, 1], np.exp(-1), rtol=1e-6)
+    assert grassmann_kernel(X[:0], kind="rbf", bandwidth="median").shape == (0, 2, 2)
+    K = torch.vmap(lambda x: grassmann_kernel(x, kind="rbf", bandwidth=5e-9))(X)
+    assert_allclose(pt.numpy(K)[:, 0, 1], [np.exp(-1), 0], rtol=1e-6)
 
 
 @every_embedding
