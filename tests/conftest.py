@@ -43,6 +43,7 @@ def pytest_itemcollected(item):
         shared = item.path.name in ("test_call.py", "test_extend.py") or (
             quick and item.originalname.startswith("test_keeps_dtype")
         )
+        shared |= item.originalname == "test_a_tied_symmetric_tensor_stays_symmetric_in_any_company"
         item.add_marker("thorough" if shared else "slow")
     elif label == "cupy-emulated" and item.path.parent.name != "tests":
         item.add_marker("thorough")

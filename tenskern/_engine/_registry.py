@@ -30,6 +30,8 @@ class FastPath:
         Every other derivative is the formula's.
     cost
         Takes the arguments of the formula's `cost`; returns None where the path does not apply.
+    eager_jax
+        Whether JAX, which takes no other paths, takes this one when it is not tracing.
     """
 
     name: str
@@ -37,6 +39,7 @@ class FastPath:
     when: Callable[..., bool]
     backward: Callable[..., Sequence[Array]] | None = None
     cost: Callable[..., int | None] | None = None
+    eager_jax: bool = False
 
     def __call__(self, formula: "Formula[..., Any]", *arguments: Any) -> Any:
         if self.backward is None:
@@ -75,8 +78,9 @@ class Formula(Generic[Arguments, Result]):
 
     def __call__(self, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         chosen = policy(*arguments)
-        for path in self.paths if chosen.fast else ():
-            if path.when(chosen, *arguments):
+        eager_jax = chosen.backend == "jax" and not chosen.traced
+        for path in self.paths if chosen.fast or eager_jax else ():
+            if (chosen.fast or path.eager_jax) and path.when(chosen, *arguments):
                 result = path(self, *arguments, **options)
                 if result is not NotImplemented:
                     logger.debug("%s: fast path %s", self.name, path.name)
@@ -115,11 +119,12 @@ def fast_path(
     *,
     backward: Callable[..., Sequence[Array]] | None = None,
     cost: Callable[..., int | None] | None = None,
+    eager_jax: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function as a `FastPath` of `target`. Earlier paths are tried first."""
 
     def decorate(run: Function) -> Function:
-        target.paths.append(FastPath(run.__name__, run, when, backward, cost))
+        target.paths.append(FastPath(run.__name__, run, when, backward, cost, eager_jax))
         return run
 
     return decorate

@@ -129,7 +129,7 @@ def _may_be_symmetric(
     return symmetric is None and policy.may_wait and x.ndim > 2 and len(set(x.shape[1:])) == 1
 
 
-@fast_path(normalize_tensors, _may_be_symmetric)
+@fast_path(normalize_tensors, _may_be_symmetric, eager_jax=True)
 def detecting_symmetry(call: Call, rule: Normalization, x: Array, symmetric: None) -> Array:
     found = asymmetry(x) <= noise_floor(call)
     if (every := bool(found.all())) or not bool(found.any()):

@@ -70,7 +70,7 @@ def test_the_backend_and_the_settings_are_those_of_the_call(be, stored):
     facts = stored(matrix).read()[:, :4]
     assert tl.get_backend() == "numpy"
     tl.set_backend(be.name)
-    assert facts.tolist() == 3 * [[["numpy", "pytorch", "cupy"].index(be.name), 1, 1, 3]]
+    assert facts.tolist() == 3 * [[["numpy", "pytorch", "cupy", "jax"].index(be.name), 1, 1, 3]]
 
 
 def test_transformers(stored):

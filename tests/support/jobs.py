@@ -52,6 +52,6 @@ def fatal_sck(sequences, *, frames, tomb):
 
 def witness(items):
     """For each item: the backend, whether the items are its arrays, two settings, the process."""
-    config, backend = get_config(), ["numpy", "pytorch", "cupy"].index(tl.get_backend())
+    config, backend = get_config(), ["numpy", "pytorch", "cupy", "jax"].index(tl.get_backend())
     facts = backend, tl.is_tensor(items), config.precision == "single", config.threads or 0
     return np.tile([*facts, os.getpid()], (len(items), 1))
