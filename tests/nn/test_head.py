@@ -283,6 +283,7 @@ def test_the_head_compiles_in_training_mode_and_exports():
     torch.testing.assert_close(program(2 + y), plain.eval()(2 + x))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_in_training_mode_a_transform_gives_the_same_and_moves_no_statistics():
     (head, x), (plain, y) = _refreshed_head(), _refreshed_head()
     x, expected = x.detach(), plain.eval()(y)
