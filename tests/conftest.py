@@ -1,3 +1,4 @@
+import gc
 import os
 import zlib
 from collections import defaultdict
@@ -20,6 +21,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Tracers make many small objects, and each full collection would walk all of PyTorch."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_report_header():

@@ -96,12 +96,12 @@ def test_a_kernel_must_return_one_array():
 
 
 @pytest.mark.parametrize("cross", [False, True])
-def test_a_kernel_that_depends_on_the_rest_of_its_tile_is_refused(be, rng, cross):
+def test_a_kernel_that_depends_on_the_rest_of_its_tile_is_refused(rng, cross):
     @extend.kernel(item_axes=2)
     def hiding(x, y):
         return sum_kernel(x, y, rank=1, bandwidth="median")
 
-    X = be.array(rng.normal(size=(60, 3, 4)))
+    X = rng.normal(size=(60, 3, 4))
     with config_context(working_memory=2**17), pytest.raises(ValueError, match="median_bandwidth"):
         hiding(X, X[5:] if cross else None)
 

@@ -29,6 +29,16 @@ def cases(*quick):
     return pytest.mark.parametrize("name", marked)
 
 
+def compiled_cases():
+    """Every case, for transforms that take seconds. CI runs an operator's first, and `FAMILIES`."""
+    first = {name.split("-")[0]: name for name in reversed(CASES)}
+    in_ci = {*first.values(), *FAMILIES, *(x for x in CASES if x.startswith("own-"))}
+    marks = {True: pytest.mark.thorough, False: pytest.mark.slow}
+    return pytest.mark.parametrize(
+        "name", [pytest.param(x, marks=marks[x in in_ci]) for x in CASES]
+    )
+
+
 @pytest.fixture
 def torch():
     library = pytest.importorskip("torch")
@@ -141,7 +151,7 @@ def test_second_derivatives_in_both_modes(torch, name):
     assert_allclose(twice, (expected * case.direction).sum(), rtol=1e-4)
 
 
-@cases()
+@compiled_cases()
 def test_compile_as_one_graph_with_its_backward_pass(torch, name):
     case = Case(name)
     torch.compiler.reset()
@@ -152,13 +162,8 @@ def test_compile_as_one_graph_with_its_backward_pass(torch, name):
     case.check_gradient(x.grad)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(x, marks=pytest.mark.thorough if x == "moment" else pytest.mark.slow)
-        for x in CASES
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
 def test_the_default_compiler_and_another_batch_size(torch, name):
     """Inductor builds C++ from the graphs of the test above, which takes up to minutes a case."""
     make, call = CASES[name]
@@ -172,7 +177,7 @@ def test_the_default_compiler_and_another_batch_size(torch, name):
         torch.testing.assert_close(*(torch.autograd.grad(y, x, weights)[0] for y in results))
 
 
-@cases()
+@compiled_cases()
 def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     case = Case(name)
     layer = type("Layer", (torch.nn.Module,), {"forward": lambda self, x: case.call(x)})()
@@ -184,7 +189,7 @@ def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     close(case.call(x), case.expected)  # nothing that the trace made was kept
 
 
-@cases()
+@compiled_cases()
 def test_jax_jit_of_vmap_of_grad(jax, name):
     case = Case(name)
 
