@@ -10,6 +10,7 @@ _NEEDS = {
     "torch": [
         *("tenskern/_arrays/_torch*.py", "tenskern/nn", "tests/nn"),
         *("tests/formats/write_checkpoint.py", "tests/support/training_pair.py"),
+        "tests/support/emulated_torch.py",
     ],
     "jax": ["tenskern/_arrays/_jax.py"],
     "cupy": ["tenskern/_arrays/_cupy.py"],
