@@ -2,6 +2,7 @@
 
 from tenskern.skeleton._gaps import bridged, filled
 from tenskern.skeleton._limbs import extremities, hand_joints, limb_joints
+from tenskern.skeleton._lost import lost_joints
 from tenskern.skeleton._names import joint_keys, joint_words, misplaced, words_of
 from tenskern.skeleton._origin import lost_at_origin
 from tenskern.skeleton._raw import _tracks, check_layout, main_track, occupied, validated
@@ -22,6 +23,7 @@ __all__ = [
     "joint_words",
     "limb_joints",
     "lost_at_origin",
+    "lost_joints",
     "main_track",
     "misplaced",
     "occupied",
