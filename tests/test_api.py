@@ -1,6 +1,7 @@
-"""The public names, signatures and command-line options are those in api.txt.
+"""api.txt is a snapshot of the public names, signatures and command-line options.
 
-After a deliberate change, rewrite that file with ``python -m tests.test_api``.
+It forbids nothing: it makes a change show in review. Rewrite it with ``python -m tests.test_api``,
+and give the changelog an upgrade step for whatever is removed or has a new default.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import tenskern
 from tenskern._utils._extras import MissingExtraError
 from tenskern.cli._main import _parser
 
-PIN = Path(__file__).with_name("api.txt")
+SNAPSHOT = Path(__file__).with_name("api.txt")
 COMMANDS = "the command line"
 PACKAGES = [
     "tenskern",
@@ -109,8 +110,8 @@ def section(title):
     return list(package_lines(importlib.import_module(title)))
 
 
-def pinned():
-    blocks = [block.strip().splitlines() for block in PIN.read_text().split("## ")[1:]]
+def snapshot():
+    blocks = [block.strip().splitlines() for block in SNAPSHOT.read_text().split("## ")[1:]]
     return {title: lines for title, *lines in blocks}
 
 
@@ -122,13 +123,13 @@ def package(request):
         pytest.skip(str(error))
 
 
-def test_names_and_signatures_are_pinned(package):
-    assert section(package.__name__) == pinned()[package.__name__], __doc__
+def test_names_and_signatures_are_in_the_snapshot(package):
+    assert section(package.__name__) == snapshot()[package.__name__], __doc__
 
 
-def test_commands_and_packages_are_pinned():
-    assert list(pinned()) == [*PACKAGES, COMMANDS], __doc__
-    assert section(COMMANDS) == pinned()[COMMANDS], __doc__
+def test_commands_and_packages_are_snapshot():
+    assert list(snapshot()) == [*PACKAGES, COMMANDS], __doc__
+    assert section(COMMANDS) == snapshot()[COMMANDS], __doc__
 
 
 def test_nothing_is_public_by_accident(package):
@@ -144,4 +145,4 @@ def test_every_function_and_class_has_an_example(package):
 
 if __name__ == "__main__":  # needs every extra, lest a package be dropped
     sections = ["\n".join([f"## {title}", *section(title)]) for title in [*PACKAGES, COMMANDS]]
-    PIN.write_text("\n\n".join(["Written by python -m tests.test_api", *sections]) + "\n")
+    SNAPSHOT.write_text("\n\n".join(["Written by python -m tests.test_api", *sections]) + "\n")
