@@ -1,7 +1,6 @@
-"""Plumbing: checks of arguments, atomic files, optional dependencies and progress bars."""
+"""Plumbing: checks of arguments, optional dependencies and progress bars."""
 
 from tenskern._utils._extras import needs_extra
-from tenskern._utils._files import atomic_file
 from tenskern._utils._memory import host_memory
 from tenskern._utils._options import (
     check_choice,
@@ -15,7 +14,6 @@ from tenskern._utils._shared import Shared
 
 __all__ = [
     "Shared",
-    "atomic_file",
     "check_choice",
     "check_flag",
     "check_int",

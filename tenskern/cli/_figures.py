@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._utils import atomic_file, needs_extra
+from tenskern._store import atomic_file
+from tenskern._utils import needs_extra
 from tenskern.cli._svm import _standardized
 from tenskern.datasets import ActionDataset
 

@@ -79,7 +79,7 @@ def _run(options: argparse.Namespace) -> None:
 
 def _check_output(options: argparse.Namespace) -> None:
     """Fail now, rather than after the work, and never replace a user's other files unasked."""
-    from tenskern.learn._internal import is_model_file
+    from tenskern._store import is_model_file
 
     output = options.output
     if output.is_dir() or not output.resolve().parent.is_dir():

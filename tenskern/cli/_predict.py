@@ -35,7 +35,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from tenskern.learn._internal import is_model_file
+    from tenskern._store import is_model_file
 
     top = check_int("--top", options.top)
     check_int("--batch-size", options.batch_size)

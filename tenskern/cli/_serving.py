@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tenskern._utils import atomic_file
+from tenskern._store import atomic_file
 from tenskern.cli._csv import csv_text
 from tenskern.cli._reading import chosen_layout, input_files, reading_options, star_layout
 from tenskern.datasets import Recordings, read_sequences

@@ -11,7 +11,7 @@ import numpy as np
 
 from tenskern._arrays import Array
 from tenskern._engine import BoundKernel
-from tenskern._storage import INCIDENTAL, Grid, significant, working_bytes
+from tenskern._store import INCIDENTAL, Grid, significant, working_bytes
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.distributed._items import Items, loaded
 from tenskern.distributed._lazy import LazyMatrix, checked_dtype, chunk_length

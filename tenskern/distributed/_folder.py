@@ -1,7 +1,4 @@
-"""A stored matrix on its way to its folder: begun, resumed, refused or replaced.
-
-Pickles of a `StoredMatrix` may look for `Folder` and `Grid` in this module.
-"""
+"""A stored matrix on its way to its folder: begun, resumed, refused or replaced."""
 
 import shutil
 from pathlib import Path
@@ -9,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._storage import (
+from tenskern._store import (
     Folder,
     Grid,
     Record,

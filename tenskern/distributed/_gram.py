@@ -7,7 +7,7 @@ import numpy as np
 
 from tenskern._arrays import Array
 from tenskern._engine import BoundKernel, check_tiles_agree, even_slices, own_gram
-from tenskern._storage import Grid, strip_products, tile_side, working_bytes
+from tenskern._store import Grid, strip_products, tile_side, working_bytes
 from tenskern.distributed._descriptors import _as_it_is, identity, lazy_rows, settings_of
 from tenskern.distributed._items import Items, loaded
 from tenskern.distributed._lazy import LazyMatrix, checked_dtype, chunk_length

@@ -10,7 +10,7 @@ import dask.array
 import numpy as np
 from dask.callbacks import Callback
 
-from tenskern._storage import Folder, Index, fingerprint
+from tenskern._store import Folder, Index, fingerprint
 from tenskern.distributed._plan import Plan
 from tenskern.distributed._task import Recipe
 

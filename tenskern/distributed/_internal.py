@@ -1,6 +1,6 @@
 """What the packages above this one use of it, beyond its public names."""
 
-from tenskern._storage import located
+from tenskern._store import located
 from tenskern.distributed._descriptors import lazy_rows, plain, settings_of
 from tenskern.distributed._folder import check_target
 from tenskern.distributed._items import Items

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._storage import fingerprint, is_array
+from tenskern._store import fingerprint, is_array
 from tenskern.datasets._internal import OpenedSequences
 from tenskern.distributed._stored import StoredMatrix
 from tenskern.grassmann import ModeSubspaces

@@ -11,7 +11,7 @@ import numpy as np
 import tenskern
 from tenskern._arrays import Array
 from tenskern._engine import even_slices
-from tenskern._storage import (
+from tenskern._store import (
     DTYPES,
     Index,
     Location,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tenskern._storage import Grid, Index, working_bytes
+from tenskern._store import Grid, Index, working_bytes
 from tenskern.distributed._items import Items, n_bytes
 from tenskern.distributed._task import Recipe, Sink
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tenskern._arrays import Array, using_backend
 from tenskern._engine import Call, ensure_fits
-from tenskern._storage import Folder, Index, Location, draft_of, fingerprint, located, read_metadata
+from tenskern._store import Folder, Index, Location, draft_of, fingerprint, located, read_metadata
 from tenskern._utils import needs_extra
 
 

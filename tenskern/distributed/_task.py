@@ -23,7 +23,7 @@ from tenskern._arrays import (
     using_backend,
 )
 from tenskern._engine import Call, TooLargeError, ensure_fits, library_of
-from tenskern._storage import Folder, Grid, Index, is_array, working_bytes
+from tenskern._store import Folder, Grid, Index, is_array, working_bytes
 from tenskern._utils import check_choice
 from tenskern.learn._internal import Place, _first_device_array, _moved, to_host
 

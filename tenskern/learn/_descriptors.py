@@ -14,7 +14,6 @@ from tenskern.descriptors import dck, dck_plus, sck
 from tenskern.descriptors._internal import COORDINATES, JOINTS, TIME, WINDOW_LENGTH
 from tenskern.epn._internal import RIDGE
 from tenskern.learn._base import BackendEstimator, to_host
-from tenskern.learn._stored import State
 from tenskern.skeleton import Layout, preprocess
 from tenskern.skeleton._internal import check_layout, limb_joints
 
@@ -115,9 +114,6 @@ class Pooled(_Descriptor):
     weighted: bool = True
     ridge: float = RIDGE
     centre: bool = False
-
-    def _upgrade(self, state: State) -> None:
-        state.update(ridge=RIDGE, centre=False)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -1,6 +1,6 @@
 """What the packages above this one use of it, beyond its public names."""
 
-from tenskern.learn._action import encoded, is_model_file
+from tenskern.learn._action import encoded
 from tenskern.learn._base import (
     DECOMPOSITIONS,
     Place,
@@ -19,6 +19,5 @@ __all__ = [
     "_moved",
     "encoded",
     "expanded",
-    "is_model_file",
     "to_host",
 ]

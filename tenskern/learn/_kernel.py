@@ -36,7 +36,6 @@ from tenskern.learn._base import Place, expanded, is_single, to_host, warn, wide
 from tenskern.learn._geometry import checked_bases
 from tenskern.learn._gram import ENOUGH, WORDS, borrowed, flaw, owned, repair
 from tenskern.learn._items import ItemsEstimator, in_batches, stacked
-from tenskern.learn._stored import State
 
 _NAMED: dict[str, Any] = {
     **{name: partial(grassmann_kernel, embedding=name) for name in EMBEDDINGS},
@@ -72,11 +71,6 @@ class KernelEstimator(ItemsEstimator):
     @property
     def _precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
-
-    def _upgrade(self, state: State) -> None:
-        if (dense := state.get("_correction")) is not None:  # version 1 kept I - F F'
-            values, vectors = np.linalg.eigh(np.eye(len(dense)) - dense)
-            state["_correction"] = vectors[:, values > 0.5] * values[values > 0.5] ** 0.5
 
     @property
     def _spec(self) -> KernelSpec | None:

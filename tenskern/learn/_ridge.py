@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tenskern._arrays import Array
 from tenskern._engine import even_slices
-from tenskern._storage import (
+from tenskern._store import (
     TiledCholesky,
     claimed,
     ensure_disk,

@@ -11,7 +11,6 @@ from tenskern.learn._base import Place
 from tenskern.learn._gram import compose, largest, owned, positive_spectrum, rounding, strips
 from tenskern.learn._kernel import KernelEstimator
 from tenskern.learn._lasso import lasso
-from tenskern.learn._stored import State
 
 
 class _Coder(KernelEstimator):
@@ -40,15 +39,6 @@ class _Coder(KernelEstimator):
         gram /= self._scale
         self._values, self._vectors = positive_spectrum(gram, floor)
         self._products = compose(self._values, self._vectors, gram)
-
-    def _upgrade(self, state: State) -> None:
-        super()._upgrade(state)
-        if (
-            "_design" in state
-        ):  # version 1 kept K^(1/2) and K^(-1/2); their product's trace is the rank
-            rank = round(float(np.vdot(state.pop("_whitener").T, design := state.pop("_design"))))
-            vectors, roots, _ = np.linalg.svd(design)
-            state["_values"], state["_vectors"] = roots[:rank] ** 2, vectors[:, :rank]
 
     def _encode_rows(self, rows: Array) -> Array:
         penalty = 0.5 * check_positive("alpha", self.alpha) / self._scale

@@ -1,62 +1,51 @@
-"""The stored format of estimators: what pickle and joblib write of them.
+"""How estimators are stored: in pickles, and in model files, which need no pickle.
 
-A pickle names the estimator's class by its public path, and holds its attributes as plain data:
-Python's and NumPy's own types, `Layout`, and whatever the user passed in. Any other object that
-an estimator keeps must be a `record`.
-
-To change what is stored, append a function to `MIGRATIONS`, which raises the version, and run
-``python -m tests.formats.write_estimators``. Never rewrite the files of a released version.
+Both name the estimator's class by its public name, and hold its attributes as plain data:
+Python's and NumPy's own types, `Layout`, other estimators, and whatever the user passed in. Any
+other object that an estimator keeps must be a `record`. A change to what is kept needs a step in
+``tenskern/_store/_migrations.py``.
 """
 
-import pkgutil
-import sys
-from collections.abc import Callable
-from dataclasses import fields
-from functools import partial
-from types import FunctionType
+import inspect
+import os
+from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from sklearn.base import BaseEstimator
-from tensorly.cp_tensor import CPTensor
+from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import using_backend
-from tenskern._engine import library_of
-from tenskern._storage import significant
-from tenskern.backend import to_numpy
+from tenskern._store import (
+    VERSION_KEY,
+    VERSIONS,
+    State,
+    blaming,
+    check_version,
+    class_names,
+    from_plain,
+    migrate,
+    read_model,
+    record,
+    significant,
+    to_plain,
+    write_model,
+)
 from tenskern.grassmann import ModeSubspaces
+from tenskern.skeleton import Layout
 
-State = dict[str, Any]
-Record = TypeVar("Record", bound=type)
+__all__ = ["State", "StoredEstimator", "load_estimator", "record", "save_estimator"]
 
-# The first takes version 1 to 2, and so on. Each gets the estimator and its plain state to edit.
-MIGRATIONS: list[Callable[[Any, State], None]] = [
-    lambda estimator, state: estimator._upgrade(state),
-]
+Estimator = TypeVar("Estimator", bound="StoredEstimator")
 
-_VERSION, _KIND, _ROUTING = "_format_version", "__tenskern__", "_metadata_request"
-_RECORDS: dict[str, Any] = {"mode-subspaces": ModeSubspaces}
+_ROUTING = "_metadata_request"
+_ENTRIES = "_entries"
+_OF_THIS_MACHINE = {"backend": None, "device": None, "progress": False}
 
-
-def format_version() -> int:
-    """The version that this release writes, and the newest that it reads."""
-    return len(MIGRATIONS) + 1
-
-
-def record(kind: str) -> Callable[[Record], Record]:
-    """Store a dataclass as its fields under the name `kind`, so that the class is free to move."""
-
-    def register(cls: Record) -> Record:
-        _RECORDS[kind] = cls
-        return cls
-
-    return register
+record("mode-subspaces")(ModeSubspaces)
 
 
 class StoredEstimator(BaseEstimator):  # type: ignore[misc]
     """An estimator that pickles in the stored format."""
-
-    def _upgrade(self, state: State) -> None:
-        """Edit the plain state of version 1 into that of version 2."""
 
     def _identity(self) -> Any:
         """What stands for the estimator in the fingerprint of a stored matrix."""
@@ -68,22 +57,14 @@ class StoredEstimator(BaseEstimator):  # type: ignore[misc]
         if _ROUTING in state:
             methods = vars(state[_ROUTING]).items()
             state[_ROUTING] = {k: x.requests for k, x in methods if getattr(x, "requests", None)}
-        return {**_plain(state), _VERSION: format_version()}
+        return {**to_plain(state), VERSION_KEY: VERSIONS["estimator"]}
 
     def __setstate__(self, state: State) -> None:
-        state, name = dict(state), type(self).__name__
-        version = state.pop(_VERSION, None)
-        if type(version) is not int or version < 1:
-            raise ValueError(f"this {name} was not saved by a release of tenskern; fit it again")
-        if version > format_version():
-            raise ValueError(
-                f"this {name} was saved in format version {version}, but this tenskern reads up "
-                f"to version {format_version()}; upgrade tenskern"
-            )
-        for migrate in MIGRATIONS[version - 1 :]:
-            migrate(self, state)
+        state, name = dict(state), f"this {type(self).__name__}"
+        version = check_version("estimator", state.pop(VERSION_KEY, None), name)
+        migrate("estimator", version, state, class_names(self))
         requests = state.pop(_ROUTING, None)
-        self.__dict__.update(_restored(state))
+        self.__dict__.update(from_plain(state))
         if requests is not None:
             routing = self.get_metadata_routing()
             for method, aliases in requests.items():
@@ -91,56 +72,39 @@ class StoredEstimator(BaseEstimator):  # type: ignore[misc]
             setattr(self, _ROUTING, routing)
 
 
-def _plain(x: Any) -> Any:
-    """`x` with a dict that names its kind for each object of this library's or TensorLy's."""
-    kind = type(x)
-    if kind is dict:
-        return {key: _plain(value) for key, value in x.items()}
-    if kind in (list, tuple):
-        return kind(map(_plain, x))
-    if library_of(x) not in (None, "numpy") and hasattr(x, "shape"):
-        return to_numpy(x)
-    if kind.__module__ == "torch" and kind.__name__ == "device":
-        return str(x)
-    if kind is FunctionType and (path := _public_path(x)):
-        return {_KIND: "function", "path": path}
-    if kind is partial:
-        # Not vars(x), after which Python would no longer flatten partials of x.
-        parts = zip(("function", "args", "keywords", "attributes"), x.__reduce__()[2], strict=True)
-        return {_KIND: "partial", **_plain(dict(parts))}
-    if kind is CPTensor:
-        return {_KIND: "cp", "weights": _plain(x.weights), "factors": _plain(x.factors)}
-    for name, cls in _RECORDS.items():
-        if kind is cls:
-            return {_KIND: name, **{f.name: _plain(getattr(x, f.name)) for f in fields(x)}}
-    return x
+def save_estimator(estimator: StoredEstimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator's model file, without its backend, device and progress bar."""
+    check_is_fitted(estimator)
+    state, classes = estimator.__getstate__(), _classes()
+    state |= {name: x for name, x in _OF_THIS_MACHINE.items() if name in state}
+    if not isinstance(state.get("random_state", 0), int | np.integer):
+        state["random_state"] = None
+    name = next(name for name in class_names(estimator) if name in classes)
+    write_model(Path(path), name, state | {_ENTRIES: sorted(state)}, classes)
 
 
-def _restored(x: Any) -> Any:
-    if type(x) in (list, tuple):
-        return type(x)(map(_restored, x))
-    if type(x) is not dict:
-        return x
-    parts = {key: _restored(value) for key, value in x.items()}
-    match parts.pop(_KIND, None):
-        case None:
-            return parts
-        case "function":
-            return pkgutil.resolve_name(parts["path"])
-        case "partial":
-            bound = partial(parts["function"], *parts["args"], **parts["keywords"])
-            for name, value in (parts["attributes"] or {}).items():
-                setattr(bound, name, value)
-            return bound
-        case "cp":
-            with using_backend("numpy"):
-                return CPTensor((parts["weights"], parts["factors"]))
-        case kind:
-            return _RECORDS[kind](**parts)
+def load_estimator(cls: type[Estimator], path: str | os.PathLike[str]) -> Estimator:
+    """The estimator in a model file, which must be a `cls`; `StoredEstimator` accepts any."""
+    classes = _classes()
+    name, state = read_model(path := Path(path), classes)
+    if not issubclass(cls, classes[name]) and not issubclass(classes[name], cls):
+        raise ValueError(f"{path} holds a model of the class {name}; open it with {name}.load")
+    kind = cls if issubclass(cls, classes[name]) else classes[name]
+    check_version("estimator", state.get(VERSION_KEY), str(path))
+    estimator: Estimator = object.__new__(kind)
+    with blaming(path):
+        if missing := set(state.pop(_ENTRIES)) - state.keys():
+            raise KeyError(min(missing))
+        estimator.__setstate__(state)
+        if missing := inspect.signature(classes[name]).parameters.keys() - vars(estimator).keys():
+            raise KeyError(min(missing))
+        check_is_fitted(estimator)
+    return estimator
 
 
-def _public_path(function: Any) -> str | None:
-    """Such as "tenskern.kernels:sum_kernel", if it is one of this library's public functions."""
-    package, name = ".".join(str(function.__module__).split(".")[:2]), function.__name__
-    exported = package.startswith("tenskern.") and getattr(sys.modules.get(package), name, None)
-    return f"{package}:{name}" if exported is function else None
+def _classes() -> dict[str, type]:
+    """What a model file may hold beside plain data: layouts and the public estimators."""
+    found: list[type] = [StoredEstimator]
+    for cls in found:
+        found += cls.__subclasses__()
+    return {"layout": Layout} | {x.__name__: x for x in found if x.__module__ == "tenskern.learn"}

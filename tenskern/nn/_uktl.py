@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tenskern._store import Versioned
 from tenskern._utils import check_choice, check_int, check_number, check_positive
 from tenskern.nn._baselines import KernelPCAHead, MeanHead, TensorPCAHead
 from tenskern.nn._encoder import Encoder
@@ -22,7 +23,7 @@ from tenskern.nn._whitened_head import WhitenedHead
 VARIANTS = ("backbone", "kernel-pca", "tensor-pca", "ktl", "uktl", "whitened")
 
 
-class UKTL(nn.Module):
+class UKTL(Versioned, nn.Module):
     r"""Uncertainty-driven kernel tensor learning (UKTL): from skeleton sequences to class logits.
 
     Each body is centred, brought to `n_frames`, scaled and cut into blocks of frames. An MLP
@@ -230,10 +231,6 @@ class UKTL(nn.Module):
         )
         self.head, size = _head(self.shape, self._config)
         self.classifier = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, n_classes))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        self._config = {"inputs": "joints", "parents": None} | self._config  # older pickles
 
     @property
     def config(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context, descriptors, learn
-from tenskern._storage import fingerprint
+from tenskern._store import fingerprint
 from tenskern._utils._extras import MissingExtraError
 from tenskern.distributed import LazyMatrix, StoredMatrix, _stored, lazy_descriptors, lazy_gram
 from tests.support.jobs import SMALL, killed_while_writing, ragged, stamps

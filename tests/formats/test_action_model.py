@@ -10,11 +10,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
+from tenskern._store import VERSIONS
 from tenskern.learn import ActionClassifier
-from tenskern.learn._action import _file
 from tests.formats.write_action_model import FOLDER, METHODS
 
-CURRENT = FOLDER / f"v{_file.VERSION}.model"
+FILES = sorted(FOLDER.glob("v*.model"))
+CURRENT = FILES[-1]
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +29,10 @@ def model(X):
     return ActionClassifier(ActionClassifier.load(CURRENT).layout, max_pivots=3).fit(X, [0, 1] * 2)
 
 
-@pytest.mark.parametrize("version", range(1, _file.VERSION + 1))
-def test_a_released_file_gives_what_it_gave(version):
-    opened = ActionClassifier.load(FOLDER / f"v{version}.model")
-    with np.load(FOLDER / f"v{version}.npz") as saved:
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+def test_a_released_file_gives_what_it_gave(file):
+    opened = ActionClassifier.load(file)
+    with np.load(file.with_suffix(".npz")) as saved:
         for method in METHODS:
             assert_allclose(getattr(opened, method)(saved["X"]), saved[method], atol=2e-4)
 
@@ -68,7 +69,7 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
         odd.save(file)
     with pytest.raises(NotFittedError):
         ActionClassifier(model.layout).save(file)
-    monkeypatch.setattr(np, "savez_compressed", full)
+    monkeypatch.setattr(np, "savez", full)
     with pytest.raises(OSError, match="no space"):
         model.save(file)
     assert [x.read_bytes() for x in tmp_path.iterdir()] == [b"old"]
@@ -83,7 +84,7 @@ def test_damaged_foreign_and_newer_files_are_refused(model, tmp_path, monkeypatc
         with pytest.raises(ValueError, match="model is damaged"):
             ActionClassifier.load(file)
     with monkeypatch.context() as later:
-        later.setattr(_file, "VERSION", _file.VERSION + 1)
+        later.setitem(VERSIONS, "model file", VERSIONS["model file"] + 1)
         model.save(file)
     with pytest.raises(ValueError, match=r"saved in format version .* upgrade tenskern"):
         ActionClassifier.load(file)

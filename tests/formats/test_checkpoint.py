@@ -48,7 +48,7 @@ def test_version_1_resumes(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x: x | {"format_version": 3}, "format version 3.*upgrade tenskern"),
+        (lambda x: x | {"format_version": 99}, "format version 99.*upgrade tenskern"),
         (lambda x: x["weights"], "a bare state_dict"),
         (lambda x: x | {"epoch": Fraction(1)}, "pickled objects"),
         (lambda x: x | {"weights": {}}, "not as training wrote it"),

@@ -1,14 +1,13 @@
 """Stored descriptors and Gram matrices of every release open, and mean what they meant."""
 
 import json
-import pickle
 import shutil
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context, descriptors
-from tenskern._storage import FORMAT_VERSION
+from tenskern._store import FORMAT_VERSION
 from tenskern.distributed import StoredMatrix, lazy_gram
 from tenskern.skeleton import Layout, preprocess
 from tests.formats import write_jobs
@@ -60,13 +59,4 @@ def test_a_job_that_a_release_began_would_resume(name):
     with config_context(compiled=False):
         found = JOBS[name]()._fingerprint
     released = json.loads(write_jobs.FILE.read_text())[name]
-    assert found == released, "list any new option in _NEWER, in tenskern/_storage/_fingerprint.py"
-
-
-def test_a_released_pickle_of_a_stored_matrix_finds_its_classes():
-    rows = StoredMatrix(VERSIONS[0] / "sck.zarr")[1:]
-    now = pickle.dumps(rows, protocol=0)
-    then = now.replace(b"tenskern._storage._zarr", b"tenskern.distributed._folder")
-    assert then != now
-    assert b"tenskern.distributed._stored\nStoredMatrix" in then
-    assert_array_equal(pickle.loads(then), rows)
+    assert found == released, "list any new option in NEWER_JOB_OPTIONS, among the migrations"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tenskern._store import VERSIONS
 from tenskern.learn import ActionClassifier
-from tenskern.learn._action._file import VERSION
 from tenskern.skeleton import Layout
 
 FOLDER = Path(__file__).parent / "action_models"
@@ -17,7 +17,7 @@ METHODS = ("decision_function", "predict_proba", "familiarity")
 
 
 def main():
-    if (file := FOLDER / f"v{VERSION}.model").exists():
+    if (file := FOLDER / f"v{VERSIONS['model file']}.model").exists():
         return
     rng = np.random.default_rng(0)
     layout = Layout(["neck", "left_shoulder", "right_shoulder"], [(0, 1), (0, 2)], 0)

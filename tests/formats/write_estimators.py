@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from tenskern import learn
+from tenskern._store import VERSIONS
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels import grassmann_kernel, sum_kernel
-from tenskern.learn._stored import format_version
 from tenskern.skeleton import Layout
 from tests.support.clusters import clustered_bases, clustered_tensors, embedded
 
@@ -86,7 +86,7 @@ def results(estimator, X):
 
 
 def main():
-    folder = FOLDER / f"v{format_version()}"
+    folder = FOLDER / f"v{VERSIONS['estimator']}"
     folder.mkdir(parents=True, exist_ok=True)
     for name, (estimator, X, y) in cases().items():
         if not (file := folder / f"{name}.pkl.gz").exists():

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tenskern import config_context
-from tenskern._storage import FORMAT_VERSION
+from tenskern._store import FORMAT_VERSION
 from tenskern.cli import main as command
 from tenskern.distributed import StoredMatrix, lazy_gram
 

@@ -13,7 +13,7 @@ from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern import config_context, extend, kernels, learn
-from tenskern._storage import fingerprint
+from tenskern._store import fingerprint
 from tenskern.cli import main
 from tenskern.distributed import StoredMatrix, lazy_gram, lazy_nystroem_features
 from tests.support.kernels import brownian, gaussian

@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_predict
 
 from tenskern import config_context
-from tenskern._storage import TiledCholesky
+from tenskern._store import TiledCholesky
 from tenskern.datasets import load_msr_action3d
 from tenskern.distributed import lazy_descriptors, lazy_gram
 from tenskern.learn import SCK, OutOfCoreRidgeClassifier

@@ -5,7 +5,6 @@ A sequence passes through `_clips` (gaps, size, idle ends), `_camera` (viewpoint
 """
 
 from tenskern.learn._action._classifier import ActionClassifier
-from tenskern.learn._action._file import is_model_file
 from tenskern.learn._action._labels import encoded
 
-__all__ = ["ActionClassifier", "encoded", "is_model_file"]
+__all__ = ["ActionClassifier", "encoded"]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,6 @@ from tenskern._engine import even_slices
 from tenskern._utils import check_int, check_number, check_positive, progress_bar
 from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._detection import HIGHEST_DEFAULT, Segment, Stream
-from tenskern.learn._action._file import read_model, write_model
 from tenskern.learn._action._inputs import (
     checked_frame,
     checked_sequences,
@@ -30,12 +28,11 @@ from tenskern.learn._action._room import ensure_room
 from tenskern.learn._action._version1 import FirstPivots
 from tenskern.learn._action._views import VIEWS
 from tenskern.learn._base import BackendEstimator, warn
-from tenskern.learn._stored import State
+from tenskern.learn._stored import load_estimator, save_estimator
 from tenskern.skeleton import Layout
 from tenskern.skeleton._internal import check_layout
 
 _MOST_TUNED = 1500
-_SAVED_PARAMETERS = ("layout", "vertical", "max_pivots", "boost_rare", "random_state")
 
 
 class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
@@ -316,13 +313,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         --------
         load
         """
-        check_is_fitted(self)
-        parameters = {name: getattr(self, name) for name in _SAVED_PARAMETERS}
-        if not isinstance(self.random_state, int | np.integer):
-            parameters["random_state"] = None
-        private = "_pivots", "_model", "_coefficients", "_notes"
-        fitted = {k: x for k, x in vars(self).items() if k in private or k.endswith("_")}
-        write_model(Path(path), {"parameters": parameters, "fitted": fitted})
+        save_estimator(self, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -337,10 +328,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         --------
         save
         """
-        content = read_model(Path(path))
-        model = cls(**content["parameters"])
-        model.__dict__.update(content["fitted"])
-        return model
+        return load_estimator(cls, path)
 
     def _machine(self, use: str) -> Machine:
         check_is_fitted(self)
@@ -386,11 +374,6 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         with self._placement(X) as place:
             items = pivots.described(sequences, place)
             return items, machine.verdicts(pivots.distances(items, place), items.motions)
-
-    def _upgrade(self, state: State) -> None:
-        state["boost_rare"] = True
-        if "_pivots" in state:
-            state["_notes"] = {}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

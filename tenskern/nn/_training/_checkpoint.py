@@ -13,13 +13,11 @@ import torch
 from filelock import FileLock, Timeout
 
 from tenskern import __version__
-from tenskern._utils import atomic_file
+from tenskern._store import VERSIONS, atomic_file, check_version, migrate
 from tenskern.datasets._internal import _DAMAGE
 
 FORMAT = "tenskern-uktl"
-# It covers UKTL's config and state_dict too. tests/formats holds a file of each version.
-# Version 2 adds the options `inputs` and `parents`, the variant "whitened" and the entry "reading".
-FORMAT_VERSION = 2
+FORMAT_VERSION = VERSIONS["checkpoint"]
 
 
 def write(path: Path, content: dict[str, Any]) -> None:
@@ -56,12 +54,22 @@ def read(path: Path) -> dict[str, Any]:
             raise ValueError(f"{foreign}, or is damaged or cut short: {error}") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError(f"{foreign}; a bare state_dict goes to UKTL.load_state_dict")
-    if (version := content.get("format_version")) not in range(1, FORMAT_VERSION + 1):
-        raise ValueError(
-            f"{path} has format version {version}, from tenskern {content.get('tenskern')}, and "
-            f"this release reads up to {FORMAT_VERSION}; upgrade tenskern"
-        )
+    version = check_version("checkpoint", content.get("format_version"), str(path))
+    with intact(path):
+        migrate("checkpoint", version, content)
     return content
+
+
+@contextmanager
+def intact(path: object) -> Iterator[None]:
+    """Blame the checkpoint for entries that are absent or do not fit."""
+    try:
+        yield
+    except (torch.OutOfMemoryError, MemoryError):
+        raise
+    except (LookupError, TypeError, AttributeError, RuntimeError) as error:
+        reason = f"it has no entry {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is not as training wrote it: {reason}") from None
 
 
 def check_destination(path: Path, *, may_exist: bool) -> None:

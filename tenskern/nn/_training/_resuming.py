@@ -1,16 +1,14 @@
 """Whether a run begins or carries on, and with which options."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from tenskern.nn._training import _checkpoint
+from tenskern.nn._training._checkpoint import intact
 from tenskern.nn._training._options import TrainingOptions
 from tenskern.nn._training._presets import recipe_for
-from tenskern.nn._training._trained import intact
-from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import Layout
 
 _WITHOUT_SIDES = {"align": None, "mirror": 0.0}  # a preset may count on a left and a right
@@ -66,7 +64,7 @@ def _earlier_run(path: Path | None, resume: bool, overwrite: bool) -> dict[str, 
 def check_same(path: Path | None, earlier: dict[str, Any], key: str, now: dict[str, Any]) -> None:
     """Refuse to resume if the checkpoint's entry `key` is not as it would be now."""
     with intact(path):
-        before, now = _defaults(key) | earlier[key], _checkpoint.storable(now)
+        before, now = earlier[key], _checkpoint.storable(now)
         if key == "options":
             before, now = _flat(before), _flat(now)
         changed = [name for name in before | now if before.get(name) != now.get(name)]
@@ -76,14 +74,6 @@ def check_same(path: Path | None, earlier: dict[str, Any], key: str, now: dict[s
         raise ValueError(
             f"{path} was trained with {reason}; resume it as it began, or start a new run"
         )
-
-
-def _defaults(key: str) -> dict[str, Any]:
-    """A file that is older than an option was trained with its default, as `load_model` assumes."""
-    if key == "inputs":
-        return {}
-    declared = inspect.signature(UKTL if key == "config" else TrainingOptions).parameters.values()
-    return {x.name: x.default for x in declared if x.default is not x.empty}
 
 
 def _flat(options: dict[str, Any]) -> dict[str, Any]:

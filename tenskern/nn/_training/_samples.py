@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tenskern._store import Versioned
 from tenskern.nn._training._options import TrainingOptions
 from tenskern.skeleton import Layout, mirror, preprocess, resample
 from tenskern.skeleton._internal import _tracks, occupied, validated
 
 
 @dataclass(frozen=True)
-class Preprocessor:
+class Preprocessor(Versioned):
     """What is done to every sequence, in training and in prediction alike."""
 
     layout: Layout

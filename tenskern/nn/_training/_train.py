@@ -16,11 +16,12 @@ from tenskern._utils import progress_bar
 from tenskern.nn._inputs import checked_inputs, input_names
 from tenskern.nn._processes import own_device, rank
 from tenskern.nn._training import _checkpoint
+from tenskern.nn._training._checkpoint import intact
 from tenskern.nn._training._options import TrainingOptions
 from tenskern.nn._training._resuming import check_same, planned
 from tenskern.nn._training._run import VALIDATION, WEIGHTS, Run, generator, seed_torch
 from tenskern.nn._training._samples import Preprocessor, held_out
-from tenskern.nn._training._trained import TrainedModel, describe, intact
+from tenskern.nn._training._trained import TrainedModel, describe
 from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import Layout, estimate_bone_lengths
 from tenskern.skeleton._internal import check_layout, validated

@@ -1,17 +1,16 @@
 """A trained model with all that it needs to classify raw sequences."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tenskern._store import Versioned
 from tenskern._utils import check_int, progress_bar
 from tenskern.nn._processes import own_device
 from tenskern.nn._training import _checkpoint
@@ -20,7 +19,7 @@ from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import Layout
 
 
-class TrainedModel:
+class TrainedModel(Versioned):
     """A trained `UKTL` with its preprocessing and classes, as `train` and `load_model` return it.
 
     Its methods take raw sequences like those it was trained on: a list of NumPy arrays of
@@ -64,9 +63,6 @@ class TrainedModel:
     load_model : Makes one from a checkpoint.
     """
 
-    # How the command read the training files. Older pickles have none of their own.
-    _reading: Mapping[str, Any] = MappingProxyType({})
-
     def __init__(self, content: dict[str, Any], device: torch.device) -> None:
         with torch.random.fork_rng(devices=[]):
             self.model = UKTL(**content["config"])
@@ -79,7 +75,7 @@ class TrainedModel:
         self.epoch: int = content["epoch"]
         self.held_out: list[int] = content["held_out"]
         self.history: list[dict[str, float]] = content["history"]
-        self._reading = content.get("reading", {})
+        self._reading: dict[str, Any] = content["reading"]  # how the command read the files
 
     def __repr__(self) -> str:
         return (
@@ -169,8 +165,8 @@ def load_model(
 
     It is read with ``weights_only=True``, so no code in it can run. The file is a dict of:
 
-    - ``format``, ``format_version``, ``tenskern``: "tenskern-uktl", 2, and the release that wrote
-      it. Version 1 opens too, and a newer version is refused.
+    - ``format``, ``format_version``, ``tenskern``: "tenskern-uktl", 3, and the release that wrote
+      it. Older versions open too, and a newer one is refused.
     - ``config``, ``weights``, ``epoch``: the arguments of `UKTL`, and its ``state_dict`` at the
       kept epoch.
     - ``preprocessing``, ``classes``, ``class_names``: the layout and the steps that prepare a
@@ -204,7 +200,7 @@ def load_model(
     TrainedModel : What it returns.
     """
     place, content = own_device(device), _checkpoint.read(Path(path))
-    with intact(path):
+    with _checkpoint.intact(path):
         return TrainedModel(content, place)
 
 
@@ -220,18 +216,6 @@ def describe(
         "classes": classes.tolist(),
         "class_names": names,
     }
-
-
-@contextmanager
-def intact(path: object) -> Iterator[None]:
-    """Blame the checkpoint for entries that are absent or do not fit."""
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise
-    except (KeyError, TypeError, RuntimeError) as error:
-        reason = f"it has no entry {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is not as training wrote it: {reason}") from None
 
 
 def logits_of(

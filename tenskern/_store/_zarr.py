@@ -18,9 +18,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tenskern._utils import atomic_file
+from tenskern._store._files import atomic_file
+from tenskern._store._migrations import VERSIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = VERSIONS["matrix"]
 DTYPES = ("float32", "float64")
 
 Index: TypeAlias = tuple[int, int]

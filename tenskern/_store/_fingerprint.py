@@ -14,23 +14,12 @@ from typing import Any
 import numpy as np
 
 from tenskern._engine import library_of
+from tenskern._store._migrations import NEWER_JOB_OPTIONS
 from tenskern.backend import to_numpy
 
 _BLOCK_BYTES = 2**24
 INCIDENTAL = frozenset({"progress", "backend", "device"})  # options that leave the values alone
 _INSTALLED = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
-
-# Options that are newer than the stored format, with their defaults. They count only when they are
-# changed, so that a job which was begun before they existed is still the same job.
-_WHITENING, _MODES = (
-    {"ridge": 1e-4, "centre": False},
-    {"modes": None, "mode_weights": None, "order": None},
-)
-_NEWER: dict[str, Mapping[str, Any]] = {
-    **dict.fromkeys(["pool", "sck", "sck_plus", "SCK", "SCKPlus"], _WHITENING),
-    **dict.fromkeys(["sum_kernel", "product_kernel", "sum_product_kernel"], _MODES),
-    **{name: {"centre": False} for name in ("moment", "packed_moment")},
-}
 
 
 def fingerprint(*things: Any) -> str:
@@ -45,7 +34,7 @@ def fingerprint(*things: Any) -> str:
 def significant(owner: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options of a function or a class that tell one job from another, in order."""
     ours = [x for x in getattr(owner, "__mro__", [owner]) if _is_ours(x)]
-    newer = _NEWER.get(getattr(ours[0], "__name__", ""), {}) if ours else {}
+    newer = NEWER_JOB_OPTIONS.get(getattr(ours[0], "__name__", ""), {}) if ours else {}
     unchanged = {k for k, x in newer.items() if repr(options.get(k)) == repr(x)}
     return {name: options[name] for name in sorted(options.keys() - INCIDENTAL - unchanged)}
 

@@ -11,7 +11,7 @@ from scipy.linalg import blas
 
 from tenskern._arrays import Array, using_backend
 from tenskern._engine import Call, even_slices, working_numbers
-from tenskern._utils import atomic_file
+from tenskern._store._files import atomic_file
 from tenskern.backend import to_numpy
 
 _LONGEST_STRIP = 4096  # which also bounds the terms that are summed in float32

@@ -1,0 +1,185 @@
+"""Everything that lets this release open what earlier ones stored.
+
+Nothing here may read a present default or constant, since those change: write literals. To change
+what a format holds, raise its number in `VERSIONS` (once between releases), add a `step` to that
+version, and write its files with ``python -m tests.formats``.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+State: TypeAlias = dict[str, Any]
+Step: TypeAlias = Callable[[State], None]
+
+# The version of each format that this release writes, which is the newest that it reads.
+VERSIONS = {
+    "estimator": 3,  # its state as plain data, in a pickle or in a model file
+    "model file": 2,  # the archive around that state
+    "checkpoint": 3,
+    "object": 2,  # the attributes of a pickled layer, TrainedModel or Preprocessor
+    "matrix": 1,
+}
+
+# Where pickles look for a class or function that has moved, and where it is now.
+MOVED = {
+    "tenskern.nn._samples:Preparation": "tenskern.nn._training._samples:Preprocessor",
+    "tenskern.nn._trained:TrainedModel": "tenskern.nn:TrainedModel",
+    "tenskern.nn._trained:load_model": "tenskern.nn:load_model",
+}
+
+# Options that are newer than stored matrices, with the values that earlier jobs had in effect. At
+# those values they do not count in a job's digest, so that such a job is still the same job.
+_WHITENING = {"ridge": 1e-4, "centre": False}
+_MODES = {"modes": None, "mode_weights": None, "order": None}
+NEWER_JOB_OPTIONS: dict[str, Mapping[str, object]] = {
+    **dict.fromkeys(["pool", "sck", "sck_plus", "SCK", "SCKPlus"], _WHITENING),
+    **dict.fromkeys(["sum_kernel", "product_kernel", "sum_product_kernel"], _MODES),
+    **{name: {"centre": False} for name in ("moment", "packed_moment")},
+}
+
+# The defaults of the kernels when they were stored by name alone.
+_KIND_OPTIONS = {"bandwidth": 1.0, "embedding": "projection", "degree": None, "offset": 1.0}
+_TENSOR_KERNEL = {"rank": None, "kind": "rbf", "deficient": "raise", **_KIND_OPTIONS, **_MODES}
+FIRST_KERNEL_DEFAULTS: dict[str, Mapping[str, object]] = {
+    "grassmann_kernel": {"kind": "linear", **_KIND_OPTIONS},
+    "sum_kernel": _TENSOR_KERNEL,
+    "product_kernel": _TENSOR_KERNEL,
+    "sum_product_kernel": {"mu": 0.5, **_TENSOR_KERNEL},
+    "dusk_kernel": {"rank": None, "kind": "rbf", "bandwidth": 1.0, "max_iter": 100, "tol": 1e-8},
+    "pooling_kernel": {"gamma": 0.5, "order": 3, **_WHITENING},
+    "sck_kernel": {"bandwidth": 0.6, "time_bandwidth": 0.5, "time_weight": 0.5, "order": 3},
+    "dck_kernel": {
+        "joints": None, "bandwidth": 0.3, "time_bandwidth": 0.3, "lag_bandwidth": 0.25,
+        "past_only": False, "same_joint": True,
+    },
+}  # fmt: skip
+
+# The options that UKTL gained after its first checkpoints, as those networks behaved.
+_FIRST_NETWORK = {
+    "scale": "axis", "motion_gain": 1.0, "centre_channels": False, "inputs": "joints",
+    "parents": None,
+}  # fmt: skip
+
+KIND = "__tenskern__"  # the key that says what a dict of plain data stands for
+_STEPS: list[tuple[str, int, frozenset[str], Step]] = []
+
+
+def step(form: str, version: int, *classes: str) -> Callable[[Step], Step]:
+    """Mark a function that edits a state of the version before into one of `version`.
+
+    It applies to the named `classes` and their subclasses, or to all if none is named. Steps to
+    one version run in the order in which they stand.
+    """
+
+    def add(function: Step) -> Step:
+        _STEPS.append((form, version, frozenset(classes), function))
+        return function
+
+    return add
+
+
+def check_version(form: str, version: object, what: str) -> int:
+    """`version`, if this release reads it. An error calls the stored thing `what`."""
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{what} was not saved by a release of tenskern: it has no format version")
+    if version > VERSIONS[form]:
+        raise ValueError(
+            f"{what} was saved in format version {version}, but this tenskern reads up to version "
+            f"{VERSIONS[form]}; upgrade tenskern"
+        )
+    return version
+
+
+def migrate(form: str, version: int, state: State, classes: Collection[str] = ()) -> None:
+    """Edit the `state` of an instance of `classes` from `version` into the present version."""
+    for later in range(version + 1, VERSIONS[form] + 1):
+        for its_form, its_version, names, function in _STEPS:
+            if (its_form, its_version) == (form, later) and (not names or names & set(classes)):
+                function(state)
+
+
+def records(x: object, kind: str | None = None) -> Iterator[State]:
+    """The dicts within plain data that stand for an object, or for one of that `kind`."""
+    if isinstance(x, dict | list | tuple):
+        for item in x.values() if isinstance(x, dict) else x:
+            yield from records(item, kind)
+    if isinstance(x, dict) and KIND in x and kind in (None, x[KIND]):
+        yield x
+
+
+# Estimators. A state lacks the fitted attributes if the estimator was pickled before its fit.
+
+
+@step("estimator", 2)
+def _factor_the_correction(state: State) -> None:
+    """Version 1 kept a repair's I - F F' in place of F."""
+    if (dense := state.get("_correction")) is not None:
+        values, vectors = np.linalg.eigh(np.eye(len(dense)) - dense)
+        state["_correction"] = vectors[:, values > 0.5] * values[values > 0.5] ** 0.5
+
+
+@step("estimator", 2, "KernelSparseCoder", "SparseCodingClassifier")
+def _keep_the_spectrum(state: State) -> None:
+    """Version 1 kept K^(1/2) and K^(-1/2). The trace of their product is the rank."""
+    if "_design" in state:
+        rank = round(float(np.vdot(state.pop("_whitener").T, design := state.pop("_design"))))
+        vectors, roots, _ = np.linalg.svd(design)
+        state["_values"], state["_vectors"] = roots[:rank] ** 2, vectors[:, :rank]
+
+
+@step("estimator", 2, "SCK", "SCKPlus")
+def _add_whitening_options(state: State) -> None:
+    state.update(_WHITENING)
+
+
+@step("estimator", 2, "ActionClassifier")
+def _add_boosting(state: State) -> None:
+    state["boost_rare"] = True
+    if "_pivots" in state:
+        state["_notes"] = {}
+
+
+@step("estimator", 3)
+def _record_the_kernels_defaults(state: State) -> None:
+    for function in records(state, "function"):
+        function["defaults"] = dict(FIRST_KERNEL_DEFAULTS.get(function["path"].split(":")[1], {}))
+
+
+# Model files. These steps edit the decoded header.
+
+
+@step("model file", 2)
+def _hold_an_estimators_state(header: State) -> None:
+    """Version 1 held an ActionClassifier in version 2, with names of its own for the records."""
+    parameters, fitted = header["content"]["parameters"], header["content"]["fitted"]
+    unsaved = {"progress": False, "backend": None, "device": None, "_format_version": 2}
+    header.update(model="ActionClassifier", content=parameters | fitted | unsaved)
+    required = ["classes_", "settings_", "_pivots", "_model", "_notes"]
+    first = fitted["_pivots"][KIND] == "first-pivots"
+    header["content"]["_entries"] = required + (["_coefficients"] if first else ["threshold_"])
+    for record in records(header["content"]):
+        record[KIND] = f"action-{record[KIND].removeprefix('first-')}"
+
+
+# Checkpoints. Those that `TrainedModel.save` wrote have no "options", "inputs" or "latest".
+
+
+@step("checkpoint", 2)
+def _add_the_networks_options(content: State) -> None:
+    content["config"] = _FIRST_NETWORK | content["config"]
+    content.setdefault("reading", {})
+
+
+# Pickled objects. Those of version 1 carry no version, and may be from either of two releases.
+
+
+@step("object", 2, "UKTL")
+def _add_a_pickled_networks_options(state: State) -> None:
+    state["_config"] = _FIRST_NETWORK | state["_config"]
+
+
+@step("object", 2, "TrainedModel")
+def _add_reading_options(state: State) -> None:
+    state.setdefault("_reading", {})
