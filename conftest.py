@@ -14,7 +14,7 @@ _NEEDS = {
     ],
     "jax": ["tenskern/_arrays/_jax.py"],
     "cupy": ["tenskern/_arrays/_cupy.py"],
-    "numba": ["tenskern/_engine/numba/_*", "tests/backend/compiled"],
+    "numba": ["tenskern/_simd/_*", "tenskern/*/_numba", "tests/backend/compiled"],
     "matplotlib": ["tenskern/plot", "tests/plot"],
     "dask": ["tenskern/distributed/_graphs.py", "tests/distributed/test_dask.py"],
 }

@@ -1,6 +1,5 @@
 """Tensor kernels that run on NumPy, PyTorch, CuPy or JAX after ``tensorly.set_backend``."""
 
-from tenskern import _fast as _fast  # it registers the fast paths
 from tenskern import _store as _store  # it lets old pickles find the names that have moved
 from tenskern import (
     algebra,

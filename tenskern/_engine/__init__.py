@@ -1,4 +1,4 @@
-"""How a call runs: validation, chunks and tiles, threads, and the registry of fast paths."""
+"""How a call runs: validation, chunks and tiles, threads, and the choice of a route."""
 
 from tenskern._engine._budget import (
     TooLargeError,
@@ -35,7 +35,7 @@ from tenskern._engine._chunks import (
 from tenskern._engine._collection import Collection, kernel_arguments, listed
 from tenskern._engine._contraction import map_contraction
 from tenskern._engine._einsum import contract_chunk
-from tenskern._engine._entry import ENTRY_FRAMES, entry_point, shortcut, with_own_code
+from tenskern._engine._entry import ENTRY_FRAMES, entry_point, with_own_code
 from tenskern._engine._kernels import (
     DEFINITENESS,
     BoundKernel,
@@ -47,9 +47,18 @@ from tenskern._engine._kernels import (
     registered,
 )
 from tenskern._engine._policy import Policy, may_compile, policy
-from tenskern._engine._registry import fast_path, formula, may_wait, untracked, with_backward
+from tenskern._engine._routes import (
+    Route,
+    formula,
+    may_wait,
+    route,
+    routes_taken,
+    tracked,
+    untracked,
+    with_backward,
+)
 from tenskern._engine._shapes import check_mode, check_ranks, split_axes, split_cubic, split_filled
-from tenskern._engine._threads import run_tasks
+from tenskern._engine._threads import run_tasks, thread_count
 from tenskern._engine._tiles import TileFunction, Tiles, check_tiles_agree, map_tiles
 from tenskern._engine._values import (
     Parameter,
@@ -66,22 +75,12 @@ from tenskern._engine._values import (
     require_values,
     tolerance,
 )
-from tenskern._engine.numba import (
-    LARGEST_RANK,
-    LARGEST_SIDE,
-    MOST_DECLINED,
-    compiled_path,
-    runs_compiled,
-)
 
 __all__ = [
     "DEFINITENESS",
     "ENTRY_FRAMES",
     "EPS",
     "LARGEST",
-    "LARGEST_RANK",
-    "LARGEST_SIDE",
-    "MOST_DECLINED",
     "BoundKernel",
     "Call",
     "Collection",
@@ -91,6 +90,7 @@ __all__ = [
     "Parameter",
     "Part",
     "Policy",
+    "Route",
     "TileFunction",
     "Tiles",
     "TooLargeError",
@@ -109,13 +109,11 @@ __all__ = [
     "check_tiles_agree",
     "checking",
     "chunks_of",
-    "compiled_path",
     "contract_chunk",
     "describe",
     "ensure_fits",
     "entry_point",
     "even_slices",
-    "fast_path",
     "formula",
     "is_finite",
     "is_fixed",
@@ -138,15 +136,17 @@ __all__ = [
     "promoted",
     "registered",
     "require_values",
+    "route",
+    "routes_taken",
     "run_tasks",
-    "runs_compiled",
-    "shortcut",
     "slices",
     "split_axes",
     "split_cubic",
     "split_filled",
     "square_slices",
+    "thread_count",
     "tolerance",
+    "tracked",
     "unlisted",
     "untracked",
     "validate",

@@ -17,20 +17,6 @@ Operator = TypeVar("Operator", bound=Callable[..., Any])
 
 # What a warning's `stacklevel` must add to pass over this module's frames.
 ENTRY_FRAMES = 2
-SHORTCUTS: dict[str, Callable[..., Any]] = {}
-
-
-def shortcut(operator: Callable[..., Any]) -> Callable[[Operator], Operator]:
-    """Register a fast path for a whole call on NumPy, which runs before any validation.
-
-    It takes the operator's arguments, and returns NotImplemented for all that it is not sure of.
-    """
-
-    def decorate(function: Operator) -> Operator:
-        SHORTCUTS[f"{operator.__module__}.{operator.__qualname__}"] = function
-        return function
-
-    return decorate
 
 
 def entry_point(
@@ -72,11 +58,6 @@ def entry_point(
         @wraps(function)
         def operator(*arguments: Any, **options: Any) -> Any:
             library = primitives(tl.get_backend())
-            if key in SHORTCUTS and library.name == "numpy":
-                result = SHORTCUTS[key](*arguments, **options)
-                if result is not NotImplemented:
-                    logger.debug("%s: shortcut for one small array", function.__name__)
-                    return result
             if library.compiling():
                 if nested:
                     return library.outside_graph(run, arguments, options)

@@ -32,7 +32,7 @@ class Policy:
     traced: bool  # under a compiler, an exporter or a transform, where no value can be read
     tracked: bool  # a derivative may be asked of the result
     checks: bool  # values are checked
-    fast: bool  # fast paths may stand in for formulas
+    fast: bool  # routes may stand in for formulas
     compiled: bool  # and among them Numba's kernels
     name: str = ""  # of the operator
 

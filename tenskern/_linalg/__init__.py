@@ -12,13 +12,15 @@ from tenskern._linalg._orthonormal import (
     polish,
     polisher,
 )
-from tenskern._linalg._roots import (
-    definite_eigh,
-    inverse_power,
-    inverse_root,
-    logarithm,
-    repair_slopes,
+from tenskern._linalg._planes import (
+    LARGEST_PLANES,
+    NODES_AT_ONCE,
+    arc_rule,
+    as_planes,
+    sum_of_products,
+    sum_of_ratios,
 )
+from tenskern._linalg._roots import inverse_power, inverse_root, logarithm, repair_slopes
 from tenskern._linalg._scaling import bounded, max_abs, safe_divisor, times_power, unit_scaled
 from tenskern._linalg._singular import (
     fix_signs,
@@ -34,17 +36,10 @@ from tenskern._linalg._singular import (
     square_svd,
     symmetric_block,
     track_axes,
+    well_conditioned,
 )
-from tenskern._linalg._solvers import (
-    descending_eigh,
-    eigh,
-    gram,
-    in_solver_batches,
-    inv_definite,
-    symmetric_part,
-)
+from tenskern._linalg._solvers import eigh, gram, in_solver_batches, inv_definite, symmetric_part
 from tenskern._linalg._spectral import (
-    divided_differences,
     eigenvalues,
     floored_power,
     held,
@@ -58,18 +53,19 @@ from tenskern._linalg._spectral import (
 
 __all__ = [
     "HISTORY",
+    "LARGEST_PLANES",
+    "NODES_AT_ONCE",
     "ONE_SHIFT",
     "TWO_SHIFTS",
     "alternating_least_squares",
+    "arc_rule",
+    "as_planes",
     "bounded",
     "cholesky_qr",
     "column_products",
     "conjugate_gradients",
-    "definite_eigh",
     "descend",
-    "descending_eigh",
     "determinant",
-    "divided_differences",
     "eigenvalues",
     "eigh",
     "fix_signs",
@@ -106,10 +102,13 @@ __all__ = [
     "singular_cost",
     "singular_values",
     "square_svd",
+    "sum_of_products",
+    "sum_of_ratios",
     "symmetric_block",
     "symmetric_part",
     "times_power",
     "track_axes",
     "unit_scaled",
     "unit_trace",
+    "well_conditioned",
 ]

@@ -5,12 +5,25 @@ import math
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops, with_value
-from tenskern._engine import EPS, Call, formula
+from tenskern._engine import EPS, Call, formula, route
+from tenskern._linalg._planes import LARGEST_PLANES, as_planes, log_abs_determinant
 from tenskern._linalg._singular import square_svd
 from tenskern._linalg._solvers import gram
 
 
-@formula()
+def _log_abs_det_backward(gradient: Array, blocks: Array, value: Array) -> list[Array]:
+    regular, inverse = regular_inverses(blocks, value)
+    return [tl.where(regular, gradient[..., None, None] * inverse, 0.0).swapaxes(-1, -2)]
+
+
+@route(lambda policy, blocks: blocks.ndim == 4, backward=_log_abs_det_backward)
+def by_planes(blocks: Array) -> tuple[Array, Array]:
+    if blocks.shape[-1] > LARGEST_PLANES:
+        return (log_abs_det.definition(blocks),) * 2
+    return (log_abs_determinant(as_planes(blocks.swapaxes(1, 2))).reshape(blocks.shape[:2]),) * 2
+
+
+@formula(by_planes)
 def log_abs_det(matrices: Array) -> Array:
     """``log |det|`` of (..., p, p) matrices with entries of order 1.
 

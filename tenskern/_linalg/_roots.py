@@ -1,19 +1,65 @@
 """Inverse powers and logarithms of definite matrices, by products alone where possible."""
 
 import math
+from collections.abc import Sequence
 
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, Call, Parameter, formula, is_fixed, noise_floor
+from tenskern._engine import (
+    EPS,
+    Call,
+    Parameter,
+    formula,
+    is_fixed,
+    noise_floor,
+    route,
+    with_backward,
+)
 from tenskern._linalg._scaling import max_abs, safe_divisor, unit_scaled
 from tenskern._linalg._solvers import eigh, symmetric_part
-from tenskern._linalg._spectral import floored_power, matrix_function, power_slopes, unit_trace
+from tenskern._linalg._spectral import (
+    divided_differences,
+    floored_power,
+    matrix_function,
+    power_slopes,
+    unit_trace,
+)
 
 _LARGEST_ROOT = 16
 
 
-@formula()
+def _inverse_power_backward(
+    gradient: Array, matrix: Array, exponent: Parameter, least: Parameter, *saved: Array
+) -> Sequence[Array]:
+    values, vectors, mapped = saved
+    inner = vectors.swapaxes(1, 2) @ symmetric_part(gradient) @ vectors
+    differences = divided_differences(values, mapped, -exponent * mapped / safe_divisor(values))
+    gradients = [vectors @ (differences * inner) @ vectors.swapaxes(1, 2)]
+    if ops.owns(exponent):
+        gradients.append(-tl.sum(ops.diagonal(inner) * mapped * tl.log(safe_divisor(values))))
+    return gradients + [None] * ops.owns(least)
+
+
+@route(lambda policy, *_: not policy.gpu, backward=_inverse_power_backward)
+def by_eigenvalues(matrix: Array, exponent: Parameter, least: Parameter) -> tuple[Array, ...]:
+    """On a CPU one decomposition costs less than the products, and its backward pass far less."""
+    values, vectors = definite_eigh(matrix)
+    mapped = safe_divisor(values) ** -exponent * (values > 0)
+    return (vectors * mapped[:, None, :]) @ vectors.swapaxes(1, 2), values, vectors, mapped
+
+
+@route(lambda policy, matrix, *numbers: ops.tracks(matrix) and is_fixed(*numbers))
+def without_iterates(matrix: Array, exponent: float, least: float) -> Array:
+    """The backward pass iterates again, so that only one chunk's iterates are held at a time."""
+
+    def iterated(x: Array) -> Array:
+        return inverse_power.definition(x, exponent, least)
+
+    return with_backward(iterated(ops.detach(matrix)), [matrix], None, iterated)
+
+
+@formula(by_eigenvalues, without_iterates)
 def inverse_power(matrix: Array, exponent: Parameter, least: Parameter) -> Array:
     """``matrix^-exponent``, for symmetric matrices with eigenvalues from `least` to 1 + `least`.
 

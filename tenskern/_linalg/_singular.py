@@ -11,12 +11,16 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, identity, ops
-from tenskern._engine import EPS, Call, formula
+from tenskern._engine import EPS, Call, formula, may_wait, route
 from tenskern._linalg._eigenvectors import TWO_SHIFTS, graded_eigenvectors, rotation
 from tenskern._linalg._orthonormal import cholesky_qr
 from tenskern._linalg._scaling import unit_scaled
 from tenskern._linalg._solvers import eigh, gram
 from tenskern._linalg._spectral import eigenvalues, matrix_function, root
+
+# Down to this fraction of the largest eigenvalue, one pass loses under two digits to an SVD.
+_WELL_CONDITIONED = 1e-4
+
 
 # ``gram_in(basis, *arrays)`` is ``basis' X X' basis`` for the matrices X that `arrays` stand for,
 # such as the unfoldings of moments. A basis of None is the identity.
@@ -36,7 +40,24 @@ def singular_axes(
     return refined_axes(gram_in, arrays, basis, squares, squares.shape[1], shifts)
 
 
-@formula()
+def well_conditioned(squares: Array, rank: int) -> bool:
+    """Whether a Gram matrix's own eigenvectors will do, up to `rank`. It reads a value back."""
+    return bool((squares[:, rank - 1] >= _WELL_CONDITIONED * squares[:, 0]).all())
+
+
+@route(may_wait)
+def unrefined(
+    gram_in: GramIn,
+    arrays: Sequence[Array],
+    basis: Array,
+    squares: Array,
+    rank: int,
+    shifts: Sequence[float],
+) -> Array:
+    return basis if squares is not None and well_conditioned(squares, rank) else NotImplemented
+
+
+@formula(unrefined)
 def refined_axes(
     gram_in: GramIn,
     arrays: Sequence[Any],

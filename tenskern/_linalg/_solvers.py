@@ -1,11 +1,13 @@
 """Batched solvers. Everything in this package works on chunks: arrays with one leading axis."""
 
+import math
 from collections.abc import Callable
 
 import tensorly as tl
 
 from tenskern._arrays import Array, get_config, ops
-from tenskern._engine import formula
+from tenskern._engine import formula, may_wait, route
+from tenskern._simd import simd_route, widens
 
 # The batched solvers on CUDA refuse more than about 23,000 eigenproblems.
 _SOLVER_BATCH = 16384
@@ -29,7 +31,28 @@ def eigh(x: Array) -> tuple[Array, Array]:
     return descending_eigh(ops.detach(x))
 
 
-@formula()
+@simd_route()
+def compiled_descending_eigh(x: Array) -> Array:
+    from tenskern._linalg._numba import _eigen
+
+    return _eigen.descending_eigh(x)
+
+
+@route(widens)
+def in_compiled_float64(x: Array) -> tuple[Array, ...]:
+    return tuple(ops.astype(y, "float32") for y in descending_eigh(ops.astype(x, "float64")))
+
+
+@route(may_wait)
+def unguarded(x: Array) -> tuple[Array, Array]:
+    """Finite matrices need no guard."""
+    if not math.isfinite(float(x.sum())):
+        return NotImplemented
+    negated, basis = in_solver_batches(ops.solve_eigh, -x)
+    return -negated, basis
+
+
+@formula(compiled_descending_eigh, in_compiled_float64, unguarded)
 def descending_eigh(x: Array) -> tuple[Array, Array]:
     """A matrix that is not finite gives NaN, where the solvers would raise."""
     spoilt = 0 * ops.sum(x, (1, 2))
@@ -51,7 +74,14 @@ def in_solver_batches(solve: Callable[[Array], tuple[Array, ...]], x: Array) -> 
     )
 
 
-@formula()
+@simd_route()
+def compiled_inv_definite(x: Array) -> Array:
+    from tenskern._linalg._numba import _eigen
+
+    return _eigen.inv_definite(x)
+
+
+@formula(compiled_inv_definite)
 def inv_definite(x: Array) -> Array:
     """Inverses of (n, d, d) matrices known to be symmetric and positive definite."""
     return ops.inv(x)

@@ -5,15 +5,16 @@ are those of a matrix with exactly these eigenvalues. First derivatives are righ
 eigenvalues repeat. Higher ones are right where they do not, and finite where they do.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, LARGEST, Parameter, formula
+from tenskern._engine import EPS, LARGEST, Parameter, formula, is_fixed, route, tracked, untracked
 from tenskern._linalg._eigenvectors import rotation
-from tenskern._linalg._scaling import safe_divisor
+from tenskern._linalg._scaling import bounded, safe_divisor
 from tenskern._linalg._solvers import symmetric_part
+from tenskern._simd import simd_route
 
 
 def matrix_function(
@@ -24,7 +25,18 @@ def matrix_function(
     return recompose(matrix, values, vectors, mapped, ops.detach(slopes))
 
 
-@formula()
+def _eigenvalues_backward(
+    gradient: Array, matrix: Array, values: Array, vectors: Array
+) -> Sequence[Array]:
+    return (vectors * gradient[:, None, :]) @ vectors.swapaxes(1, 2), None, None
+
+
+@route(tracked, backward=_eigenvalues_backward)
+def given_eigenvalues(matrix: Array, values: Array, vectors: Array) -> tuple[Array]:
+    return (values,)
+
+
+@formula(given_eigenvalues)
 def eigenvalues(matrix: Array, values: Array, vectors: Array) -> Array:
     """`values`, as a differentiable function of `matrix`."""
     if not ops.tracks(matrix):
@@ -32,7 +44,22 @@ def eigenvalues(matrix: Array, values: Array, vectors: Array) -> Array:
     return ops.diagonal(_diagonalized(matrix, values, vectors)[1])
 
 
-@formula()
+def _recompose_backward(
+    gradient: Array, matrix: Array, values: Array, vectors: Array, mapped: Array, slopes: Array
+) -> Sequence[Array]:
+    inner = vectors.swapaxes(1, 2) @ symmetric_part(gradient) @ vectors
+    across = tl.where(
+        ops.off_diagonal(inner), divided_differences(values, mapped, slopes) * inner, 0.0
+    )
+    return vectors @ across @ vectors.swapaxes(1, 2), None, None, ops.diagonal(inner), None
+
+
+@route(tracked, backward=_recompose_backward)
+def daleckii_krein(*arguments: Array) -> tuple[Array]:
+    return (recompose.definition(*arguments),)
+
+
+@formula(daleckii_krein)
 def recompose(matrix: Array, values: Array, vectors: Array, mapped: Array, slopes: Array) -> Array:
     """``U diag(mapped) U'``, for `mapped` computed from `eigenvalues`.
 
@@ -73,7 +100,35 @@ def signs(x: Array) -> Array:
     return 1 - 2 * ops.astype(x < 0, ops.dtype(x))
 
 
-@formula()
+@simd_route()
+def compiled_floored_power(x: Array, exponent: float, floor: Array) -> Array:
+    from tenskern._linalg._numba import _power
+
+    return _power.floored_power(x, exponent, floor)
+
+
+def _power_backward(gradient: Array, x: Array, exponent: float, floor: Array) -> Sequence[Array]:
+    return bounded(gradient * power_slopes(x, exponent, floor)), *[None] * ops.owns(floor)
+
+
+@route(
+    lambda policy, x, exponent, floor: is_fixed(exponent) and ops.tracks(x),
+    backward=_power_backward,
+)
+def power_with_slopes(x: Array, exponent: float, floor: Array) -> tuple[Array]:
+    return (floored_power(x, exponent, floor),)
+
+
+@route(untracked)
+def power_in_fewer_passes(x: Array, exponent: Parameter, floor: Array) -> Array:
+    size = tl.abs(x)
+    kept = size > floor
+    if not is_fixed(exponent) or exponent < 0:
+        size = tl.where(size <= floor, 1.0, size)
+    return ops.copysign(size**exponent, x) * kept
+
+
+@formula(compiled_floored_power, power_with_slopes, power_in_fewer_passes)
 def floored_power(x: Array, exponent: Parameter, floor: Array) -> Array:
     """``sign(x) |x|^exponent``, and zero where ``|x| <= floor``, with slope 0 unless it is 1."""
     sign = signs(x)

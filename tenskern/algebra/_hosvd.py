@@ -14,6 +14,7 @@ from tenskern._engine import (
     validate,
 )
 from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scaled
+from tenskern.algebra._factors import from_mode_grams
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import transform
 
@@ -65,7 +66,7 @@ def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array,
     return core, factors
 
 
-@formula()
+@formula(from_mode_grams)
 def mode_factors(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array]:
     """The `singular_basis` of each unfolding of a chunk."""
     x = unit_scaled(x, len(ranks))[0]

@@ -1,5 +1,6 @@
 """What the packages above this one use of it, beyond its public names."""
 
+from tenskern.algebra._factors import is_compact, mode_grams, unscaled_grams
 from tenskern.algebra._hosvd import hosvd_cost, mode_factors
 from tenskern.algebra._matrix import validate_symmetric
 from tenskern.algebra._modes import unfolding
@@ -7,6 +8,7 @@ from tenskern.algebra._moments import (
     VECTOR_BLOCK,
     centred,
     moment_cost,
+    moment_gradient,
     monomials,
     simplex_moment,
     unit_weights,
@@ -14,5 +16,5 @@ from tenskern.algebra._moments import (
     with_weights,
 )
 from tenskern.algebra._packed import moment_gram, simplex_gram, transform_simplex
-from tenskern.algebra._products import on_every_mode, transform
-from tenskern.algebra._symmetric import asymmetry, check_symmetric, half_gaps
+from tenskern.algebra._products import transform
+from tenskern.algebra._symmetric import asymmetry, check_symmetric, cut_and_compare

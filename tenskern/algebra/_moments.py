@@ -1,15 +1,17 @@
 """Weighted moments of feature vectors."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import tensorly as tl
 
 from tenskern._arrays import Array, Shape, constant_table, flattened, ops
 from tenskern._engine import (
     LARGEST,
     Call,
+    Policy,
     blocks,
     broadcast_batches,
     check_finite,
@@ -18,9 +20,12 @@ from tenskern._engine import (
     entry_point,
     formula,
     map_batch,
+    route,
+    untracked,
     validate,
 )
 from tenskern._linalg import safe_divisor, simplices, unit_scaled
+from tenskern._simd import MOST_DECLINED, simd_route, widens
 from tenskern._utils import check_flag, check_int
 
 # Longer runs of feature vectors are summed in blocks, so that their products take bounded memory.
@@ -184,7 +189,74 @@ def moment_cost(side: int, order: int, count: int) -> int:
     return 3 * side * count + 2 * (high + low) * block + 3 * high * low
 
 
-@formula()
+def _widens(policy: Policy, columns: Array, order: int) -> bool:
+    return order == 3 and len(columns) > MOST_DECLINED and widens(policy, columns)
+
+
+def _wide(x: Array) -> Array:
+    return ops.astype(x, "float64") if ops.owns(x) else x
+
+
+@simd_route()
+def compiled_moment_gradient(gradient: Array, columns: Array, order: int) -> Array:
+    from tenskern.algebra._numba import _moments
+
+    return _moments.moment_gradient(gradient, columns, order)
+
+
+@route(lambda policy, gradient, columns, order: _widens(policy, columns, order))
+def gradient_in_compiled_float64(gradient: Array, columns: Array, order: int) -> Array:
+    return ops.astype(moment_gradient(_wide(gradient), _wide(columns), order), "float32")
+
+
+@formula(compiled_moment_gradient, gradient_in_compiled_float64)
+def moment_gradient(gradient: Array, columns: Array, order: int) -> Array:
+    """The gradient of ``gradient . simplex_moment(columns)`` with respect to the columns."""
+    side = columns.shape[1]
+    unfolded = simplices.distinct_columns(
+        order * gradient / simplices.multiplicities(gradient, side, order, 1.0), side, order
+    )
+    unfolded = unfolded * simplices.multiplicities(gradient, side, order - 1, 1.0)
+    parts = [
+        unfolded @ monomials(ops.contiguous(columns[:, :, x]), order - 1)
+        for x in blocks(columns.shape[2], VECTOR_BLOCK)
+    ]
+    return parts[0] if len(parts) == 1 else tl.concatenate(parts, axis=2)
+
+
+@simd_route()
+def compiled_simplex_moment(columns: Array, order: int, weights: Array = None) -> Array:
+    from tenskern.algebra._numba import _moments
+
+    return _moments.simplex_moment(columns, order, weights)
+
+
+@route(
+    lambda policy, x, order, weights=None: (
+        untracked(policy, x, weights) and _widens(policy, x, order)
+    ),
+)
+def in_compiled_float64(columns: Array, order: int, weights: Any = None) -> Array:
+    return ops.astype(simplex_moment(_wide(columns), order, _wide(weights)), "float32")
+
+
+def _moment_backward(
+    gradient: Array, columns: Array, order: int, weights: Any = None
+) -> Sequence[Array]:
+    result = moment_gradient(gradient, columns, order)
+    return result if weights is None else result * weights, *[None] * ops.owns(weights)
+
+
+def _only_vectors_tracked(policy: Policy, columns: Array, order: int, weights: Any = None) -> bool:
+    return order > 1 and ops.tracks(columns) and not ops.tracks(weights)
+
+
+@route(_only_vectors_tracked, backward=_moment_backward)
+def without_saved_monomials(columns: Array, order: int, weights: Any = None) -> tuple[Array]:
+    return (simplex_moment(columns, order, weights),)
+
+
+@formula(compiled_simplex_moment, in_compiled_float64, without_saved_monomials)
 def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
     """The simplex of ``sum w v^(r)`` over the columns v of a (n, d, count) chunk.
 

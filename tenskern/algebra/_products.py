@@ -17,6 +17,7 @@ from tenskern._engine import (
     split_axes,
     validate,
 )
+from tenskern._simd import simd_route
 
 
 @entry_point(overflow="none")
@@ -130,7 +131,14 @@ def transform(x: Array, matrices: Sequence[Array], *, transpose: bool = False) -
     return on_every_mode(x, *(m.swapaxes(-1, -2) if transpose else m for m in matrices))
 
 
-@formula()
+@simd_route()
+def compiled_on_every_mode(x: Array, *matrices: Array) -> Array:
+    from tenskern.algebra._numba import _dense
+
+    return _dense.on_every_mode(x, *matrices)
+
+
+@formula(compiled_on_every_mode)
 def on_every_mode(x: Array, *matrices: Array) -> Array:
     """Taking the modes in turn moves each from first to last place, so nothing is transposed."""
     order = len(matrices)

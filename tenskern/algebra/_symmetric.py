@@ -19,6 +19,7 @@ from tenskern._engine import (
     validate,
 )
 from tenskern._linalg import max_abs, safe_divisor, simplices
+from tenskern._simd import simd_route
 from tenskern._utils import check_choice, check_int
 
 
@@ -184,11 +185,32 @@ def asymmetry(chunk: Array) -> Array:
     return (gaps / safe_divisor(largest) * 2).reshape(-1, *(1,) * order)
 
 
-@formula()
+@simd_route()
+def compiled_half_gaps(rows: Array, partners: Array) -> Array:
+    from tenskern.algebra._numba import _entrywise
+
+    return _entrywise.half_gaps(rows, partners)
+
+
+@formula(compiled_half_gaps)
 def half_gaps(rows: Array, partners: Array) -> Array:
     """Half of each row's largest difference from ``row[partners]``; the whole could overflow."""
     rows = 0.5 * rows
     return max_abs(rows - ops.take(rows, partners, 1), 1)
+
+
+@simd_route()
+def compiled_cut_and_compare(rows: Array, distinct: Array, places: Array) -> Array:
+    from tenskern.algebra._numba import _entrywise
+
+    return _entrywise.cut_and_compare(rows, distinct, places)
+
+
+@formula(compiled_cut_and_compare)
+def cut_and_compare(rows: Array, distinct: Array, places: Array) -> tuple[Array, Array]:
+    """Each row's `distinct` entries, and its largest distance from those at their `places`."""
+    simplex = ops.take(rows, distinct, 1)
+    return simplex, max_abs(rows - ops.take(simplex, places, 1), 1)
 
 
 def check_symmetric(call: Call, name: str, x: Array, order: int, cure: str) -> None:

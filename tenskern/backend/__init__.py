@@ -8,7 +8,7 @@ from tenskern._arrays import (
     plan_contraction,
     set_config,
 )
-from tenskern._engine import TooLargeError
+from tenskern._engine import TooLargeError, routes_taken
 from tenskern.backend._contract import contract
 from tenskern.backend._devices import synchronize, to_backend, to_numpy
 
@@ -20,6 +20,7 @@ __all__ = [
     "contract",
     "get_config",
     "plan_contraction",
+    "routes_taken",
     "set_config",
     "synchronize",
     "to_backend",

@@ -1,13 +1,25 @@
 """DCK's tensors: sums of pivot maps over all pairs of frames."""
 
+import math
 from collections.abc import Callable
 from itertools import product
 from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, indices, ops
-from tenskern._engine import Call, contract_chunk, formula, square_slices
+from tenskern._arrays import Array, ops
+from tenskern._engine import (
+    LARGEST,
+    Call,
+    Policy,
+    contract_chunk,
+    formula,
+    known,
+    may_wait,
+    route,
+    square_slices,
+)
+from tenskern.descriptors._gaussians import lag_weights, split_block
 from tenskern.descriptors._joint_pairs import Lags
 from tenskern.descriptors._pivots import Pivots
 from tenskern.descriptors._sequences import frame_times
@@ -20,7 +32,26 @@ def frame_pair_cost(space: Pivots, time: Pivots, frames: int, copies: int | None
     return frames * (4 * (copies or space.count) * frames + 4 * space.count * time.count)
 
 
-@formula(cost=frame_pair_cost)
+def _split_cost(policy: Policy, space: Pivots, time: Pivots, frames: int) -> int | None:
+    return frame_pair_cost(space, time, frames, 1) if policy.may_wait else None
+
+
+@route(may_wait, cost=_split_cost)
+def by_split_gaussians(
+    call: Call, tracks: Array, lengths: Any, space: Pivots, time: Pivots, lags: Lags
+) -> Array:
+    """On tracks centred and in bandwidths, unless `split_block`'s factors could overflow."""
+    plain = ops.detach(tracks)
+    low, high = ops.min(plain, (2, 3)) / 2, ops.max(plain, (2, 3)) / 2
+    reach = (float((high - low).max()) + max(-space.low, space.high)) / known(space.bandwidth)
+    if reach > math.sqrt(0.5 * math.log(LARGEST[call.work])):
+        return NotImplemented
+    return over_frame_pairs(
+        split_block, 1, call, (tracks - (low + high)) / space.bandwidth, lengths, space, time, lags
+    )
+
+
+@formula(by_split_gaussians, cost=frame_pair_cost)
 def pair_moments(
     call: Call, tracks: Array, lengths: Any, space: Pivots, time: Pivots, lags: Lags
 ) -> Array:
@@ -70,11 +101,3 @@ def _block(
         features = features.reshape(count, -1, *moves.shape[2:]) * weights
         pairs.append(contract_chunk("nfsku,nbu,nas->nkfab", features, later_clock, clock))
     return tl.concatenate(pairs, axis=1)
-
-
-def lag_weights(by_lag: Array, rows: int) -> Array:
-    """The weight of each pair of frames, as (n, 1, rows, 1, columns)."""
-    count, lags = by_lag.shape
-    index = indices(by_lag, lags)
-    lag = index[:rows, None] - index[: lags + 1 - rows] + (lags - rows)
-    return ops.take(by_lag, lag.reshape(-1), 1).reshape(count, 1, rows, 1, -1)

@@ -7,14 +7,22 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, ops
-from tenskern._engine import Call, Part, contract_chunk, entry_point, formula
+from tenskern._engine import Call, Part, Policy, contract_chunk, entry_point, formula
 from tenskern._linalg import simplices
+from tenskern._simd import simd_route
 from tenskern.algebra._internal import moment_cost, monomials, simplex_moment
 from tenskern.descriptors._modalities import Modalities
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import describe_parts, map_joints, warn_if_far
 from tenskern.descriptors._windows import Windows
-from tenskern.epn._internal import RIDGE, Pooling, central_moments, pooled, pooled_moments
+from tenskern.epn._internal import (
+    RIDGE,
+    Pooling,
+    central_moments,
+    lanes_cost,
+    pooled,
+    pooled_moments,
+)
 
 WINDOW_LENGTHS = tuple(range(6, 25, 2))
 
@@ -170,7 +178,26 @@ def _joined_cost(call: Call, pooling: Pooling, side: int, time_side: int, frames
     return 3 * frames * (side + time_side) ** (order - 1) // 2 + moment_cost(side, order, frames)
 
 
-@formula(cost=_joined_cost)
+def _compiled_cost(
+    policy: Policy, call: Call, pooling: Pooling, side: int, time_side: int, frames: int
+) -> int | None:
+    if (
+        call.tracked
+        or call.work != "float64"
+        or not lanes_cost(policy, call, pooling, side + time_side, frames)
+    ):
+        return None
+    return frames * (5 * (side + time_side) + simplices.simplex_size(time_side, 2))
+
+
+@simd_route(cost=_compiled_cost)
+def compiled_joined_moment(features: Array, time_side: int, *clock: Array) -> Array:
+    from tenskern.descriptors._numba import _joined
+
+    return _joined.joined_moment(features, time_side, *clock)
+
+
+@formula(compiled_joined_moment, cost=_joined_cost)
 def joined_moment(features: Array, time_side: int, *clock: Array) -> Array:
     """The simplices of the moment of [features; time], from (joints, n, side, frames) features.
 

@@ -8,9 +8,9 @@ from tenskern._arrays import Array, identity, ops
 from tenskern._engine import EPS
 from tenskern._linalg import ONE_SHIFT, eigh, max_abs, simplices, unit_scaled
 from tenskern.algebra._internal import transform_simplex
+from tenskern.epn._core import normalize_simplices
 from tenskern.epn._pool import Pooling
 from tenskern.epn._sepn import normalize_slices
-from tenskern.epn._tepn import normalize_simplices
 from tenskern.epn._whiten import whitener
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import EPS, contract_chunk, formula
+from tenskern._engine import EPS, Policy, contract_chunk, formula, is_fixed, route
 from tenskern._linalg import (
     ONE_SHIFT,
     eigh,
@@ -21,12 +21,45 @@ from tenskern._linalg import (
     track_axes,
 )
 from tenskern.algebra._internal import VECTOR_BLOCK, moment_gram, simplex_gram, simplex_moment
+from tenskern.epn._backward import packed_backward
+from tenskern.epn._core import from_core
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import normalize_slices
-from tenskern.epn._tepn import from_core
 
 
-@formula()
+def _spans_less(
+    policy: Policy, rule: Normalization, columns: Array, weights: Any, *rest: Any
+) -> bool:
+    return (
+        rule.order > 1 and columns.shape[2] < columns.shape[1] and not ops.tracks(columns, weights)
+    )
+
+
+@route(_spans_less)
+def within_the_span(
+    rule: Normalization, columns: Array, weights: Any, scale: Array, positive: bool
+) -> Array:
+    """So few vectors span no more directions than their number."""
+    basis = moment_axes(columns, weights, rule.order, positive)[:, :, : columns.shape[2]]
+    core, floor = moment_core(columns, weights, basis, rule.order, positive)
+    return from_core(rule, core, basis, floor, scale, rule.order)
+
+
+def _trains(policy: Policy, rule: Normalization, columns: Array, weights: Any, *rest: Any) -> bool:
+    plain = rule.function == "power" and is_fixed(rule.gamma) and rule.order > 2
+    return plain and ops.tracks(columns) and not ops.tracks(weights)
+
+
+@route(_trains, backward=packed_backward)
+def with_packed_backward(
+    rule: Normalization, columns: Array, weights: Any, scale: Array, positive: bool
+) -> tuple[Array, ...]:
+    basis = moment_axes(columns, weights, rule.order, positive)
+    core, floor = moment_core(columns, weights, basis, rule.order, positive)
+    return from_core(rule, core, basis, floor, scale, rule.order), basis, core, floor
+
+
+@formula(within_the_span, with_packed_backward)
 def tepn_of_moment(
     rule: Normalization, columns: Array, weights: Any, scale: Array, positive: bool
 ) -> Array:

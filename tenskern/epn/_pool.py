@@ -5,18 +5,24 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, get_config, ops
 from tenskern._engine import (
     Call,
     Parameter,
+    Policy,
     TooLargeError,
+    budget,
     check_parameter,
     entry_point,
     formula,
     is_fixed,
     map_batch,
+    may_compile,
+    route,
+    working_numbers,
 )
 from tenskern._linalg import logarithm, max_abs, safe_divisor, simplices
+from tenskern._simd import LARGEST_SIDE, MOST_DECLINED
 from tenskern._utils import check_choice, check_flag
 from tenskern.algebra._internal import (
     centred,
@@ -198,7 +204,41 @@ def _cost(call: Call, pooling: Pooling, side: int, count: int) -> int:
     return 3 * side * count + max(moment_cost(side, pooling.rule.order, count), after)
 
 
-@formula(cost=_cost)
+def lanes_cost(policy: Policy, call: Call, pooling: Pooling, side: int, count: int) -> int | None:
+    """The cost of `pooled` if kernels do the work: they hold no unfoldings and no monomials."""
+    suits = (
+        pooling.method in ("tepn", "whiten") and pooling.rule.order == 3 and side <= LARGEST_SIDE
+    )
+    double = call.work == "float64" or get_config().precision == "double"
+    if not (suits and double and may_compile(policy)):
+        return None
+    inner = 2 * count**2 if 4 * count <= side**2 else 0
+    cost = 3 * side * count + 8 * side**2 + max(inner, 4 * pooling.size(side))
+    if call.tracked:  # the backward pass's own arrays are not bounded by the working memory
+        return cost
+    allowed = budget(call, cost)
+    declined = allowed.threads * MOST_DECLINED * _cost(call, pooling, side, count)
+    return cost if allowed.numbers >= 16 * cost and declined <= working_numbers(call) else None
+
+
+def _may_be_positive(
+    policy: Policy, pooling: Pooling, columns: Array, weights: Any, scale: Array, positive: bool
+) -> bool:
+    return policy.may_wait and pooling.by_core and not (positive or pooling.centre)
+
+
+@route(_may_be_positive, cost=lanes_cost)
+def detecting_positive(
+    pooling: Pooling, columns: Array, weights: Any, scale: Array, positive: bool
+) -> Array:
+    return (
+        pooled(pooling, columns, weights, scale, True)
+        if bool(columns.min() >= 0)
+        else NotImplemented
+    )
+
+
+@formula(detecting_positive, cost=_cost)
 def pooled(pooling: Pooling, columns: Array, weights: Any, scale: Array, positive: bool) -> Array:
     """Pool the columns of a (n, d, count) chunk, which were divided by any (n, 1) `scale`.
 

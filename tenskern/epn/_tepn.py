@@ -1,16 +1,19 @@
 """Eigenvalue power normalisation through the HOSVD."""
 
-import math
 from typing import Any
+
+import tensorly as tl
 
 from tenskern._arrays import Array, Shape, flattened, ops, with_value
 from tenskern._engine import (
     Call,
+    Policy,
     check_finite,
     entry_point,
     formula,
     map_batch,
     noise_floor,
+    route,
     split_cubic,
     split_filled,
     validate,
@@ -19,23 +22,21 @@ from tenskern._linalg import (
     matrix_gram,
     max_abs,
     principal_axes,
-    refined_axes,
     simplices,
-    singular_axes,
     symmetric_block,
     track_axes,
     unit_scaled,
 )
 from tenskern.algebra._internal import (
+    asymmetry,
     check_symmetric,
-    hosvd_cost,
     mode_factors,
-    simplex_gram,
     transform,
-    transform_simplex,
     unfolding,
 )
+from tenskern.epn._core import by_eigenvalues, from_core, tepn_cost, thin_ranks
 from tenskern.epn._normalization import Normalization
+from tenskern.epn._tepn_routes import as_simplices, by_one_decomposition, in_one_read_and_one_write
 
 
 @entry_point()
@@ -101,7 +102,7 @@ def tepn(
     return normalize_batch(call, rule, x, symmetric)
 
 
-@formula()
+@formula(in_one_read_and_one_write)
 def normalize_batch(call: Call, rule: Normalization, x: Array, symmetric: bool | None) -> Array:
     """tEPN of tensors behind any batch axes, whose values are yet to be checked."""
     batch, shape = split_filled("x", x, rule.order)
@@ -112,14 +113,22 @@ def normalize_batch(call: Call, rule: Normalization, x: Array, symmetric: bool |
     return map_batch(call, compute, [x], batch, [shape], tepn_cost(shape), finite="x")[0]
 
 
-def tepn_cost(shape: Shape) -> int:
-    """The numbers that tEPN holds for one tensor."""
-    if by_eigenvalues(shape):
-        return 8 * sum(shape) ** 2
-    return 2 * math.prod(shape) + hosvd_cost(shape, thin_ranks(shape))
+def _may_be_symmetric(
+    policy: Policy, call: Call, rule: Normalization, x: Array, symmetric: bool | None
+) -> bool:
+    return symmetric is None and policy.may_wait and x.ndim > 2 and len(set(x.shape[1:])) == 1
 
 
-@formula()
+@route(_may_be_symmetric, eager_jax=True)
+def detecting_symmetry(call: Call, rule: Normalization, x: Array, symmetric: None) -> Array:
+    found = asymmetry(x) <= noise_floor(call)
+    if (every := bool(found.all())) or not bool(found.any()):
+        return normalize_tensors(call, rule, x, every)
+    # An item's result must not depend on its batch.
+    return tl.where(found, *(normalize_tensors(call, rule, x, each) for each in (True, False)))
+
+
+@formula(detecting_symmetry, as_simplices)
 def normalize_tensors(call: Call, rule: Normalization, x: Array, symmetric: bool | None) -> Array:
     """tEPN of a chunk. If `symmetric`, one factor serves all modes; None means that it may."""
     shape, noise = tuple(x.shape[1:]), noise_floor(call)
@@ -137,62 +146,12 @@ def normalize_tensors(call: Call, rule: Normalization, x: Array, symmetric: bool
     return rule.rescaled(flattened(exact(result)), scale).reshape(x.shape)
 
 
-def from_core(
-    rule: Normalization, core: Array, factors: Any, floor: Array, scale: Array, degree: int = 1
-) -> Array:
-    """tEPN's own step: flatten the core, which is rounding up to `floor`, and multiply it out.
-
-    The core is dense, with a list of `factors`, or a simplex, with the one that all modes share.
-    """
-    if isinstance(factors, list):
-        flat = rule.of_core(flattened(core), floor, scale, degree)
-        return transform(flat.reshape(core.shape), factors)
-    counts = simplices.multiplicities(core, factors.shape[2], rule.order, 1.0)
-    return transform_simplex(rule.of_core(core, floor, scale, degree, counts), factors, rule.order)
-
-
-def normalize_simplices(
-    rule: Normalization,
-    simplex: Array,
-    side: int,
-    noise: float,
-    scale: Array,
-    shifts: Any,
-    first: Array = None,
-) -> Array:
-    """tEPN of (n, size) simplices, before rescaling, dropping what is under `noise` of the core.
-
-    `first` is a basis in which the unfolding's rows fall in size, if one is known.
-    """
-
-    def gram_in(basis: Array, tensors: Array) -> Array:
-        return simplex_gram(tensors, side, rule.order, basis)
-
-    if first is None:
-        basis = singular_axes(gram_in, [simplex], shifts)
-    else:
-        basis = refined_axes(gram_in, [simplex], first, None, side, shifts)
-    basis = track_axes(gram_in, [simplex], basis, floor=rule.gradient_floor)
-    core = transform_simplex(simplex, basis.swapaxes(1, 2), rule.order)
-    return from_core(rule, core, basis, noise * max_abs(core, 1), scale)
-
-
-@formula()
+@formula(by_one_decomposition)
 def normalize_formed(call: Call, rule: Normalization, x: Array) -> Array:
     """tEPN of a chunk without symmetry that a descriptor has formed in the working precision."""
     if rule.is_identity:
         return rule.rescaled(flattened(x), None).reshape(x.shape)
     return normalize_tensors(call.wide, rule, x, False)
-
-
-def thin_ranks(shape: Shape) -> Shape:
-    """The most that the rank of each unfolding can be."""
-    return tuple(min(side, math.prod(shape) // side) for side in shape)
-
-
-def by_eigenvalues(shape: Shape) -> bool:
-    """Whether these are matrices small or square enough to take ``[[0, X], [X', 0]]`` apart."""
-    return len(shape) == 2 and sum(shape) <= max(128, 4 * min(shape))
 
 
 def _shared_factors(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array]:

@@ -1,14 +1,27 @@
 """Principal angles between paired subspaces."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
+import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
-from tenskern._engine import Call, contract_chunk, entry_point, formula, map_broadcast, validate
-from tenskern._linalg import polish, singular_values
+from tenskern._arrays import Array, identity, ops
+from tenskern._engine import (
+    Call,
+    Policy,
+    contract_chunk,
+    entry_point,
+    formula,
+    map_broadcast,
+    route,
+    validate,
+)
+from tenskern._linalg import gram, polish, root, safe_divisor, singular_values
 from tenskern.grassmann._bases import check_pair
+
+OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair
 
 
 @entry_point()
@@ -70,7 +83,19 @@ def project(left: Array, right: Array) -> tuple[Array, Array]:
     return cross, right - left @ cross
 
 
-@formula()
+def _are_few(policy: Policy, call: Call, left: Array, right: Array) -> bool:
+    return policy.backend == "numpy" and len(left) <= 4 and left.size <= 2**14
+
+
+@route(_are_few)
+def by_lapack(call: Call, left: Array, right: Array) -> tuple[Array, Array]:
+    cross, residual = project(left, right)
+    if not math.isfinite(cross.sum()):
+        return NotImplemented
+    return np.linalg.svdvals(residual)[:, ::-1], np.linalg.svdvals(cross)
+
+
+@formula(by_lapack)
 def sines_and_cosines(call: Call, left: Array, right: Array) -> tuple[Array, Array]:
     """Those of the ascending angles between two chunks of bases."""
     cross, residual = project(left, right)
@@ -94,3 +119,25 @@ def log_volume(sines: Array, cosines: Array) -> Array:
 def squared_chord(left: Array, right: Array) -> Array:
     """``sum sin^2`` for two chunks of bases."""
     return tl.sum(project(left, right)[1] ** 2, axis=(1, 2))
+
+
+def unit_columns(bases: Array) -> tuple[Array, Array]:
+    """Columns of length 1 or 0, and their former lengths as (..., 1, p)."""
+    lengths = root(ops.sum(bases * bases, -2))
+    return bases / safe_divisor(lengths), lengths
+
+
+def half_norms(bases: Array) -> Array:
+    """``|A'A|_F^2 / 2``. With it, ``|A A' - B B'|^2 / 2`` is the two halves less ``|A'B|^2``."""
+    return 0.5 * tl.sum(gram(bases.swapaxes(-1, -2)) ** 2, axis=(-2, -1))
+
+
+def weighted_chord(left: Array, right: Array) -> Array:
+    """``|A A' - B B'|_F^2 / 2``, summed over its blocks within and across the span of A."""
+    (a, a_lengths), (b, b_lengths) = unit_columns(left), unit_columns(right)
+    a, b = polish(a), polish(b) * b_lengths
+    cross = a.swapaxes(1, 2) @ b
+    outside = gram((b - a @ cross).swapaxes(1, 2))
+    within = a_lengths**2 * identity(a, a.shape[2]) - gram(cross)
+    across = outside * gram(cross.swapaxes(1, 2))
+    return tl.sum(0.5 * within**2 + across + 0.5 * outside**2, axis=(1, 2))

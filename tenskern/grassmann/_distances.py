@@ -11,6 +11,7 @@ from tenskern._engine import TileFunction, entry_point, map_broadcast, validate
 from tenskern._linalg import root
 from tenskern._utils import check_choice
 from tenskern.grassmann._angles import (
+    OfAngles,
     arcs,
     cusp,
     log_volume,
@@ -19,13 +20,8 @@ from tenskern.grassmann._angles import (
     squared_chord,
 )
 from tenskern.grassmann._bases import check_pair
-from tenskern.grassmann._pairs import (
-    OfAngles,
-    angle_measures,
-    log_volumes,
-    squared_chords,
-    validate_pair,
-)
+from tenskern.grassmann._basis_pair import validate_pair
+from tenskern.grassmann._pairs import angle_measures, log_volumes, squared_chords
 
 
 @dataclass(frozen=True)

@@ -2,107 +2,50 @@
 
 One contraction gives a whole tile, but only through cosines, which hide small angles. Where those
 matter, the formulas measure every pair from its own sines. An `exact` of None, for a bandwidth
-that cannot be read, leaves that to the fast paths, which can tell the few pairs that need it.
+that cannot be read, leaves that to the routes, which can tell the few pairs that need it.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
 
 import tensorly as tl
 
-from tenskern._arrays import Array, identity, ops
-from tenskern._engine import (
-    Call,
-    TileFunction,
-    Tiles,
-    broadcast_batches,
-    contract_chunk,
-    formula,
-    map_tiles,
-    validate,
+from tenskern._arrays import Array, ops
+from tenskern._engine import TileFunction, Tiles, contract_chunk, formula
+from tenskern._linalg import log_abs_det, polish
+from tenskern.grassmann._angles import (
+    OfAngles,
+    half_norms,
+    log_volume,
+    paired_cost,
+    sines_and_cosines,
+    squared_chord,
+    weighted_chord,
 )
-from tenskern._linalg import gram, log_abs_det, polish, root, safe_divisor
-from tenskern.grassmann._angles import log_volume, paired_cost, sines_and_cosines, squared_chord
-from tenskern.grassmann._bases import check_bases, check_one_space, check_shape
-
-OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair
-
-
-@dataclass(frozen=True)
-class BasisPair:
-    """The (..., n, d, p) and (..., m, d, q) bases of matrices of pairs."""
-
-    call: Call
-    left: Array
-    right: Array = None  # None means `left` again
-    unchecked: bool = False  # these are the caller's X and Y, whose values are yet to be checked
-    shares: int = 1  # how many of these share the working memory
-    weights: tuple[Array, ...] = ()  # for each side, the (..., n, p) squared lengths of its columns
-
-    @property
-    def given(self) -> list[Array]:
-        return [self.left] if self.right is None else [self.left, self.right]
-
-    @property
-    def ranks(self) -> tuple[int, int]:
-        return self.left.shape[-1], self.given[-1].shape[-1]
-
-    def on_diagonal(self, rows: slice, columns: slice) -> bool:
-        return self.right is None and rows == columns
-
-    def with_bases(self, bases: list[Array]) -> "BasisPair":
-        right = None if self.right is None else bases[1]
-        return replace(self, left=bases[0], right=right, weights=())
-
-    def checked(self) -> "BasisPair":
-        """This pair, with its values checked now and its `weights` applied."""
-        if self.unchecked:
-            for name, bases in zip("XY", self.given, strict=False):
-                check_bases(self.call, name, bases)
-        weights = [tl.sqrt(w)[..., None, :] for w in self.weights]
-        scaled = [bases * w for bases, w in zip(self.given, weights, strict=False)]
-        return replace(self.with_bases(scaled or self.given), unchecked=False)
-
-    def matrix(self, tiles: Tiles, progress: bool = False) -> Array:
-        """The matrices of which these are the `tiles`."""
-        batch, counts = tuple(self.left.shape[:-3]), [x.shape[-3] for x in self.given]
-        return map_tiles(
-            self.call, tiles, *counts, batch=batch, progress=progress, inputs=self.given
-        )
+from tenskern.grassmann._basis_pair import BasisPair
+from tenskern.grassmann._measures import (
+    refined_angles,
+    refined_chords,
+    refined_volumes,
+    stacked_determinants,
+    stacked_overlaps,
+    weighing_after_squaring,
+)
 
 
-def validate_pair(X: Any, Y: Any, *, spectral: bool = False) -> BasisPair:
-    """The arguments of a kernel or of pairwise distances, with their batch axes broadcast."""
-    call, (X, Y) = validate(X=X, Y=Y, optional="Y", spectral=spectral)
-    named = {name: x for name, x in (("X", X), ("Y", Y)) if x is not None}
-    for name, bases in named.items():
-        check_shape(name, bases)
-        if bases.ndim < 3:
-            raise ValueError(
-                f"{name} has shape {tuple(bases.shape)}; kernels and pairwise distances take "
-                "stacks (..., n, d, p) of bases, so pass a single basis as basis[None]"
-            )
-    check_one_space(X, X if Y is None else Y)
-    batch = broadcast_batches(**{name: tuple(x.shape[:-3]) for name, x in named.items()})
-    sides = [ops.broadcast_to(x, (*batch, *x.shape[-3:])) if batch else x for x in named.values()]
-    return BasisPair(call, sides[0], None if Y is None else sides[1], unchecked=True)
-
-
-@formula()
+@formula(stacked_overlaps)
 def overlaps(pair: BasisPair) -> Tiles:
     """``|A'B|_F^2``, for columns that need not be orthonormal."""
     return _tiles(pair, _overlap, 3 * math.prod(pair.ranks))
 
 
-@formula()
+@formula(stacked_determinants)
 def log_determinants(pair: BasisPair) -> Tiles:
     """``-log det(A'B)^2`` for bases of one rank, just as they come out."""
     return _tiles(pair, _log_determinant, 6 * math.prod(pair.ranks))
 
 
-@formula()
+@formula(weighing_after_squaring, refined_chords)
 def squared_chords(pair: BasisPair, exact: bool | None, weighted: bool) -> Tiles:
     """``sum sin^2``. For `weighted` bases, of one rank, ``|A A' - B B'|_F^2 / 2``."""
     if exact:
@@ -117,7 +60,7 @@ def squared_chords(pair: BasisPair, exact: bool | None, weighted: bool) -> Tiles
     return _tiles(pair, measure, 3 * math.prod(pair.ranks) + 3, zero_diagonal=True)
 
 
-@formula()
+@formula(refined_volumes)
 def log_volumes(pair: BasisPair, exact: bool | None) -> Tiles:
     """``-sum log cos^2``, whatever the ranks."""
     if exact or pair.ranks[0] != pair.ranks[1]:
@@ -129,7 +72,7 @@ def log_volumes(pair: BasisPair, exact: bool | None) -> Tiles:
     return _tiles(pair, measure, 6 * math.prod(pair.ranks), zero_diagonal=True)
 
 
-@formula()
+@formula(refined_angles)
 def angle_measures(pair: BasisPair, measure: OfAngles) -> Tiles:
     """Any function of the sines and cosines of the principal angles that is never negative."""
     return _each_pair(pair, lambda a, b: measure(*sines_and_cosines(pair.call, a, b)))
@@ -173,25 +116,3 @@ def _each_pair(pair: BasisPair, paired: Callable[[Array, Array], Array]) -> Tile
         return paired(*(x.reshape(-1, *x.shape[-2:]) for x in full)).reshape(shape)
 
     return _tiles(pair, measure, paired_cost(pair.left, pair.given[-1]), zero_diagonal=True)
-
-
-def unit_columns(bases: Array) -> tuple[Array, Array]:
-    """Columns of length 1 or 0, and their former lengths as (..., 1, p)."""
-    lengths = root(ops.sum(bases * bases, -2))
-    return bases / safe_divisor(lengths), lengths
-
-
-def half_norms(bases: Array) -> Array:
-    """``|A'A|_F^2 / 2``. With it, ``|A A' - B B'|^2 / 2`` is the two halves less ``|A'B|^2``."""
-    return 0.5 * tl.sum(gram(bases.swapaxes(-1, -2)) ** 2, axis=(-2, -1))
-
-
-def weighted_chord(left: Array, right: Array) -> Array:
-    """``|A A' - B B'|_F^2 / 2``, summed over its blocks within and across the span of A."""
-    (a, a_lengths), (b, b_lengths) = unit_columns(left), unit_columns(right)
-    a, b = polish(a), polish(b) * b_lengths
-    cross = a.swapaxes(1, 2) @ b
-    outside = gram((b - a @ cross).swapaxes(1, 2))
-    within = a_lengths**2 * identity(a, a.shape[2]) - gram(cross)
-    across = outside * gram(cross.swapaxes(1, 2))
-    return tl.sum(0.5 * within**2 + across + 0.5 * outside**2, axis=(1, 2))

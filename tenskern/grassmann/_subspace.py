@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import tensorly as tl
 
 from tenskern._arrays import CONTAINERS, Array, Shape, ops
 from tenskern._engine import (
@@ -19,13 +18,14 @@ from tenskern._engine import (
     entry_point,
     formula,
     map_batch,
-    noise_floor,
     split_filled,
     validate,
 )
-from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scaled
+from tenskern._linalg import singular_cost, unit_scaled
 from tenskern._utils import check_choice, check_int
 from tenskern.algebra._internal import hosvd_cost, unfolding
+from tenskern.grassmann._leading import leading
+from tenskern.grassmann._one_pass import one_pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,19 +186,11 @@ def collection_subspaces(
     return _checked(tensors.name, results, ranks, zero)
 
 
-@formula()
+@formula(one_pass)
 def leading_subspaces(call: Call, x: Array, ranks: dict[int, int], zero: bool) -> list[Array]:
     """`leading` of each unfolding that `ranks` names, in one list. `x` need not be loaded yet."""
     x = unit_scaled(call.load(x), x.ndim - 1)[0]
     return [y for m, rank in ranks.items() for y in leading(call, unfolding(x, m), rank, zero)]
-
-
-def leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
-    """A chunk's bases, and how many of their columns the data does not determine."""
-    basis, values = singular_basis(call, matrix, rank)
-    null = values <= noise_floor(call, max(matrix.shape[1:])) * values[:, :1]
-    basis = fix_signs(basis)
-    return [basis * ~null[:, None, :] if zero else basis, tl.sum(ops.astype(null, call.work), 1)]
 
 
 def _zeroes(deficient: str) -> bool:

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from tenskern._arrays import Array
-from tenskern._engine import Options, TileFunction, entry_point, formula, registered
-from tenskern.grassmann._internal import BasisPair, validate_pair
+from tenskern._engine import Options, Policy, TileFunction, entry_point, formula, registered, route
+from tenskern.grassmann._internal import BasisPair, Overlap, validate_pair
 from tenskern.kernels._family import GrassmannKernel
 from tenskern.kernels._median import median_distance
 
@@ -92,7 +92,21 @@ def grassmann_kernel(
     return kernel_matrix(kernel, pair, progress)
 
 
-@formula()
+def _is_one_projection_kernel(
+    policy: Policy, kernel: GrassmannKernel, pair: BasisPair, progress: bool
+) -> bool:
+    linear = (kernel.embedding, kernel.kind) == ("projection", "linear")
+    return linear and not progress and pair.left.ndim == 3 and all(map(len, pair.given))
+
+
+@route(_is_one_projection_kernel)
+def in_one_product(kernel: GrassmannKernel, pair: BasisPair, progress: bool) -> Array:
+    source = Overlap(pair)
+    matrix = source.at_once()
+    return pair.matrix(source) if matrix is None else matrix
+
+
+@formula(in_one_product)
 def kernel_matrix(kernel: GrassmannKernel, pair: BasisPair, progress: bool) -> Array:
     """The Gram matrices of one kernel of the family."""
     values = partial(kernel.of, pair.call, rank=min(pair.ranks))

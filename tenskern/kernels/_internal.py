@@ -1,7 +1,6 @@
 """What the packages above this one use of it, beyond its public names."""
 
-from tenskern.kernels._family import EMBEDDINGS, GrassmannKernel
-from tenskern.kernels._grassmann import kernel_matrix
+from tenskern.kernels._family import EMBEDDINGS
 from tenskern.kernels._median import SAMPLE
 from tenskern.kernels._mode_bases import gathered
 from tenskern.kernels._nystrom import CURE, subset

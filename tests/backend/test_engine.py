@@ -47,7 +47,7 @@ def test_a_decomposition_stands_for_its_tensor(be, rng, kind):
 def test_a_call_logs_its_route_chunks_and_plan(rng, caplog):
     with caplog.at_level(logging.DEBUG, "tenskern"), config_context(working_memory=9000):
         epn.pool(rng.normal(size=(4, 9, 4)), 0.5)
-    for fact in ("name='pool'", "4 items in", "chunks of", "fast path", ": formula", "flops"):
+    for fact in ("name='pool'", "4 items in", "chunks of", ": unguarded", ": formula", "flops"):
         assert fact in caplog.text
 
 

@@ -7,7 +7,8 @@ import runpy
 import numba
 import pytest
 
-from tenskern._engine.numba import _entrywise, _launch
+from tenskern._linalg._numba import _power
+from tenskern._simd import _launch
 
 
 @pytest.fixture
@@ -67,4 +68,4 @@ def test_processors_of_other_widths_keep_apart(start, monkeypatch):
 
 
 def test_the_librarys_own_kernels_have_a_cache():
-    assert _entrywise._power.stats.cache_path is not None
+    assert _power._power.stats.cache_path is not None

@@ -11,9 +11,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context
-from tenskern._engine.numba import _crosses
-from tenskern._fast import _blocks, _planes
-from tenskern.grassmann import _bases, pairwise_distances
+from tenskern._linalg import _planes
+from tenskern.grassmann import _bases, _blocks, pairwise_distances
+from tenskern.grassmann._numba import _crosses
 from tenskern.kernels import grassmann_kernel
 from tests.support.oracles import orthonormal
 from tests.support.subspaces import at_angles, cluster

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tenskern._engine.numba import _eigen
+from tenskern._linalg._numba import _eigen
 
 
 def _with_spectrum(rng, values):

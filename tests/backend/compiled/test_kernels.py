@@ -5,22 +5,20 @@ import subprocess
 import sys
 import tracemalloc
 from functools import partial
-from importlib import import_module
 
 import numpy as np
 import pytest
 
 from tenskern import config_context
-from tenskern._engine.numba import _launch, runs_compiled
-from tenskern._fast._dck import gaussian_sums
-from tenskern._fast._factors import mode_grams
-from tenskern._fast._moments import moment_gradient
 from tenskern._linalg import inv_definite
-from tenskern.algebra._moments import simplex_moment
+from tenskern._simd import _launch, runs_compiled
+from tenskern.algebra._factors import mode_grams
+from tenskern.algebra._moments import moment_gradient, simplex_moment
 from tenskern.algebra._packed import moment_gram, simplex_gram, transform_simplex
 from tenskern.algebra._products import on_every_mode
 from tenskern.algebra._symmetric import half_gaps
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
+from tenskern.descriptors._gaussians import gaussian_sums
 from tenskern.descriptors._sck_plus import joined_moment
 from tenskern.epn import pool, signed_power, tepn
 
@@ -53,34 +51,31 @@ def _modes(rng, n, side, more=(2, 1)):
 
 
 CASES = [
-    ("_eigen", inv_definite, _definite),
-    ("_moments", simplex_moment, lambda r, n, d: (r.normal(size=(n, d, 9)), 3, 0.25)),
-    ("_moments", simplex_moment, lambda r, n, d: (r.random((n, d, 200)), 3, r.random((n, 1, 200)))),
-    ("_moments", moment_gram, lambda r, n, d: (r.normal(size=(n, d + 1, 1 + d * d // 20)), 3)),
-    ("_moments", moment_gradient, lambda r, n, d: (_simplices(r, n, d), r.random((n, d, 50)), 3)),
-    ("_moments", joined_moment, _joined),
+    (inv_definite, _definite),
+    (simplex_moment, lambda r, n, d: (r.normal(size=(n, d, 9)), 3, 0.25)),
+    (simplex_moment, lambda r, n, d: (r.random((n, d, 200)), 3, r.random((n, 1, 200)))),
+    (moment_gram, lambda r, n, d: (r.normal(size=(n, d + 1, 1 + d * d // 20)), 3)),
+    (moment_gradient, lambda r, n, d: (_simplices(r, n, d), r.random((n, d, 50)), 3)),
+    (joined_moment, _joined),
     (
-        "_symmetric",
         transform_simplex,
         lambda r, n, d: (_simplices(r, n, d), r.random((n, 9, d)), 3),
     ),
     (
-        "_symmetric",
         transform_simplex,
         lambda r, n, d: (_simplices(r, n, 4), r.random((n, d, 4)), 3),
     ),
-    ("_symmetric", simplex_gram, lambda r, n, d: (_simplices(r, n, d), d, 3)),
-    ("_symmetric", simplex_gram, lambda r, n, d: (_simplices(r, n, d), d, 3, r.random((n, d, d)))),
-    ("_dense", on_every_mode, _modes),
-    ("_dense", mode_grams, lambda r, n, d: (r.normal(size=(n, 2, d, 1, 5)),)),
-    ("_dense", on_every_mode, partial(_modes, more=(17, 15))),
+    (simplex_gram, lambda r, n, d: (_simplices(r, n, d), d, 3)),
+    (simplex_gram, lambda r, n, d: (_simplices(r, n, d), d, 3, r.random((n, d, d)))),
+    (on_every_mode, _modes),
+    (mode_grams, lambda r, n, d: (r.normal(size=(n, 2, d, 1, 5)),)),
+    (on_every_mode, partial(_modes, more=(17, 15))),
     (
-        "_dense",
         mode_grams,
         lambda r, n, d: (r.normal(size=(n, 63, d, 1, 5, 15))[:, :, : 1 + d // 2],),
     ),
-    ("_entrywise", half_gaps, lambda r, n, d: (r.normal(size=(n, d)), r.permutation(d))),
-    ("_gaussian", gaussian_sums, _gaussians),
+    (half_gaps, lambda r, n, d: (r.normal(size=(n, d)), r.permutation(d))),
+    (gaussian_sums, _gaussians),
 ]
 
 
@@ -88,11 +83,11 @@ def _listed(results):
     return results if isinstance(results, tuple) else (results,)
 
 
-@pytest.mark.parametrize(("module", "primitive", "make"), CASES)
+@pytest.mark.parametrize(("primitive", "make"), CASES)
 @pytest.mark.parametrize(("count", "side"), [(1, 1), (3, 2), (8, 5), (9, 14), (19, 23)])
-def test_a_kernel_equals_its_portable_primitive(rng, module, primitive, make, count, side):
+def test_a_kernel_equals_its_portable_primitive(rng, primitive, make, count, side):
     arguments = make(rng, count, side)
-    kernel = getattr(import_module(f"tenskern._engine.numba.{module}"), primitive.__name__)
+    kernel = primitive.routes[0].run
     with config_context(compiled=False):
         expected = primitive(*arguments)
     results = zip(_listed(kernel(*arguments)), _listed(primitive(*arguments)), strict=True)
@@ -102,10 +97,10 @@ def test_a_kernel_equals_its_portable_primitive(rng, module, primitive, make, co
         np.testing.assert_array_equal(routed, result)
 
 
-@pytest.mark.parametrize(("module", "primitive", "make"), CASES)
+@pytest.mark.parametrize(("primitive", "make"), CASES)
 @pytest.mark.parametrize("side", [1, 2, 3, 4, 13, 25])
 def test_a_kernel_stays_in_its_scratch_and_ignores_what_was_there(
-    rng, monkeypatch, module, primitive, make, side
+    rng, monkeypatch, primitive, make, side
 ):
     def poisoned(function, *arguments, scratch=0, work=0):
         def run(*values):
@@ -120,8 +115,9 @@ def test_a_kernel_stays_in_its_scratch_and_ignores_what_was_there(
 
     arguments = make(rng, 9, side)
     expected = primitive(*arguments)
-    for name in (module, "_wide"):
-        monkeypatch.setattr(f"tenskern._engine.numba.{name}.launch", poisoned)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("tenskern.") and "._numba." in name:
+            monkeypatch.setattr(module, "launch", poisoned, raising=False)
     np.testing.assert_equal(primitive(*arguments), expected)
 
 
@@ -197,15 +193,18 @@ def test_transforms_and_tracers_see_the_portable_route(pt, rng):
         torch.testing.assert_close(make_fx(root)(2 * x)(x), x.sqrt())
 
 
-def test_the_cache_follows_every_file_that_a_kernel_imports_from(tmp_path):
+def test_the_cache_follows_every_file_that_a_kernel_imports_from(tmp_path, monkeypatch):
     def name(constant):
-        (tmp_path / "_far.py").write_text(f"PAD = {constant}")
+        (tmp_path / "_simd/_far.py").write_text(f"PAD = {constant}")
         scope = {}
         exec(compile("def f(): pass", str(tmp_path / "_own.py"), "exec"), scope)
         return _launch.kernel(scope["f"]).__qualname__
 
-    (tmp_path / "_own.py").write_text("from tenskern._engine.numba._near import step")
-    (tmp_path / "_near.py").write_text("from tenskern._engine.numba._far import PAD")
+    monkeypatch.setattr(_launch, "_PACKAGE", tmp_path)
+    for folder in ("_simd", "epn/_numba"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "_own.py").write_text("from tenskern.epn._numba._near import step")
+    (tmp_path / "epn/_numba/_near.py").write_text("from tenskern._simd._far import PAD")
     assert name(4) == name(4) != name(5)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tenskern._engine.numba._entrywise import floored_power
+from tenskern._linalg._numba._power import floored_power
 
 
 @pytest.mark.parametrize("exponent", [1e-9, 0.1, 0.36, 0.5, 0.85, 1 - 2.0**-53, 1.0])

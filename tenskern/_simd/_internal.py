@@ -1,0 +1,20 @@
+"""The tools of Numba routines. Importing this imports Numba."""
+
+from tenskern._simd._blocks import PAD, in_order, mirror, products, suits_simplices, take_upper
+from tenskern._simd._lanes import (
+    LANES,
+    address,
+    any_lane,
+    bits_and,
+    copysign,
+    maximum,
+    pointer,
+    prefetch,
+    registers,
+    scalars,
+    splat,
+    sqrt,
+    where,
+)
+from tenskern._simd._launch import deinterleave, interleave, kernel, launch, read_only, step
+from tenskern._simd._math import LN2, exp, nearest, small_exp, split_log, two_to

@@ -1,0 +1,154 @@
+# mypy: ignore-errors
+"""Compiling kernels, running them on a batch, and moving items into lanes and out again."""
+
+import pickle
+import re
+import sys
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numba
+import numpy as np
+from numba.core import serialize
+from numba.core.caching import FunctionCache
+
+from tenskern._arrays import ops
+from tenskern._engine import even_slices, thread_count
+from tenskern._simd._lanes import LANES, address, scalars
+
+_PACKAGE = Path(__file__).parents[1]
+# Starting a thread pays from about this many multiply-adds.
+_THREAD_WORK = 2_000_000
+
+# A function that only kernels call.
+step = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def kernel(function):
+    """Compile on first use, cached on disk where a folder can be written."""
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    with suppress(OSError, RuntimeError):  # no source, or no folder
+        # Numba watches only the kernel's own file, and after an edit or an upgrade would run old
+        # steps in scratch of the new size. But it names the cached files after the function.
+        sources = _with_imports(Path(function.__code__.co_filename))
+        function.__qualname__ += f"_{zlib.crc32(sources):08x}_{LANES}"
+        compiled.__qualname__, compiled._cache = function.__qualname__, _Cache(function)
+    return compiled
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, in which a damaged file is a miss and a failed write is no error."""
+
+    def __init__(self, function):
+        super().__init__(function)
+        self._cache_file = _CheckedFiles(self._cache_file)
+
+    def load_overload(self, signature, context):
+        loaded = None
+        try:
+            loaded = super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes may raise anything
+            with suppress(OSError):
+                self.flush()  # a new index, so that the code compiled next can be saved
+        if loaded is None:
+            _announce()
+        return loaded
+
+    def save_overload(self, signature, result):
+        with suppress(Exception):  # a full disk, or a damaged index that cannot be replaced
+            super().save_overload(signature, result)
+
+
+@cache
+def _announce():
+    """Say once, to a person who is waiting, why."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("tenskern: compiling CPU kernels, which takes some seconds, once", file=sys.stderr)
+
+
+class _CheckedFiles:
+    """Stores machine code with a checksum of it and of the types and processor that it is for.
+
+    Numba numbers its files without a lock, so the index of a shared cache may name another
+    process's file; and it would run damaged code that still unpickles.
+    """
+
+    def __init__(self, files):
+        self.files, self.flush = files, files.flush
+
+    def save(self, key, data):
+        content = serialize.dumps(data)
+        self.files.save(key, (zlib.crc32(str(key).encode() + content), content))
+
+    def load(self, key):
+        checksum, content = self.files.load(key) or (None, b"")
+        whole = checksum == zlib.crc32(str(key).encode() + content)
+        return pickle.loads(content) if whole else None
+
+
+def _with_imports(path):
+    """The source of a file, and of the files of compiled code that it imports from."""
+    source = path.read_bytes()
+    modules = re.findall(r"from tenskern\.((?:\w+\._numba|_simd)\.\w+) import", source.decode())
+    files = [_PACKAGE.joinpath(*module.split(".")).with_suffix(".py") for module in modules]
+    return source + b"".join(map(_with_imports, files))
+
+
+def launch(function, inputs, outputs, *shared, scratch=0, work=0):
+    """Call ``function(*inputs, *outputs, *shared, memory)`` on slices of a batch; list its results.
+
+    Inputs and outputs lead with the batch, and arrive as C-ordered (items, entries) matrices.
+    `memory` holds `scratch` zeroed lanes values, for `pointer`. `work` counts one item's
+    multiply-adds; large batches are spread over the threads that the scheduler left idle.
+    """
+    count = len(outputs[0])
+    if not count:
+        return []
+    arrays = [read_only(x).reshape(count, -1) for x in inputs]
+    arrays += [x.reshape(count, -1) for x in outputs]
+
+    def run(groups):
+        memory = np.zeros((scratch + 1) * LANES)
+        memory = memory[-(memory.ctypes.data // 8) % LANES :]
+        part = slice(groups.start * LANES, groups.stop * LANES)
+        return function(*(x[part] for x in arrays), *shared, memory)
+
+    groups, threads = -(-count // LANES), count * work // _THREAD_WORK
+    if threads > 1:
+        threads = min(threads, ops.own_threads() or thread_count())
+    first, *others = even_slices(groups, -(-groups // max(threads, 1)))
+    if not others:
+        return [run(first)]
+    with ThreadPoolExecutor(len(others), thread_name_prefix="tenskern") as pool:
+        results = pool.map(run, others)
+        return [run(first), *results]
+
+
+def read_only(x):
+    """One array type for every input, so that each kernel is compiled once."""
+    x = np.require(x, np.float64, "CA").view()
+    x.flags.writeable = False
+    return x
+
+
+@step
+def interleave(items, first, run):
+    """Put the rows of `items` from `first` on into the lanes of `run`; the last row fills up."""
+    source, target, size = address(items), scalars(run), items.shape[1]
+    last = len(items) - 1
+    for entry in range(size):
+        for lane in range(LANES):
+            target[entry * LANES + lane] = source[min(first + lane, last) * size + entry]
+
+
+@step
+def deinterleave(run, items, first):
+    """The reverse of `interleave`."""
+    source, target, size = scalars(run), address(items), items.shape[1]
+    last = len(items) - 1
+    for entry in range(size):
+        for lane in range(LANES):
+            target[min(first + lane, last) * size + entry] = source[entry * LANES + lane]

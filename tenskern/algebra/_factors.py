@@ -1,0 +1,59 @@
+"""HOSVD factors from Gram matrices that are formed without unfolding or rescaling the tensors."""
+
+import math
+
+from tenskern._arrays import Array, Shape, ops
+from tenskern._engine import LARGEST, Call, Policy, formula, route
+from tenskern._linalg import (
+    TWO_SHIFTS,
+    eigh,
+    gram,
+    matrix_gram,
+    one_pass_suffices,
+    refined_axes,
+    well_conditioned,
+)
+from tenskern._simd import LARGEST_SIDE, runs_compiled, simd_route
+from tenskern.algebra._modes import unfolding
+
+
+@simd_route()
+def compiled_mode_grams(x: Array) -> Array:
+    from tenskern.algebra._numba import _dense
+
+    return _dense.mode_grams(x)
+
+
+@formula(compiled_mode_grams)
+def mode_grams(x: Array) -> tuple[Array, ...]:
+    """``U U'`` for each unfolding U of a chunk."""
+    return tuple(gram(unfolding(x, mode)) for mode in range(x.ndim - 1))
+
+
+def unscaled_grams(x: Array) -> tuple[Array, ...] | None:
+    """`mode_grams`, or None if the squares of some tensor come near overflow or underflow."""
+    grams, limit = mode_grams(x), LARGEST[ops.dtype(x)] ** 0.3
+    norms = ops.sum(ops.diagonal(grams[0]), 1)
+    return grams if bool(((norms > 1 / limit) & (norms < limit)).all()) else None
+
+
+def is_compact(x: Array) -> bool:
+    """Whether every unfolding of a chunk is short and wide."""
+    size = math.prod(x.shape[1:])
+    return x.ndim > 3 and all(side <= LARGEST_SIDE and side * side <= size for side in x.shape[1:])
+
+
+def _suits(policy: Policy, call: Call, x: Array, ranks: Shape, floor: float) -> bool:
+    return is_compact(x) and runs_compiled(x)
+
+
+@route(_suits)
+def from_mode_grams(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array]:
+    if (grams := unscaled_grams(x)) is None:
+        return NotImplemented
+    factors = []
+    for mode, ((squares, basis), rank) in enumerate(zip(map(eigh, grams), ranks, strict=True)):
+        if not (one_pass_suffices(call, rank, squares.shape[1]) or well_conditioned(squares, rank)):
+            basis = refined_axes(matrix_gram, [unfolding(x, mode)], basis, None, rank, TWO_SHIFTS)
+        factors.append(basis[:, :, :rank])
+    return factors

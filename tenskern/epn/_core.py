@@ -1,0 +1,66 @@
+"""The steps that every way to tEPN shares, and what they cost."""
+
+import math
+from typing import Any
+
+from tenskern._arrays import Array, Shape, flattened
+from tenskern._linalg import max_abs, refined_axes, simplices, singular_axes, track_axes
+from tenskern.algebra._internal import hosvd_cost, simplex_gram, transform, transform_simplex
+from tenskern.epn._normalization import Normalization
+
+
+def from_core(
+    rule: Normalization, core: Array, factors: Any, floor: Array, scale: Array, degree: int = 1
+) -> Array:
+    """tEPN's own step: flatten the core, which is rounding up to `floor`, and multiply it out.
+
+    The core is dense, with a list of `factors`, or a simplex, with the one that all modes share.
+    """
+    if isinstance(factors, list):
+        flat = rule.of_core(flattened(core), floor, scale, degree)
+        return transform(flat.reshape(core.shape), factors)
+    counts = simplices.multiplicities(core, factors.shape[2], rule.order, 1.0)
+    return transform_simplex(rule.of_core(core, floor, scale, degree, counts), factors, rule.order)
+
+
+def normalize_simplices(
+    rule: Normalization,
+    simplex: Array,
+    side: int,
+    noise: float,
+    scale: Array,
+    shifts: Any,
+    first: Array = None,
+) -> Array:
+    """tEPN of (n, size) simplices, before rescaling, dropping what is under `noise` of the core.
+
+    `first` is a basis in which the unfolding's rows fall in size, if one is known.
+    """
+
+    def gram_in(basis: Array, tensors: Array) -> Array:
+        return simplex_gram(tensors, side, rule.order, basis)
+
+    if first is None:
+        basis = singular_axes(gram_in, [simplex], shifts)
+    else:
+        basis = refined_axes(gram_in, [simplex], first, None, side, shifts)
+    basis = track_axes(gram_in, [simplex], basis, floor=rule.gradient_floor)
+    core = transform_simplex(simplex, basis.swapaxes(1, 2), rule.order)
+    return from_core(rule, core, basis, noise * max_abs(core, 1), scale)
+
+
+def tepn_cost(shape: Shape) -> int:
+    """The numbers that tEPN holds for one tensor."""
+    if by_eigenvalues(shape):
+        return 8 * sum(shape) ** 2
+    return 2 * math.prod(shape) + hosvd_cost(shape, thin_ranks(shape))
+
+
+def thin_ranks(shape: Shape) -> Shape:
+    """The most that the rank of each unfolding can be."""
+    return tuple(min(side, math.prod(shape) // side) for side in shape)
+
+
+def by_eigenvalues(shape: Shape) -> bool:
+    """Whether these are matrices small or square enough to take ``[[0, X], [X', 0]]`` apart."""
+    return len(shape) == 2 and sum(shape) <= max(128, 4 * min(shape))

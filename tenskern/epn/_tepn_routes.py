@@ -1,0 +1,123 @@
+"""Quicker routes through tEPN, for symmetric tensors and for mild exponents."""
+
+import numpy as np
+
+from tenskern._arrays import Array, flattened, ops
+from tenskern._engine import (
+    EPS,
+    Call,
+    Policy,
+    chunks_of,
+    ensure_fits,
+    is_finite,
+    is_fixed,
+    noise_floor,
+    route,
+    run_tasks,
+)
+from tenskern._linalg import TWO_SHIFTS, eigh, max_abs, safe_divisor, simplices, unit_scaled
+from tenskern._simd import runs_compiled
+from tenskern.algebra._internal import cut_and_compare, mode_grams, transform
+from tenskern.epn._core import from_core, normalize_simplices, tepn_cost
+from tenskern.epn._normalization import Normalization
+
+# One eigendecomposition of a Gram matrix scrambles singular values under sqrt(eps), which the
+# power raises to eps^(gamma / 2) at worst: from this exponent on, under 1e-6 in float64.
+_MILD = 0.8
+
+
+def _may_be_moments(
+    policy: Policy, call: Call, rule: Normalization, x: Array, symmetric: bool | None
+) -> bool:
+    cubes = (
+        rule.order == 3
+        and x.ndim > 3
+        and x.shape[-3:] == x.shape[-1:] * 3
+        and symmetric is not False
+    )
+    return (
+        policy.backend == "numpy"
+        and cubes
+        and x.size > 0
+        and x.flags.c_contiguous
+        and runs_compiled(x)
+        and call.dtype == ops.dtype(x)
+    )
+
+
+@route(_may_be_moments)
+def in_one_read_and_one_write(
+    call: Call, rule: Normalization, x: Array, symmetric: bool | None
+) -> Array:
+    """If every tensor is super-symmetric, as moments are: all else is on simplices."""
+    side, rows = x.shape[-1], x.reshape(-1, x.shape[-1] ** 3)
+    tables = simplices.dense_positions(x, side, 3), simplices.simplex_positions(x, side, 3)
+
+    def read(part: slice) -> tuple[Array, Array] | None:
+        simplex, gaps = cut_and_compare(rows[part], *tables)
+        scale = max_abs(simplex, 1)
+        if not (gaps <= noise_floor(call) * scale).all():  # NaN fails too
+            return None
+        return simplex / safe_divisor(scale), safe_divisor(scale)
+
+    if read(slice(-1, None)) is None:
+        return NotImplemented
+    cost = tepn_cost(x.shape[-3:])
+    ensure_fits(call, [x.shape], cost)
+    result = np.empty(rows.shape)
+    declined: list[slice] = []
+
+    def store(part: slice) -> None:
+        if not declined and (found := read(part)) is not None:
+            simplex, scale = found
+            simplex = normalize_simplices(rule, simplex, side, noise_floor(call), scale, TWO_SHIFTS)
+            simplex = rule.rescaled(simplex, scale)
+            if is_finite(simplex):
+                simplex.take(tables[1], axis=1, out=result[part], mode="clip")
+                return
+        declined.append(part)
+
+    run_tasks(store, *chunks_of(call, len(rows), cost))
+    return NotImplemented if declined else result.reshape(x.shape)
+
+
+def _packs(
+    policy: Policy, call: Call, rule: Normalization, x: Array, symmetric: bool | None
+) -> bool:
+    return (
+        bool(symmetric) and rule.order in (2, 3) and not ops.tracks(x)
+    )  # a gradient need not be symmetric
+
+
+@route(_packs)
+def as_simplices(call: Call, rule: Normalization, x: Array, symmetric: bool) -> Array:
+    side = x.shape[1]
+    simplex, scale = unit_scaled(simplices.cut(x), 1)
+    if rule.order == 2:
+        simplex = simplices.cut(
+            rule.of_matrices(simplices.expand(simplex, side, 2), noise_floor(call, side), scale)
+        )
+    else:
+        simplex = normalize_simplices(rule, simplex, side, noise_floor(call), scale, TWO_SHIFTS)
+    return simplices.expand(rule.rescaled(simplex, scale), side, rule.order)
+
+
+def _is_mild(policy: Policy, call: Call, rule: Normalization, x: Array) -> bool:
+    plain = (
+        rule.function == "power" and is_fixed(rule.gamma, rule.entry_gamma) and not rule.is_identity
+    )
+    return (
+        plain
+        and min(1, rule.entry_gamma) * rule.gamma >= _MILD
+        and call.work == "float64"
+        and not ops.tracks(x)
+    )
+
+
+@route(_is_mild)
+def by_one_decomposition(call: Call, rule: Normalization, x: Array) -> Array:
+    x, scale = unit_scaled(x, x.ndim - 1)
+    factors = [eigh(products)[1] for products in mode_grams(x)]
+    core = transform(x, factors, transpose=True)
+    result = from_core(rule, core, factors, 8 * EPS[call.work] * max_abs(flattened(core), 1), None)
+    return rule.rescaled(flattened(result), flattened(scale)).reshape(x.shape)

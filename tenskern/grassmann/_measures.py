@@ -1,0 +1,284 @@
+"""Measures of all pairs of subspaces, from their cosines wherever those will do.
+
+One matrix product gives a whole tile, but only through cosines, which hide small angles. Each
+measure therefore has a second, exact form for paired bases, and the pairs of a tile that need
+it are measured again.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import tensorly as tl
+
+from tenskern._arrays import Array, get_config, ops
+from tenskern._engine import (
+    EPS,
+    Call,
+    Policy,
+    TileFunction,
+    Tiles,
+    budget,
+    even_slices,
+    map_batch,
+    policy,
+    route,
+)
+from tenskern._linalg import (
+    LARGEST_PLANES,
+    NODES_AT_ONCE,
+    arc_rule,
+    eigenvalues,
+    eigh,
+    gram,
+    in_solver_batches,
+    one_pass_suffices,
+    root,
+)
+from tenskern._simd import runs_compiled
+from tenskern.grassmann._angles import (
+    OfAngles,
+    arcs,
+    half_norms,
+    log_volume,
+    paired_cost,
+    sines_and_cosines,
+    squared_chord,
+    weighted_chord,
+)
+from tenskern.grassmann._basis_pair import BasisPair
+from tenskern.grassmann._blocks import block_log_determinants, block_ratios, reduce_blocks
+from tenskern.grassmann._overlap import Overlap
+from tenskern.grassmann._stacks import Stacks, compiles
+
+
+class _Measure:
+    """A measure that is 0 between a subspace and itself. `exact` keeps small angles."""
+
+    pair_cost: int
+    item_cost: int
+
+    def __init__(self, pair: BasisPair, exact: bool) -> None:
+        self.pair, self.call = pair, pair.call
+        call = pair.call
+        self.near = EPS[call.work] ** 0.25  # a squared angle that cosines give to 3/4 of its digits
+        self.exact = exact and policy().may_wait
+
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        """A tile, and which of its entries are in doubt; that may be None if not `exact`."""
+        raise NotImplementedError
+
+    def paired(self, left: Array, right: Array) -> Array:
+        """The exact values for two chunks of bases."""
+        raise NotImplementedError
+
+    def __call__(self, rows: slice, columns: slice) -> Array:
+        left, right = self.pair.left[rows], self.pair.given[-1][columns]
+        mirrored = self.pair.on_diagonal(rows, columns)
+        values, doubt = self.fast(rows, columns)
+        if mirrored:
+            apart = ops.off_diagonal(values)
+            values, doubt = tl.where(apart, values, 0.0), None if doubt is None else doubt & apart
+        if doubt is None or not bool(doubt.any()):
+            return values
+        i, j = ops.xp.where(ops.xp.triu(doubt | doubt.T) if mirrored else doubt)
+        values, exact = tl.where(doubt, 0.0, values), self._again(left, right, i, j)
+        values[i, j] = exact
+        if mirrored:
+            values[j, i] = exact
+        return values
+
+    def _again(self, left: Array, right: Array, i: Array, j: Array) -> Array:
+        """The exact values of ``left[i]`` against ``right[j]``."""
+        cost, load = paired_cost(left, right), self.call.load
+        most = budget(self.call, cost).numbers // (2 * cost)
+        if not self.call.gpu:  # a few doubtful pairs should not outweigh the tile's own bases
+            most = min(most, max(2**16 // cost, (len(left) + len(right)) // 4, len(i) // 16))
+        parts = even_slices(len(i), most)
+        pieces = [self.paired(load(left[i[part]]), load(right[j[part]])) for part in parts]
+        return tl.concatenate(pieces, axis=0)
+
+
+class Chords(_Measure):
+    """``sum sin^2``. For `weighted` bases, of one rank, ``|A A' - B B'|_F^2 / 2``."""
+
+    def __init__(self, pair: BasisPair, *, exact: bool, weighted: bool = False) -> None:
+        super().__init__(pair, exact)
+        self.overlap, self.weighted = Overlap(pair, polished=not weighted), weighted
+        self.pair_cost, self.item_cost = self.overlap.pair_cost + 3, self.overlap.item_cost
+        self.halves = [_half_norms(pair.call, x) for x in pair.given if weighted]
+
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        most: Array = min(self.pair.ranks)
+        if self.weighted:
+            most = self.halves[0][rows, None] + self.halves[-1][None, columns]
+        values = tl.clip(most - self.overlap(rows, columns), 0.0)
+        return values, values < self.near * most if self.exact else None
+
+    def paired(self, left: Array, right: Array) -> Array:
+        return weighted_chord(left, right) if self.weighted else squared_chord(left, right)
+
+
+class Spectra(_Measure):
+    """Any function of the sines and cosines of the principal angles that is never negative."""
+
+    def __init__(self, pair: BasisPair, function: OfAngles) -> None:
+        super().__init__(pair, exact=True)
+        self.function, self.stacks = function, Stacks(pair, polished=True)
+        self.cost = 4 * math.prod(pair.ranks) + 8 * min(pair.ranks)
+        self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
+
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        values = self.stacks.reduce(rows, columns, reduce_blocks, self.cost, self._marked)
+        return values, values < 0 if self.exact else None
+
+    def paired(self, left: Array, right: Array) -> Array:
+        return self.function(*sines_and_cosines(self.call, left, right))
+
+    def _marked(self, product: Array) -> Array:
+        """The values, with -1 for those in doubt."""
+        n, p, m, q = product.shape
+        cross = tl.transpose(product, (0, 2, 1, 3) if p >= q else (0, 2, 3, 1))
+        squares = _squared_singular_values(cross.reshape(n * m, max(p, q), min(p, q)))
+        values = self.function(root(1 - squares), root(squares))
+        if self.exact:  # squaring also blurs the cosines that are far smaller than the largest
+            least, most = squares[:, -1], squares[:, 0]
+            doubt = (least > 1 - self.near) | (least < (self.near * most) ** 2)
+            values = tl.where(doubt, -1.0, values)
+        return values.reshape(n, m)
+
+
+class _Arcs(_Measure):
+    """``sum t^2``, by the `arc_rule`."""
+
+    def __init__(self, pair: BasisPair) -> None:
+        super().__init__(pair, exact=True)
+        self.stacks, self.rank = Stacks(pair, polished=True, compilable=True), min(pair.ranks)
+        self.rule = arc_rule(self.call.load(pair.left[:0]), self.rank)
+        nodes = len(self.rule) if self.call.gpu else NODES_AT_ONCE
+        self.cost = 4 * math.prod(pair.ranks) + 8 * self.rank + 3 * nodes
+        self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
+
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        values = self.stacks.reduce(rows, columns, block_ratios, self.cost, self.rule)
+        return values, values < self.near * self.rank if self.exact else None
+
+    def paired(self, left: Array, right: Array) -> Array:
+        return arcs(*sines_and_cosines(self.call, left, right))
+
+
+class Determinants:
+    """Tiles of ``-log det(A'B)^2`` for bases of one rank, just as they come out."""
+
+    def __init__(self, pair: BasisPair, *, polished: bool = False) -> None:
+        side, rank = pair.left.shape[1:]
+        self.work, self.cost = pair.call.work, 4 * rank**2 + 4
+        wide = replace(pair, call=replace(pair.call, work="float64"))
+        # The kernels gain more than a float32 product does.
+        if side < 32 * rank and get_config().precision == "double" and compiles(wide):
+            pair = wide
+        self.stacks = Stacks(pair, polished=polished, compilable=True)
+        self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
+
+    def __call__(self, rows: slice, columns: slice) -> Array:
+        logs = self.stacks.reduce(rows, columns, block_log_determinants, self.cost)
+        return -2 * ops.astype(logs, self.work)
+
+
+class _Volumes(_Measure):
+    def __init__(self, pair: BasisPair, exact: bool) -> None:
+        super().__init__(pair, exact)
+        self.determinants = Determinants(pair, polished=True)
+        self.pair_cost, self.item_cost = self.determinants.pair_cost, self.determinants.item_cost
+
+    def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
+        values = tl.clip(self.determinants(rows, columns), 0.0)
+        return values, values < self.near * self.pair.ranks[0] if self.exact else None
+
+    def paired(self, left: Array, right: Array) -> Array:
+        return log_volume(*sines_and_cosines(self.call, left, right))
+
+
+def _single(policy: Policy, pair: BasisPair, *rest: Any) -> bool:
+    """These routes make one matrix, with at least one entry."""
+    return pair.left.ndim == 3 and all(map(len, pair.given))
+
+
+def _can_refine(policy: Policy, pair: BasisPair, exact: bool | None = True, *rest: Any) -> bool:
+    """Finding doubtful pairs is a wait. Float64 cosines of narrower input leave none in doubt."""
+    return _single(policy, pair) and (not exact or policy.may_wait or one_pass_suffices(pair.call))
+
+
+def _weighted(pair: BasisPair) -> BasisPair:
+    return pair.checked() if pair.weights else pair
+
+
+@route(_single)
+def stacked_overlaps(pair: BasisPair) -> Tiles:
+    return Overlap(_weighted(pair))
+
+
+@route(_single)
+def stacked_determinants(pair: BasisPair) -> Tiles:
+    return Determinants(pair)
+
+
+def _learns_weights(policy: Policy, pair: BasisPair, exact: bool | None, weighted: bool) -> bool:
+    return exact is False and ops.tracks(*pair.weights) and _single(policy, pair)
+
+
+@route(_learns_weights)
+def weighing_after_squaring(pair: BasisPair, exact: bool, weighted: bool) -> Tiles:
+    """Bases that need no gradient of their own, such as pivots, then stay out of the graph."""
+    sides = [ops.contiguous(bases.swapaxes(1, 2)) for bases in pair.given]
+    halves = [
+        0.5 * tl.sum(gram(x) ** 2 * w[:, :, None] * w[:, None, :], axis=(1, 2))
+        for x, w in zip(sides, pair.weights, strict=True)
+    ]
+    p, q = pair.ranks
+
+    def tile(rows: slice, columns: slice) -> Array:
+        a, b = sides[0][rows], sides[-1][columns]
+        squares = (a.reshape(len(a) * p, -1) @ b.reshape(len(b) * q, -1).T) ** 2
+        by_row = pair.weights[0][rows, None] @ squares.reshape(len(a), p, -1)
+        overlap = tl.sum(by_row.reshape(len(a), -1, q) * pair.weights[-1][columns], axis=2)
+        values = tl.clip(halves[0][rows, None] + halves[-1][columns] - overlap, 0.0)
+        apart = ops.off_diagonal(values) if pair.on_diagonal(rows, columns) else None
+        return values if apart is None else tl.where(apart, values, 0.0)
+
+    # On a CPU, smaller tiles of long bases repay their calls by leaving out mirror images.
+    long = pair.right is None and sides[0].shape[2] > 512 and not pair.call.gpu
+    return TileFunction(tile, (24 if long else 3) * p * q)
+
+
+@route(_can_refine)
+def refined_chords(pair: BasisPair, exact: bool | None, weighted: bool) -> Tiles:
+    return Chords(_weighted(pair), exact=exact is not False, weighted=weighted)
+
+
+@route(_can_refine)
+def refined_volumes(pair: BasisPair, exact: bool | None) -> Tiles:
+    return _Volumes(pair, exact is not False) if pair.ranks[0] == pair.ranks[1] else NotImplemented
+
+
+@route(_can_refine)
+def refined_angles(pair: BasisPair, measure: OfAngles) -> Tiles:
+    small = min(pair.ranks) > 1 and max(pair.ranks) <= LARGEST_PLANES
+    if measure is arcs and small and pair.call.work == "float64" and not ops.tracks(*pair.given):
+        return _Arcs(pair)
+    return Spectra(pair, measure)
+
+
+def _squared_singular_values(matrix: Array) -> Array:
+    """The eigenvalues of ``matrix' matrix``, descending, good to eps times the largest."""
+    if matrix.shape[2] == 1:
+        return tl.sum(matrix * matrix, axis=1)
+    products = ops.contiguous(matrix.swapaxes(1, 2)) @ matrix
+    if ops.tracks(matrix) or runs_compiled(products):
+        return eigenvalues(products, *eigh(products))
+    return -in_solver_batches(lambda x: (ops.xp.linalg.eigvalsh(x),), -products)[0]
+
+
+def _half_norms(call: Call, bases: Array) -> Array:
+    cost = 2 * bases.shape[1] * bases.shape[2]
+    return map_batch(call.wide, half_norms, [bases], (len(bases),), [()], cost)[0]

@@ -1,0 +1,191 @@
+# mypy: ignore-errors
+"""Measures of ``A'B`` for all pairs of two stacks of thin matrices, one A in each lane.
+
+The product is formed here too, a few blocks at a time, so that it never leaves the cache and
+arrives in lanes. Matrices are given as their (p, d) transposes, in either memory order.
+"""
+
+import math
+
+import numpy as np
+
+from tenskern._simd import LARGEST_RANK
+from tenskern._simd._internal import (
+    LANES,
+    address,
+    kernel,
+    launch,
+    pointer,
+    prefetch,
+    read_only,
+    registers,
+    scalars,
+    splat,
+    step,
+)
+from tenskern.grassmann._numba._spectra import (
+    TOGETHER,
+    dot,
+    log_volume,
+    polynomials,
+    sums_of_ratios,
+)
+
+# One pass of the product keeps _HIGH x _WIDE sums in registers, of which AVX-512 has 32.
+_HIGH, _WIDE = 6, 4 if LANES == 8 else 2
+_DEPTH = 256  # the terms of one pass: short sums round less, and their operands stay in cache
+_SUMS = 2**19 // (8 * LANES)  # the lanes values of a product that a core's own cache holds
+_NORM, _VOLUME, _RATIOS = range(3)
+_NO_RULE = np.empty((0, 2, 0))
+
+
+def block_norms(left, right, mirrored, strip):
+    return _measure(left, right, mirrored, _NORM, _NO_RULE)
+
+
+def block_log_determinants(left, right, mirrored, strip):
+    return _measure(left, right, mirrored, _VOLUME, _NO_RULE)
+
+
+def block_ratios(left, right, mirrored, strip, rule):
+    return _measure(left, right, mirrored, _RATIOS, rule)
+
+
+def _measure(left, right, mirrored, what, rule):
+    (n, p, depth), (m, q, _) = left.shape, right.shape
+    if max(p, q) > LARGEST_RANK:
+        return NotImplemented
+    result = np.empty((n, m))
+    if not result.size:
+        return result
+    (left, left_steps), (right, right_steps) = _in_memory(left), _in_memory(right)
+    right, rule = read_only(right).reshape(m, -1), read_only(rule)
+    groups = _WIDE // math.gcd(p, _WIDE)  # of LANES items, whose columns fill whole passes
+    if 2 * groups * p <= 4 * _WIDE:
+        groups *= 4 * _WIDE // (groups * p)
+    others = min(m, max(_HIGH, _SUMS // (groups * p * q)))
+    plan = depth, groups, others, what, int(mirrored)
+    shared = right, rule, (p, *left_steps), (q, *right_steps), plan
+    scratch = groups * p * (_DEPTH + others * q + _HIGH) + TOGETHER * (p * q + 2 * p + 3)
+    work = m * p * q * (depth + p + q) // LANES
+    launch(_measure_all, [left, np.arange(n)], [result], *shared, scratch=scratch, work=work)
+    if mirrored:
+        np.copyto(result, result.T, where=np.tri(n, k=-1, dtype=bool))
+    return result
+
+
+def _in_memory(rows):
+    """The matrices in the order that needs no copy, and the steps across and along their rows."""
+    columns = rows.swapaxes(1, 2)
+    if columns.flags.c_contiguous:
+        return columns, (1, rows.shape[1])
+    return rows, (rows.shape[2], 1)
+
+
+@kernel
+def _measure_all(left, places, result, right, rule, left_form, right_form, plan, memory):
+    """A form is (rows, step across, step along); `places` numbers the items of `left`."""
+    depth, groups, others, what, mirrored = plan
+    p, q, wide = left_form[0], right_form[0], groups * left_form[0]
+    packed = pointer(memory)
+    sums = packed + wide * _DEPTH
+    blocks = sums + wide * (others * q + _HIGH)
+    for first in range(0, len(left), groups * LANES):
+        used = min(groups, -(-(len(left) - first) // LANES))
+        diagonal = int(places[first, 0])
+        for start in range(diagonal * mirrored, len(right), others):
+            count = min(others, len(right) - start)
+            source = address(right) + start * right.shape[1]
+            for level in range(0, depth, _DEPTH):
+                terms = min(_DEPTH, depth - level)
+                _pack(left, left_form, first, used, level, terms, packed)
+                for row in range(0, count * q, _HIGH):
+                    # Past the diagonal, a group of lanes holds only mirror images.
+                    reach = (start + (row + _HIGH - 1) // q - diagonal) // LANES + 1
+                    for column in range(0, (min(used, reach) if mirrored else used) * p, _WIDE):
+                        _multiply(
+                            source + level * right_form[2],
+                            (row, count * q - 1, right.shape[1], terms),
+                            right_form,
+                            packed + column * _DEPTH,
+                            sums + (row * wide + column),
+                            wide,
+                            level > 0,
+                        )
+            for group in range(used):
+                item = first + group * LANES
+                skipped = max(0, diagonal + group * LANES - start) * mirrored
+                for j in range(skipped, count, TOGETHER):
+                    size = min(TOGETHER, count - j)
+                    _gather(sums + (j * q * wide + group * p), wide, p, q, size, blocks)
+                    values = _reduce(blocks, size, min(p, q), max(p, q), what, rule)
+                    for lane in range(min(LANES, len(left) - item)):
+                        at = (item + lane) * result.shape[1] + start + j
+                        for i in range(size):
+                            address(result)[at + i] = scalars(values)[i * LANES + lane]
+
+
+@step
+def _pack(items, form, first, groups, level, terms, packed):
+    """Rows of `items` in lanes, as panels of (_DEPTH, _WIDE); the last item fills up."""
+    rank, across, along = form
+    size, last = items.shape[1], len(items) - 1
+    for column in range(groups * rank):
+        item = first + column // rank * LANES
+        source = address(items) + (column % rank * across + level * along)
+        target = scalars(packed + (column // _WIDE * _WIDE * _DEPTH + column % _WIDE))
+        for k in range(terms):
+            for lane in range(LANES):
+                target[k * _WIDE * LANES + lane] = source[min(item + lane, last) * size + k * along]
+
+
+@step
+def _multiply(source, extent, form, panel, sums, wide, add):
+    """The products of _HIGH rows of `source` with a panel; rows past the last repeat it."""
+    (first, last, size, terms), (rank, across, along) = extent, form
+
+    def row(i):
+        i = np.uint32(min(first + i, last))
+        item = np.intp(i // np.uint32(rank))
+        return source + (item * size + (np.intp(i) - item * rank) * across)
+
+    rows, held = (row(0), row(1), row(2), row(3), row(4), row(5)), registers()
+    for i in range(_HIGH * _WIDE):
+        held[i] = splat(0.0)
+    ahead = size * -(-_HIGH // rank)  # to the items of the next call
+    for k in range(terms):
+        prefetch(rows[0] + (k * along + ahead))
+        prefetch(rows[_HIGH - 1] + (k * along + ahead))
+        for i in range(_HIGH):
+            entry = splat(rows[i][k * along])
+            for j in range(_WIDE):
+                held[i * _WIDE + j] += entry * panel[k * _WIDE + j]
+    for i in range(_HIGH):
+        for j in range(_WIDE):
+            total = held[i * _WIDE + j]
+            sums[i * wide + j] = sums[i * wide + j] + total if add else total
+
+
+@step
+def _gather(sums, wide, p, q, count, blocks):
+    """`count` blocks side by side, each with its shorter side as rows."""
+    across, along = (p, 1) if q <= p else (1, q)
+    for block in range(count):
+        for i in range(q):
+            for j in range(p):
+                blocks[block * p * q + i * across + j * along] = sums[(block * q + i) * wide + j]
+
+
+@step
+def _reduce(blocks, count, rows, columns, what, rule):
+    size = rows * columns
+    values = blocks + TOGETHER * size
+    if what == _RATIOS:
+        sums_of_ratios(polynomials(blocks, rows, columns, values + TOGETHER), rule, values)
+    else:
+        for i in range(count):
+            block = blocks + i * size
+            values[i] = (
+                dot(block, block, size) if what == _NORM else log_volume(block, rows, columns)
+            )
+    return values
