@@ -1,20 +1,43 @@
-"""The classes of users' own recordings: from their folders, or from a table."""
+"""The classes or targets of users' own recordings: from their folders, or from a table."""
 
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenskern.datasets._internal import is_number, rows_of, table_lines
+from tenskern.skeleton._internal import words_of
 
-_COLUMNS = (("name", "file"), ("label", "class"), ("subject",))
+# The headings that are understood, the surest first. Each may be followed by "name" or "id".
+_NAMES = (
+    "name", "file", "filename", "path", "filepath", "file path", "video", "video path", "clip",
+    "recording", "take", "sequence", "sample", "id",
+)  # fmt: skip
+_LABELS = (
+    "label", "class", "target", "action", "activity", "gesture", "sign", "gloss", "behaviour",
+    "behavior", "exercise", "category", "y",
+)  # fmt: skip
+_SUBJECTS = (
+    "subject", "participant", "signer", "performer", "actor", "person", "patient", "user", "animal",
+)  # fmt: skip
 _MOST_HEADINGS = 1000
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _NO_VALUE = re.compile(r"|nan|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
-_MEMBER = re.compile(r"(?s)(.*?\.(?:npz|csv|tsv|txt|json|pkl)):(.*)", re.IGNORECASE)
+_MEMBER = re.compile(r"(?s)(.*?\.(?:npz|csv|tsv|txt|json|pkl|xlsx|parquet|h5)):(.*)", re.IGNORECASE)
+_EXTENSION = re.compile(r"\.(?=\d?[a-z])[a-z\d]{2,8}$", re.IGNORECASE)
+# What pose tools add to the name of the video that they were given.
+_ADDED = re.compile(r"(?<=.)(DLC_.*|\.(mp4|avi|mov|mkv|webm|analysis))$", re.IGNORECASE)
+
+
+class LabelRow(NamedTuple):
+    """One row of a table of labels. `cells` has all of its text, under lower-case headings."""
+
+    line: int
+    label: str
+    subject: str | None
+    cells: dict[str, str]
 
 
 def folder_labels(root: Path, names: list[str]) -> list[str]:
@@ -36,26 +59,47 @@ def folder_labels(root: Path, names: list[str]) -> list[str]:
     return labels
 
 
-def listed_labels(file: Path, names: list[str]) -> dict[str, tuple[str, Any]]:
-    """Each recording's label and its subject, which is None if the table has no such column."""
+def label_rows(
+    file: Path, names: list[str], *, target: str | None = None
+) -> dict[str, list[LabelRow]]:
+    """The rows of a table that name each recording. Every recording must have one.
+
+    The label is the column headed `target`, or else one with a usual heading such as "class", or
+    else the only column that is left. A row may give the name of the video that a recording was
+    made from, but a row that names the recording itself comes first.
+    """
     index: dict[str, list[str]] = {}
     for name in names:
         for key in _spellings(name):
             index.setdefault(_composed(key), []).append(name)
-    found: dict[str, tuple[str, Any]] = {}
+    headings, rows = _table(file, target)
+
+    def matched(column: int) -> int:
+        keys = {cells[column] for _, cells in rows}
+        return len({x[0] for key in keys if len(x := _named(key, index)[1]) == 1})
+
+    naming = max(_columns(headings, _NAMES), key=matched)  # "name" may be the person's
+    label, *subject = _label_column(file, headings, target), *_columns(headings, _SUBJECTS)[:1]
+    by_distance: dict[str, dict[int, list[LabelRow]]] = {}
     unmatched = []
-    for line, (key, label, *subject) in _rows(file):
-        matches = index.get(PurePath(key.replace("\\", "/")).as_posix(), [])
+    for line, cells in rows:
+        for column in (i for i in (naming, label, *subject) if _NO_VALUE.fullmatch(cells[i])):
+            raise ValueError(f"{file}, line {line}: the {headings[column]} is missing")
+        distance, matches = _named(key := cells[naming], index)
         if len(matches) > 1:
             raise ValueError(
                 f"{file}, line {line}: {key!r} could be {matches[0]} or {matches[1]}; give more of "
                 "its name"
             )
-        entry = (label, subject[0] if subject else None)
         if not matches:
             unmatched.append(f"{key!r} on line {line}")
-        elif found.setdefault(matches[0], entry) != entry:
-            raise ValueError(f"{file}, line {line}: {key!r} is listed before, with other values")
+            continue
+        who = cells[subject[0]] if subject else None
+        row = LabelRow(line, cells[label], who, dict(zip(headings, cells, strict=False)))
+        by_distance.setdefault(matches[0], {}).setdefault(distance, []).append(row)
+    found = {name: x.pop(min(x)) for name, x in by_distance.items()}
+    further = (row for x in by_distance.values() for others in x.values() for row in others)
+    unmatched += [f"{row.cells[headings[naming]]!r} on line {row.line}" for row in further]
     if absent := [name for name in names if name not in found]:
         hint = f", and {unmatched[0]} names none" if unmatched else ""
         raise ValueError(
@@ -66,6 +110,20 @@ def listed_labels(file: Path, names: list[str]) -> dict[str, tuple[str, Any]]:
             f"{len(unmatched)} rows of {file} name no recording, such as {unmatched[0]}",
             stacklevel=1,
         )
+    return found
+
+
+def listed_labels(
+    file: Path, names: list[str], *, target: str | None = None
+) -> dict[str, tuple[str, Any]]:
+    """Each recording's one label and its subject, which is None without a column of subjects."""
+    found = {}
+    for name, (first, *others) in label_rows(file, names, target=target).items():
+        found[name] = first.label, first.subject
+        for row in (row for row in others if (row.label, row.subject) != found[name]):
+            raise ValueError(
+                f"{file}, line {row.line}: {name!r} is listed before, with other values"
+            )
     alike: dict[str, str] = {}
     for label in sorted({label for label, _ in found.values()}):
         folded = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
@@ -90,14 +148,48 @@ def _spellings(name: str) -> set[str]:
     member = _MEMBER.fullmatch(path.as_posix())
     file = Path(member[1]) if member else path
     forms = {path, file, file.with_suffix("") if file.is_file() else file.parent}
+    forms |= {x.parent / _ADDED.sub("", x.name) for x in forms}
     forms |= {Path(member[2])} if member else set()
     return {PurePath(*x.parts[i:]).as_posix() for x in forms for i in range(len(x.parts))}
 
 
-def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
-    """The line and the (name, label) or (name, label, subject) of each row below the headings."""
+def _named(key: str, index: dict[str, list[str]]) -> tuple[int, list[str]]:
+    """How much of a row's name has to go before it names recordings, and those recordings.
+
+    Its extension goes first, and then its folders, as in videos/take3.mp4 for poses/take3.npy.
+    """
+    parts = PurePath(key.replace("\\", "/")).parts
+    endings = [PurePath(*parts[i:]).as_posix() for i in range(len(parts))[:100]]
+    forms = [form for ending in endings for form in (ending, _EXTENSION.sub("", ending))]
+    for distance, form in enumerate(forms):
+        # Without its folders, walk/1.mp4 is no nearer to run/1.npy than to sit/1.npy.
+        if (matches := index.get(form, [])) and (distance < 2 or len(matches) == 1):
+            return distance, matches
+    return 0, []
+
+
+def _columns(headings: list[str], words: tuple[str, ...]) -> list[int]:
+    """The columns that are headed by one of the words, in the order of the words."""
+    spelt = [" ".join(words_of(heading)) for heading in headings]
+    known = (word + more for word in words for more in ("", " name", " id"))
+    return [spelt.index(heading) for heading in known if heading in spelt]
+
+
+def _label_column(file: Path, headings: list[str], target: str | None) -> int:
+    if target is not None:
+        return headings.index(target.lower())
+    taken = _columns(headings, _NAMES + _SUBJECTS)
+    left = [i for i, heading in enumerate(headings) if heading and i not in taken]
+    if columns := _columns(headings, _LABELS) or left * (len(left) == 1):
+        return columns[0]
+    raise ValueError(f"{file} has the columns {headings[:20]}; head the one to predict 'label'")
+
+
+def _table(file: Path, target: str | None) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The lower-case headings, and the line and the cells of each row below them."""
     lines = list(map(_composed, table_lines(file)))
-    start, separator, headings, columns = _headings(file, lines)
+    start, separator, headings = _headings(file, lines, target)
+    rows = []
     for number, cells, is_comment in rows_of(file, [""] * start + lines[start:], separator):
         if is_comment:
             continue
@@ -106,20 +198,25 @@ def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
                 f"{file}, line {number}: expected {len(headings)} fields but found {len(cells)}; "
                 f"quote any that holds {separator!r}"
             )
-        for column in columns:
-            if column >= len(cells) or _NO_VALUE.fullmatch(cells[column]):
-                raise ValueError(f"{file}, line {number}: the {headings[column]} is missing")
-        yield number, [cells[column] for column in columns]
+        rows.append((number, cells + [""] * (len(headings) - len(cells))))
+    return headings, rows
 
 
-def _headings(file: Path, lines: list[str]) -> tuple[int, str, list[str], list[int]]:
+def _headings(file: Path, lines: list[str], target: str | None) -> tuple[int, str, list[str]]:
+    """The headings' line, separator and cells. A title may hold one of their words."""
+    possible = []
     for number, text in enumerate(lines[:_MOST_HEADINGS], 1):
         for separator in ",;\t|":
             cells = [cell.lower() for cell in _cells(file, text, separator)]
-            places = [[cells.index(x) for x in words if x in cells] for words in _COLUMNS]
-            if places[0] and places[1]:
-                return number, separator, cells, [found[0] for found in places if found]
-    raise ValueError(f"{file} needs a row of headings: name, label and, if known, subject")
+            if sum(map(bool, cells)) > 1 and _columns(cells, _NAMES):
+                if target.lower() in cells if target else _columns(cells, _LABELS):
+                    return number, separator, cells
+                possible.append((number, separator, cells))
+    if possible and not target:
+        return possible[0]
+    raise ValueError(
+        f"{file} needs a row of headings: name, {target or 'label'} and, if known, subject"
+    )
 
 
 def _cells(file: Path, text: str, separator: str) -> list[str]:

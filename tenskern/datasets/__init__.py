@@ -10,6 +10,7 @@ from tenskern.datasets._benchmarks._pyskl import load_pyskl
 from tenskern.datasets._benchmarks._ui_prmd import load_ui_prmd
 from tenskern.datasets._benchmarks._utkinect import load_utkinect
 from tenskern.datasets._formats._openpose import read_openpose
+from tenskern.datasets._formats._timeline import Timeline
 from tenskern.datasets._generated import make_actions
 from tenskern.datasets._image_sets import ImageSets, load_image_sets
 from tenskern.datasets._opened import open_sequences
@@ -19,6 +20,7 @@ __all__ = [
     "ActionDataset",
     "ImageSets",
     "Recordings",
+    "Timeline",
     "load_florence3d",
     "load_image_sets",
     "load_kinetics",

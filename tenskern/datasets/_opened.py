@@ -79,14 +79,15 @@ def open_sequences(
     reading = Reading(reading_jobs(files, options), progress)
     # Later reads may happen in another working directory.
     anchored = reading_jobs([file.absolute() for file in files], options)
-    entries = []
+    entries, timelines = [], []
     for file, sequences in reading:
-        for place, (name, x) in enumerate(sequences.items()):
+        for place, (name, (x, timeline)) in enumerate(sequences.items()):
             if not occupied(x).any():
                 raise ValueError(f"{name} has no frame with a body in it; leave it out")
             entries.append(_Entry(name, anchored[file.absolute()], place, _digest(x)))
+            timelines.append(timeline)
     opened: Any = OpenedSequences(entries)
-    return Recordings(opened, opened.names, reading.conclude(layout))
+    return Recordings(opened, opened.names, reading.conclude(layout), timelines)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +127,7 @@ class OpenedSequences(Sequence[Any]):
         if read is not entry.read:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # they were given when the file was opened
-                sequences = list(entry.read().sequences.values())
+                sequences = [x.sequence for x in entry.read().recordings.values()]
             self._last = entry.read, sequences
         if entry.place >= len(sequences) or _digest(sequences[entry.place]) != entry.digest:
             raise ValueError(f"{entry.name} has changed since it was opened; open the files again")

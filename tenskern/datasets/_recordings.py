@@ -21,6 +21,7 @@ from tenskern.datasets._formats._options import (
     checked_axes,
     checked_columns,
 )
+from tenskern.datasets._formats._timeline import Recording, Timeline
 from tenskern.datasets._registry import (
     SUMMARY,
     Content,
@@ -48,6 +49,8 @@ class Recordings:
     layout
         The one given, or else the format's own. None for arrays, and for tables whose joints are
         not those of MediaPipe or YOLO.
+    timelines
+        For each sequence, a `Timeline` of the file's own frame numbers and times.
 
     See Also
     --------
@@ -62,6 +65,7 @@ class Recordings:
     sequences: list[Any]
     names: list[str]
     layout: Layout | None
+    timelines: Sequence[Timeline] = ()
 
     def __len__(self) -> int:
         return len(self.sequences)
@@ -133,7 +137,8 @@ def read_sequences(
     options = checked_options(layout, key, axes, columns, min_confidence)
     reading = Reading(reading_jobs(listed_files(paths), options), progress)
     found = {name: x for _, sequences in reading for name, x in sequences.items()}
-    return Recordings(list(found.values()), list(found), reading.conclude(layout))
+    sequences, timelines = map(list, zip(*found.values(), strict=True))
+    return Recordings(sequences, list(found), reading.conclude(layout), timelines)
 
 
 def checked_options(
@@ -214,18 +219,18 @@ class Reading:
         self._notes: Notes = {}
         self._noted = Counter[str]()
 
-    def __iter__(self) -> Iterator[tuple[Path, dict[str, Any]]]:
+    def __iter__(self) -> Iterator[tuple[Path, dict[str, Recording]]]:
         """Each job's name, and its sequences by name."""
         for file, content in each_file(list(self._jobs), lambda x: self._jobs[x](), self._progress):
             if content.plain or content.layout is None:
                 self._suggested.add(content.layout)
             else:
                 self._own.setdefault(content.layout, file)
-            for name, x in content.sequences.items():
+            for name, (x, _) in content.recordings.items():
                 self._shapes.setdefault(x.shape[-2:], name)
             self._notes = content.notes | self._notes
             self._noted.update(content.notes.keys())
-            yield file, content.sequences
+            yield file, content.recordings
 
     def conclude(self, given: Layout | None) -> Layout | None:
         """Check the files against each other, give their warnings, and return their layout."""

@@ -24,6 +24,7 @@ from tenskern.datasets._formats._options import Notes, Options
 from tenskern.datasets._formats._poses import Poses, note_idle_floor, sequences_of
 from tenskern.datasets._formats._table import Table, read_table
 from tenskern.datasets._formats._text import parse_json
+from tenskern.datasets._formats._timeline import Recording, Timeline, unnumbered
 from tenskern.datasets._formats._tracks import NobodyError
 from tenskern.skeleton import (
     COCO17,
@@ -95,7 +96,7 @@ class Format:
 class Content(NamedTuple):
     """What one file holds. Its `layout` gives way to any other if the format is `plain`."""
 
-    sequences: dict[str, Any]
+    recordings: dict[str, Recording]
     layout: Layout | None
     plain: bool
     notes: Notes
@@ -109,14 +110,17 @@ def _exactly(name: str) -> re.Pattern[str]:
     return re.compile(re.escape(name.lower()))
 
 
-def _single(source: Source, sequence: Any) -> dict[str, Any]:
+def _single(source: Source, frames: Any, sequence: Any) -> dict[str, Recording]:
     if not occupied(sequence).any():
         raise NobodyError(source.file)
-    return {str(source.file): sequence}
+    timeline = Timeline(range(len(sequence)) if frames is None else frames.astype(int))
+    return {str(source.file): Recording(sequence, timeline)}
 
 
 def _members(source: Source, data: ActionDataset) -> dict[str, Any]:
-    return {f"{source.file}:{n}": x for n, x in zip(data.names, data.sequences, strict=True)}
+    return {
+        f"{source.file}:{n}": unnumbered(x) for n, x in zip(data.names, data.sequences, strict=True)
+    }
 
 
 def _unscored(source: Source, sequences: dict[str, Any]) -> dict[str, Any]:
@@ -186,7 +190,7 @@ FORMATS = (
     Format(
         "MSR-Action3D",
         MSR_FILE,
-        lambda s: _single(s, read_msr(s.file, s.options.floor)),
+        lambda s: _single(s, None, read_msr(s.file, s.options.floor)),
         layouts=(MSR_ACTION3D,),
     ),
     Format(
@@ -198,7 +202,7 @@ FORMATS = (
     Format(
         "UTKinect take",
         TAKE_FILE,
-        lambda s: _unscored(s, _single(s, read_take(s.file)[1])),
+        lambda s: _unscored(s, _single(s, *read_take(s.file))),
         layouts=(KINECT_V1,),
     ),
     Format(
@@ -277,7 +281,7 @@ def read_source(source: Source) -> Content:
     found = kind.read(source)
     if isinstance(found, Poses):
         found = sequences_of(source.file, found, source.options.floor, source.notes)
-    joints = next(iter(found.values())).shape[-2]
+    joints = next(iter(found.values())).sequence.shape[-2]
     layout = next((x for x in kind.layouts if len(x.names) == joints), None)
     return Content(found, layout, kind.plain, source.notes)
 

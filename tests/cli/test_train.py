@@ -163,7 +163,7 @@ def test_tables_name_recordings_in_many_ways(tmp_path):
         ("x/a,1\ny/a,2", "needs a row of headings"),
         ("name,label\na,1", "line 2: 'a' could be x/a or y/a"),
         ("name,label\nx/a,1\nz,2", "no row for 1 recordings such as y/a, and 'z' on line 3"),
-        ("name,label\nx/a,1\nx/a,2", "line 3: 'x/a' is listed before"),
+        ("name,label\nx/a,1\nx/a,2\ny/a,1", "line 3: 'x/a' is listed before"),
         ("name,label\nx/a,", "line 2: the label is missing"),
         ("name,label,subject\nx/a,1,#N/A", "line 2: the subject is missing"),
         ("name,label\nx/a,sit, then stand", "expected 2 fields but found 3"),

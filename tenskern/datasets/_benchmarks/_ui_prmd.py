@@ -54,7 +54,7 @@ def load_ui_prmd(path: str | os.PathLike[str]) -> ActionDataset:
     ActionDataset(2 sequences, 2 actions, 1 subjects, 22 joints)
     """
     file = Path(path) if Path(path).is_file() else _find(Path(path))
-    sequences = list(read_numpy(file, Options(UI_PRMD, "xyz"), {}).values())
+    sequences = [x.sequence for x in read_numpy(file, Options(UI_PRMD, "xyz"), {}).values()]
     arrays = load_arrays(file, [*_KEYS[1:], "parents"])[0]
     if absent := [key for key in _KEYS[1:] if key not in arrays]:
         raise ValueError(f"{file} has no array {absent[0]!r}; UI-PRMD's holds {', '.join(_KEYS)}")

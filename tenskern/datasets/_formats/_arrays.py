@@ -7,6 +7,7 @@ import numpy as np
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import AXES, Notes, Options
 from tenskern.datasets._formats._poses import note_idle_floor, with_gaps
+from tenskern.datasets._formats._timeline import Recording, unnumbered
 from tenskern.skeleton import MEDIAPIPE_POSE
 
 _MOST_BODIES = 4  # a longer first axis is taken for sequences without a word
@@ -15,8 +16,13 @@ _MEDIAPIPE = ["x", "y", "z", "confidence"]
 
 
 def split_array(
-    name: str, array: Any, options: Options, notes: Notes, lengths: Any = None
-) -> dict[str, Any]:
+    name: str,
+    array: Any,
+    options: Options,
+    notes: Notes,
+    lengths: Any = None,
+    fps: float | None = None,
+) -> dict[str, Recording]:
     """The array's sequences, each under `name`, with an index if there are several."""
     if array.dtype.kind not in "iuf" or not array.size:
         raise ValueError(f"{name} holds {array.size} values of {array.dtype}, not coordinates")
@@ -44,7 +50,9 @@ def split_array(
     items = list(array) if "sequences" in axes else [array]
     if lengths is not None:
         items = _cut(name, items, lengths)
-    return {f"{name}[{i}]" if len(items) > 1 else name: x for i, x in enumerate(items)}
+    return {
+        f"{name}[{i}]" if len(items) > 1 else name: unnumbered(x, fps) for i, x in enumerate(items)
+    }
 
 
 def joint_columns(name: object, width: int, options: Options) -> list[str]:

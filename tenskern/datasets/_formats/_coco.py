@@ -8,10 +8,9 @@ import numpy as np
 
 from tenskern.datasets._formats._json import numbers_at, stacked
 from tenskern.datasets._formats._keypoints import CLEAR, grouped, grouping_costs, keypoints_at
-from tenskern.datasets._formats._keys import coded
+from tenskern.datasets._formats._keys import coded, image_frames
 from tenskern.datasets._formats._options import Notes, Options
 from tenskern.datasets._formats._poses import Poses, row_codes
-from tenskern.datasets._formats._text import natural_key
 from tenskern.skeleton import COCO17
 
 _NO_SCORE = 100  # above any percentage or logit: a pixel, from pairs that are cut into triples
@@ -29,21 +28,20 @@ def entries_in(content: Any) -> list[Any] | None:
 
 
 def coco_poses(file: Path, entries: list[Any], options: Options, notes: Notes) -> Poses:
-    """A frame for each image id, in natural order. Entries that share an id are its people."""
+    """A frame for each image id. Entries that share an id are its people."""
     points, confidence = _joints(file, entries, options, notes)
     for i, entry in enumerate(entries):
         if not isinstance(image := entry.get("image_id"), str | int | float):
             raise ValueError(f"{file}, entry {i}: image_id is {image!r:.60}, not a name or number")
     images, names = coded([str(entry["image_id"]) for entry in entries])
-    order = sorted(range(len(names)), key=lambda i: natural_key(names[i]))
     clip, clip_names = coded([str(entry.get("video_id")) for entry in entries])
-    frame = row_codes(clip, np.argsort(order)[images])
+    frame = image_frames(names, images, clip)
 
     # Without its tracker AlphaPose writes an idx too, but the same for all, or a new one each time.
     ids = [entry.get("track_id", entry.get("idx")) for entry in entries]
     body = coded(list(map(str, ids)))[0]
     tracked = all(isinstance(x, int | float | str) for x in ids)
-    tracked = tracked and body.max() < row_codes(frame, body).max() == len(entries) - 1
+    tracked = tracked and body.max() < row_codes(frame, body, clip).max() == len(entries) - 1
     return Poses(
         points,
         confidence,

@@ -8,6 +8,7 @@ import numpy as np
 
 from tenskern.datasets._formats._arrays import split_array
 from tenskern.datasets._formats._options import Notes, Options
+from tenskern.datasets._formats._timeline import stated_rate
 
 
 def list_at(where: object, parent: Any, key: str) -> list[Any]:
@@ -57,7 +58,8 @@ def read_json_array(file: Path, content: Any, options: Options, notes: Notes) ->
     items = array_in(content, options.key)
     if (array := floats(items)) is None:
         raise ValueError(f"{file}: {_first_flaw(items)}")
-    return split_array(str(file), array, options, notes)
+    fps = stated_rate(content) if isinstance(content, dict) else None
+    return split_array(str(file), array, options, notes, fps=fps)
 
 
 def _is_nested(x: Any) -> bool:

@@ -11,11 +11,15 @@ from tenskern.datasets._formats._options import Notes
 from tenskern.datasets._formats._poses import row_codes
 from tenskern.datasets._formats._sheet import MISSING, Sheet
 from tenskern.datasets._formats._text import natural_key
+from tenskern.datasets._formats._timeline import numbers_in
+from tenskern.skeleton._internal import words_of
 
 _IMAGE = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)$", re.IGNORECASE)
 _FRAME_NAME = re.compile(rf"^[^\W\d]+[ -]?\d+$|{_IMAGE.pattern}", re.IGNORECASE)
 _VIDEO = re.compile(r"\.(mp4|avi|mov|mkv|webm)$", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"[-_. ]?\d{1,20}\D{0,20}$")
+_SECONDS_IN = {"ms|msec|millis(econds)?": 1e-3, "us": 1e-6, "ns": 1e-9, "s|secs?|seconds?": 1.0}
+_DATES = 1e8  # seconds; later times count from 1970, not from the start of the recording
 _ALWAYS_BODIES = ("body", "body id", "person", "person id")  # these give an axis of one body too
 
 
@@ -42,6 +46,37 @@ def coded(cells: list[str]) -> tuple[Any, list[str]]:
     places = {name: i for i, name in enumerate(dict.fromkeys(ids.values()))}
     codes = {cell: places[name] for cell, name in ids.items()}
     return np.fromiter(map(codes.__getitem__, cells), int, len(cells)), list(places)
+
+
+def image_frames(names: list[str], codes: Any, clip: Any) -> Any:
+    """Each row's frame, from the `coded` names of the images: their numbers, or their order."""
+    if numbers := numbers_in(names):
+        frame = np.array(numbers)[codes]
+        if row_codes(frame, clip).max() == row_codes(codes, clip).max():
+            return frame
+    order = sorted(range(len(names)), key=lambda i: natural_key(names[i]))
+    return _ranks(np.argsort(order)[codes], clip)
+
+
+def _ranks(frame: Any, clip: Any) -> Any:
+    """Numbers in the same order that count from 0 in each clip."""
+    if clip is None:
+        return row_codes(frame)
+    ranks, first = row_codes(clip, frame), np.full(clip.max() + 1, len(frame))
+    np.minimum.at(first, clip, ranks)
+    return ranks - first[clip]
+
+
+def row_seconds(sheet: Sheet, header: Header) -> Any:
+    """Each row's time, or None. A column without a unit is in seconds if it steps by fractions."""
+    for column in header.roles["time"]:
+        times, words = sheet.values(column), " ".join(words_of(header.shown[column]))
+        if not np.isfinite(times).all() or not len(steps := np.diff(np.unique(times))):
+            continue
+        units = [x for name, x in _SECONDS_IN.items() if re.search(rf"\b({name})\b", words)]
+        for unit in units or [1.0] * bool(np.median(steps) < 1):
+            return unit * (times - times.min() if unit * times.min() > _DATES else times)
+    return None
 
 
 def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
@@ -83,7 +118,7 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     if clock in roles["time"]:
         _note_disorder(sheet, header, keys, clock, joint, notes)
     if keys.ranked:  # each clip's frames follow each other without gaps
-        keys.frame = row_codes(*(x for x in (keys.clip, keys.frame) if x is not None))
+        keys.frame = _ranks(keys.frame, keys.clip)
     _settle_bodies(header, keys, bodies)
     return keys
 
@@ -122,8 +157,7 @@ def _set_frames(
         keys.frame = sheet.whole_numbers(clocks[0])
         return clocks[0]
     if images and (len(names) > 1 or keys.body is not None or header.is_long):
-        order = sorted(range(len(names)), key=lambda i: natural_key(names[i]))
-        keys.frame, keys.ranked = np.argsort(order)[codes], True
+        keys.frame = image_frames(names, codes, keys.clip)
         return images[0]
     if not header.roles["time"]:
         return -1

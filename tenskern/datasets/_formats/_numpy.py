@@ -20,6 +20,7 @@ from tenskern.datasets._formats._limits import (
     check_size,
 )
 from tenskern.datasets._formats._options import Notes, Options
+from tenskern.datasets._formats._timeline import RATE_NAMES, stated_rate
 
 _MAGIC = (b"\x93NUMPY", b"PK")
 # What the parsers of binary files raise, between them, for damaged bytes.
@@ -32,10 +33,11 @@ _DAMAGE = (
 def read_numpy(file: Path, options: Options, notes: Notes) -> dict[str, Any]:
     """The file's sequences, each under its name: the file's, with a key and an index if need be."""
     key = options.key
-    arrays, keys = load_arrays(file, None if key is None else [key, "lengths"])
+    arrays, keys = load_arrays(file, None if key is None else [key, "lengths", *RATE_NAMES])
     if keys is None:
         return split_array(str(file), arrays[""], options, notes)
     lengths, listed = arrays.get("lengths"), ", ".join(keys[:10]) or "none"
+    fps = stated_rate(arrays)
     if key is not None and key not in arrays:
         raise ValueError(f"{file} has no array {key!r}; its keys are {listed}")
     if key is not None:
@@ -46,7 +48,7 @@ def read_numpy(file: Path, options: Options, notes: Notes) -> dict[str, Any]:
         raise ValueError(f"{file} has the arrays {listed}; give the key of the one with the joints")
     sequences: dict[str, Any] = {}
     for name, array in arrays.items():
-        sequences |= split_array(f"{file}:{name}", array, options, notes, lengths)
+        sequences |= split_array(f"{file}:{name}", array, options, notes, lengths, fps)
     return sequences
 
 

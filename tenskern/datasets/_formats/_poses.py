@@ -11,10 +11,10 @@ import numpy as np
 
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import Notes, no_confidences
+from tenskern.datasets._formats._timeline import Recording, timeline_of
 from tenskern.datasets._formats._tracks import NobodyError, followed, main_actor_first
 from tenskern.skeleton._internal import lost_at_origin, occupied
 
-_SPARSEST = 1000  # frames spanned for each one present; beyond that they are not frame numbers
 _SURE = 0.5  # YOLO moves every joint below this confidence to (0, 0)
 
 
@@ -40,6 +40,8 @@ class Poses:
         The numbers of all the frames of a single clip, if some have no row.
     zero_is_lost
         Whether a confidence of zero marks a lost joint wherever the joint lies.
+    seconds, fps
+        Each row's time, and the frame numbers in a second, where the file gives them.
     """
 
     coordinates: Any
@@ -53,9 +55,11 @@ class Poses:
     clip_names: Sequence[str] = ()
     all_frames: Any = None
     zero_is_lost: bool = False
+    seconds: Any = None
+    fps: float | None = None
 
 
-def sequences_of(name: object, poses: Poses, floor: float, notes: Notes) -> dict[str, Any]:
+def sequences_of(name: object, poses: Poses, floor: float, notes: Notes) -> dict[str, Recording]:
     """Each clip's sequence, under `name`, followed by the clip's own where there are several."""
     if poses.joint is not None:
         poses = _whole_skeletons(name, poses)
@@ -78,7 +82,7 @@ def sequences_of(name: object, poses: Poses, floor: float, notes: Notes) -> dict
 
 def sequence_of(name: object, poses: Poses, floor: float = 0.0) -> Any:
     """The sequence of a format that holds one clip."""
-    return sequences_of(name, poses, floor, {})[str(name)]
+    return sequences_of(name, poses, floor, {})[str(name)].sequence
 
 
 def with_gaps(points: Any, confidence: Any, floor: float, zero_is_lost: bool = False) -> Any:
@@ -141,16 +145,20 @@ def _whole_skeletons(name: object, poses: Poses) -> Poses:
         frame=poses.frame[first],
         body=None if poses.body is None else poses.body[first],
         clip=None if poses.clip is None else poses.clip[first],
+        seconds=None if poses.seconds is None else poses.seconds[first],
         joint=None,
     )
 
 
-def _sequence(name: object, poses: Poses, rows: Any) -> Any:
+def _sequence(name: object, poses: Poses, rows: Any) -> Recording:
     points, frame = poses.coordinates[rows], poses.frame[rows]
     seen = ~np.isnan(points[..., 0]).all(axis=1)
     if not (seen.any() and occupied(points).any()):
         raise NobodyError(name)
-    first, span = _span(name, frame if poses.all_frames is None else poses.all_frames)
+    numbers = frame if poses.all_frames is None else poses.all_frames
+    seconds = None if poses.seconds is None else poses.seconds[rows]
+    timeline = timeline_of(name, numbers, seconds, poses.fps)
+    frame, span = np.searchsorted(timeline.frames, frame), len(timeline.frames)
     if not seen.all():
         points, frame = points[seen], frame[seen]
     if poses.bodies == "untracked":
@@ -167,19 +175,7 @@ def _sequence(name: object, poses: Poses, rows: Any) -> Any:
     copies = 1 if poses.bodies == "listed" else 4
     check_memory(f"{name}, of shape {shape},", copies * shape[0] * span * points[0].nbytes)
     bodies = np.full(shape, np.nan)
-    bodies[body, frame - first] = points
+    bodies[body, frame] = points
     if poses.bodies != "listed":
-        return main_actor_first(bodies)
-    return bodies[0] if poses.body is None else bodies
-
-
-def _span(name: object, numbers: Any) -> tuple[int, int]:
-    """The lowest frame number, and how many frames lie from it to the highest."""
-    distinct = np.unique(numbers)
-    first, last = int(distinct[0]), int(distinct[-1])
-    if last - first + 1 > _SPARSEST * len(distinct):
-        raise ValueError(
-            f"{name} numbers {len(distinct)} frames from {first} to {last}; if these are times, "
-            "number the frames 0, 1, 2, ..."
-        )
-    return first, last - first + 1
+        return Recording(main_actor_first(bodies), timeline)
+    return Recording(bodies[0] if poses.body is None else bodies, timeline)

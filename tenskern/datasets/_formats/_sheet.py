@@ -22,6 +22,10 @@ _CACHED_CELLS = 2**13  # walking down whole columns would miss the processor's c
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED_WHOLE = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|min|max|std|sd):?", re.IGNORECASE)
+# Above a table, a frame rate follows its name, or stands below TRC's row of names.
+_RATE = re.compile(
+    r"(?:^trajectories|^datarate.*\n|\bfps|frame ?rate)\W*?(\d{1,6}(?:[.,]\d+)?)", re.I | re.M
+)
 # Grouped digits that leave no doubt: 1,234.5 and 1.234,5, or with spaces or apostrophes.
 _GROUPED = re.compile(
     r"[+-]?[1-9]\d{0,2}(?:([,.])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+"
@@ -32,8 +36,9 @@ _GROUPED = re.compile(
 class Sheet:
     """A table's `headings`, which are the rows of words above it, and its rows of `width` cells.
 
-    `lines` holds each row's line in the file. Blank lines, comments, a note or totals below the
-    table, and empty columns without a name on the right are passed over.
+    `lines` holds each row's line in the file, and `fps` any frame rate that a title gives. Blank
+    lines, comments, a note or totals below the table, and empty columns without a name on the
+    right are passed over.
     """
 
     def __init__(self, file: Path) -> None:
@@ -55,6 +60,9 @@ class Sheet:
         ]
         named = [row for row in above if names_axes(row)]
         named = named or [row for row in above if 2 * sum(map(bool, row)) > widest]
+        titles = "\n".join(" ".join(x.cells)[:500] for x in top[:start] if not names_axes(x.cells))
+        rates = [float(x.replace(",", ".")) for x in _RATE.findall(titles)]
+        self.fps = rates[-1] or None if rates else None
         self._stride = _filled(named[-1]) if named else len(first)
         if named:  # a name may stand in the row above, over an empty cell
             self._stride = max(self._stride, min(widest, max(map(_filled, above))))

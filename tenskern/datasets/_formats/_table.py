@@ -10,11 +10,12 @@ import numpy as np
 from tenskern.datasets._formats._arrays import joint_columns, note_confidences
 from tenskern.datasets._formats._header import Header, parse_header, plain
 from tenskern.datasets._formats._joints import arranged
-from tenskern.datasets._formats._keys import Keys, coded, row_keys
+from tenskern.datasets._formats._keys import Keys, coded, row_keys, row_seconds
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import CONFIDENCE_WORDS, Notes, Options
 from tenskern.datasets._formats._poses import Poses, row_codes
 from tenskern.datasets._formats._sheet import MISSING, Sheet
+from tenskern.datasets._formats._timeline import RATE_NAMES, stated_rate
 
 _NO_COORDINATES = ("frame", "time", "body", "subject", "clip", "index", "label")
 _PACKED = re.compile(r"[(\[]+ *[-+]?[\d.]+[,; ]+[-+]?[\d.]")  # a list or a tuple in one cell
@@ -58,9 +59,16 @@ def read_table(file: Path, options: Options, notes: Notes) -> Table:
         note_confidences(file, coordinates, notes, named=named)
 
     frame, body, clip = keys.frame, keys.body, keys.clip
+    rates = {header.names[i].replace(" ", "_"): i for i in header.roles["aside"]}
+    fps = sheet.fps or stated_rate(
+        {x: sheet.values(i)[0] for x, i in rates.items() if x in RATE_NAMES}
+    )
+    seconds = row_seconds(sheet, header)
+    if seconds is None and fps and "sub frame" in header.names:  # Vicon's frame 1 is time 0
+        seconds = (frame - 1) / fps
     if any(bodies):  # they stand side by side, and `_values` has given each a row
-        frame, body, clip, joint = (
-            x if x is None else x.repeat(len(bodies)) for x in (frame, body, clip, joint)
+        frame, body, clip, joint, seconds = (
+            x if x is None else x.repeat(len(bodies)) for x in (frame, body, clip, joint, seconds)
         )
         beside = np.tile(np.arange(len(bodies)), len(sheet))
         body = beside if body is None else body * len(bodies) + beside
@@ -74,6 +82,8 @@ def read_table(file: Path, options: Options, notes: Notes) -> Table:
         n_joints=len(joints),
         bodies="untracked" if keys.untracked else "listed",
         clip_names=keys.clip_names,
+        seconds=seconds,
+        fps=fps,
     )
     return Table(poses, header, joints if named else [])
 
