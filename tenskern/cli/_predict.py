@@ -61,7 +61,8 @@ def _classifier(options: argparse.Namespace) -> tuple[Served, list[str], Any, li
         ops.find_device(options.device)
     model.set_params(backend=backend, device=options.device, progress=not options.no_progress)
     served = Served.of_classifier(options.checkpoint, model)
-    names, sequences = served.read(options)
+    found = served.read(options)
+    names, sequences = found.names, found.sequences
     check_somebody(names, sequences)
     if not options.known:
         return served, names, model.predict_proba(sequences), []
@@ -85,6 +86,6 @@ def _network(options: argparse.Namespace) -> tuple[Served, list[str], Any, list[
         classes = dict(zip(trained.classes, trained.class_names, strict=True))
         coordinates = trained.model.config["n_coordinates"]
         served = Served(file, trained.layout, coordinates, trained._reading, classes)
-        names, sequences = served.read(options)
+        found = served.read(options)
         settings = {"batch_size": options.batch_size, "progress": not options.no_progress}
-        return served, names, trained.predict_proba(sequences, **settings), []
+        return served, found.names, trained.predict_proba(found.sequences, **settings), []

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,8 @@ class Served:
         reading = model._notes.get("reading", {})
         return cls(file, pivots.camera.layout, pivots.coordinates, reading, named)
 
-    def read(self, options: argparse.Namespace) -> tuple[list[str], list[Any]]:
-        """The names of the recordings that the command was given, and their sequences."""
+    def read(self, options: argparse.Namespace) -> Recordings:
+        """The recordings that the command was given, with the model's joints."""
         output = options.output
         if output is not None and output.exists() and output.samefile(self.file):
             raise ValueError(f"{output} is the checkpoint; write to another file")
@@ -46,7 +46,7 @@ class Served:
             layout = self.layout
         reading = reading_options(options, self.reading)
         found = read_sequences(files, layout=layout, progress=not options.no_progress, **reading)
-        return found.names, _with_joints(found, self.layout, self.coordinates)
+        return replace(found, sequences=_with_joints(found, self.layout, self.coordinates))
 
 
 def check_somebody(names: Iterable[str], sequences: Iterable[Any]) -> None:

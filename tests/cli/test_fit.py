@@ -64,11 +64,27 @@ def test_predict_and_detect_read_files_as_fit_did(root, tmp_path, capsys):
     assert [(int(x["start"]), int(x["stop"])) for x in found] == [x[:2] for x in expected]
 
 
+@pytest.mark.parametrize(("first", "step", "title"), [(500, 1, ""), (0, 5, "# fps: 50")])
+def test_detect_reports_the_files_own_frames_and_times(root, tmp_path, capsys, first, step, title):
+    take = take_of(people(1, 1, frames=FRAMES)[0])[0]
+    header = ",".join(["frame", *(f"{x}_{axis}" for x in UPPER.names for axis in "xyz")])
+    cells = np.c_[first + step * np.arange(len(take)), take.reshape(len(take), -1)]
+    np.savetxt(tmp_path / "a.csv", cells, delimiter=",", header=f"{title}\n{header}", comments="")
+    found = rows(capsys, "detect", root / "model", tmp_path / "a.csv", "--fps", 25)
+    spans = first + step * np.array(
+        [x[:2] for x in ActionClassifier.load(root / "model").detect(take)]
+    )
+    assert len(spans) == 4
+    assert [[int(x["start"]), int(x["stop"])] for x in found] == spans.tolist()
+    times = [[float(x["start_seconds"]), float(x["stop_seconds"])] for x in found]
+    np.testing.assert_allclose(times, spans / (50 if title else 25))
+
+
 def test_detect_says_what_to_try_when_it_finds_nothing(root, tmp_path, capsys):
     write(tmp_path / "take.npy", people(1, 1)[0][0][:1].repeat(40, axis=0))
     main(["detect", str(root / "model"), str(tmp_path / "take.npy"), "--threshold", "0.5"])
     out, err = capsys.readouterr()
-    assert out.splitlines() == ["name,start,stop,label,class,score"]
+    assert out.splitlines() == ["name,start,stop,label,class,score,start_seconds,stop_seconds"]
     assert "no action that scores 0.50; try a lower --threshold" in err
 
 

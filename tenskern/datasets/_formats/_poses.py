@@ -13,7 +13,7 @@ from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import Notes, no_confidences
 from tenskern.datasets._formats._timeline import Recording, timeline_of
 from tenskern.datasets._formats._tracks import NobodyError, followed, main_actor_first
-from tenskern.skeleton._internal import lost_at_origin, occupied
+from tenskern.skeleton._internal import lost_joints, occupied
 
 _SURE = 0.5  # YOLO moves every joint below this confidence to (0, 0)
 
@@ -104,8 +104,8 @@ def with_gaps(points: Any, confidence: Any, floor: float, zero_is_lost: bool = F
             lost |= (confidence <= floor) & (True if floor else ~points.any(axis=-1))
     if lost.any():
         points = np.where(lost[..., None], np.nan, points)
-    if (corner := lost_at_origin(points)) is not None:
-        points = np.where((corner & ~sure)[..., None], np.nan, points)
+    if (marked := lost_joints(points)) is not None:
+        points = np.where((marked & ~sure)[..., None], np.nan, points)
     return points
 
 
