@@ -46,7 +46,7 @@ def _lost_in_body(frames: NDArray[np.floating], marks: NDArray[np.floating]) -> 
     visible = shown.any(axis=1)
     pinned = (marks[visible] == 0).all(axis=0)  # such a joint may be the centre of centred data
     for value, on in found.items():
-        if value or marks.shape[1] > 1:
+        if value or marks.shape[1] > 1 or (shown.any() and _is_corner(frames[shown], on, pinned)):
             lost |= on & ~visible[:, None]
         if not (partly := visible & on.any(axis=1)).any():
             continue
