@@ -1,7 +1,6 @@
 """Eigenvectors, singular vectors, QR and matrix functions, with their derivatives."""
 
 from tenskern._linalg import _simplex as simplices
-from tenskern._linalg._cp import alternating_least_squares
 from tenskern._linalg._descent import HISTORY, conjugate_gradients, descend
 from tenskern._linalg._determinants import determinant, log_abs_det, regular_inverses
 from tenskern._linalg._eigenvectors import ONE_SHIFT, TWO_SHIFTS, inverse_gaps
@@ -57,7 +56,6 @@ __all__ = [
     "NODES_AT_ONCE",
     "ONE_SHIFT",
     "TWO_SHIFTS",
-    "alternating_least_squares",
     "arc_rule",
     "as_planes",
     "bounded",

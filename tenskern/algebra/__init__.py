@@ -1,5 +1,6 @@
-"""Batched tensor algebra: modes, symmetric storage, moments, matrix functions and HOSVD."""
+"""Batched tensor algebra: modes, symmetric storage, moments, matrix functions and decompositions."""
 
+from tenskern.algebra._cp import cp
 from tenskern.algebra._hosvd import hosvd
 from tenskern.algebra._matrix import inverse_sqrt, matrix_log, matrix_power
 from tenskern.algebra._modes import concatenate, fold, unfold
@@ -7,9 +8,11 @@ from tenskern.algebra._moments import moment, packed_moment
 from tenskern.algebra._packed import packed_contract, packed_transform
 from tenskern.algebra._products import mode_product, multi_mode_product
 from tenskern.algebra._symmetric import pack, packed_size, symmetrize, unpack
+from tenskern.algebra._tucker import tucker
 
 __all__ = [
     "concatenate",
+    "cp",
     "fold",
     "hosvd",
     "inverse_sqrt",
@@ -24,6 +27,7 @@ __all__ = [
     "packed_size",
     "packed_transform",
     "symmetrize",
+    "tucker",
     "unfold",
     "unpack",
 ]

@@ -1,12 +1,10 @@
 """The higher-order singular value decomposition."""
 
 import math
-from typing import Any
 
 from tenskern._arrays import Array, Shape
 from tenskern._engine import (
     Call,
-    check_ranks,
     entry_point,
     formula,
     map_batch,
@@ -17,10 +15,11 @@ from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scal
 from tenskern.algebra._factors import from_mode_grams
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import transform
+from tenskern.algebra._shares import ModeRanks, Rank
 
 
 @entry_point()
-def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array, list[Array]]:
+def hosvd(x: Array, rank: Rank = None, *, order: int | None = None) -> tuple[Array, list[Array]]:
     r"""The higher-order singular value decomposition (HOSVD), full or truncated.
 
     .. math:: \mathcal{X} = \mathcal{E} \times_0 A_0 \times_1 A_1 \cdots \times_{r-1} A_{r-1}
@@ -32,8 +31,13 @@ def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array,
     ----------
     x : (..., d_0, ..., d_r-1)
         The tensors.
-    rank : int or sequence of int, optional
+    rank : int, float, or a sequence of them, optional
         One rank for all modes, or one for each. None keeps a mode, or all of them, whole.
+        A float below 1 is a share of the variance: each tensor keeps the fewest vectors that hold
+        this share of its unfolding's sum of squares, so the losses of r modes may add up to r
+        times ``1 - rank``. The batch takes the largest rank that any of its tensors needs, and
+        the others have zeros in the columns and slices beyond their own. Under a transform,
+        shapes cannot follow values, so the zeros go on to the unfolding's full rank.
     order : int, optional
         How many trailing axes make one tensor; by default all of them.
 
@@ -45,6 +49,7 @@ def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array,
     See Also
     --------
     multi_mode_product : Rebuilds the tensor from its core and factors.
+    tucker : Improves on a truncated HOSVD, and takes missing entries.
 
     Examples
     --------
@@ -55,15 +60,17 @@ def hosvd(x: Any, rank: Any = None, *, order: int | None = None) -> tuple[Array,
     """
     call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
-    ranks = check_ranks(rank, shape)
+    ranks = ModeRanks.checked(rank, shape)
 
     def compute(chunk: Array) -> list[Array]:
-        factors = [fix_signs(factor) for factor in mode_factors(call, chunk, ranks, 0.0)]
+        factors = [fix_signs(factor) for factor in mode_factors(call, chunk, ranks.most, 0.0)]
+        if any(ranks.shares):
+            factors = ranks.needed(unit_scaled(chunk, len(shape))[0], factors)
         return [transform(chunk, factors, transpose=True), *factors]
 
-    shapes, cost = [ranks, *zip(shape, ranks, strict=True)], hosvd_cost(shape, ranks)
+    shapes, cost = [ranks.most, *zip(shape, ranks.most, strict=True)], hosvd_cost(shape, ranks.most)
     core, *factors = map_batch(call, compute, [x], batch, shapes, cost, finite="x")
-    return core, factors
+    return ranks.settled(core, factors)
 
 
 @formula(from_mode_grams)

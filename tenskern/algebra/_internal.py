@@ -1,5 +1,6 @@
 """What the packages above this one use of it, beyond its public names."""
 
+from tenskern.algebra._cp import check_terms, cp_cost, cp_terms, signed_terms
 from tenskern.algebra._factors import is_compact, mode_grams, unscaled_grams
 from tenskern.algebra._hosvd import hosvd_cost, mode_factors
 from tenskern.algebra._matrix import validate_symmetric
@@ -17,4 +18,5 @@ from tenskern.algebra._moments import (
 )
 from tenskern.algebra._packed import moment_gram, simplex_gram, transform_simplex
 from tenskern.algebra._products import transform
+from tenskern.algebra._shares import ModeRanks, Rank
 from tenskern.algebra._symmetric import asymmetry, check_symmetric, cut_and_compare

@@ -131,6 +131,14 @@ def transform(x: Array, matrices: Sequence[Array], *, transpose: bool = False) -
     return on_every_mode(x, *(m.swapaxes(-1, -2) if transpose else m for m in matrices))
 
 
+def project(x: Array, bases: Sequence[Array], modes: Sequence[int]) -> Array:
+    """A chunk in the coordinates of its (n, d_m, k_m) `bases`, along these `modes` alone."""
+    if not modes:
+        return x
+    equation = _equation(len(bases), tuple(modes), transpose=True)
+    return contract_chunk(equation, x, *(bases[mode] for mode in modes))
+
+
 @simd_route()
 def compiled_on_every_mode(x: Array, *matrices: Array) -> Array:
     from tenskern.algebra._numba import _dense

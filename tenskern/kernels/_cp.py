@@ -1,6 +1,5 @@
 """CP factors in one canonical form, from tensors or from TensorLy's `CPTensor`."""
 
-import math
 from typing import Any
 
 import tensorly as tl
@@ -8,8 +7,8 @@ from tensorly.cp_tensor import CPTensor
 
 from tenskern._arrays import Array, ops
 from tenskern._engine import Call, Collection, Part, as_array, check_finite, noise_floor
-from tenskern._linalg import alternating_least_squares, fix_signs, safe_divisor, unit_scaled
-from tenskern.algebra._internal import hosvd_cost, mode_factors, unfolding
+from tenskern._linalg import safe_divisor
+from tenskern.algebra._internal import check_terms, cp_cost, cp_terms, signed_terms
 
 
 def is_cp(x: Any) -> bool:
@@ -36,22 +35,15 @@ def given_factors(call: Call, name: str, items: Any) -> list[Array]:
 def decomposed(
     call: Call, tensors: Collection, rank: int, max_iter: int, tol: float, progress: bool
 ) -> list[Array]:
-    """As `given_factors`, by alternating least squares, started from the HOSVD."""
+    """As `given_factors`, from `tenskern.algebra.cp`."""
     shape = tensors.common_shape()
-    if len(shape) == 2 and rank > min(shape):
-        raise ValueError(f"rank must be at most {min(shape)} for {shape} matrices, got {rank}")
-    ranks = tuple(min(rank, side) for side in shape)
-    cost = hosvd_cost(shape, ranks) + math.prod(shape) * (len(shape) + 2 * rank // min(shape) + 1)
+    terms = check_terms(rank, shape)
 
     def compute(part: Part) -> list[Array]:
-        x, scale = unit_scaled(tensors.stacked(part), len(shape))
-        norm = tl.sqrt(safe_divisor(ops.sum(x * x, tuple(range(1, x.ndim)))))
-        bases = [fix_signs(basis) for basis in mode_factors(call.wide, x, ranks, 0.0)]
-        unfoldings = [unfolding(x / norm, mode) for mode in range(len(shape))]
-        first, *rest = alternating_least_squares(unfoldings, bases, rank, max_iter, tol)
-        return [first * norm.reshape(-1, 1, 1) * scale.reshape(-1, 1, 1), *rest]
+        weights, first, *rest = cp_terms(call, tensors.stacked(part), None, terms, max_iter, tol)
+        return [first * weights[:, None, :], *rest]
 
-    shapes = [(side, rank) for side in shape]
+    shapes, cost = [(side, terms) for side in shape], cp_cost(shape, terms)
     return tensors.map(compute, shapes, lambda _: cost, call=call.wide, progress=progress)
 
 
@@ -70,8 +62,4 @@ def balanced(call: Call, factors: list[Array]) -> list[Array]:
         roots.append(scale ** (1 / order) * length ** (1 / order))
     size = tl.prod(tl.stack(roots, axis=0), axis=0)
     size = size * (size > noise_floor(call) ** (1 / order) * ops.max(ops.detach(size), 2))
-    *leading, last = units
-    fixed = [fix_signs(unit) for unit in leading]
-    for before, after in zip(leading, fixed, strict=True):
-        last = tl.where(ops.sum(before * after, 1) < 0, -last, last)
-    return [unit * size for unit in (*fixed, last)]
+    return [unit * size for unit in signed_terms(units)]

@@ -30,6 +30,10 @@ def _bases(rng, n):
     return oracles.orthonormal(rng, n, 6, 2)
 
 
+def _rebuilt(decomposition):
+    return algebra.multi_mode_product(*decomposition, order=3)
+
+
 _IDENTITY = np.eye(4).tolist()
 # name: (how to make a batch of n inputs, the call)
 REARRANGING = {
@@ -41,6 +45,9 @@ REARRANGING = {
 }
 CHECKED = {
     "hosvd": (_tensors, lambda x: algebra.hosvd(x, 2, order=3)[0]),
+    "hosvd-share": (_tensors, lambda x: _rebuilt(algebra.hosvd(x, 0.7, order=3))),
+    "tucker": (_tensors, lambda x: algebra.tucker(x, 2, order=3, max_iter=2)[0]),
+    "cp": (_tensors, lambda x: algebra.cp(x, 2, order=3, max_iter=2)[1][2]),
     "moment": (_features, algebra.moment),
     "packed_moment": (_features, lambda x: algebra.packed_moment(x, weights=list(range(9)))),
     "pack": (_symmetric, algebra.pack),

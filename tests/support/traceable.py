@@ -12,6 +12,7 @@ tensors, features, definite, bases, symmetric = (
     for name in ("hosvd", "moment", "matrix_power", "grassmann_kernel", "pack")
 )
 FEW = {"n_pivots": 2, "n_time_pivots": 2, "gamma": 0.8}
+_MASKED = {"order": 3, "max_iter": 2, "mask": (np.arange(20).reshape(4, 5) % 7 > 0).tolist()}
 
 
 def sequences(rng, n):
@@ -48,6 +49,12 @@ CASES = {
         tensors,
         lambda x: algebra.multi_mode_product(x, [x[0, 0]], [2], order=3),
     ),
+    "tucker-masked": (tensors, lambda x: algebra.tucker(x, 2, **_MASKED)[1][1]),
+    "tucker-share": (
+        tensors,
+        lambda x: algebra.multi_mode_product(*algebra.tucker(x, 0.7, order=3, max_iter=1), order=3),
+    ),
+    "cp-masked": (tensors, lambda x: algebra.cp(x, 2, **_MASKED)[0]),
     "moment-centred": (features, partial(algebra.moment, order=2, centre=True)),
     "matrix_log": (definite, algebra.matrix_log),
     "packed_transform": (features, lambda x: algebra.packed_transform(x[:, 0], x[:, 1:4, :2])),

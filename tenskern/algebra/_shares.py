@@ -1,0 +1,89 @@
+"""Ranks that are given as shares of the variance.
+
+Each tensor takes the rank that it needs, and the columns beyond it are zero. So a tensor's result
+is the same in any batch, apart from how many zeros follow it.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TypeAlias
+
+import tensorly as tl
+
+from tenskern._arrays import Array, Shape, indices, ops
+from tenskern._engine import EPS, check_ranks, policy
+from tenskern.algebra._modes import unfolding
+
+Rank: TypeAlias = int | float | Sequence[int | float | None] | None
+
+
+def share_of(rank: object) -> float | None:
+    """The share of the variance that `rank` asks for, or None if it is no fraction."""
+    if isinstance(rank, Integral) or not isinstance(rank, Real):
+        return None
+    if not 0 < float(rank) < 1:
+        raise ValueError(
+            "rank must be a whole number, or a share of the variance above 0 and below 1; "
+            f"got {rank!r}"
+        )
+    return float(rank)
+
+
+@dataclass(frozen=True)
+class ModeRanks:
+    """For each mode, the most columns that a factor needs, and its share if it has one."""
+
+    most: Shape
+    shares: tuple[float | None, ...]
+
+    @classmethod
+    def checked(cls, rank: Rank | Array, shape: Shape) -> "ModeRanks":
+        several = isinstance(rank, Sequence) or getattr(rank, "ndim", 0) > 0
+        given = list(rank) if several else [rank] * len(shape)  # type: ignore[arg-type]
+        shares = tuple(map(share_of, given))
+        whole = check_ranks([None if s else r for r, s in zip(given, shares, strict=True)], shape)
+        size = math.prod(shape)
+        most = (min(r, size // r) if s else r for r, s in zip(whole, shares, strict=True))
+        return cls(tuple(most), shares)
+
+    def needed(self, x: Array, factors: Sequence[Array]) -> list[Array]:
+        """`factors`, the singular vectors of a chunk, with zeros for the columns past a share."""
+        return [
+            factor * within_share(factor.swapaxes(1, 2) @ unfolding(x, mode), share)
+            if share
+            else factor
+            for mode, (factor, share) in enumerate(zip(factors, self.shares, strict=True))
+        ]
+
+    def settled(self, core: Array, factors: list[Array]) -> tuple[Array, list[Array]]:
+        """A whole batch's results, without the columns that none of its tensors needs."""
+        if not any(self.shares):
+            return core, factors
+        cuts = [
+            slice(columns_in_use(factor) if share else None)
+            for factor, share in zip(factors, self.shares, strict=True)
+        ]
+        factors = [ops.contiguous(x[..., cut]) for x, cut in zip(factors, cuts, strict=True)]
+        return ops.contiguous(core[..., *cuts]), factors
+
+
+def within_share(rows: Array, share: float) -> Array:
+    """An (n, 1, r) mask of the fewest leading rows, one at least, that hold `share` of the squares.
+
+    The (n, r, m) `rows` must have been scaled to about 1.
+    """
+    squares = tl.sum(ops.detach(rows) ** 2, axis=2)
+    before = tl.cumsum(squares, axis=1) - squares
+    # The slack keeps rounding from adding a row where the share is met exactly.
+    wanted = share * (1 - 64 * EPS[ops.dtype(rows)]) * ops.sum(squares, 1)
+    return ((before < wanted) | (indices(rows, rows.shape[1]) == 0))[:, None, :]
+
+
+def columns_in_use(factor: Array) -> int:
+    """How many leading columns are not zero throughout a batch; all of them under a trace."""
+    if policy(factor).traced:
+        return int(factor.shape[-1])
+    used = (factor != 0).reshape(-1, factor.shape[-1]).any(0)
+    return max(1, int(used.sum()))
