@@ -1,4 +1,4 @@
-"""Batched tensor algebra: modes, symmetric storage, moments, matrix functions and decompositions."""
+"""Batched tensor algebra: modes, symmetric storage, moments, matrix functions, decompositions."""
 
 from tenskern.algebra._cp import cp
 from tenskern.algebra._hosvd import hosvd
