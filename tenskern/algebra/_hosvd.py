@@ -37,7 +37,7 @@ def hosvd(x: Array, rank: Rank = None, *, order: int | None = None) -> tuple[Arr
         this share of its unfolding's sum of squares, so the losses of r modes may add up to r
         times ``1 - rank``. The batch takes the largest rank that any of its tensors needs, and
         the others have zeros in the columns and slices beyond their own. Under a transform,
-        shapes cannot follow values, so the zeros go on to the unfolding's full rank.
+        or on a GPU with value checks off, the zeros go on to the unfolding's full rank.
     order : int, optional
         How many trailing axes make one tensor; by default all of them.
 

@@ -82,8 +82,8 @@ def within_share(rows: Array, share: float) -> Array:
 
 
 def columns_in_use(factor: Array) -> int:
-    """How many leading columns are not zero throughout a batch; all of them under a trace."""
-    if policy(factor).traced:
+    """How many leading columns are not zero throughout a batch; all, if that cannot be read."""
+    if not policy(factor).may_wait:
         return int(factor.shape[-1])
     used = (factor != 0).reshape(-1, factor.shape[-1]).any(0)
     return max(1, int(used.sum()))
