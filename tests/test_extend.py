@@ -9,6 +9,7 @@ import tensorly as tl
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context, extend
+from tenskern.backend import to_numpy
 from tenskern.extend import ops
 from tenskern.kernels import definiteness, nystroem_features, sum_kernel
 
@@ -145,3 +146,21 @@ def test_compiling_changes_no_result():
         for function, whole in (converted, False), (plain, True):
             compiled = torch.compile(function, backend="eager", fullgraph=whole)
             torch.testing.assert_close(compiled(x), function(x), rtol=1e-14, atol=0)
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+@pytest.mark.parametrize("memory", [None, 2**16])
+def test_indices_and_flags_keep_their_dtype(be, count, memory):
+    @extend.operator(item_axes=1)
+    def peak(chunk):
+        top = extend.ops.max(chunk, 1)[:, 0]
+        return chunk.argmax(1), top > 0, top
+
+    x = np.zeros((count, 4100))
+    x[:, 4099] = 1
+    with config_context(working_memory=memory):
+        index, positive, top = peak(be.array(x, "float16"))
+    assert (ops.dtype(index), ops.dtype(positive)) == ("int64", "bool")
+    assert to_numpy(index).tolist() == [4099] * count
+    assert to_numpy(positive).all()
+    assert (be.numpy(top, "float16") == 1).all()

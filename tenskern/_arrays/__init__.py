@@ -24,11 +24,13 @@ from tenskern._arrays._plan import (
     plan_contraction,
     plan_einsums,
 )
+from tenskern._arrays._sums import LONG_SUM, matmul, pairwise_sum
 
 __all__ = [
     "BACKENDS",
     "CONTAINERS",
     "IN_GRAPH",
+    "LONG_SUM",
     "Array",
     "Config",
     "ContractionPlan",
@@ -43,7 +45,9 @@ __all__ = [
     "get_config",
     "identity",
     "indices",
+    "matmul",
     "ops",
+    "pairwise_sum",
     "plan_contraction",
     "plan_einsums",
     "primitives",

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tenskern._arrays import _numpy
+from tenskern._arrays import _jax_solvers, _numpy
 from tenskern._arrays._numpy import Backward, Rule
 from tenskern._arrays._ops import Array, Device, using_backend
 
@@ -75,6 +75,24 @@ class Primitives(_numpy.Primitives):
 
     def strides(self, x: Array) -> Sequence[int]:
         return (0,) * x.ndim  # every reshape is as good as a view
+
+    def sum(self, x: Array, axis: int | tuple[int, ...]) -> Array:
+        return jnp.sum(x, axis, keepdims=True)
+
+    def solve_eigh(self, x: Array) -> tuple[Array, Array]:
+        return _jax_solvers.eigh(x)
+
+    def inv(self, x: Array) -> Array:
+        return _jax_solvers.inv(x)
+
+    def cholesky(self, x: Array) -> Array:
+        return _jax_solvers.cholesky(x)
+
+    def det(self, x: Array) -> Array:
+        return _jax_solvers.det(x)
+
+    def log_abs_det(self, x: Array) -> Array:
+        return _jax_solvers.log_abs_det(x)
 
     def traces(self, *arrays: Array) -> bool:
         # Within jit, even operations on real arrays give tracers.

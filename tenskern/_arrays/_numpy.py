@@ -1,5 +1,6 @@
 """What TensorLy lacks, or gets wrong for batches, on NumPy. The other backends override it."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -12,6 +13,8 @@ from tenskern._utils import host_memory
 
 Backward: TypeAlias = Callable[..., Sequence[Array]]
 Rule: TypeAlias = Callable[[Array, Array, Array], Array]
+
+_SHORT_SUM = 128
 
 
 class Primitives:
@@ -126,7 +129,13 @@ class Primitives:
         return self.xp.amin(x, axis=axis, keepdims=True)
 
     def sum(self, x: Array, axis: int | tuple[int, ...]) -> Array:
-        """The sum, keeping the reduced axes."""
+        """The sum, keeping the reduced axes. Its error does not grow with their length."""
+        if x.dtype.kind == "f" and x.dtype.itemsize < 8:
+            # NumPy adds term after term, except along an axis that is contiguous in memory.
+            axes = (axis,) if isinstance(axis, int) else axis
+            stepwise = [x.shape[i] for i in axes if x.strides[i] != x.dtype.itemsize]
+            if math.prod(stepwise) > _SHORT_SUM:
+                return self.xp.sum(x, axis=axis, keepdims=True, dtype=np.float64).astype(x.dtype)
         return self.xp.sum(x, axis=axis, keepdims=True)
 
     def outer(self, columns: Array, rows: Array) -> Array:
@@ -160,6 +169,14 @@ class Primitives:
     def cholesky(self, x: Array) -> Array:
         """Lower Cholesky factors of matrices known to be positive definite."""
         return self.xp.linalg.cholesky(x)
+
+    def det(self, x: Array) -> Array:
+        """Determinants, of matrices without a derivative."""
+        return self.xp.linalg.det(x)
+
+    def log_abs_det(self, x: Array) -> Array:
+        """``log |det|``, of matrices without a derivative."""
+        return self.xp.linalg.slogdet(x)[1]
 
     # Traces and transforms
 

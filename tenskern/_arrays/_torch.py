@@ -119,6 +119,9 @@ class Primitives(_numpy.Primitives):
     def off_diagonal(self, x: Array) -> Array:
         return ~torch.eye(x.shape[-1], dtype=torch.bool, device=x.device)
 
+    def sum(self, x: Array, axis: int | tuple[int, ...]) -> Array:
+        return x.sum(axis, keepdim=True)
+
     def inv(self, x: Array) -> Array:
         return torch.linalg.inv_ex(x).inverse  # the _ex forms do not wait for the device
 

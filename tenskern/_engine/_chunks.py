@@ -30,6 +30,7 @@ def map_batch(
     *,
     progress: bool = False,
     finite: str | None = None,
+    dtypes: Sequence[str] | None = None,
 ) -> list[Array]:
     """Apply `function` to chunks of a batch, and gather its results in the call's dtype.
 
@@ -38,17 +39,17 @@ def map_batch(
     (a bare one if there is one). `cost` counts the numbers that it holds for one item at its peak.
 
     With `finite`, the name of the first array, that array and the first result are checked, a
-    chunk at a time while they are in the cache.
+    chunk at a time while they are in the cache. `dtypes` gives each result a dtype of its own.
     """
-    count = math.prod(batch)
+    count, dtypes = math.prod(batch), dtypes or [call.dtype] * len(shapes)
     if finite and policy().checks:
         function = partial(_checked, call, function, finite, arrays[0])
     if type(count) is int and not count:
-        return [empty_result(call, arrays, batch + shape) for shape in shapes]
+        return _cast([empty_result(call, arrays, batch + shape) for shape in shapes], dtypes)
     if at_once(count * cost) and not progress:
         logger.debug("%s items in one chunk", count)
         chunks = [call.load(x.reshape(count, *x.shape[len(batch) :])) for x in arrays]
-        results = [ops.contiguous(call.finish(x)) for x in _listed(function(*chunks))]
+        results = list(map(ops.contiguous, _cast(_listed(function(*chunks)), dtypes)))
     else:
         ensure_fits(call, [batch + shape for shape in shapes], cost)
         parts, threads = chunks_of(call, count, cost)
@@ -57,7 +58,7 @@ def map_batch(
         def compute(part: slice) -> Any:
             return function(*(call.load(read(part)) for read in readers))
 
-        results = map_parts(call, compute, parts, shapes, threads, progress=progress)
+        results = map_parts(call, compute, parts, shapes, threads, progress=progress, dtypes=dtypes)
     return [x.reshape(batch + shape) for x, shape in zip(results, shapes, strict=True)]
 
 
@@ -104,9 +105,10 @@ def map_parts(
     threads: int,
     *,
     progress: bool = False,
+    dtypes: Sequence[str] | None = None,
 ) -> list[Array]:
     """Gather ``function(part)`` for parts that cover a batch once, in the batch's order."""
-    count = sum(map(_length, parts))
+    count, dtypes = sum(map(_length, parts)), dtypes or [call.dtype] * len(shapes)
     sizes = count, len(parts), _length(parts[0]), threads
     logger.debug("%s items in %s chunks of %s, on up to %s threads", *sizes)
 
@@ -118,16 +120,19 @@ def map_parts(
     def store(part: Part) -> None:
         results = compute(part)
         where = part if isinstance(part, slice) else ops.from_numpy(part, call.device)
-        for output, x in zip(outputs, results, strict=True):
-            output[where] = x if isinstance(part, slice) else call.finish(x)
+        for output, x, dtype in zip(outputs, results, dtypes, strict=True):
+            output[where] = x if isinstance(part, slice) else ops.astype(x, dtype)
 
     with progress_bar(progress, count, "item") as advance:
         if len(parts) == 1 and isinstance(parts[0], slice):
-            return [ops.contiguous(call.finish(x)) for x in compute(parts[0])]
+            return list(map(ops.contiguous, _cast(compute(parts[0]), dtypes)))
         if must_join(call):
-            chunks = [[call.finish(x) for x in compute(part)] for part in parts]
+            chunks = [_cast(compute(part), dtypes) for part in parts]
             return [_join(pieces, parts) for pieces in zip(*chunks, strict=True)]
-        outputs = [ops.empty((count, *shape), call.dtype, call.device) for shape in shapes]
+        outputs = [
+            ops.empty((count, *shape), dtype, call.device)
+            for shape, dtype in zip(shapes, dtypes, strict=True)
+        ]
         run_tasks(store, parts, threads)
         return outputs
 
@@ -177,6 +182,10 @@ def _reader(x: Array, batch: Shape, size: int) -> Callable[[slice], Array]:
     source = x[tuple(slice(None) if stride else slice(1) for stride in strides)]
     kept = np.array(strides)[:, None] != 0
     return lambda part: source[tuple(ops.constant(np.unravel_index(np.r_[part], batch) * kept, x))]
+
+
+def _cast(results: Sequence[Array], dtypes: Sequence[str]) -> list[Array]:
+    return [ops.astype(x, dtype) for x, dtype in zip(results, dtypes, strict=True)]
 
 
 def _length(part: Part) -> int:

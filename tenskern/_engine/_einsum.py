@@ -1,15 +1,18 @@
 """Running a planned contraction on arrays that are already chunks."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import tensorly as tl
 
 from tenskern._arrays import (
+    LONG_SUM,
     Array,
     ContractionPlan,
     MatrixStack,
     Reduction,
+    matmul,
     ops,
     plan_contraction,
     plan_einsums,
@@ -22,7 +25,7 @@ _NOMINAL_LENGTH = 64
 
 def contract_chunk(subscripts: str, *arrays: Array, optimize: Any = "auto") -> Array:
     """`contract` for formulas: its arrays are already checked, loaded and chunk-sized."""
-    if policy(*arrays).traced:
+    if policy(*arrays).traced and not _has_long_sums(arrays):
         return _by_einsums(subscripts, arrays)
     return execute(plan_contraction(subscripts, *arrays, optimize=optimize), arrays)
 
@@ -36,8 +39,15 @@ def execute(plan: ContractionPlan, arrays: Sequence[Array]) -> Array:
         right = _matrices(stack[step.positions[1]], step.right)
         stack = [x for i, x in enumerate(stack) if i not in step.positions]
         outer = step.left.shape[2] == 1  # where a broadcast product is faster than BLAS
-        stack.append((ops.outer(left, right) if outer else left @ right).reshape(step.shape))
+        stack.append((ops.outer(left, right) if outer else matmul(left, right)).reshape(step.shape))
     return _transposed(stack[0], plan._final_axes)
+
+
+def _has_long_sums(arrays: Sequence[Array]) -> bool:
+    """Whether float32 arrays of known shapes are large enough to need `matmul`'s blocks."""
+    sizes = [math.prod(x.shape) for x in arrays]
+    known = all(type(size) is int for size in sizes)
+    return known and max(sizes) > LONG_SUM and ops.dtype(arrays[0]) != "float64"
 
 
 def _by_einsums(subscripts: str, arrays: Sequence[Array]) -> Array:
@@ -55,7 +65,7 @@ def _prepare(x: Array, needs: Reduction) -> Array:
     x = x.reshape(needs.squeezed)
     for first, second in needs.diagonals:
         x = x.diagonal(0, first, second)
-    return tl.sum(x, axis=needs.summed) if needs.summed else x
+    return ops.sum(x, needs.summed).squeeze(needs.summed) if needs.summed else x
 
 
 def _matrices(x: Array, stack: MatrixStack) -> Array:

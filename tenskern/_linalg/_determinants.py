@@ -29,7 +29,7 @@ def log_abs_det(matrices: Array) -> Array:
 
     It is minus infinity at a singular matrix. There, and within rounding of it, derivatives are 0.
     """
-    value = ops.xp.linalg.slogdet(ops.detach(matrices))[1]
+    value = ops.log_abs_det(ops.detach(matrices))
     if not ops.tracks(matrices):
         return value
     regular, inverse = regular_inverses(ops.detach(matrices), value)
@@ -54,7 +54,7 @@ def determinant(call: Call, matrix: Array) -> Array:
 
     In the singular vectors' coordinates, the two smallest directions are expanded in closed form.
     """
-    value, side = ops.xp.linalg.det(ops.detach(matrix)), matrix.shape[1]
+    value, side = ops.det(ops.detach(matrix)), matrix.shape[1]
     if not ops.tracks(matrix):
         return value
     if side < 3:
@@ -65,7 +65,7 @@ def determinant(call: Call, matrix: Array) -> Array:
     lead = tl.where(regular[:, None, None], inner[:, :-2, :-2], identity(matrix, side - 2))
     inverse = ops.inv(lead)
     corner = inner[:, -2:, -2:] - inner[:, -2:, :-2] @ inverse @ inner[:, :-2, -2:]
-    size = ops.xp.linalg.det(left @ right) * ops.xp.linalg.det(ops.detach(lead)) * regular
+    size = ops.det(left @ right) * ops.det(ops.detach(lead)) * regular
     growth = tl.exp(_log_ratio(lead, ops.detach(inverse)))
     return with_value(size * growth * _small_determinant(corner), value)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import tensorly as tl
 
-from tenskern._arrays import Array, get_config, ops
+from tenskern._arrays import Array, get_config, matmul, ops
 from tenskern._engine import formula, may_wait, route
 from tenskern._simd import simd_route, widens
 
@@ -15,7 +15,7 @@ _SOLVER_BATCH = 16384
 
 def gram(matrix: Array) -> Array:
     """``matrix @ matrix'``."""
-    return matrix @ matrix.swapaxes(-1, -2)
+    return matmul(matrix, matrix.swapaxes(-1, -2))
 
 
 def symmetric_part(matrix: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, Shape, constant_table, flattened, ops
+from tenskern._arrays import Array, Shape, constant_table, flattened, ops, pairwise_sum
 from tenskern._engine import (
     LARGEST,
     Call,
@@ -266,15 +266,16 @@ def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
     side, count = columns.shape[1:]
     if order == 1:
         return ops.sum(columns if weights is None else columns * weights, 2)[:, :, 0]
-    total: Array = None
-    for block in blocks(count, VECTOR_BLOCK):
+
+    def block_sum(block: slice) -> Array:
         some = ops.contiguous(columns[:, :, block])
         low = monomials(some, order // 2)
         high = _extended(some, low, order // 2) if order % 2 else low
         if weights is not None:
             low = low * (weights[:, :, block] if ops.owns(weights) else weights)
-        product = contract_chunk("npt,nqt->npq", low, high)
-        total = product if total is None else total + product
+        return contract_chunk("npt,nqt->npq", low, high)
+
+    total = pairwise_sum(map(block_sum, blocks(count, VECTOR_BLOCK)))
     wanted = simplices.split_positions(total, side, order, order // 2)
     return ops.take(flattened(total), wanted, 1)
 

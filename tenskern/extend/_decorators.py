@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,9 @@ def operator(
 
     ``f(chunk, **options)`` takes (n, *item) and returns (n, ...), or a tuple of such arrays. The
     operator ``g(x, **options)`` takes any batch axes, checks `x`, and calls `f` on chunks that fit
-    the working memory, in float32 or float64. Its results, even counts or indices, take the dtype
-    and device of `x`. Written in `tensorly`'s functions and `ops`, it runs on every backend, with
-    derivatives, under transforms.
+    the working memory, in float32 or float64. Its floating-point results take the dtype of `x`,
+    and integers and booleans keep their own. Written in `tensorly`'s functions and `ops`, it runs
+    on every backend, with derivatives, under transforms.
 
     Parameters
     ----------
@@ -89,7 +89,7 @@ def operator(
             batch, item = _split("x", x, item_axes, 0)
             result = on_chunk(_widened(x.reshape(math.prod(batch), *item)), options)
             parts = [
-                ops.astype(y, ops.dtype(x)).reshape((*batch, *y.shape[1:]))
+                _narrowed(y, ops.dtype(x)).reshape((*batch, *y.shape[1:]))
                 for y in _parts(formula, result)
             ]
             return tuple(parts) if isinstance(result, tuple) else parts[0]
@@ -105,9 +105,9 @@ def operator(
             probe = on_chunk(call.load(first), options)
             shapes = [tuple(y.shape[1:]) for y in _parts(formula, probe)]
             held = cost or _COPIES * sum(map(math.prod, [item, *shapes]))
-            parts = map_batch(
-                call, lambda chunk: on_chunk(chunk, options, shapes), [x], batch, shapes, held
-            )
+            dtypes = [ops.dtype(_narrowed(y, call.dtype)) for y in _parts(formula, probe)]
+            compute = partial(on_chunk, options=options, known=shapes)
+            parts = map_batch(call, compute, [x], batch, shapes, held, dtypes=dtypes)
             return tuple(parts) if isinstance(probe, tuple) else parts[0]
 
         names = tuple(inspect.signature(formula).parameters)[1:]
@@ -275,6 +275,11 @@ def _broadcast(named: dict[str, Array], item_axes: int) -> tuple[Shape, Array, A
 
 def _widened(x: Array) -> Array:
     return x if ops.dtype(x) == "float64" else ops.astype(x, "float32")
+
+
+def _narrowed(result: Array, dtype: str) -> Array:
+    """A floating-point result in `dtype`, which could not hold an index or a count exactly."""
+    return ops.astype(result, dtype) if ops.dtype(result) in EPS else result
 
 
 def _parts(formula: Callable[..., Any], result: Any) -> tuple[Array, ...]:

@@ -99,7 +99,7 @@ def pooling_kernel(
         powers = products
         for _ in range(order - 1):  # products are several times faster than a general power
             powers = powers * products
-        return tl.sum(tl.sum(powers, axis=-3), axis=-1)
+        return ops.sum(ops.sum(powers, -3), -1)[..., 0, :, 0]
 
     tiles = TileFunction(tile, 3 * left.longest * right.longest, max(left.cost, right.cost) // 2)
     return map_tiles(call, tiles, *(x.count for x in sides), batch=batch, progress=progress)
