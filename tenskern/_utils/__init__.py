@@ -11,6 +11,7 @@ from tenskern._utils._options import (
 )
 from tenskern._utils._progress import progress_bar
 from tenskern._utils._shared import Shared
+from tenskern._utils._text import printable
 
 __all__ = [
     "Shared",
@@ -21,5 +22,6 @@ __all__ = [
     "check_positive",
     "host_memory",
     "needs_extra",
+    "printable",
     "progress_bar",
 ]

@@ -17,6 +17,9 @@ from tenskern.kernels import grassmann_kernel, product_kernel, sum_kernel, sum_p
 
 _SET_SIZE = 5
 _RANKS = (2, 3, 4)
+_PICTURES = (
+    "digits-gram", "digits-embedding", "actions-gram", "actions-embedding", "actions-skeletons",
+)  # fmt: skip
 
 
 def register(commands: Any, common: argparse.ArgumentParser) -> None:
@@ -28,7 +31,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    figures = Figures(options.figures)
+    figures = Figures(options, _PICTURES)
     print(f"tenskern demo: {describe_backend(options.device)}\n")
     with config_context(compiled=False):  # so little work would never repay compiling kernels
         _digits(options.device, figures)

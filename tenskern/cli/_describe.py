@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._utils import printable
 from tenskern.backend import to_numpy
+from tenskern.cli._output import add_overwrite
 from tenskern.cli._reading import (
     add_reading,
     chosen_layout,
     input_files,
     parsed,
-    printable,
     reading_options,
     star_layout,
     stated_layout,
@@ -36,7 +37,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     """Add the command to the parser."""
     summary = "write the descriptors of skeleton files, with their names and the settings used"
     parser = commands.add_parser("describe", parents=[common], help=summary, description=summary)
-    parser.set_defaults(run=_run)
+    parser.set_defaults(run=_run, resumable=True)
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILES", help=f"files or folders: {FORMATS}")
     add(
@@ -47,7 +48,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
         metavar="OUT",
         help="the Zarr folder to write, such as sck.zarr; the same command resumes it",
     )
-    add("--overwrite", action="store_true", help="replace an OUT of other files or options")
+    add_overwrite(parser, "an OUT of other files or options")
     add(
         "--descriptor",
         choices=DESCRIPTORS,
@@ -121,7 +122,7 @@ def _run(options: argparse.Namespace) -> None:
         )
     check_target(located(options.output))
     reading = reading_options(options)
-    files = input_files(options.files, options.layout, options.output)
+    files = input_files(options.files, options.layout)
     layout = chosen_layout(options.layout)
     found = open_sequences(files, layout=layout, progress=progress, **reading)
     layout = stated_layout(found, layout, files)

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tenskern._utils import check_positive
+from tenskern._utils import check_positive, printable
+from tenskern.cli._output import add_overwrite
 from tenskern.cli._reading import add_reading
 from tenskern.cli._serving import Served, table
 from tenskern.datasets import Timeline
@@ -29,6 +30,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     add("model", type=Path, metavar="MODEL", help="the file that tenskern fit wrote")
     add("files", nargs="+", type=Path, metavar="PATH", help=f"files or folders: {FORMATS}")
     add("-o", "--output", type=Path, metavar="OUT", help="a CSV file (default: standard output)")
+    add_overwrite(parser)
     add("--threshold", type=float, help="the least score, from 0 to 1 (default: the model's)")
     add(
         "--rate",
@@ -57,13 +59,15 @@ def _run(options: argparse.Namespace) -> None:
     least = model.stream(**settings).threshold  # bad settings fail before any file is read
     fps = None if options.fps is None else check_positive("--fps", options.fps)
     served = Served.of_classifier(options.model, model)
-    with table(options.output, *_HEADINGS) as rows:
+    with table(options, *_HEADINGS) as rows:
         found = served.read(options)
         for name, x, timeline in zip(found.names, found.sequences, found.timelines, strict=True):
             for start, stop, label, score in model.detect(x, **settings):
                 frames, times = timeline.span(start, stop), _times(timeline, start, stop, fps)
                 rows.append([name, *frames, label, served.names[label], f"{score:.4f}", *times])
     if options.output is not None:
-        print(f"wrote {len(rows)} segments of {len(found)} sequences to {options.output}")
+        print(
+            printable(f"wrote {len(rows)} segments of {len(found)} sequences to {options.output}")
+        )
     if not rows:
         print(f"found no action that scores {least:.2f}; try a lower --threshold", file=sys.stderr)

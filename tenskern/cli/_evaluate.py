@@ -76,7 +76,8 @@ def _run(options: argparse.Namespace) -> None:
         raise ValueError("--classifier action has descriptors of its own; leave --descriptor out")
     names = list(dict.fromkeys(options.descriptor or ["sck"]))
     pooling = _pooling(options, names)
-    figures = Figures(options.figures)
+    pictures = ["confusion", "skeletons", *["gram", "embedding"] * (options.classifier == "svm")]
+    figures = Figures(options, [f"{options.dataset}-{name}" for name in pictures])
     data, reading = timed(load_benchmark, options.dataset, options.path, protocol, progress)
     splits = protocol_splits(data, protocol)
     if any(len(set(data.labels[train])) < 2 for train, _ in splits):

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from tenskern._store import atomic_file
-from tenskern._utils import needs_extra
+from tenskern._utils import needs_extra, printable
+from tenskern.cli._output import add_overwrite, check_file
 from tenskern.cli._svm import _standardized
 from tenskern.datasets import ActionDataset
 
@@ -28,13 +29,15 @@ def add_figures_option(parser: argparse.ArgumentParser, pictures: str) -> None:
         metavar="FOLDER",
         help=f"save PNG files there, of {pictures} (needs the plot extra)",
     )
+    add_overwrite(parser, "the pictures if they exist")
 
 
 class Figures:
     """Saves pictures in a folder, or does nothing without one. It never opens a window."""
 
-    def __init__(self, folder: Path | None) -> None:
-        """Fail now, rather than after the work, if nothing can be drawn or saved."""
+    def __init__(self, options: argparse.Namespace, names: Sequence[str]) -> None:
+        """Fail now, rather than after the work, if the named pictures cannot be saved."""
+        folder, self.overwrite = options.figures, options.overwrite
         self.folder, self.saved = folder, list[str]()
         if folder is None:
             return
@@ -45,6 +48,8 @@ class Figures:
         folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise OSError(f"cannot write in {folder}; give --figures another folder")
+        for name in names:
+            check_file(folder / f"{name}.png", overwrite=self.overwrite)
 
     def kernel(
         self, stem: str, title: str, grams: Sequence[Any], labels: Any, names: Any = None
@@ -116,7 +121,7 @@ class Figures:
         """Name the files on standard error, which leaves a command's results as they were."""
         if self.saved:
             sys.stdout.flush()
-            print(f"saved in {self.folder}: {', '.join(self.saved)}", file=sys.stderr)
+            print(f"saved in {printable(self.folder)}: {', '.join(self.saved)}", file=sys.stderr)
 
     @contextmanager
     def _figure(self, name: str, size: tuple[float, float]) -> Iterator[Any]:
@@ -125,6 +130,7 @@ class Figures:
         assert self.folder is not None
         figure = Figure(size, layout="constrained")
         yield figure
-        with atomic_file(self.folder / f"{name}.png") as stream:
+        check_file(file := self.folder / f"{name}.png", overwrite=self.overwrite)
+        with atomic_file(file) as stream:
             figure.savefig(stream, format="png", dpi=120, bbox_inches="tight")
         self.saved.append(f"{name}.png")

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._utils import check_int
+from tenskern._utils import check_int, printable
 from tenskern.cli._benchmarks import BENCHMARKS, recognised_benchmark
-from tenskern.cli._reading import add_reading, chosen_layout, printable, reading_options
+from tenskern.cli._output import add_overwrite, check_file
+from tenskern.cli._reading import add_reading, chosen_layout, reading_options
 from tenskern.cli._serving import check_somebody
 from tenskern.cli._train_data import DATASETS, load
 from tenskern.datasets import ActionDataset
@@ -25,7 +26,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     add("dataset", nargs="?", choices=DATASETS, help="by default it is told from the files' names")
     add("path", type=Path, help="the folder of the data")
     add("-o", "--output", required=True, type=Path, metavar="MODEL", help="the file to write")
-    add("--overwrite", action="store_true", help="replace MODEL even if it is no model of fit")
+    add_overwrite(parser, "MODEL if it exists")
     add("--vertical", choices=["y", "z"], default="y", help="the axis that points up (default: y)")
     add(
         "--max-pivots",
@@ -51,7 +52,6 @@ def _run(options: argparse.Namespace) -> None:
     from tenskern.learn import ActionClassifier
 
     output, progress = options.output, not options.no_progress
-    _check_output(options)
     most = check_int("--max-pivots", options.max_pivots)
     data, test, protocol = _data(options, progress)
     for clips in (data, test):
@@ -66,6 +66,7 @@ def _run(options: argparse.Namespace) -> None:
     ).fit(data.sequences, data.labels, data.subjects)
     names = {x: str(data.class_names.get(x, x)) for x in model.classes_.tolist()}
     model._notes = {"reading": reading_options(options), "class_names": names}
+    check_file(output, overwrite=options.overwrite)
     model.save(output)
 
     print(f"fitted to {len(data)} sequences of {len(names)} classes, protocol {protocol}")
@@ -75,21 +76,6 @@ def _run(options: argparse.Namespace) -> None:
     if test is not None:
         hits = model.predict(test.sequences) == test.labels
         print(f"test accuracy: {hits.mean():.2%} ({hits.sum()} of {len(test)})")
-
-
-def _check_output(options: argparse.Namespace) -> None:
-    """Fail now, rather than after the work, and never replace a user's other files unasked."""
-    from tenskern._store import is_model_file
-
-    output = options.output
-    if output.is_dir() or not output.resolve().parent.is_dir():
-        raise ValueError(f"cannot write {output}; give -o a file's name, in a folder that exists")
-    if not output.is_file() or is_model_file(output):
-        return
-    if options.labels is not None and options.labels.exists() and output.samefile(options.labels):
-        raise ValueError(f"{output} is the table of labels; write to another file")
-    if output.stat().st_size and not options.overwrite:
-        raise ValueError(f"{output} exists and is no model of tenskern fit; pass --overwrite")
 
 
 def _data(

@@ -4,10 +4,13 @@ import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 import tenskern
 from tenskern._arrays import BACKENDS, ops, using_backend
+from tenskern._utils import printable
 from tenskern.cli import _demo, _describe, _detect, _evaluate, _fit, _predict, _train
+from tenskern.cli._output import check_output
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,9 +42,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             if options.backend is not None:  # otherwise the command picks one
                 ops.find_device(options.device)
+            check_output(options)
             options.run(options)
-    except (ImportError, OSError, ValueError) as error:
-        print(f"tenskern: error: {error}", file=sys.stderr)
+    except (ImportError, MemoryError, OSError, ValueError) as error:
+        print(f"tenskern: error: {printable(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -49,7 +53,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *details: object, **more: object) -> None:
-    print(f"tenskern: warning: {message}", file=sys.stderr)
+    print(f"tenskern: warning: {printable(message)}", file=sys.stderr)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -63,9 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     common.add_argument("--device", help="cpu, cuda or cuda:N (default: the backend's own)")
 
-    parser = argparse.ArgumentParser(
-        prog="tenskern", description="Tensor kernels on NumPy, PyTorch, JAX or CuPy."
-    )
+    parser = _Parser(prog="tenskern", description="Tensor kernels on NumPy, PyTorch, JAX or CuPy.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {tenskern.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (_demo, _describe, _evaluate, _fit, _train, _predict, _detect):

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tenskern._arrays import ops, using_backend
-from tenskern._utils import check_int, needs_extra
+from tenskern._utils import check_int, needs_extra, printable
+from tenskern.cli._output import add_overwrite
 from tenskern.cli._reading import add_reading
 from tenskern.cli._serving import Served, check_somebody, table
 from tenskern.datasets._internal import FORMATS
@@ -22,6 +23,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     add("checkpoint", type=Path, metavar="MODEL", help="the file that either command wrote")
     add("files", nargs="+", type=Path, metavar="PATH", help=f"files or folders: {FORMATS}")
     add("-o", "--output", type=Path, metavar="OUT", help="a CSV file (default: standard output)")
+    add_overwrite(parser)
     add("--top", type=int, default=1, metavar="K", help="the K likeliest classes (default: 1)")
     add(
         "--known",
@@ -41,14 +43,14 @@ def _run(options: argparse.Namespace) -> None:
     check_int("--batch-size", options.batch_size)
     headings = ["name", "label", "class", "probability", *["known"] * options.known]
     serve = _classifier if is_model_file(options.checkpoint) else _network
-    with table(options.output, *headings) as rows:
+    with table(options, *headings) as rows:
         served, names, chances, more = serve(options)
         classes = list(served.names.items())
         for name, row, *known in zip(names, chances, *more, strict=True):
             for i in np.argsort(-row, kind="stable")[:top]:
                 rows.append([name, *classes[i], f"{row[i]:.4f}", *known])
     if options.output is not None:
-        print(f"wrote the classes of {len(names)} sequences to {options.output}")
+        print(f"wrote the classes of {len(names)} sequences to {printable(options.output)}")
 
 
 def _classifier(options: argparse.Namespace) -> tuple[Served, list[str], Any, list[Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tenskern import skeleton
 from tenskern.datasets import Recordings
-from tenskern.datasets._internal import is_plain, parse_json, skeleton_files, takes_of
+from tenskern.datasets._internal import is_plain, parse_json, skeleton_files
 from tenskern.skeleton import Layout
 
 _RECORDED = ("key", "axes", "columns", "min_confidence")
@@ -73,15 +73,11 @@ def parsed(text: str) -> Any:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def input_files(paths: list[Path], layout: str | None, output: Path) -> list[Path]:
-    """The files to read, without a layout that lies among them. None may be the output."""
+def input_files(paths: list[Path], layout: str | None) -> list[Path]:
+    """The files to read, without a layout that lies among them."""
     files = [file for path in paths for file in skeleton_files(path)]
-    if output.exists() and any(output.samefile(x) for f in files for x in (f, *takes_of(f))):
-        raise ValueError(f"{output} is one of the files to read; write to another")
     if layout is None or not Path(layout).is_file():
         return files
-    if output.exists() and output.samefile(layout):
-        raise ValueError(f"{output} is the layout's file; write to another")
     return [file for file in files if not file.samefile(layout)]
 
 
@@ -108,11 +104,6 @@ def stated_layout(found: Recordings, given: Layout | None, files: list[Path]) ->
     name = next(name for name, layout in _LAYOUTS.items() if layout == found.layout)
     warnings.warn(f"the tables have the joints of --layout {name}; pass it to use it", stacklevel=1)
     return None
-
-
-def printable(text: object) -> str:
-    """Users' text for one line of a log, with line breaks and terminal codes spelt out."""
-    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in str(text))
 
 
 def star_layout(joints: int) -> Layout:

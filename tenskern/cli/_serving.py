@@ -1,6 +1,7 @@
 """What ``predict`` and ``detect`` share: reading files as a model's were, and writing a table."""
 
 import argparse
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -9,12 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from tenskern._store import atomic_file
+from tenskern._utils import printable
 from tenskern.cli._csv import csv_text
+from tenskern.cli._output import check_file
 from tenskern.cli._reading import chosen_layout, input_files, reading_options, star_layout
 from tenskern.datasets import Recordings, read_sequences
 from tenskern.datasets._internal import is_plain
 from tenskern.skeleton import Layout
 from tenskern.skeleton._internal import joint_keys, occupied
+
+_TERMINAL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
@@ -37,10 +42,7 @@ class Served:
 
     def read(self, options: argparse.Namespace) -> Recordings:
         """The recordings that the command was given, with the model's joints."""
-        output = options.output
-        if output is not None and output.exists() and output.samefile(self.file):
-            raise ValueError(f"{output} is the checkpoint; write to another file")
-        files = input_files(options.files, options.layout, output or self.file)
+        files = input_files(options.files, options.layout)
         layout = chosen_layout(options.layout)
         if layout is None and all(map(is_plain, files)) and _is_named(self.layout):
             layout = self.layout
@@ -57,17 +59,26 @@ def check_somebody(names: Iterable[str], sequences: Iterable[Any]) -> None:
 
 
 @contextmanager
-def table(output: Path | None, *headings: str) -> Iterator[list[Any]]:
+def table(options: argparse.Namespace, *headings: str) -> Iterator[list[Any]]:
     """A list of rows, which is written as CSV if the block succeeds. A bad path fails before it."""
     rows: list[Any] = []
+    output = options.output
     with ExitStack() as stack:
         stream = None if output is None else stack.enter_context(atomic_file(output))
         yield rows
-        text = csv_text([headings, *rows])
         if stream is None:
-            sys.stdout.write(text)
+            cells = ([_for_a_terminal(cell) for cell in row] for row in rows)
+            sys.stdout.write(csv_text([headings, *cells]))
         else:
-            stream.write(text.encode(errors="surrogateescape"))
+            check_file(output, overwrite=options.overwrite)
+            stream.write(csv_text([headings, *rows]).encode(errors="surrogateescape"))
+
+
+def _for_a_terminal(cell: object) -> str:
+    """A pipe keeps tabs and line breaks, but no terminal codes, since it may end at a terminal."""
+    if sys.stdout.isatty():
+        return printable(cell)
+    return _TERMINAL_CODES.sub(lambda code: printable(code[0]), str(cell))
 
 
 def _is_named(layout: Layout) -> bool:

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.cli._reading import add_reading, parsed, printable, reading_options
+from tenskern._utils import printable
+from tenskern.cli._output import add_overwrite
+from tenskern.cli._reading import add_reading, parsed, reading_options
 from tenskern.cli._train_data import DATASETS, load
 from tenskern.datasets import ActionDataset
 
@@ -83,7 +85,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     summary = "train UKTL on a benchmark data set or on your own files"
     more = ". Options without a stated default take the preset's. It also runs under torchrun."
     parser = commands.add_parser("train", help=summary, description=summary + more)
-    parser.set_defaults(run=_run, backend="pytorch", device=None)
+    parser.set_defaults(run=_run, backend="pytorch", device=None, resumable=True)
     add = parser.add_argument
     add("dataset", choices=DATASETS, help="files: a folder for each class, or see --labels")
     add("path", type=Path, help="the folder of the data")
@@ -93,7 +95,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
         action="store_true",
         help="carry on from OUT, with the same data and options; --epochs may change",
     )
-    add("--overwrite", action="store_true", help="replace OUT with a new run")
+    add_overwrite(parser, "OUT with a new run")
     add(
         "--preset",
         choices=["cpu", "paper", "paper-kinetics", "accurate"],

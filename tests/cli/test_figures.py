@@ -2,6 +2,8 @@ import re
 import sys
 from importlib.util import find_spec
 
+from argparse import Namespace
+
 import numpy as np
 import pytest
 
@@ -65,7 +67,8 @@ def test_evaluate(tmp_path, rng, capsys, drawn, classifier, names):
 @needs_matplotlib
 @pytest.mark.thorough
 def test_names_are_drawn_as_they_are(tmp_path, drawn):
-    names, labels, figures = {0: "$5_to_$10", 1: "_hidden"}, np.arange(2), Figures(tmp_path)
+    names, labels = {0: "$5_to_$10", 1: "_hidden"}, np.arange(2)
+    figures = Figures(Namespace(figures=tmp_path, overwrite=False), [])
     figures.confusion("odd", names[0], labels, labels, names)
     figures.skeletons("odd", ActionDataset(people(0, 1)[0][:2], labels, None, UPPER, "ab", names))
     figures.kernel("odd", names[0], [np.eye(4)], np.arange(4) % 2, names)

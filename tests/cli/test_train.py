@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from tenskern.cli import _train, main
-from tenskern.cli._reading import printable
+from tenskern._utils import printable
 from tenskern.cli._train_labels import listed_labels
 from tenskern.datasets import load_ntu, read_openpose
 from tenskern.skeleton import OPENPOSE18, OPENPOSE25
