@@ -22,19 +22,15 @@ def test_version_1_predicts_as_it_did():
     assert len(trained.layout.bone_lengths) == 5
 
 
-def test_version_2_predicts_as_it_did():
-    stored = np.load(FILE.with_name("checkpoint_v2.npz"))
-    found = nn.load_model(FILE.with_name("checkpoint_v2.pt")).predict_proba(stored["sequences"])
-    np.testing.assert_allclose(found, stored["probabilities"], atol=1e-3)
-    assert np.ptp(found[:, 0]) > 0.1
-
-
-def test_a_pickled_model_of_version_1_predicts_as_it_did(tmp_path):
-    trained = pickle.loads(FILE.with_suffix(".pickle").read_bytes())
-    trained.save(tmp_path / "a.pt")
-    for each in (trained, nn.load_model(tmp_path / "a.pt")):
-        found = each.predict_proba(STORED["sequences"])
-        np.testing.assert_allclose(found, STORED["probabilities"], atol=1e-3)
+@pytest.mark.parametrize("file", sorted(FILE.parent.glob("*.pt")), ids=lambda file: file.stem)
+def test_a_checkpoint_and_its_pickled_model_predict_as_they_did(file, tmp_path):
+    stored = dict(np.load(file.with_suffix(".npz")))
+    pickled = pickle.loads(file.with_suffix(".pickle").read_bytes())
+    pickled.save(tmp_path / "a.pt")
+    for trained in (nn.load_model(file), pickled, nn.load_model(tmp_path / "a.pt")):
+        found = trained.predict_proba(stored["sequences"])
+        np.testing.assert_allclose(found, stored["probabilities"], atol=1e-3)
+        assert np.ptp(found[:, 0]) > 0.1
 
 
 def test_version_1_resumes(tmp_path):

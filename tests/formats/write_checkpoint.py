@@ -2,9 +2,10 @@
 
 Run from the repository's root as ``python -m tests.formats.write_checkpoint``. A released
 version's files are never written again: later releases must go on reading them.
-checkpoint_v1.pickle is the model of checkpoint_v1.pt, as that version's release pickled it.
+Each .pickle is the model of the checkpoint beside it, as that version's release pickled it.
 """
 
+import pickle
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,11 +41,17 @@ def stop(record):
     raise KeyboardInterrupt
 
 
-if __name__ == "__main__":
-    file = FOLDER / f"checkpoint_v{FORMAT_VERSION}.pt"
+def main():
+    if (file := FOLDER / f"checkpoint_v{FORMAT_VERSION}.pt").exists():
+        return
     sequences = np.random.default_rng(0).normal(size=(8, 2, 9, 6, 3)).astype("float32")
     sequences[::2, 1] = sequences[1, 0, 4, 5] = np.nan
     with suppress(KeyboardInterrupt):
         run(sequences, file, NEW_IN_VERSION_2, overwrite=True, callback=stop)
     expected = load_model(file).predict_proba(sequences)
     np.savez(file.with_suffix(".npz"), sequences=sequences, probabilities=expected)
+    file.with_suffix(".pickle").write_bytes(pickle.dumps(load_model(file), protocol=4))
+
+
+if __name__ == "__main__":
+    main()

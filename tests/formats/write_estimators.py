@@ -14,7 +14,7 @@ import numpy as np
 from tenskern import learn
 from tenskern._store import VERSIONS
 from tenskern.grassmann import ModeSubspaces
-from tenskern.kernels import grassmann_kernel, sum_kernel
+from tenskern.kernels import dusk_kernel, grassmann_kernel, pooling_kernel, sum_kernel
 from tenskern.skeleton import Layout
 from tests.support.clusters import clustered_bases, clustered_tensors, embedded
 
@@ -41,6 +41,8 @@ def cases():
         "kernel-pca": learn.KernelPCA("plucker", 2, repair="clip"),
         "kernel-sparse-coder": learn.KernelSparseCoder(alpha=0.1),
         "kernel-svc": learn.KernelSVC(kernel_params=median),
+        "kernel-svc-default": learn.KernelSVC(),
+        "kernel-svc-rbf": learn.KernelSVC(partial(grassmann_kernel, kind="rbf")),
         "nearest-mean": learn.NearestMean(),
         "nearest-mean-kernel": learn.NearestMean(kernel=grassmann_kernel),
         "neighbors": learn.NeighborsClassifier(3),
@@ -50,6 +52,9 @@ def cases():
     }
     on_tensors = {
         "kernel-svc-dusk": learn.KernelSVC("dusk", kernel_params={"rank": 1, "bandwidth": 3}),
+        "kernel-svc-dusk-function": learn.KernelSVC(dusk_kernel, kernel_params={"rank": 1}),
+        "kernel-svc-sum-product": learn.KernelSVC("sum-product", kernel_params={"rank": 1}),
+        "kernel-pca-product": learn.KernelPCA("product", 2, kernel_params={"rank": 1}),
         "multilinear-pca": learn.MultilinearPCA(2),
         "neighbors-kernel": learn.NeighborsClassifier(kernel=partial(sum_kernel, rank=1)),
         "image-set-subspaces": learn.ImageSetSubspaces(2, normalize=True),
@@ -57,6 +62,7 @@ def cases():
     }
     on_moves = {
         "action-classifier": learn.ActionClassifier(layout, max_pivots=2),
+        "sck-default": learn.SCK(**small),
         "dck": learn.DCK(layout, **small),
         "dck-plus": learn.DCKPlus(layout, n_start_pivots=2, **small),
         "sck": learn.SCK(layout, align="frame", **small),
@@ -69,6 +75,7 @@ def cases():
         "descriptor-scaler": (learn.DescriptorScaler(), rows, None),
         "higher-order-pooling": (learn.HigherOrderPooling(n_components=2), tensors[..., 0], None),
         "kernel-svc-precomputed": (learn.KernelSVC("precomputed"), rows @ rows.T, y > 0),
+        "kernel-svc-pooling": (learn.KernelSVC(pooling_kernel), tensors[..., 0], y),
         "nystroem-modes": (learn.Nystroem(by_rank, pivots=modes[:3]), tensors, None),
         "out-of-core-ridge-classifier": (learn.OutOfCoreRidgeClassifier(), rows, y),
         "sck-plus": (learn.SCKPlus(layout, n_components=2, order=2, **small), clips, None),
