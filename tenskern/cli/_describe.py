@@ -37,7 +37,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     """Add the command to the parser."""
     summary = "write the descriptors of skeleton files, with their names and the settings used"
     parser = commands.add_parser("describe", parents=[common], help=summary, description=summary)
-    parser.set_defaults(run=_run, resumable=True)
+    parser.set_defaults(run=_run, writes_matrix=True)
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILES", help=f"files or folders: {FORMATS}")
     add(

@@ -28,9 +28,10 @@ def check_output(options: argparse.Namespace) -> None:
     """Refuse a command's -o before any work.
 
     A command that sets the default ``resumable`` judges an existing output itself, since that may
-    be its own unfinished work.
+    be its own unfinished work. One that sets ``writes_matrix`` leaves it all to `LazyMatrix.store`.
     """
-    if (output := getattr(options, "output", None)) is None:
+    output = getattr(options, "output", None)
+    if output is None or getattr(options, "writes_matrix", False):
         return
     if output.exists():
         for role, file in _inputs(options):

@@ -144,7 +144,7 @@ def _own_files(
     if sheet is not None and not sheet.is_file():
         raise FileNotFoundError(f"--labels {sheet} is not a file")
     for path in paths:
-        files = input_files([path], options.layout, options.output)
+        files = input_files([path], options.layout)
         files = [file for file in files if sheet is None or not file.samefile(sheet)]
         found.append(_recordings(files, layout, options, progress))
         suggested = getattr(options, "suggested_layout", False)  # may tables' names choose it?

@@ -1,5 +1,6 @@
 """A stored matrix on its way to its folder: begun, resumed, refused or replaced."""
 
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from tenskern._store import (
 )
 
 _BEGUN = ".tenskern-*.part"  # what `atomic_file` leaves when it is killed
+_OWN = re.compile(r"zarr\.json|c|id-\w+|\.tenskern-\w+\.part|\.DS_Store")  # in a matrix's folder
 
 
 class Draft:
@@ -100,7 +102,15 @@ def holds_already(path: Path, record: Record, overwrite: bool) -> bool:
     change = difference(found, record)
     if change and not overwrite:
         raise FileExistsError(f"{path} was computed with {change}; overwrite it, or rename it")
-    return not change and not Folder(path, grid, found.run).first_lost()
+    folder = Folder(path, grid, found.run)
+    if not change and not folder.first_lost():
+        return True
+    if others := sorted(x.name for x in path.iterdir() if not _OWN.fullmatch(x.name)):
+        raise FileExistsError(
+            f"{path} also holds {others[0]!r}, which would be lost with it; move that out, or "
+            "choose another name"
+        )
+    return False
 
 
 def drop_spent_draft(path: Path, record: Record) -> None:

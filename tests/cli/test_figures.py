@@ -1,8 +1,7 @@
 import re
 import sys
-from importlib.util import find_spec
-
 from argparse import Namespace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest

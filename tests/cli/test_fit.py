@@ -128,10 +128,10 @@ def test_errors_lose_nothing(root, tmp_path, capsys):
     (tmp_path / "cut").write_bytes(model.read_bytes()[:-99])
     write(nobody := tmp_path / "clips" / "a" / "nobody.npy", np.full((9, 6, 3), np.nan))
     write(tmp_path / "clips" / "b" / "somebody.npy", np.ones((9, 6, 3)))
-    flags = "--layout", root / "layout.json", "--axes", AXES, "-o", model
+    flags = "--layout", root / "layout.json", "--axes", AXES, "-o", model, "--overwrite"
     before = [x.read_bytes() for x in (model, clip)]
     for arguments, message in [
-        (["fit", root / "clips", "-o", clip], "no model of tenskern fit; pass --overwrite"),
+        (["fit", root / "clips", "-o", clip], "is one of the files to read"),
         (["fit", root / "clips", "-o", tmp_path / "no" / "model"], "a folder that exists"),
         (["predict", tmp_path / "cut", clip], "is damaged"),
         (["fit", tmp_path / "clips", *flags], "nobody.npy has no frame with a body"),

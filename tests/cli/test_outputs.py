@@ -62,7 +62,6 @@ def test_an_existing_output_is_refused(folder, capsys, command, output):
         "fit clips --labels labels.csv -o labels.csv",
         "train files clips --labels labels.csv -o labels.csv",
         "train files clips -o clips/0/2.npy",
-        "describe clips -o clips",
     ],
 )
 def test_an_input_is_never_the_output(folder, capsys, command):

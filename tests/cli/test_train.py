@@ -12,8 +12,8 @@ from dataclasses import fields
 import numpy as np
 import pytest
 
-from tenskern.cli import _train, main
 from tenskern._utils import printable
+from tenskern.cli import _train, main
 from tenskern.cli._train_labels import listed_labels
 from tenskern.datasets import load_ntu, read_openpose
 from tenskern.skeleton import OPENPOSE18, OPENPOSE25
