@@ -1,7 +1,7 @@
 import gc
 import os
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,8 @@ import tensorly as tl
 from hypothesis import HealthCheck, settings
 
 from tests.support import backends
+
+MOST_DEFAULT_CASES = 6  # of one test; its other cases are `thorough`
 
 settings.register_profile(
     "seeded",
@@ -46,7 +48,7 @@ def pytest_itemcollected(item):
     params = item.callspec.params if hasattr(item, "callspec") else {}
     label = getattr(params.get("be"), "label", None)
     if label in ("jax", "jax-cuda"):
-        quick = params.get("operator") in ("contract", "pack", "matrix_power", "grassmann_kernel")
+        quick = params.get("name") in ("contract", "pack", "matrix_power", "grassmann_kernel")
         shared = item.path.name in ("test_call.py", "test_extend.py") or (
             quick and item.originalname.startswith("test_keeps_dtype")
         )
@@ -56,18 +58,56 @@ def pytest_itemcollected(item):
         item.add_marker("thorough")
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--one-of-each"):
-        return
+def _axes(item):
+    """The item's value on each axis of its test's grid: a `parametrize`, or a fixture's params."""
+    params = dict(item.callspec.params)
+    for mark in item.iter_markers("parametrize"):
+        names = (
+            mark.args[0].replace(",", " ").split() if type(mark.args[0]) is str else mark.args[0]
+        )
+        yield tuple((name, id(params.pop(name))) for name in names)
+    yield from ((name, id(value)) for name, value in params.items())
+
+
+def _thin_out_grids(items):
+    """Keep a few cases of each test, which between them take as many values as they can."""
+    grids = defaultdict(list)
+    for item in items:
+        marks = {mark.name for mark in item.iter_markers()}
+        if hasattr(item, "callspec") and not marks & {"slow", "thorough", "skip", "every_case"}:
+            grids[item.nodeid.partition("[")[0]].append((item, list(_axes(item))))
+    for grid in grids.values():
+        uses = Counter()
+        grid.sort(key=lambda case: zlib.crc32(case[0].name.encode()))  # spread over a long list
+        for _ in range(MOST_DEFAULT_CASES):
+            if new := [case for case in grid if not all(uses[value] for value in case[1])]:
+                case = min(new, key=lambda case: sum(uses[value] or -99 for value in case[1]))
+                uses.update(case[1])
+                grid.remove(case)
+        for item, _ in grid:
+            item.add_marker("thorough")
+
+
+def _one_of_each(items):
     variants = defaultdict(list)
     for item in items:
         whole = item.path.name == "test_devices.py"
         variants[item.nodeid if whole else item.nodeid.partition("[")[0]].append(item)
-    for group in variants.values():  # the default run has CuPy's, so prefer another device
+    for group in variants.values():  # other runs have CuPy's, so prefer another device
         group[:] = [x for x in group if backends.CUPY.label not in x.name] or group
     # A checksum picks the same one in every process, and another place in each test's list.
-    items[:] = [x[zlib.crc32(name.encode()) % len(x)] for name, x in variants.items()]
+    return [x[zlib.crc32(name.encode()) % len(x)] for name, x in variants.items()]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    # This comes before pytest selects by marker. A file that the command line names runs whole.
+    named = {Path(x.partition("::")[0]).resolve() for x in config.args}
+    _thin_out_grids([item for item in items if item.path not in named])
+    result = yield
+    if config.getoption("--one-of-each"):
+        items[:] = _one_of_each(items)
+    return result
 
 
 def _activate(backend):

@@ -7,20 +7,15 @@ import tensorly as tl
 from tenskern import config_context, grassmann, kernels
 from tenskern.backend import to_backend, to_numpy
 from tests.support import backends
+from tests.support.operators import GPU, OPERATORS, each_operator, names
 from tests.support.oracles import orthonormal, relative
-from tests.test_gpu_rules import CASES
 
-# PyTorch's stand-in is slow, so outside a rehearsal it gets one operator of each family.
-FAMILIES = [
-    *("contract", "hosvd", "matrix_power", "pool", "subspace", "pairwise_distances-geodesic"),
-    *(
-        "pairwise_distances-martin",
-        "grassmann_kernel-binet-cauchy-rbf",
-        "sum_product_kernel",
-        "sck",
-    ),
+# PyTorch's stand-in is slow, so outside a rehearsal it gets only these.
+SOME = [
+    *("contract", "hosvd", "matrix_power", "pool", "subspace", "pairwise_distances"),
+    *("pairwise_distances-martin", "grassmann_kernel-volume-median", "sum_product_kernel", "sck"),
 ]
-ON_TORCH = list(CASES) if backends.TORCH_GPU and backends.TORCH_GPU.counts_as_gpu else FAMILIES
+ON_TORCH = names(GPU) if backends.TORCH_GPU and backends.TORCH_GPU.counts_as_gpu else SOME
 pytestmark = pytest.mark.filterwarnings("ignore::tenskern.grassmann.ConvergenceWarning")
 
 
@@ -77,13 +72,13 @@ def test_tf32_costs_no_accuracy(tf32, rng, call, checks):
     assert relative(found, tf32.numpy(call(tf32.array(host)))) < 1e-5
 
 
-@pytest.mark.parametrize("name", CASES)
+@each_operator(GPU)
 def test_cupy_works_where_the_data_is_and_not_on_the_current_device(cupy_gpu, rng, name):
     import cupy
 
     if cupy.cuda.runtime.getDeviceCount() < 2:
         pytest.skip("this takes two GPUs")
-    make, call = CASES[name]
+    make, call, _ = OPERATORS[name]
     host = make(rng, 8)
     result = call(placed(host, "cuda:1"))
     assert (result.device.id, cupy.cuda.Device().id) == (1, 0)
@@ -112,7 +107,7 @@ def test_single_precision_needs_no_float64(torch_gpu, rng, name):
         pytest.skip("only the stand-in can refuse float64")
     from tests.support.emulated_torch import without_float64
 
-    make, call = CASES[name]
+    make, call, _ = OPERATORS[name]
     x = placed(make(rng, 8), torch_gpu.device, "float32")
     inputs = [item.requires_grad_() for item in (x if isinstance(x, list) else [x])]
     with without_float64(), config_context(precision="single"):
@@ -122,9 +117,9 @@ def test_single_precision_needs_no_float64(torch_gpu, rng, name):
     assert inputs[0].grad.device == result.device
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", SOME)
 def test_a_gpu_gives_the_cpus_values_and_gradients(torch_gpu, rng, name):
-    make, call = CASES[name]
+    make, call, _ = OPERATORS[name]
     host, found = make(rng, 3), []
     for device in (torch_gpu.device, "cpu"):
         x = placed(host, device).requires_grad_()

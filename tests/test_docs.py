@@ -100,6 +100,7 @@ def runs():
 
 
 @pytest.mark.parametrize(("page", "blocks"), list(runs()))
+@pytest.mark.every_case
 def test_snippets_run(page, blocks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
@@ -146,9 +147,9 @@ EQUATIONS = [
 ]
 
 
-@pytest.mark.parametrize("span", sorted({span for cell in EQUATIONS for span in spans(cell)}))
-def test_each_name_in_the_tables_of_equations_exists(span):
-    check_public(span)
+def test_each_name_in_the_tables_of_equations_exists():
+    for span in sorted({span for cell in EQUATIONS for span in spans(cell)}):
+        check_public(span)
 
 
 def test_each_equation_has_a_name():

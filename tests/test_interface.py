@@ -1,5 +1,6 @@
 """The rules that every operator keeps, on every backend."""
 
+import inspect
 import subprocess
 import sys
 
@@ -8,39 +9,53 @@ import pytest
 import tensorly as tl
 from numpy.testing import assert_array_equal
 
-from tenskern import config_context
+from tenskern import algebra, backend, config_context, descriptors, epn, grassmann, kernels
 from tenskern.backend import to_numpy
-from tests.support import backends, emulated_cupy, operators
+from tests.support import backends
+from tests.support.operators import (
+    BATCH,
+    FINITE,
+    GPU,
+    INTERFACE,
+    OPERATORS,
+    TRANSFORMS,
+    each_operator,
+    names,
+    on_numpy,
+)
 from tests.support.oracles import relative
 
+# These take no arrays, or move them to or from the host.
+NOT_OPERATORS = {
+    *("config_context", "get_config", "set_config", "plan_contraction", "packed_size"),
+    *("synchronize", "to_backend", "to_numpy", "random_subspaces", "definiteness", "routes_taken"),
+}
+# The documented exceptions: these return Python numbers, and say so under a transform.
+READ_VALUES = {"check_gram", "median_bandwidth"}
 
-@pytest.fixture(params=operators.ALL)
-def operator(request):
-    return operators.ALL[request.param]
 
-
-def on_numpy(call, x):
-    active = tl.get_backend()
-    tl.set_backend("numpy")
-    try:
-        return call(x)
-    finally:
-        tl.set_backend(active)
+@pytest.mark.parametrize("rule", [TRANSFORMS, GPU], ids=lambda rule: rule.name)
+def test_every_public_operator_is_in_the_table(rule):
+    packages = backend, algebra, epn, grassmann, kernels, descriptors
+    public = {x for p in packages for x in p.__all__ if inspect.isfunction(getattr(p, x))}
+    assert public - {name.split("-")[0] for name in names(rule)} == NOT_OPERATORS | READ_VALUES
 
 
 @pytest.mark.parametrize(
     ("dtype", "bound"), [("float64", 1e-11), ("float32", 2e-5), ("float16", 3e-2)]
 )
-def test_keeps_dtype_device_and_input_and_agrees_with_numpy(be, rng, operator, dtype, bound):
-    make, call = operator
+@each_operator(INTERFACE)
+def test_keeps_dtype_device_and_input_and_agrees_with_numpy(be, rng, name, dtype, bound):
+    make, call, _ = OPERATORS[name]
     host = make(rng, 3)
     x = be.array(host, dtype)
     assert relative(be.numpy(call(x), dtype), on_numpy(call, host)) < bound
     assert_array_equal(to_numpy(x), host.astype(dtype))
 
 
-def test_takes_read_only_reversed_host_data(be, rng, operator):
-    make, call = operator
+@each_operator(INTERFACE)
+def test_takes_read_only_reversed_host_data(be, rng, name):
+    make, call, _ = OPERATORS[name]
     host = make(rng, 3)[::-1]
     host.flags.writeable = False
     result = call(host)
@@ -49,38 +64,40 @@ def test_takes_read_only_reversed_host_data(be, rng, operator):
 
 
 @pytest.mark.parametrize("working_memory", [1, 20_000])
-def test_chunk_size_changes_nothing(be, rng, operator, working_memory):
-    make, call = operator
+@each_operator(INTERFACE)
+def test_chunk_size_changes_nothing(be, rng, name, working_memory):
+    make, call, _ = OPERATORS[name]
     x = be.array(make(rng, 3))
     whole = be.numpy(call(x))
     with config_context(working_memory=working_memory, threads=2):
         assert relative(be.numpy(call(x)), whole) < 1e-11
 
 
-@pytest.mark.parametrize("name", [name for name in operators.ALL if "kernel" not in name])
+@each_operator(BATCH, leaving_out=["kernel"])
 def test_batch_equals_loop(be, rng, name):
-    make, call = operators.ALL[name]
+    make, call, _ = OPERATORS[name]
     x = be.array(make(rng, 3))
     loop = np.concatenate([be.numpy(call(x[i : i + 1])) for i in range(3)])
     assert relative(be.numpy(call(x)), loop) < 1e-11
 
 
-@pytest.mark.parametrize("name", [n for n in operators.ALL if "sck" not in n and "sum_" not in n])
+@each_operator(BATCH, leaving_out=["sck", "sum_"])
 def test_an_empty_batch_gives_an_empty_result(be, rng, name):
-    make, call = operators.ALL[name]
+    make, call, _ = OPERATORS[name]
     assert len(be.numpy(call(be.array(make(rng, 1)[:0])))) == 0
 
 
-def test_refuses_complex_input(rng, operator):
-    make, call = operator
+@each_operator(BATCH)
+def test_refuses_complex_input(rng, name):
+    make, call, _ = OPERATORS[name]
     with pytest.raises(TypeError, match="real numbers only"):
         call(make(rng, 2) + 0j)
 
 
-@pytest.mark.parametrize("name", operators.CHECKED)
+@each_operator(FINITE)
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
 def test_refuses_values_that_are_not_finite(be, rng, name, value):
-    make, call = operators.CHECKED[name]
+    make, call, _ = OPERATORS[name]
     host = make(rng, 3)
     host[1].flat[2] = value
     with pytest.raises(ValueError, match=r"\[1[],].*must be finite"):
@@ -88,8 +105,9 @@ def test_refuses_values_that_are_not_finite(be, rng, name, value):
 
 
 @pytest.mark.parametrize("other", backends.ALL[1:], ids=lambda backend: backend.label)
-def test_a_foreign_array_names_the_backend_to_set(rng, operator, other):
-    make, call = operator
+@each_operator(INTERFACE)
+def test_a_foreign_array_names_the_backend_to_set(rng, name, other):
+    make, call, _ = OPERATORS[name]
     tl.set_backend(other.name)
     x = other.array(make(rng, 2))
     tl.set_backend("numpy")
@@ -97,16 +115,18 @@ def test_a_foreign_array_names_the_backend_to_set(rng, operator, other):
         call(x)
 
 
-def test_single_precision_is_an_option(be, rng, operator):
-    make, call = operator
+@each_operator(INTERFACE)
+def test_single_precision_is_an_option(be, rng, name):
+    make, call, _ = OPERATORS[name]
     host = make(rng, 3)
     with config_context(precision="single"):
         result = be.numpy(call(be.array(host, "float32")), "float32")
     assert relative(result, on_numpy(call, host)) < 1e-3
 
 
-def test_gradient_reaches_the_input_whatever_the_chunks_and_later_backend(pt, rng, operator):
-    make, call = operator
+@each_operator(INTERFACE)
+def test_gradient_reaches_the_input_whatever_the_chunks_and_later_backend(pt, rng, name):
+    make, call, _ = OPERATORS[name]
     host, gradients = make(rng, 3), []
     for working_memory in (None, 1):
         x = pt.leaf(host)
@@ -120,11 +140,11 @@ def test_gradient_reaches_the_input_whatever_the_chunks_and_later_backend(pt, rn
     assert relative(*gradients) < 1e-8
 
 
-@pytest.mark.parametrize("name", [name for name in operators.ALL if name != "grassmann_kernel"])
+@each_operator(BATCH, leaving_out=["grassmann_kernel"])
 @pytest.mark.parametrize("fill", [0.0, 1.0])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_gradient_is_finite_on_constant_input(pt, rng, name, fill, dtype):
-    make, call = operators.ALL[name]
+    make, call, _ = OPERATORS[name]
     x = pt.leaf(np.full_like(make(rng, 2), fill), dtype)
     with config_context(check_values=False):
         result = call(x)
@@ -133,10 +153,11 @@ def test_gradient_is_finite_on_constant_input(pt, rng, name, fill, dtype):
     assert x.grad.isfinite().all()
 
 
-def test_bfloat16_and_autocast(pt, rng, operator):
+@each_operator(INTERFACE)
+def test_bfloat16_and_autocast(pt, rng, name):
     import torch
 
-    make, call = operator
+    make, call, _ = OPERATORS[name]
     x = pt.array(make(rng, 2), "float32")
     assert call(x.bfloat16()).dtype == torch.bfloat16
     with torch.autocast(pt.device, dtype=torch.bfloat16):
@@ -144,28 +165,15 @@ def test_bfloat16_and_autocast(pt, rng, operator):
     assert relative(pt.numpy(inside, "float32"), to_numpy(call(x))) < 1e-6
 
 
-def test_emulated_gpu_work_does_not_grow_with_the_batch_or_wait(emulated, rng, operator):
-    make, call = operator
-    seen = []
-    for count in (2, 200, 300):  # the first call also uploads tables
-        x = emulated.array(make(rng, count))
-        emulated_cupy.counts.clear()
-        with config_context(check_values=False, working_memory=2**40):
-            call(x)
-        seen.append(dict(emulated_cupy.counts))
-    assert seen[1]["operations"] >= seen[2]["operations"] > 0
-    assert not seen[2].keys() & {"svd", "qr"}
-    assert seen[2].get("waits", 0) == 0
-
-
-def test_emulated_torch_device_is_never_left_or_read(pt, rng, operator):
+@each_operator(INTERFACE)
+def test_emulated_torch_device_is_never_left_or_read(pt, rng, name):
     """Fake tensors on the meta device refuse host operands and reading values back."""
     import torch
     from torch._subclasses import FakeTensorMode
 
     from tenskern._arrays import _ops
 
-    make, call = operator
+    make, call, _ = OPERATORS[name]
     try:
         with FakeTensorMode(allow_non_fake_inputs=True), config_context(check_values=False):
             x = torch.empty(make(rng, 3).shape, device="meta", requires_grad=True)

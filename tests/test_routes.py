@@ -127,6 +127,7 @@ def _outcome(name, run, arguments):
     return [to_numpy(x) for x in results]
 
 
+@pytest.mark.every_case
 @pytest.mark.parametrize("name", sorted(ROUTES))
 def test_a_route_gives_its_formulas_values_and_gradients(name):
     formula, route = ROUTES[name]

@@ -1,6 +1,6 @@
 """Every public operator under every transform, with default settings."""
 
-import inspect
+import zlib
 from functools import partial
 
 import numpy as np
@@ -9,34 +9,23 @@ import tensorly as tl
 from numpy.testing import assert_allclose
 
 from tenskern import algebra, backend, descriptors, epn, grassmann, kernels
+from tests.support.operators import FAMILIES, OPERATORS, TRANSFORMS, each_operator, names, on_numpy
 from tests.support.oracles import relative
-from tests.support.traceable import CASES, FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(torch.jit.script|performance drop)")
 
-# These take no arrays, or move them to or from the host.
-NOT_OPERATORS = {
-    *("config_context", "get_config", "set_config", "plan_contraction", "packed_size"),
-    *("synchronize", "to_backend", "to_numpy", "random_subspaces", "definiteness"),
-}
-# The documented exceptions: these return Python numbers, and say so under a transform.
-READ_VALUES = {"check_gram", "median_bandwidth"}
 
+def compiled_cases(turn):
+    """Every row, for the three transforms that take seconds, which each have a `turn` of 0 to 2.
 
-def cases(*quick):
-    """Every case. Those named run by default, and the others in CI."""
-    marked = [pytest.param(x, marks=[pytest.mark.thorough] * (x not in quick)) for x in CASES]
-    return pytest.mark.parametrize("name", marked)
-
-
-def compiled_cases():
-    """Every case, for transforms that take seconds. CI runs an operator's first, and `FAMILIES`."""
-    first = {name.split("-")[0]: name for name in reversed(CASES)}
-    in_ci = {*first.values(), *FAMILIES, *(x for x in CASES if x.startswith("own-"))}
+    They run the same formulas. So CI gives `FAMILIES` to all three and the first row of any other
+    operator to one of them, and the remaining cases are `slow`.
+    """
+    first = {name.split("-")[0]: name for name in reversed(names(TRANSFORMS))}.values()
+    in_ci = {*FAMILIES, *(name for name in first if zlib.crc32(name.encode()) % 3 == turn)}
     marks = {True: pytest.mark.thorough, False: pytest.mark.slow}
-    return pytest.mark.parametrize(
-        "name", [pytest.param(x, marks=marks[x in in_ci]) for x in CASES]
-    )
+    cases = [pytest.param(name, marks=marks[name in in_ci]) for name in names(TRANSFORMS)]
+    return pytest.mark.parametrize("name", cases)
 
 
 @pytest.fixture
@@ -59,7 +48,7 @@ class Case:
     """A call, two inputs, and a loss whose derivatives come from differences on NumPy."""
 
     def __init__(self, name):
-        (make, self.call), rng = CASES[name], np.random.default_rng(1)
+        (make, self.call, _), rng = OPERATORS[name], np.random.default_rng(1)
         self.x, self.other = make(rng, 3), make(rng, 3)
         self.expected = self.on_numpy(self.x)
         self.weights = rng.normal(size=self.expected.shape)
@@ -68,12 +57,7 @@ class Case:
             self.direction = self.other
 
     def on_numpy(self, x):
-        active = tl.get_backend()
-        tl.set_backend("numpy")
-        try:
-            return self.call(x)
-        finally:
-            tl.set_backend(active)
+        return on_numpy(self.call, x)
 
     def loss(self, x):
         result = self.call(x)
@@ -94,13 +78,7 @@ def close(result, expected, bound=1e-9):
     assert relative(backend.to_numpy(result), expected) < bound
 
 
-def test_every_public_operator_has_a_case():
-    packages = backend, algebra, epn, grassmann, kernels, descriptors
-    public = {x for p in packages for x in p.__all__ if inspect.isfunction(getattr(p, x))}
-    assert public - {name.split("-")[0] for name in CASES} == NOT_OPERATORS | READ_VALUES
-
-
-@cases(*FAMILIES)
+@each_operator(TRANSFORMS, default=["pack", "matrix_power", "pool", "distance"])
 def test_vmap_and_the_gradient_through_it(torch, name):
     case = Case(name)
     both = torch.tensor(np.stack([case.x, case.other]), requires_grad=True)
@@ -111,7 +89,7 @@ def test_vmap_and_the_gradient_through_it(torch, name):
     assert not both.grad[1].any()
 
 
-@cases("tepn")
+@each_operator(TRANSFORMS, default=["tepn"])
 def test_batched_gradients(torch, name):
     case = Case(name)
     x = torch.tensor(case.x, requires_grad=True)
@@ -121,7 +99,7 @@ def test_batched_gradients(torch, name):
     case.check_gradient(gradients[1] / -2)
 
 
-@cases(*FAMILIES)
+@each_operator(TRANSFORMS, default=["pack", "matrix_power", "pool", "distance"])
 def test_forward_mode(torch, name):
     case = Case(name)
     result, tangent = torch.func.jvp(
@@ -131,7 +109,7 @@ def test_forward_mode(torch, name):
     close(tangent, case.tangent(), 1e-5)
 
 
-@cases(*FAMILIES)
+@each_operator(TRANSFORMS, default=["pack", "matrix_power", "pool", "distance"])
 def test_second_derivatives_in_both_modes(torch, name):
     case = Case(name)
     x, direction = torch.tensor(case.x), torch.tensor(case.direction)
@@ -151,7 +129,7 @@ def test_second_derivatives_in_both_modes(torch, name):
     assert_allclose(twice, (expected * case.direction).sum(), rtol=1e-4)
 
 
-@compiled_cases()
+@compiled_cases(0)
 def test_compile_as_one_graph_with_its_backward_pass(torch, name):
     case = Case(name)
     torch.compiler.reset()
@@ -163,10 +141,10 @@ def test_compile_as_one_graph_with_its_backward_pass(torch, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", names(TRANSFORMS))
 def test_the_default_compiler_and_another_batch_size(torch, name):
     """Inductor builds C++ from the graphs of the test above, which takes up to minutes a case."""
-    make, call = CASES[name]
+    make, call, _ = OPERATORS[name]
     torch.compiler.reset()
     compiled = torch.compile(lambda x: call(x), fullgraph=True)
     for count in (3, 7):
@@ -177,7 +155,7 @@ def test_the_default_compiler_and_another_batch_size(torch, name):
         torch.testing.assert_close(*(torch.autograd.grad(y, x, weights)[0] for y in results))
 
 
-@compiled_cases()
+@compiled_cases(1)
 def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     case = Case(name)
     layer = type("Layer", (torch.nn.Module,), {"forward": lambda self, x: case.call(x)})()
@@ -189,7 +167,7 @@ def test_export_on_other_input_and_the_gradient_of_the_program(torch, name):
     close(case.call(x), case.expected)  # nothing that the trace made was kept
 
 
-@compiled_cases()
+@compiled_cases(2)
 def test_jax_jit_of_vmap_of_grad(jax, name):
     case = Case(name)
 

@@ -50,6 +50,7 @@ def assert_gives(estimator, X, expected, tolerance):
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.name}")
+@pytest.mark.every_case
 def test_a_released_file_opens_and_gives_what_it_gave(file):
     saved = opened(file)
     assert_gives(saved["estimator"], saved["X"], saved["results"], 2e-4)
