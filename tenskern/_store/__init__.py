@@ -2,11 +2,32 @@
 
 from tenskern._store._disk import claimed, ensure_disk
 from tenskern._store._files import atomic_file
-from tenskern._store._fingerprint import INCIDENTAL, fingerprint, is_array, significant
-from tenskern._store._migrations import VERSIONS, State, check_version, migrate
+from tenskern._store._fingerprint import (
+    INCIDENTAL,
+    array_digest,
+    fingerprint,
+    is_array,
+    significant,
+)
+from tenskern._store._migrations import (
+    VERSIONS,
+    State,
+    check_version,
+    migrate,
+    options_of_unrecorded_layer,
+)
 from tenskern._store._model_file import blaming, is_model_file, read_model, write_model
 from tenskern._store._moved import serve_moved_names
-from tenskern._store._plain import VERSION_KEY, Versioned, class_names, from_plain, record, to_plain
+from tenskern._store._plain import (
+    VERSION_KEY,
+    Versioned,
+    as_json,
+    class_names,
+    converted,
+    from_plain,
+    record,
+    to_plain,
+)
 from tenskern._store._products import TiledCholesky, strip_products, tile_side, working_bytes
 from tenskern._store._zarr import (
     DTYPES,
@@ -38,11 +59,14 @@ __all__ = [
     "State",
     "TiledCholesky",
     "Versioned",
+    "array_digest",
+    "as_json",
     "atomic_file",
     "blaming",
     "check_version",
     "claimed",
     "class_names",
+    "converted",
     "draft_of",
     "ensure_disk",
     "fingerprint",
@@ -51,6 +75,7 @@ __all__ = [
     "is_model_file",
     "located",
     "migrate",
+    "options_of_unrecorded_layer",
     "read_metadata",
     "read_model",
     "record",

@@ -6,13 +6,14 @@ import pickle
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import Array
 from tenskern._engine import library_of
 from tenskern._store._migrations import NEWER_JOB_OPTIONS
 from tenskern.backend import to_numpy
@@ -76,7 +77,7 @@ class _Pickler(pickle.Pickler):
         if isinstance(x, type | ModuleType):
             return x.__name__
         if is_array(x):
-            return _array_digest(to_numpy(x))
+            return array_digest([to_numpy(x)])
         if hasattr(type(x), "_identity"):
             return inner(x._identity())
         if isinstance(x, FunctionType):
@@ -90,11 +91,15 @@ class _Pickler(pickle.Pickler):
         return inner(sorted(map(inner, x))) if isinstance(x, set | frozenset) else None
 
 
-def _array_digest(x: Any) -> str:
-    digest, x = hashlib.sha256(f"{x.dtype.str}{x.shape}".encode()), np.atleast_1d(x)
-    rows = max(1, _BLOCK_BYTES // max(x[:1].nbytes, 1))
-    for start in range(0, len(x), rows):
-        digest.update(x[start : start + rows].tobytes())
+def array_digest(arrays: Iterable[Array], *, shape_first: bool = False) -> str:
+    """A digest of NumPy arrays' dtypes, shapes and values. Checkpoints put the shape first."""
+    digest = hashlib.sha256()
+    for x in arrays:
+        dtype, shape, x = x.dtype.str, x.shape, np.atleast_1d(x)
+        digest.update((f"{shape}{dtype}" if shape_first else f"{dtype}{shape}").encode())
+        rows = max(1, _BLOCK_BYTES // max(x[:1].nbytes, 1))
+        for start in range(0, len(x), rows):
+            digest.update(x[start : start + rows].tobytes())
     return digest.hexdigest()
 
 

@@ -183,3 +183,36 @@ def _add_a_pickled_networks_options(state: State) -> None:
 @step("object", 2, "TrainedModel")
 def _add_reading_options(state: State) -> None:
     state.setdefault("_reading", {})
+
+
+_FIRST_SCK = {
+    "gamma": 0.36, "n_pivots": 5, "bandwidth": 0.6, "n_time_pivots": 6, "time_bandwidth": 0.5,
+    "time_weight": 0.5, "pivot_range": (-1.0, 1.0), "time_pivot_range": (0.0, 1.0), "order": 3,
+    "method": "tepn", "function": "power", "entry_gamma": 1.0, "weighted": True, **_WHITENING,
+}  # fmt: skip
+_FIRST_SCK_PLUS = _FIRST_SCK | {
+    "window_lengths": (6, 8, 10, 12, 14, 16, 18, 20, 22, 24), "stride": 1,
+    "n_time_pivots": (5, 5, 3), "modality_weights": None, "rectify": True,
+}  # fmt: skip
+
+
+@step("object", 2, "HigherOrderPooling")
+def _fill_the_poolings_options(state: State) -> None:
+    state.update(options=_WHITENING | state["options"], _method_stated=True)
+
+
+@step("object", 2, "SCK", "SCKPlus")
+def _fill_the_descriptors_options(state: State) -> None:
+    """Version 1 kept only the options that the caller had passed."""
+    first = _FIRST_SCK_PLUS if "streams" in state else _FIRST_SCK
+    state.update(options=first | state["options"], _method_stated=True)
+
+
+@step("object", 2, "SumProductKernel")
+def _add_mode_weights(state: State) -> None:
+    state.setdefault("mode_weights", None)
+
+
+def options_of_unrecorded_layer(*, method_stated: bool) -> State:
+    """What weights from before layers recorded their options imply, beside the caller's choices."""
+    return {} if method_stated else {"method": "tepn"}

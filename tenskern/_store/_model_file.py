@@ -11,7 +11,6 @@ import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ import numpy as np
 
 from tenskern._store._files import atomic_file
 from tenskern._store._migrations import KIND, VERSIONS, State, check_version, migrate
-from tenskern._store._plain import is_operator_path
+from tenskern._store._plain import field_values, is_operator_path
 
 _FORMAT, _FIRST_FORMAT = "tenskern-model", "tenskern-action-classifier"
 _HEADER = "header"
@@ -95,7 +94,7 @@ def _encoded(x: Any, arrays: dict[str, Any], names: Mapping[type, str]) -> Any:
         items = [list(item) for item in x.items()] if kind is dict else list(x)
         return {"kind": kind.__name__, "value": _encoded(items, arrays, names)}
     if kind in names:
-        state = x.__getstate__() if _is_estimator(kind) else _field_values(x)
+        state = x.__getstate__() if _is_estimator(kind) else field_values(x)
         return {"kind": names[kind], "value": _encoded(state, arrays, names)}
     raise TypeError(
         f"cannot save {x!r} without pickle; use labels that are strings, numbers or tuples of "
@@ -133,10 +132,6 @@ def _harmless(x: Any) -> Any:
 
 def _is_estimator(cls: type) -> bool:
     return hasattr(cls, "fit")
-
-
-def _field_values(x: Any) -> State:
-    return {field.name: getattr(x, field.name) for field in fields(x)}
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> Any:

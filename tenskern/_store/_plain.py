@@ -4,11 +4,12 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar
 
+import numpy as np
 from tensorly.cp_tensor import CPTensor
 
 from tenskern._arrays import using_backend
@@ -19,6 +20,7 @@ from tenskern.backend import to_numpy
 Class = TypeVar("Class", bound=type)
 
 VERSION_KEY = "_format_version"
+_MOST_NUMBERS = 1024
 _RECORDS: dict[str, type] = {}
 _OPERATORS = ("algebra", "backend", "descriptors", "epn", "grassmann", "kernels", "skeleton")
 
@@ -33,17 +35,32 @@ def record(kind: str) -> Callable[[Class], Class]:
     return register
 
 
-def to_plain(x: Any) -> Any:
+def converted(x: object, convert: Callable[[Any], object]) -> Any:
+    """`x` after `convert`, and so on down through the dicts, lists and tuples that result."""
+    kind = type(result := convert(x))
+    if isinstance(result, dict) and kind is dict:
+        return {key: converted(value, convert) for key, value in result.items()}
+    if isinstance(result, list | tuple) and kind in (list, tuple):
+        return type(result)(converted(item, convert) for item in result)
+    return result
+
+
+def to_plain(x: object) -> Any:
     """`x` with a dict that names its kind for each object of this library's or TensorLy's.
 
     An operator is stored with its defaults, since a later release may have others. What the user
     passed in, such as a kernel of their own, stays as it is.
     """
+    return converted(x, _plain_value)
+
+
+def as_json(x: object) -> Any:
+    """Settings for people to read, with a name for what JSON cannot hold, such as a large array."""
+    return converted(x, _json_value)
+
+
+def _plain_value(x: Any) -> object:
     kind = type(x)
-    if kind is dict:
-        return {key: to_plain(value) for key, value in x.items()}
-    if kind in (list, tuple):
-        return kind(map(to_plain, x))
     if library_of(x) not in (None, "numpy") and hasattr(x, "shape"):
         return to_numpy(x)
     if kind.__module__ == "torch" and kind.__name__ == "device":
@@ -53,13 +70,32 @@ def to_plain(x: Any) -> Any:
     if kind is partial:
         # Not vars(x), after which Python would no longer flatten partials of x.
         parts = zip(("function", "args", "keywords", "attributes"), x.__reduce__()[2], strict=True)
-        return {KIND: "partial", **to_plain(dict(parts))}
+        return {KIND: "partial", **dict(parts)}
     if kind is CPTensor:
-        return {KIND: "cp", "weights": to_plain(x.weights), "factors": to_plain(x.factors)}
+        return {KIND: "cp", "weights": x.weights, "factors": x.factors}
     for name, cls in _RECORDS.items():
         if kind is cls:
-            return {KIND: name, **{f.name: to_plain(getattr(x, f.name)) for f in fields(x)}}
+            return {KIND: name, **field_values(x)}
     return x
+
+
+def _json_value(x: Any) -> object:
+    if isinstance(x, np.generic | np.ndarray) and x.size <= _MOST_NUMBERS:
+        x = x.tolist()
+    if is_dataclass(x) and not isinstance(x, type) and not hasattr(x, "get_params"):
+        return field_values(x)
+    if isinstance(x, Mapping):
+        return {str(key): value for key, value in x.items()}
+    if isinstance(x, list | tuple | range):
+        return list(x)
+    if isinstance(x, float):
+        return x if np.isfinite(x) else str(x)
+    return x if isinstance(x, int | str | None) else getattr(x, "__name__", type(x).__name__)
+
+
+def field_values(x: Any) -> State:
+    """A dataclass's fields by name."""
+    return {field.name: getattr(x, field.name) for field in fields(x)}
 
 
 def from_plain(x: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._store import as_json
 from tenskern._utils import printable
 from tenskern.backend import to_numpy
 from tenskern.cli._output import add_overwrite
@@ -104,7 +105,6 @@ def _run(options: argparse.Namespace) -> None:
         check_target,
         lazy_rows,
         located,
-        plain,
         settings_of,
     )
 
@@ -131,7 +131,7 @@ def _run(options: argparse.Namespace) -> None:
     if dynamic:
         parameters["joints"] = _joints(options.joints, layout)
     descriptor = partial(function, **parameters)
-    settings = settings_of("descriptor", descriptor) | plain(
+    settings = settings_of("descriptor", descriptor) | as_json(
         {"layout": layout, "preprocess": steps, "bodies": options.bodies, "reading": reading}
     )
     if parameters.get("method") != "whiten":  # they do nothing, and stored jobs may lack them

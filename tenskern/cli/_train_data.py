@@ -1,7 +1,6 @@
 """What ``tenskern train`` trains and tests on."""
 
 import argparse
-import hashlib
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._store import array_digest
 from tenskern.cli._benchmarks import (
     BENCHMARKS,
     check_protocol,
@@ -79,9 +79,7 @@ def load(
 
 
 def _warn_of_copies(training: ActionDataset, test: ActionDataset) -> None:
-    seen, tested = (
-        [hashlib.sha256(x.tobytes()).digest() for x in part.sequences] for part in (training, test)
-    )
+    seen, tested = ([array_digest([x]) for x in part.sequences] for part in (training, test))
     names = dict(zip(seen, training.names, strict=True))
     if copies := [
         (name, names[x]) for name, x in zip(test.names, tested, strict=True) if x in names

@@ -1,6 +1,5 @@
 """Sequences that stay in their files until they are needed."""
 
-import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._store import array_digest
 from tenskern.datasets._recordings import (
     Location,
     Reading,
@@ -138,4 +138,4 @@ class OpenedSequences(Sequence[Any]):
 
 
 def _digest(x: Any) -> bytes:
-    return hashlib.sha256(f"{x.dtype.str}{x.shape}".encode() + x.tobytes()).digest()[:16]
+    return bytes.fromhex(array_digest([x]))[:16]

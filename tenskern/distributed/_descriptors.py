@@ -1,9 +1,8 @@
 """Lazy matrices with a row for each item."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, is_dataclass
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from tenskern._arrays import Array
 from tenskern._engine import BoundKernel
-from tenskern._store import INCIDENTAL, Grid, significant, working_bytes
+from tenskern._store import INCIDENTAL, Grid, as_json, significant, working_bytes
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.distributed._items import Items, loaded
 from tenskern.distributed._lazy import LazyMatrix, checked_dtype, chunk_length
@@ -137,7 +136,8 @@ def lazy_rows(
 def settings_of(role: str, function: Any) -> dict[str, Any]:
     """A function's name and every option, so that the record outlives a change of defaults."""
     function, _, options = unwrapped(function)
-    settings = {role: _name(function), "parameters": plain(options)}
+    name = getattr(function, "__name__", type(function).__name__)
+    settings = {role: name, "parameters": as_json(options)}
     with suppress(KeyError, TypeError):
         settings["entries"] = _ENTRIES[getattr(type(function), "_operator", function)]
     return settings
@@ -164,25 +164,6 @@ def identity(function: Any) -> Any:
     function, arguments, options = unwrapped(function)
     owner = type(function) if hasattr(function, "get_params") else function
     return function, arguments, significant(owner, options)
-
-
-def plain(x: Any) -> Any:
-    """`x` as JSON holds it, with a name for what it cannot hold."""
-    if isinstance(x, np.generic | np.ndarray) and x.size <= _MOST_ROWS:
-        x = x.tolist()
-    if is_dataclass(x) and not isinstance(x, type) and not hasattr(x, "get_params"):
-        x = asdict(x)
-    if isinstance(x, Mapping):
-        return {str(key): plain(value) for key, value in x.items()}
-    if isinstance(x, list | tuple | range):
-        return [plain(item) for item in x]
-    if isinstance(x, float):
-        return x if np.isfinite(x) else str(x)
-    return x if isinstance(x, int | str | None) else _name(x)
-
-
-def _name(x: Any) -> str:
-    return getattr(x, "__name__", type(x).__name__)
 
 
 def _as_it_is(part: Any, place: Place) -> Any:

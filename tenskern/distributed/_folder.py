@@ -45,6 +45,8 @@ class Draft:
         self.missing = set(self.folder.missing())
         ensure_disk(path.parent, len(self.missing) * grid.chunk_bytes, str(path))
         self.root.mkdir(exist_ok=True)
+        if path.exists():  # what replaces a private matrix is private from the start
+            shutil.copymode(path, self.root)
         write_metadata(job, grid, self.record)
         for row in range(grid.counts[0]):
             self.folder.file((row, 0)).parent.mkdir(parents=True, exist_ok=True)
@@ -62,6 +64,7 @@ class Draft:
         self._sweep()
         write_metadata(self.folder.path / "zarr.json", self.folder.grid, self.record)
         if self.path.exists():
+            shutil.copymode(self.path, self.folder.path)
             shutil.rmtree(self.root / "replaced", ignore_errors=True)
             self.path.rename(self.root / "replaced")
         self.folder.path.rename(self.path)

@@ -11,14 +11,17 @@ from torch import Tensor
 from tenskern._arrays import using_backend
 from tenskern._utils import check_int
 from tenskern.descriptors import sck, sck_plus
-from tenskern.nn._learning import POSITIVE, SHARE, LearnsOptions, Names, Range, pooling_ranges
-from tenskern.nn._pooling import call_operator, spoilt_like, unit_rows
+from tenskern.nn._learning import POSITIVE, SHARE, Names, Range, pooling_ranges
+from tenskern.nn._pooling import call_operator, checked_width, spoilt_like, unit_rows
+from tenskern.nn._recording import WHITEN, RecordsOptions
 
 Batch = Tensor | Sequence[Tensor]
 Lengths = Tensor | Sequence[int] | None
 
+_NOT_OPTIONS = ("sequences", "scores", "progress")
 
-class _Descriptor(LearnsOptions):
+
+class _Descriptor(RecordsOptions):
     """A descriptor with its options. One frame, described at once, checks them."""
 
     _learnable: Mapping[str, Range] = {"bandwidth": POSITIVE}  # beside the pooling's numbers
@@ -31,24 +34,38 @@ class _Descriptor(LearnsOptions):
         normalize: bool,
         learn: Names,
         options: dict[str, Any],
-        **probes: Any,
     ) -> None:
         super().__init__()
         self.n_joints = check_int("n_joints", n_joints)
         self.n_coordinates = check_int("n_coordinates", n_coordinates)
         if self.n_coordinates > 3:
             raise ValueError(f"n_coordinates must be 2 or 3, got {n_coordinates}")
-        self.function, self.normalize, self.options = function, normalize, options
-        middle = np.mean(options.get("pivot_range", 0.0))
-        with using_backend("numpy"):
-            joint = function([np.full((1, 1, n_coordinates), middle)], **probes, **options)
-        self.out_features: int = self.n_joints * joint.shape[1]
-        starts = {name: x.default for name, x in signature(function).parameters.items()} | options
-        self._learn(learn, starts, {**pooling_ranges(starts), **self._learnable})
+        self.function, self.normalize = function, normalize
+        self.options = self._defaults() | options
+        method = options.get("method", WHITEN)
+        self.options["method"] = self._resolve_method(method, self.options["function"])
+        self.out_features = self._width(self.options)
+        self._learn(learn, self.options, {**pooling_ranges(self.options), **self._learnable})
 
     def extra_repr(self) -> str:
         sizes = {"n_joints": self.n_joints, "out_features": self.out_features}
-        return self._shown(sizes | self.options)
+        usual = self._defaults() | {"method": None}
+        chosen = {name: x for name, x in self.options.items() if repr(x) != repr(usual.get(name))}
+        return self._shown(sizes | chosen)
+
+    def _defaults(self) -> dict[str, Any]:
+        declared = signature(self.function).parameters
+        return {name: x.default for name, x in declared.items() if name not in _NOT_OPTIONS}
+
+    def _scores_of_one_frame(self) -> dict[str, Any]:
+        return {}
+
+    def _width(self, options: Mapping[str, Any]) -> int:
+        frame = np.full((1, 1, self.n_coordinates), np.mean(options["pivot_range"]))
+        with using_backend("numpy"):
+            joint = self.function([frame], **self._scores_of_one_frame(), **options)
+        cause = f"describing {self.n_joints:,} joints with these options"
+        return checked_width(self.n_joints * joint.shape[1], cause, "use fewer pivots or joints")
 
     def _describe(self, sequences: Batch, lengths: Lengths, streams: dict[str, Batch]) -> Tensor:
         items = _unpadded("sequences", sequences, lengths, (self.n_joints, self.n_coordinates))
@@ -70,7 +87,7 @@ class SCK(_Descriptor):
 
     and the joint's part of the output is the normalised mean of :math:`v \otimes v \otimes v`.
     Concatenate it with another network's features. Gradients reach the coordinates, so it may also
-    follow a network that predicts or refines poses; pass ``method="whiten"`` for that.
+    follow a network that predicts or refines poses.
 
     Parameters
     ----------
@@ -84,6 +101,7 @@ class SCK(_Descriptor):
         and `learned` returns them.
     **options
         Those of `tenskern.descriptors.sck`, such as `gamma`, `n_pivots`, `method` and `centre`.
+        Here the default method is "whiten". The ``state_dict`` records them, and restores them.
 
     Attributes
     ----------
@@ -139,7 +157,7 @@ class SCKPlus(_Descriptor):
 
     with a weight on each part, and the joint's part of the output is the normalised mean of
     :math:`v \otimes v \otimes v`. Gradients reach the coordinates and the scores, so the network
-    that makes the scores trains through it; pass ``method="whiten"`` for that.
+    that makes the scores trains through it.
 
     Parameters
     ----------
@@ -155,6 +173,7 @@ class SCKPlus(_Descriptor):
         `options` or their defaults. They stay in their valid range, and `learned` returns them.
     **options
         Those of `tenskern.descriptors.sck_plus`, such as `window_lengths`, `method` and `centre`.
+        Here the default method is "whiten". The ``state_dict`` records them, and restores them.
 
     Attributes
     ----------
@@ -187,12 +206,11 @@ class SCKPlus(_Descriptor):
         **options: Any,
     ) -> None:
         named = n_scores if isinstance(n_scores, Mapping) else {"scores": n_scores}
-        streams = {key: check_int("n_scores", n) for key, n in named.items() if n is not None}
-        probes = {key: [np.ones((1, n))] for key, n in streams.items()}
-        super().__init__(
-            sck_plus, n_joints, n_coordinates, normalize, learn, options, scores=probes
-        )
-        self.streams = streams
+        self.streams = {key: check_int("n_scores", n) for key, n in named.items() if n is not None}
+        super().__init__(sck_plus, n_joints, n_coordinates, normalize, learn, options)
+
+    def _scores_of_one_frame(self) -> dict[str, Any]:
+        return {"scores": {key: [np.ones((1, n))] for key, n in self.streams.items()}}
 
     def forward(
         self,

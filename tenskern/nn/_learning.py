@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from tenskern._store import Versioned
 from tenskern._utils import check_choice
 
 Names = str | Iterable[str]
@@ -39,12 +40,15 @@ POSITIVE, SHARE = Range(), Range(0.0, 1.0)
 
 def pooling_ranges(options: Mapping[str, Any]) -> dict[str, Range]:
     """The numbers of `tenskern.epn.pool` that have an effect under these options."""
-    gamma = Range(1.0) if options["function"].startswith("maxexp") else POSITIVE
     ridge = {"ridge": POSITIVE} if options["method"] in ("whiten", "log") else {}
-    return {"gamma": gamma, "entry_gamma": POSITIVE} | ridge
+    return {"gamma": _gamma_range(options["function"]), "entry_gamma": POSITIVE} | ridge
 
 
-class LearnsOptions(nn.Module):
+def _gamma_range(function: str) -> Range:
+    return Range(1.0) if function.startswith("maxexp") else POSITIVE
+
+
+class LearnsOptions(Versioned, nn.Module):
     """A layer that holds each option that it learns as an unconstrained parameter, ``raw_name``."""
 
     _ranges: Mapping[str, Range] = {}
@@ -64,6 +68,11 @@ class LearnsOptions(nn.Module):
                     f"{interval.high:g}, got {starts[name]}"
                 )
             self.register_parameter(f"raw_{name}", nn.Parameter(torch.tensor(raw.tolist())))
+
+    def _follow_function(self, function: str) -> None:
+        """The range of a learnt gamma depends on the function whose parameter it is."""
+        if "gamma" in self._ranges:
+            self._ranges = {**self._ranges, "gamma": _gamma_range(function)}
 
     def learned(self) -> dict[str, Tensor]:
         """The present values of the options named in `learn`, with their gradients."""

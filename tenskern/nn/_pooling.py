@@ -1,6 +1,6 @@
 """Higher-order pooling as a layer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
@@ -8,16 +8,21 @@ import torch
 from torch import Tensor, nn
 
 from tenskern._arrays import using_backend
+from tenskern._engine import TooLargeError
+from tenskern._engine import _size as shown_size
 from tenskern._utils import check_int
 from tenskern.backend import config_context
 from tenskern.epn import pool
 from tenskern.epn._internal import RIDGE, Pooling
-from tenskern.nn._learning import LearnsOptions, Names, pooling_ranges
+from tenskern.nn._learning import Names, pooling_ranges
+from tenskern.nn._recording import WHITEN, RecordsOptions
 
 Result = TypeVar("Result")
 
+_MOST_OUTPUTS = 2**28
 
-class HigherOrderPooling(LearnsOptions):
+
+class HigherOrderPooling(RecordsOptions):
     r"""Pools a feature map or a token sequence into its packed, power-normalised moment.
 
     It takes the place of global average pooling. The vectors :math:`v_i` at a sample's n positions
@@ -25,7 +30,8 @@ class HigherOrderPooling(LearnsOptions):
 
     .. math:: \frac{1}{n} \sum_i v_i^{\otimes r} ,
 
-    after its spectrum is flattened. To train through the layer, pass ``method="whiten"``.
+    after its spectrum is flattened. Its ``state_dict`` records the options from `normalize` to
+    `centre`, with `gamma` and `order`, and loading it restores them.
 
     Parameters
     ----------
@@ -46,11 +52,11 @@ class HigherOrderPooling(LearnsOptions):
         Scale each output to unit length. Its entries are then small, so a linear layer after it
         learns more slowly.
     method : str
-        How the spectrum is flattened: the papers' "tepn", "sepn" or "sepn-cut"; "whiten", which
-        whitens the vectors by their second moment first; or, at order 2, the matrix "log".
+        How the spectrum is flattened: "whiten", which whitens the vectors by their second moment
+        first; the papers' "tepn", "sepn" or "sepn-cut"; or, at order 2, the matrix "log".
     function : str
         "power", or for tEPN and sEPN one of "maxexp", "maxexp-kappa", "sigme" and "asinhe", whose
-        parameter `gamma` then is.
+        parameter `gamma` then is. With those the default method is "tepn".
     entry_gamma : float
         A signed power for each entry, taken last; 1 leaves them alone.
     weighted : bool
@@ -76,8 +82,8 @@ class HigherOrderPooling(LearnsOptions):
     >>> padding = torch.arange(20) >= torch.tensor([[20], [13]])
     >>> layer(torch.randn(2, 20, 64), padding).shape
     torch.Size([2, 136])
-    >>> list(HigherOrderPooling(16, method="whiten", learn="gamma").state_dict())
-    ['raw_gamma']
+    >>> list(HigherOrderPooling(16, learn="gamma").learned())
+    ['gamma']
 
     See Also
     --------
@@ -94,7 +100,7 @@ class HigherOrderPooling(LearnsOptions):
         n_components: int | None = None,
         channel_axis: int | None = None,
         normalize: bool = False,
-        method: str = "tepn",
+        method: str = WHITEN,
         function: str = "power",
         entry_gamma: float = 1.0,
         weighted: bool = True,
@@ -103,7 +109,7 @@ class HigherOrderPooling(LearnsOptions):
         learn: Names = (),
     ) -> None:
         super().__init__()
-        self.in_features = side = check_int("in_features", in_features)
+        self.in_features = check_int("in_features", in_features)
         self.reduction: nn.Linear | None = None
         if n_components is not None:
             side = check_int("n_components", n_components)
@@ -111,17 +117,17 @@ class HigherOrderPooling(LearnsOptions):
         if channel_axis is not None and check_int("channel_axis", channel_axis, least=-64) == 0:
             raise ValueError("channel_axis is 0, which is the batch's; pass 1, or -1 for the last")
         self.channel_axis, self.normalize = channel_axis, normalize
-        self.options: dict[str, Any] = {
+        self.options = {
             "gamma": gamma,
             "order": order,
-            "method": method,
+            "method": self._resolve_method(method, function),
             "function": function,
             "entry_gamma": entry_gamma,
             "weighted": weighted,
             "ridge": ridge,
             "centre": centre,
         }
-        self.out_features = Pooling.checked(**self.options).size(side)
+        self.out_features = self._width(self.options)
         self._learn(learn, self.options, pooling_ranges(self.options))
 
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
@@ -156,6 +162,12 @@ class HigherOrderPooling(LearnsOptions):
         sizes = {"in_features": self.in_features, "out_features": self.out_features}
         return self._shown(sizes | {key: self.options[key] for key in ("gamma", "order", "method")})
 
+    def _width(self, options: Mapping[str, Any]) -> int:
+        side = self.in_features if self.reduction is None else self.reduction.out_features
+        width = Pooling.checked(**options).size(side)
+        cure = "pass n_components to pool fewer channels, or lower the order"
+        return checked_width(width, f"order {options['order']} of {side:,} channels", cure)
+
     def _channels_last(self, x: Tensor) -> Tensor:
         if not isinstance(x, Tensor):
             raise TypeError(f"x must be a torch.Tensor, got {type(x).__name__}")
@@ -171,6 +183,16 @@ class HigherOrderPooling(LearnsOptions):
                 f"in_features is {self.in_features}; pass channel_axis= if they lie elsewhere"
             )
         return x.movedim(axis, -1)
+
+
+def checked_width(width: int, cause: str, cure: str) -> int:
+    """Refuse a layer whose output no batch, nor any layer after it, could hold."""
+    if width > _MOST_OUTPUTS:
+        raise TooLargeError(
+            f"{cause} gives each sample {shown_size(4 * width)} of outputs in float32, and the "
+            f"limit is {shown_size(4 * _MOST_OUTPUTS)}; {cure}"
+        )
+    return width
 
 
 def call_operator(operator: Callable[..., Result], *arguments: Any, **options: Any) -> Result:

@@ -180,8 +180,6 @@ class SumProductKernel(LearnsOptions):
     tenskern.kernels.sum_product_kernel : The same as a function, on any backend.
     """
 
-    mode_weights: float | list[float] | None = None  # for pickles that were written without it
-
     def __init__(
         self,
         *,
@@ -194,6 +192,7 @@ class SumProductKernel(LearnsOptions):
     ) -> None:
         super().__init__()
         self.bandwidth = _each(check_positive, "bandwidth", bandwidth)
+        self.mode_weights: float | list[float] | None = None
         if mode_weights is not None:
             self.mode_weights = _each(partial(check_number, least=0), "mode_weights", mode_weights)
         self.combine = check_choice("combine", combine, COMBINATIONS)

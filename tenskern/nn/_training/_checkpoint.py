@@ -4,16 +4,15 @@ import pickle
 import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 
 from tenskern import __version__
-from tenskern._store import VERSIONS, atomic_file, check_version, migrate
+from tenskern._store import VERSIONS, atomic_file, check_version, claimed, converted, migrate
 from tenskern.datasets._internal import _DAMAGE
 
 FORMAT = "tenskern-uktl"
@@ -91,30 +90,26 @@ def check_destination(path: Path, *, may_exist: bool) -> None:
 def reserved(path: Path) -> Iterator[None]:
     """Keep other runs from writing `path`. The system frees the lock of a process that dies."""
     check_destination(path, may_exist=True)
-    target = path.resolve()
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
-    try:
-        held = lock.acquire(timeout=0)
-    except Timeout:
-        raise FileExistsError(
-            f"{path} is being written by another run; stop that one, or choose another name"
-        ) from None
-    with held:
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # Windows keeps an open file
-                Path(lock.lock_file).unlink()
+    with claimed(path.resolve()) as alone:
+        if not alone:
+            raise FileExistsError(
+                f"{path} is being written by another run; stop that one, or choose another name"
+            )
+        yield
 
 
-def storable(x: Any) -> Any:
+def storable(x: object) -> Any:
     """Tensors on the host and Python's own types, all that a plain torch.load opens anywhere."""
+    return converted(x, _tensor_or_builtin)
+
+
+def _tensor_or_builtin(x: object) -> object:
     if isinstance(x, dict):
-        return {key: storable(value) for key, value in x.items()}
+        return dict(x)
     if isinstance(x, np.generic | np.ndarray):
         return x.tolist()
     if isinstance(x, str):
         return str.__str__(x)  # without its subclass, such as an enumeration
     if isinstance(x, Sequence):
-        return (tuple if isinstance(x, tuple) else list)(map(storable, x))
+        return tuple(x) if isinstance(x, tuple) else list(x)
     return x.cpu() if isinstance(x, torch.Tensor) else x

@@ -69,6 +69,7 @@ class Run:
         self.step = 0  # within the epoch
         self.history: list[dict[str, float]] = []
         self.kept: dict[str, Any] = {}  # the weights for prediction, and their epoch
+        self.extending = False  # whether those are of a finished run, which is now training on
 
     def state(self) -> dict[str, Any]:
         """The part of a checkpoint that changes from epoch to epoch."""
@@ -86,6 +87,10 @@ class Run:
         self.scaler.load_state_dict(content["latest"]["scaler"])
         self.kept = {key: content[key] for key in ("weights", "epoch")}
         self.history = content["history"]
+        # The cosine raises the rate again, so the model may be worse until it has fallen.
+        done, by_merit = len(self.history), self.recipe.keep == "best" and len(self.held) > 0
+        finished = content["options"]["epochs"] == done or self.kept["epoch"] < done
+        self.extending = finished and self.recipe.schedule == "cosine" and not by_merit
 
     def next_epoch(self, advance: Callable[[int], None]) -> dict[str, float]:
         """Train and validate once more, and return the epoch's record."""
@@ -98,6 +103,8 @@ class Run:
                 raise
             raise self._diverged("an activation") from error
         self.history.append(record | {"seconds": time.perf_counter() - start})
+        if self.extending and epoch + 1 < self.recipe.epochs:
+            return self.history[-1]
         if self.recipe.keep == "last" or max(self.history, key=_merit) is self.history[-1]:
             self.kept = {"weights": copy.deepcopy(self.model.state_dict()), "epoch": epoch + 1}
         return self.history[-1]
