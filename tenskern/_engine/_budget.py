@@ -8,6 +8,7 @@ from tenskern._arrays import Shape, get_config, ops
 from tenskern._engine._call import Call
 from tenskern._engine._policy import may_compile, policy
 from tenskern._engine._threads import sharers, thread_count
+from tenskern._utils import host_memory
 
 _WORKING_MEMORY = 2**29
 # What one chunk may hold on a CPU: about a last-level cache. Smaller chunks lose more in Python,
@@ -105,13 +106,23 @@ def ensure_fits(call: Call, shapes: Sequence[Shape], cost: int = 0) -> None:
     result, working = sum(map(math.prod, shapes)) * BYTES[call.dtype], cost * BYTES[call.work]
     if type(result + working) is int and result + working > (memory := ops.memory(call.device)):
         raise TooLargeError(
-            f"a result of shape {' and '.join(map(str, shapes))} takes {_size(result)}, and one "
-            f"item {_size(working)} to compute, but this process may use {_size(memory)} of the "
-            "device's memory; pass fewer or smaller items"
+            f"a result of shape {' and '.join(map(str, shapes))} takes {shown_size(result)}, and "
+            f"one item {shown_size(working)} to compute, but this process may use "
+            f"{shown_size(memory)} of the device's memory; pass fewer or smaller items"
         )
 
 
-def _size(size: float) -> str:
+def ensure_host_room(what: str, size: float, cure: str) -> None:
+    """Refuse, before any work, `what` if it takes more bytes than this process may use."""
+    if size > (memory := host_memory()):
+        raise TooLargeError(
+            f"{what} takes {shown_size(size)}, but this process may use {shown_size(memory)} of "
+            f"memory; {cure}"
+        )
+
+
+def shown_size(size: float) -> str:
+    """So many bytes, for a message."""
     if size >= 1e21:
         return f"1e{int(math.log10(size)) - 9} GB"
     return f"{size / 1e9:,.1f} GB" if size >= 1e8 else f"{size / 1e6:.1f} MB"

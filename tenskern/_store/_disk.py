@@ -7,15 +7,15 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from tenskern._engine import _size
+from tenskern._engine import shown_size
 
 
 def ensure_disk(folder: Path, size: int, what: str) -> None:
     """Refuse, before any work, to write more than the disk holds."""
     if size > (free := shutil.disk_usage(folder).free):
         raise OSError(
-            f"{what} needs {_size(size)} of disk, but {folder} has {_size(free)} free; make "
-            "room, or choose another folder"
+            f"{what} needs {shown_size(size)} of disk, but {folder} has {shown_size(free)} free; "
+            "make room, or choose another folder"
         )
 
 

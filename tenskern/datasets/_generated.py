@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._engine import ensure_host_room
 from tenskern._utils import check_int, check_number
 from tenskern.datasets._actions import ActionDataset
 from tenskern.skeleton import MSR_ACTION3D
@@ -68,12 +69,16 @@ def make_actions(
     shortest = check_int("frames[0]", frames[0])
     longest = check_int("frames[1]", frames[1], least=shortest)
     noise, rng = check_number("noise", noise, least=0), np.random.default_rng(seed)
+    count = check_int("n_subjects", n_subjects) * check_int("n_repeats", n_repeats) * len(_ACTIONS)
+    needed = 8 * 3 * len(MSR_ACTION3D.names) * count * (shortest + longest) // 2
+    cure = "lower n_subjects, n_repeats or frames"
+    ensure_host_room(f"a data set of {count:,} sequences", needed, cure)
     sequences, keys = [], []
-    for subject in range(1, check_int("n_subjects", n_subjects) + 1):
+    for subject in range(1, n_subjects + 1):
         size, vigour = rng.uniform(0.75, 0.95), rng.uniform(0.7, 1.2)
         heading, place = rng.normal(0, 0.3), rng.normal((0, 0, 2.8), 0.2)
         for label, moves in enumerate(_ACTIONS.values(), 1):
-            for repeat in range(1, check_int("n_repeats", n_repeats) + 1):
+            for repeat in range(1, n_repeats + 1):
                 count = int(rng.integers(shortest, longest + 1))
                 phase = np.linspace(0, 1, count) ** rng.uniform(0.7, 1.4)
                 poses = _animate(moves, phase, vigour * rng.uniform(0.85, 1.15), heading)

@@ -6,13 +6,19 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, column_or_1d, gen_batches
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from tenskern._arrays import Array, using_backend
-from tenskern._engine import Collection, check_finite, validate_types, working_numbers
+from tenskern._engine import (
+    Collection,
+    check_finite,
+    ensure_host_room,
+    validate_types,
+    working_numbers,
+)
 from tenskern._utils import check_number
 from tenskern.datasets import ImageSets
 from tenskern.grassmann import ModeSubspaces
@@ -131,7 +137,15 @@ def in_batches(function: Callable[[Any], Array], items: Any, cost: int) -> Array
         size = max(1, working_numbers(validate_types([])) // max(cost, 1))
     if len(items) <= size:
         return function(items)
-    return np.concatenate([function(items[part]) for part in gen_batches(len(items), size)])
+    first = function(items[:size])
+    shape = (len(items), *first.shape[1:])
+    cure = "pass fewer items at a time"
+    ensure_host_room(f"a result of shape {shape}", len(items) * first[:1].nbytes, cure)
+    result = np.empty(shape, first.dtype)
+    result[:size] = first
+    for start in range(size, len(items), size):
+        result[start : start + size] = function(items[start : start + size])
+    return result
 
 
 def at_most(name: str, value: int, count: int) -> int:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from tenskern.algebra import multi_mode_product, unfold
 from tenskern.grassmann import subspace
 from tenskern.nn._collective import share_buffers
-from tenskern.nn._nystroem import PivotFeatures, random_bases, trusted
+from tenskern.nn._nystroem import PivotFeatures, ensure_pivots_fit, random_bases, trusted
 from tenskern.nn._pooling import call_operator
 from tenskern.nn._statistics import Centring, closest_rotation, sample, widened
 
@@ -69,6 +69,7 @@ class KernelPCAHead(PivotFeatures):
     _space = "euclidean"
 
     def __init__(self, shape: Sequence[int], n_pivots: int) -> None:
+        ensure_pivots_fit(n_pivots, math.prod(shape))
         super().__init__([torch.randn(n_pivots, math.prod(shape))], _Gaussian(), 1e-3)
         self.size = (n_pivots + 1) // 2
         self.register_buffer("components", torch.eye(n_pivots, self.size))

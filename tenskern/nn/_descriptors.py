@@ -12,8 +12,9 @@ from tenskern._arrays import using_backend
 from tenskern._utils import check_int
 from tenskern.descriptors import sck, sck_plus
 from tenskern.nn._learning import POSITIVE, SHARE, Names, Range, pooling_ranges
-from tenskern.nn._pooling import call_operator, checked_width, spoilt_like, unit_rows
+from tenskern.nn._pooling import call_operator, spoilt_like, unit_rows
 from tenskern.nn._recording import WHITEN, RecordsOptions
+from tenskern.nn._room import checked_width
 
 Batch = Tensor | Sequence[Tensor]
 Lengths = Tensor | Sequence[int] | None

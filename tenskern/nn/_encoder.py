@@ -1,5 +1,6 @@
 """UKTL's encoder: a per-joint MLP on temporal blocks, then a higher-order transformer."""
 
+import math
 from itertools import combinations
 
 import numpy as np
@@ -7,7 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tenskern._engine import ensure_host_room
 from tenskern.nn._all_triplets import all_triplets, suits
+from tenskern.nn._room import ensure_room
+
+# What Python's own objects take: for a layer, in 4-byte numbers, and for a listed triplet.
+_LAYER_NUMBERS, _TRIPLET_BYTES = 5000, 128
 
 
 class Encoder(nn.Module):
@@ -31,6 +37,9 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.block_length, self.stride = block_length, stride
+        weights = hidden * (block_length * n_coordinates + n_joints + hidden + channels)
+        weights += n_layers * (_LAYER_NUMBERS + 11 * channels**2)
+        ensure_room("the encoder", weights, "lower hidden, channels or n_layers")
         self.register_buffer("triplets", torch.tensor(choose_triplets(n_joints, n_triplets)))
         self.first = nn.Linear(block_length * n_coordinates, hidden)
         self.joints = nn.Parameter(0.1 * torch.randn(n_joints, hidden))
@@ -99,6 +108,8 @@ class HoTLayer(nn.Module):
 
 def choose_triplets(n_joints: int, count: int) -> list[tuple[int, ...]]:
     """`count` triplets a < b < c, in order. A subset covers the pairs of joints evenly."""
+    listing = _TRIPLET_BYTES * math.comb(n_joints, 3)
+    ensure_host_room(f"listing the triplets of {n_joints:,} joints", listing, "use fewer joints")
     every = np.array(list(combinations(range(n_joints), 3)))
     if count < len(every):
         pairs = every[:, [0, 0, 1]] * n_joints + every[:, [1, 2, 2]]

@@ -13,6 +13,7 @@ from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels import nystroem_features, soft_kmeans
 from tenskern.nn._collective import joined, share_buffers
 from tenskern.nn._pooling import call_operator, unchecked
+from tenskern.nn._room import ensure_room
 from tenskern.nn._statistics import Centring, closest_rotation, refitting, sample, updating, widened
 from tenskern.nn._subspaces import SumProductKernel, basis_sizes, checked_bases
 
@@ -140,6 +141,7 @@ class Nystroem(PivotFeatures):
         ridge: float = 1e-3,
     ) -> None:
         sizes, count = basis_sizes(shape, rank), check_int("n_pivots", n_pivots)
+        ensure_pivots_fit(count, sum(side * r for side, r in sizes))
         pivots = [random_bases(count, *size) for size in sizes]
         super().__init__(pivots, SumProductKernel() if kernel is None else kernel, ridge)
         self.sizes = sizes
@@ -180,6 +182,11 @@ def trusted(like: Tensor) -> Iterator[None]:
     """PyTorch's backend without autocast or value checks, for arrays that layers have made."""
     with using_backend("pytorch"), ops.scope(like.device), unchecked():
         yield
+
+
+def ensure_pivots_fit(count: int, size: int) -> None:
+    """Refuse `count` pivots of `size` numbers if they and their Gram matrix cannot be held."""
+    ensure_room(f"a layer of {count:,} pivots", count * (size + 2 * count), "lower n_pivots")
 
 
 def random_bases(*shape: int) -> Tensor:

@@ -8,18 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from tenskern._arrays import using_backend
-from tenskern._engine import TooLargeError
-from tenskern._engine import _size as shown_size
 from tenskern._utils import check_int
 from tenskern.backend import config_context
 from tenskern.epn import pool
 from tenskern.epn._internal import RIDGE, Pooling
 from tenskern.nn._learning import Names, pooling_ranges
 from tenskern.nn._recording import WHITEN, RecordsOptions
+from tenskern.nn._room import checked_width, ensure_room
 
 Result = TypeVar("Result")
-
-_MOST_OUTPUTS = 2**28
 
 
 class HigherOrderPooling(RecordsOptions):
@@ -113,6 +110,7 @@ class HigherOrderPooling(RecordsOptions):
         self.reduction: nn.Linear | None = None
         if n_components is not None:
             side = check_int("n_components", n_components)
+            ensure_room("the reduction", self.in_features * side, "lower n_components")
             self.reduction = nn.Linear(self.in_features, side, bias=False)
         if channel_axis is not None and check_int("channel_axis", channel_axis, least=-64) == 0:
             raise ValueError("channel_axis is 0, which is the batch's; pass 1, or -1 for the last")
@@ -183,16 +181,6 @@ class HigherOrderPooling(RecordsOptions):
                 f"in_features is {self.in_features}; pass channel_axis= if they lie elsewhere"
             )
         return x.movedim(axis, -1)
-
-
-def checked_width(width: int, cause: str, cure: str) -> int:
-    """Refuse a layer whose output no batch, nor any layer after it, could hold."""
-    if width > _MOST_OUTPUTS:
-        raise TooLargeError(
-            f"{cause} gives each sample {shown_size(4 * width)} of outputs in float32, and the "
-            f"limit is {shown_size(4 * _MOST_OUTPUTS)}; {cure}"
-        )
-    return width
 
 
 def call_operator(operator: Callable[..., Result], *arguments: Any, **options: Any) -> Result:

@@ -15,6 +15,7 @@ from tenskern.grassmann import ModeSubspaces, mode_subspaces
 from tenskern.kernels import sum_product_kernel
 from tenskern.nn._learning import POSITIVE, LearnsOptions, Names
 from tenskern.nn._pooling import call_operator
+from tenskern.nn._room import ensure_room
 from tenskern.nn._statistics import widened
 
 COMBINATIONS = ("sum", "product", "both")
@@ -103,6 +104,8 @@ class SigmaNet(nn.Module):
         super().__init__()
         self.sizes = basis_sizes(shape, rank)
         width = check_int("width", width)
+        weights = width * sum(side * r for side, r in self.sizes)
+        ensure_room(f"a SigmaNet of width {width:,}", weights, "lower width")
         self.branches = nn.ModuleList(_Branch(side, r, width) for side, r in self.sizes)
 
     def forward(self, subspaces: ModeSubspaces) -> tuple[Tensor, ...]:

@@ -15,6 +15,7 @@ from tenskern.nn._baselines import KernelPCAHead, MeanHead, TensorPCAHead
 from tenskern.nn._encoder import Encoder
 from tenskern.nn._head import KernelHead
 from tenskern.nn._inputs import checked_inputs, checked_parents, input_names, joint_inputs
+from tenskern.nn._room import ensure_room
 from tenskern.nn._skeletons import SCALES, TIMINGS, normalised, padded
 from tenskern.nn._statistics import refitting, widened
 from tenskern.nn._subspaces import COMBINATIONS, PENALTIES
@@ -217,6 +218,8 @@ class UKTL(Versioned, nn.Module):
         if "bones" in names and parents is None:
             raise ValueError("inputs names 'bones', which needs parents=, each joint's parent")
         self.shape = _tensor_shape(self._config)
+        cure = "lower n_frames or n_triplets, or raise stride"
+        ensure_room(f"each sequence's tensor of shape {self.shape}", math.prod(self.shape), cure)
         self.encoder = Encoder(
             n_joints,
             n_coordinates * len(names),
@@ -230,6 +233,7 @@ class UKTL(Versioned, nn.Module):
             dropout=dropout,
         )
         self.head, size = _head(self.shape, self._config)
+        ensure_room("the classifier", size * n_classes, "use fewer classes or a smaller head")
         self.classifier = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, n_classes))
 
     @property

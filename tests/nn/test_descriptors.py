@@ -9,6 +9,7 @@ from tenskern.descriptors import sck, sck_plus
 from tenskern.nn import SCK, SCKPlus
 
 SMALL = {"n_pivots": 2, "n_time_pivots": 2}
+WHITENED = {"method": "whiten", **SMALL}
 LENGTHS = [9, 4, 1]
 both = pytest.mark.parametrize("kind", [SCK, SCKPlus])
 
@@ -17,7 +18,7 @@ both = pytest.mark.parametrize("kind", [SCK, SCKPlus])
 def test_a_padded_batch_gives_each_sequences_own_descriptor(be, rng, kind, function):
     poses = rng.uniform(-1, 1, (3, 9, 4, 2))
     with using_backend("numpy"):
-        alone = [function([x[:n]], **SMALL)[0] for x, n in zip(poses, LENGTHS, strict=True)]
+        alone = [function([x[:n]], **WHITENED)[0] for x, n in zip(poses, LENGTHS, strict=True)]
     padding = torch.arange(9) >= torch.tensor(LENGTHS)[:, None]
     x = torch.tensor(poses).masked_fill(padding[..., None, None], torch.nan).requires_grad_()
     layer = copy.deepcopy(kind(4, n_coordinates=2, **SMALL))
@@ -34,7 +35,7 @@ def test_scores_are_cut_too_and_carry_gradients(rng):
     options = {"order": 2, "window_lengths": (2, 3), **SMALL}
     layer = SCKPlus(1, n_coordinates=2, n_scores={"rgb": 2}, **options)
     rows = layer(poses, [4, 3], scores={"rgb": torch.tensor(scores)})
-    expected = sck_plus([poses[1, :3].numpy()], scores=[scores[1, :3]], **options)
+    expected = sck_plus([poses[1, :3].numpy()], scores=[scores[1, :3]], method="whiten", **options)
     np.testing.assert_allclose(rows[1:], expected, atol=1e-7)
     assert rows.shape[1] == layer.out_features
     assert torch.autograd.gradcheck(

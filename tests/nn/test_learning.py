@@ -35,9 +35,9 @@ each = pytest.mark.parametrize(("build", "x", "starts"), CASES.values(), ids=CAS
 @each
 def test_options_start_as_given_move_and_are_saved(build, x, starts):
     fixed, layer = build(**starts), build(**starts, learn=list(starts))
-    assert not fixed.state_dict()
+    assert not list(fixed.parameters())
     assert not fixed.learned()
-    assert list(layer.state_dict()) == [f"raw_{name}" for name in starts]
+    assert list(dict(layer.named_parameters())) == [f"raw_{name}" for name in starts]
     torch.testing.assert_close(layer(x), fixed(x), atol=1e-4, rtol=1e-4)
     layer(x).square().sum().backward()
     torch.optim.Adam(layer.parameters(), 0.1).step()
@@ -86,7 +86,11 @@ def test_a_pickle_from_before_these_options_still_runs(name):
 @pytest.mark.parametrize(
     ("build", "options", "message"),
     [
-        (partial(nn.HigherOrderPooling, 4), {"learn": "ridge"}, "one of 'gamma', 'entry_gamma'"),
+        (
+            partial(nn.HigherOrderPooling, 4, method="tepn"),
+            {"learn": "ridge"},
+            "one of 'gamma', 'entry_gamma'",
+        ),
         (partial(nn.HigherOrderPooling, 4), {"learn": True}, "learn must name some of gamma"),
         (CASES["whiten"][0], {"learn": "ridge", "ridge": 0}, "ridge must start strictly between"),
         (CASES["sck"][0], {"learn": "time_weight", "time_weight": 1}, "between 0 and 1, got 1"),

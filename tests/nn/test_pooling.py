@@ -24,7 +24,7 @@ def literal(vectors, order, gamma):
 
 @pytest.mark.parametrize("order", [2, 3])
 def test_dot_products_are_those_of_the_normalised_moments(order):
-    maps, layer = randn(3, 4, 5, 6), HigherOrderPooling(4, 0.4, order=order)
+    maps, layer = randn(3, 4, 5, 6), HigherOrderPooling(4, 0.4, order=order, method="tepn")
     rows = layer(maps).numpy()
     dense = np.stack([literal(x.reshape(4, -1).T, order, 0.4).ravel() for x in maps.numpy()])
     assert rows.shape == (3, layer.out_features) == (3, {2: 10, 3: 20}[order])
@@ -86,7 +86,7 @@ def test_float16_overflows_neither_under_autocast_nor_when_normalised(device):
     x = torch.full((1, 5, 1), 4096.0, dtype=torch.float16, device=device)
     torch.testing.assert_close(HigherOrderPooling(1, normalize=True)(x), x.new_ones(1, 1))
     with torch.autocast(device, torch.float16):
-        rows = HigherOrderPooling(1)(x)
+        rows = HigherOrderPooling(1, ridge=0)(x)
     assert rows.item() == pytest.approx(4096**1.5)
 
 
@@ -109,7 +109,7 @@ def test_the_global_backend_does_not_matter(be):
 def test_to_sets_the_dtype(dtype):
     layer = HigherOrderPooling(5, n_components=3).to(dtype)
     assert layer(randn(2, 5, 3, 3, dtype=dtype)).dtype == dtype
-    assert list(layer.state_dict()) == ["reduction.weight"]
+    assert list(layer.state_dict()) == ["_extra_state", "reduction.weight"]
 
 
 @pytest.mark.parametrize(
