@@ -8,7 +8,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def versions(text, relation):
-    found = re.findall(rf"^([\w-]+)(?:\[.*\])?{relation}([\d.]+)$", text, re.MULTILINE)
+    found = re.findall(rf"^([\w-]+)(?:\[.*\])?{relation}([\d.]+)(?:,<.*)?$", text, re.MULTILINE)
     return {name: re.sub(r"(\.0)+$", "", version) for name, version in found}
 
 

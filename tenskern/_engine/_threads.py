@@ -28,8 +28,13 @@ def _blas() -> Any:
 
 
 def _blas_threads() -> int:
+    """The cores, or as many of them as BLAS may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([cores or 1, *(lib.num_threads or 1 for lib in _blas().lib_controllers)])
+    limits = [lib.num_threads or 1 for lib in _blas().lib_controllers]
+    if not limits:  # threadpoolctl cannot see some libraries, such as Apple's Accelerate
+        asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        limits = [int(asked)] if asked.isdecimal() and int(asked) else []
+    return min([cores or 1, *limits])
 
 
 @contextmanager

@@ -35,7 +35,11 @@ def kernel(function):
         # steps in scratch of the new size. But it names the cached files after the function.
         sources = _with_imports(Path(function.__code__.co_filename))
         function.__qualname__ += f"_{zlib.crc32(sources):08x}_{LANES}"
-        compiled.__qualname__, compiled._cache = function.__qualname__, _Cache(function)
+        compiled.__qualname__ = function.__qualname__
+        try:
+            compiled._cache = _Cache(function)
+        except AttributeError:  # a Numba beyond the extra's bound, whose private names have changed
+            compiled.enable_caching()
     return compiled
 
 

@@ -1,6 +1,8 @@
+import os
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tenskern import config_context, contract, get_config
-from tenskern._engine import map_batch
+from tenskern._engine import _threads, map_batch
 from tenskern._engine._call import validate
 from tenskern.algebra import matrix_power, moment, packed_moment
 from tenskern.backend import TooLargeError
@@ -129,3 +131,11 @@ def test_chunks_keep_to_the_working_memory(rng, shape, call):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak - result.nbytes < limit
+
+
+def test_omp_num_threads_holds_where_no_blas_can_be_seen(monkeypatch):
+    monkeypatch.setattr(_threads, "_blas", lambda: SimpleNamespace(lib_controllers=[]))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    for asked, expected in {"1": 1, "3": 3, "2,4": 2, "64": 8, "": 8, "0": 8, "many": 8}.items():
+        monkeypatch.setenv("OMP_NUM_THREADS", asked)
+        assert _threads.thread_count() == expected

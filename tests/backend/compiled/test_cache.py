@@ -69,3 +69,11 @@ def test_processors_of_other_widths_keep_apart(start, monkeypatch):
 
 def test_the_librarys_own_kernels_have_a_cache():
     assert _power._power.stats.cache_path is not None
+
+
+def test_a_numba_whose_private_names_changed_still_runs_and_caches(start, monkeypatch):
+    def renamed(cache, function):
+        raise AttributeError("_cache_file")
+
+    monkeypatch.setattr(_launch._Cache, "__init__", renamed)
+    assert (hits(start(), 3.0), hits(start(), 3.0)) == (0, 1)
