@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tenskern._arrays._ops import Array, Device
+from tenskern._arrays._ops import Array, Device, dispatch
 from tenskern._utils import host_memory
 
 Backward: TypeAlias = Callable[..., Sequence[Array]]
@@ -122,11 +122,11 @@ class Primitives:
 
     def max(self, x: Array, axis: int | tuple[int, ...]) -> Array:
         """The maximum, keeping the reduced axes."""
-        return self.xp.amax(x, axis=axis, keepdims=True)
+        return x.max(axis=axis, keepdims=True)
 
     def min(self, x: Array, axis: int | tuple[int, ...]) -> Array:
         """The minimum, keeping the reduced axes."""
-        return self.xp.amin(x, axis=axis, keepdims=True)
+        return x.min(axis=axis, keepdims=True)
 
     def sum(self, x: Array, axis: int | tuple[int, ...]) -> Array:
         """The sum, keeping the reduced axes. Its error does not grow with their length."""
@@ -136,7 +136,7 @@ class Primitives:
             stepwise = [x.shape[i] for i in axes if x.strides[i] != x.dtype.itemsize]
             if math.prod(stepwise) > _SHORT_SUM:
                 return self.xp.sum(x, axis=axis, keepdims=True, dtype=np.float64).astype(x.dtype)
-        return self.xp.sum(x, axis=axis, keepdims=True)
+        return x.sum(axis=axis, keepdims=True)
 
     def outer(self, columns: Array, rows: Array) -> Array:
         """The products of (n, a, 1) columns and (n, 1, b) rows."""
@@ -233,6 +233,9 @@ class Primitives:
 
 
 PRIMITIVES = Primitives()
+for _name in vars(Primitives):
+    if not _name.startswith("_"):
+        dispatch(_name)
 IN_GRAPH: dict[str, Callable[[Any], Any]] = {}
 # Dataclasses of arrays, which each library's transforms learn to take and return.
 CONTAINERS: list[Any] = []

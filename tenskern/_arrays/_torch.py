@@ -119,6 +119,12 @@ class Primitives(_numpy.Primitives):
     def off_diagonal(self, x: Array) -> Array:
         return ~torch.eye(x.shape[-1], dtype=torch.bool, device=x.device)
 
+    def max(self, x: Array, axis: int | tuple[int, ...]) -> Array:
+        return x.amax(axis, keepdim=True)
+
+    def min(self, x: Array, axis: int | tuple[int, ...]) -> Array:
+        return x.amin(axis, keepdim=True)
+
     def sum(self, x: Array, axis: int | tuple[int, ...]) -> Array:
         return x.sum(axis, keepdim=True)
 

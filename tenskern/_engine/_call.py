@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Call:
     @property
     def wide(self) -> "Call":
         """This call, for an intermediate result that stays in the working dtype."""
-        return replace(self, dtype=self.work)
+        return self if self.dtype == self.work else replace(self, dtype=self.work)
 
     def place(self, x: Array) -> Array:
         """Host data as an array of the backend, in the call's dtype; other arrays as they are."""
@@ -55,6 +56,9 @@ class Call:
     def finish(self, result: Array) -> Array:
         """`result` in the input's dtype."""
         return ops.astype(result, self.dtype)
+
+
+_shared_call = lru_cache(maxsize=64, typed=True)(Call)  # finding one is quicker than making one
 
 
 def validate(
@@ -80,7 +84,8 @@ def validate_types(arguments: Iterable[tuple[str, Any]], *, spectral: bool = Fal
     devices: dict[Device, str] = {}
     own = []
     for name, argument in arguments:
-        for label, leaf in _leaves(name, argument):
+        leaves = [(name, argument)] if type(argument) is np.ndarray else _leaves(name, argument)
+        for label, leaf in leaves:
             owned = library.owns(leaf)
             if leaf.dtype not in (named := dtypes[not owned]):  # naming a dtype is slow
                 named[leaf.dtype] = _real(label, library.dtype(leaf) if owned else leaf.dtype.name)
@@ -97,12 +102,12 @@ def validate_types(arguments: Iterable[tuple[str, Any]], *, spectral: bool = Fal
     double = dtype == "float64" or (
         spectral and get_config().precision == "double" and library.has_float64()
     )
-    return Call(dtype, "float64" if double else "float32", device, chosen.tracked)
+    return _shared_call(dtype, "float64" if double else "float32", device, chosen.tracked)
 
 
 def as_array(name: str, x: Any, call: Call) -> Array:
     """One validated argument as an array of the backend; a list of arrays is stacked."""
-    return call.place(unlisted(name, x, call))
+    return call.place(x if type(x) is np.ndarray else unlisted(name, x, call))
 
 
 def unlisted(name: str, x: Any, call: Call) -> Array:

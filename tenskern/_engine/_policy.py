@@ -2,14 +2,12 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorly as tl
@@ -22,8 +20,7 @@ logger = logging.getLogger("tenskern")
 _TINY = 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Policy:
+class Policy(NamedTuple):
     """What is known of one call before its operator starts."""
 
     backend: str
@@ -68,14 +65,17 @@ def decide(arguments: Iterable[Any], name: str = "", least: int = _TINY) -> Poli
     )
 
 
-@contextmanager
-def following(chosen: Policy, **changes: Any) -> Iterator[None]:
-    """Run under `chosen`, as a backward pass does under the policy of its forward pass."""
-    token = _active.set(replace(chosen, **changes) if changes else chosen)
-    try:
-        yield
-    finally:
-        _active.reset(token)
+class following:
+    """Run a block under `chosen`, as a backward pass runs under the policy of its forward pass."""
+
+    def __init__(self, chosen: Policy, **changes: Any) -> None:
+        self._chosen = chosen._replace(**changes) if changes else chosen
+
+    def __enter__(self) -> None:
+        self._token = _active.set(self._chosen)
+
+    def __exit__(self, *error: object) -> None:
+        _active.reset(self._token)
 
 
 def may_compile(chosen: Policy) -> bool:
@@ -100,7 +100,7 @@ def _collect(items: Iterable[Any], owns: Callable[[Any], bool], arrays: list[Arr
     for x in items:
         if x is None or type(x) in (str, int, float, bool):
             size += 1
-        elif isinstance(x, np.ndarray) and x.dtype != object:
+        elif isinstance(x, np.ndarray) and x.dtype.kind != "O":
             size += x.size
             if owns(x):
                 arrays.append(x)
