@@ -35,6 +35,7 @@ from tenskern._engine._chunks import (
 )
 from tenskern._engine._collection import Collection, kernel_arguments, listed
 from tenskern._engine._contraction import map_contraction
+from tenskern._engine._diagonals import asks_median
 from tenskern._engine._einsum import contract_chunk
 from tenskern._engine._entry import ENTRY_FRAMES, entry_point, with_own_code
 from tenskern._engine._kernels import (
@@ -96,6 +97,7 @@ __all__ = [
     "Tiles",
     "TooLargeError",
     "as_array",
+    "asks_median",
     "at_once",
     "blocks",
     "broadcast_batches",

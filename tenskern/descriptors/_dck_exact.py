@@ -23,7 +23,7 @@ from tenskern.descriptors._joint_pairs import Lags, chosen_joints, read_tracks
 from tenskern.descriptors._windows import spread
 
 
-@registered("sequences", "definite")
+@registered("sequences", "definite", block=1)
 @entry_point(overflow="any")
 def dck_kernel(
     X: Any,

@@ -20,7 +20,7 @@ from tenskern.descriptors._exact import gaussian, validate_collections
 from tenskern.descriptors._sequences import frame_times
 
 
-@registered("sequences", "definite")
+@registered("sequences", "definite", block=2)
 @entry_point(overflow="any")
 def sck_kernel(
     X: Any,

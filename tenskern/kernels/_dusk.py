@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import tensorly as tl
@@ -17,8 +17,10 @@ from tenskern._engine import (
     Options,
     Parameter,
     TileFunction,
+    asks_median,
     entry_point,
     kernel_arguments,
+    known,
     map_tiles,
     registered,
     validate_types,
@@ -28,10 +30,13 @@ from tenskern._utils import check_choice, check_int, check_number
 from tenskern.kernels._cp import balanced, decomposed, given_factors, is_cp
 from tenskern.kernels._family import check_bandwidth
 from tenskern.kernels._median import median_where, sample
+from tenskern.kernels._mode_bases import per_mode
+from tenskern.kernels._mode_kernels import Bandwidths
 
 
-def _median(X: Any, options: Options) -> float:
-    return float(_median_width(_cp_factors(X, None, options)[1][0]))
+def _median(X: Any, options: Options) -> tuple[Parameter, ...]:
+    given = options["bandwidth"] if asks_median(options) else "median"
+    return tuple(_bandwidths(given, _cp_factors(X, None, options)[1][0]))
 
 
 def _prepare(X: Any, options: Options) -> Any:
@@ -41,7 +46,7 @@ def _prepare(X: Any, options: Options) -> Any:
     return [CPTensor((None, list(item))) for item in zip(*map(call.finish, factors), strict=True)]
 
 
-@registered("decompositions", "definite", median=_median, prepare=_prepare)
+@registered("decompositions", "definite", median=_median, prepare=_prepare, block=64)
 @entry_point(overflow="any")
 def dusk_kernel(
     X: Any,
@@ -59,7 +64,7 @@ def dusk_kernel(
     .. math:: k(\mathcal{X}, \mathcal{Y}) = \sum_{r, s} \prod_m \kappa(x_r^m, y_s^m)
 
     Each term's weight is spread evenly over its factors, and their signs are fixed by a rule
-    that keeps their product. Alternating least squares starts from the HOSVD, so the result does
+    that keeps their product. The decomposition is `tenskern.algebra.cp`, so the result does
     not depend on a seed. The kernel is positive definite.
 
     Parameters
@@ -71,9 +76,10 @@ def dusk_kernel(
     kind : str
         "rbf" is :math:`\kappa(a, b) = \exp(-\|a - b\|^2 / 2 s^2)`. With "linear",
         :math:`a \cdot b`, the kernel is the inner product of the two CP approximations.
-    bandwidth : float or differentiable 0-d array, or "median"
-        :math:`s`. A factor's norm is the M-th root of its term's, for M modes. "median" gives
-        the median pair of terms of `Y` (of `X` without one) the value 1 / e.
+    bandwidth : float or differentiable 0-d array, "median", or one of them for each mode
+        :math:`s`. A factor's norm is the M-th root of its term's, for M modes. "median" measures
+        each mode on its own, and gives the median pair of its vectors in `Y` (in `X` without one)
+        the value :math:`e^{-1/M}`, whatever the data's unit.
     max_iter, tol : int and float
         A decomposition stops after this many sweeps, or once its relative error moves less than
         this. Under a transform, or on a GPU with value checks off, it takes the time of all sweeps.
@@ -96,13 +102,13 @@ def dusk_kernel(
            [48., 96.]])
     """
     check_choice("kind", kind, ("rbf", "linear"))
-    width = check_bandwidth(bandwidth)
     options = {"rank": rank, "max_iter": max_iter, "tol": tol, "progress": progress}
     call, sides = _cp_factors(X, Y, options)
     p, q = sides[0][0].shape[2], sides[-1][0].shape[2]
+    widths = _bandwidths(bandwidth, sides[-1])
     terms = [[ops.contiguous(factor.swapaxes(1, 2)) for factor in side] for side in sides]
     if kind == "rbf":
-        block = _gaussians(call, terms, _median_width(sides[-1]) if width is None else width)
+        block = _gaussians(call, terms, widths)
     else:
         block = partial(_products, terms[0], terms[-1])
 
@@ -120,13 +126,23 @@ def _products(left: list[Array], right: list[Array], rows: slice, columns: slice
     return math.prod(_flat(a[rows]) @ _flat(b[columns]).T for a, b in zip(left, right, strict=True))
 
 
-def _gaussians(call: Call, terms: list[list[Array]], bandwidth: Parameter) -> Callable[..., Array]:
+def _gaussians(
+    call: Call, terms: list[list[Array]], widths: list[Parameter]
+) -> Callable[..., Array]:
     """Likewise for Gaussians, whose product is one Gaussian of the factors set end to end."""
-    joined = [tl.concatenate(side, axis=2) for side in terms]
+    zero = 0 * max_abs(terms[0][0], 3)[0]
+    bandwidth = ops.detach(reduce(ops.maximum, (width + zero for width in widths)))
+    bandwidth = tl.clip(bandwidth, 1 / LARGEST[call.work])
+    least = LARGEST[call.work] ** -0.125
+    ratios = [tl.clip(width / bandwidth, least) for width in widths]
+    joined = [
+        tl.concatenate([x / ratio for x, ratio in zip(side, ratios, strict=True)], axis=2)
+        for side in terms
+    ]
     scale = safe_divisor(ops.maximum(max_abs(joined[0], 3), max_abs(joined[-1], 3)))[0]
     sides = [x / scale for x in joined]
     halves = [0.5 * tl.sum(x * x, axis=2) for x in sides]
-    gain = (scale / ops.maximum(bandwidth + 0 * scale, scale / LARGEST[call.work] ** 0.125)) ** 2
+    gain = (scale / ops.maximum(bandwidth, scale / LARGEST[call.work] ** 0.125)) ** 2
 
     def block(rows: slice, columns: slice) -> Array:
         exponent = _products(sides[:1], sides[-1:], rows, columns)
@@ -138,16 +154,25 @@ def _gaussians(call: Call, terms: list[list[Array]], bandwidth: Parameter) -> Ca
     return block
 
 
-def _median_width(factors: list[Array]) -> Array:
-    """The median bandwidth of one side's factors, from a fixed sample; 1 if none differ."""
-    terms = sample(_flat(tl.concatenate(factors, axis=1).swapaxes(1, 2)))
+def _bandwidths(bandwidth: Bandwidths, factors: list[Array]) -> list[Parameter]:
+    """Each mode's bandwidth. The median ones give their mode's median pair exp(-1 / modes)."""
+    order = len(factors)
+    given = map(check_bandwidth, per_mode("bandwidth", bandwidth, range(order), order))
+    return [
+        known(_median_width(factor, order)) if width is None else width
+        for width, factor in zip(given, factors, strict=True)
+    ]
+
+
+def _median_width(factor: Array, order: int) -> Array:
+    """From a fixed sample of one mode's vectors; their size, or 1, if none differ."""
+    terms = sample(_flat(factor.swapaxes(1, 2)))
     scale = safe_divisor(max_abs(terms, 2))
     terms = (terms - terms[0]) / scale
     products = terms @ terms.T
     squares = ops.diagonal(products)[:, None] + ops.diagonal(products) - 2 * products
     apart = squares > max(1e-12, 16 * EPS[ops.dtype(terms)]) * terms.shape[1]
-    width = scale[0, 0] * tl.sqrt(median_where(squares, apart, 0.0) / 2)
-    return safe_divisor(width)
+    return scale[0, 0] * tl.sqrt(median_where(squares, apart, 1.0) * order / 2)
 
 
 def _cp_factors(X: Any, Y: Any, options: Options) -> tuple[Call, list[list[Array]]]:
@@ -155,12 +180,12 @@ def _cp_factors(X: Any, Y: Any, options: Options) -> tuple[Call, list[list[Array
     sweeps = check_int("max_iter", options["max_iter"])
     tol = check_number("tol", options["tol"], least=0)
     data, rank = kernel_arguments(X, Y), options["rank"]
-    known = [x[0].rank for x in data.values() if is_cp(x)]
-    if rank is None and not known:
+    brought = [x[0].rank for x in data.values() if is_cp(x)]
+    if rank is None and not brought:
         raise TypeError("rank is needed: the number of terms in each CP decomposition")
-    if rank is not None and any(own != rank for own in known):
-        raise ValueError(f"rank is {rank}, but the decompositions have {known}; leave rank= out")
-    rank = check_int("rank", known[0] if rank is None else rank)
+    if rank is not None and any(own != rank for own in brought):
+        raise ValueError(f"rank is {rank}, but the decompositions have {brought}; omit rank=")
+    rank = check_int("rank", brought[0] if rank is None else rank)
     arrays = [
         (name, [[item.weights, *item.factors] for item in x] if is_cp(x) else x)
         for name, x in data.items()

@@ -5,20 +5,34 @@ from functools import partial
 from typing import Any
 
 from tenskern._arrays import Array
-from tenskern._engine import Options, Policy, TileFunction, entry_point, formula, registered, route
+from tenskern._engine import (
+    Options,
+    Parameter,
+    Policy,
+    TileFunction,
+    entry_point,
+    formula,
+    registered,
+    route,
+)
 from tenskern.grassmann._internal import BasisPair, Overlap, validate_pair
 from tenskern.kernels._family import GrassmannKernel
 from tenskern.kernels._median import median_distance
 
 
-def _median(X: Any, options: Options) -> float:
+def _median(X: Any, options: Options) -> Parameter:
     pair = validate_pair(X, None).checked()
     if pair.left.ndim > 3:
         raise ValueError("X has batch axes, but one bandwidth needs one (n, d, p) stack")
-    return float(median_distance(pair.call, GrassmannKernel.named_by(options), pair.given))
+    return median_distance(pair.call, GrassmannKernel.named_by(options), pair.given)
 
 
-@registered("bases", lambda options: GrassmannKernel.named_by(options).definiteness, median=_median)
+@registered(
+    "bases",
+    lambda options: GrassmannKernel.named_by(options).definiteness,
+    median=_median,
+    block=64,
+)
 @entry_point()
 def grassmann_kernel(
     X: Any,

@@ -1,7 +1,7 @@
 """The input of the tensor kernels: tensors or `ModeSubspaces` in, a pair of bases a mode out."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -13,6 +13,8 @@ from tenskern._engine import (
     Call,
     Collection,
     Options,
+    Parameter,
+    Tiles,
     as_array,
     broadcast_batches,
     check_finite,
@@ -27,35 +29,79 @@ from tenskern._engine import (
 )
 from tenskern.grassmann import ModeSubspaces
 from tenskern.grassmann._internal import BasisPair, check_bases, collection_subspaces
+from tenskern.kernels._family import GrassmannKernel
+from tenskern.kernels._median import median_distance
 
 
-def mode_pairs(X: Any, Y: Any, options: Options) -> tuple[list[int], int, list[BasisPair]]:
-    """The chosen modes, the number of all modes, and the bases of each chosen one.
+@dataclass(frozen=True)
+class ModeOptions:
+    """The options of a tensor kernel that say what to take from each tensor."""
 
-    `options` are those of `sum_product_kernel`. The bases are in the working dtype of their call.
-    """
+    rank: int | Sequence[int] | None
+    gamma: Parameter | Sequence[Parameter] | None
+    modes: int | Sequence[int] | None = None
+    order: int | None = None
+    uncertainty: Sequence[Array] | None = None
+    uncertainty_y: Sequence[Array] | None = None
+    deficient: str = "raise"
+    progress: bool = False
+
+    @classmethod
+    def named_by(cls, options: Options) -> "ModeOptions":
+        return cls(**{field.name: options[field.name] for field in fields(cls)})
+
+
+@dataclass(frozen=True)
+class SubspaceModes:
+    """The `modes` that a tensor kernel compares, of `order` in all, with the bases of each."""
+
+    call: Call
+    modes: list[int]
+    order: int
+    pairs: list[BasisPair]
+
+    @property
+    def batch(self) -> Shape:
+        return tuple(self.pairs[0].left.shape[:-3])
+
+    def median(self, family: GrassmannKernel, which: Sequence[int]) -> Parameter:
+        bases = [self.pairs[i].checked().given[-1] for i in which]
+        return median_distance(self.call, family, bases, weighted=True)
+
+    def source(self, i: int, kernel: GrassmannKernel) -> tuple[Tiles, GrassmannKernel, int]:
+        """Tiles for mode `i`, and the kernel and the rank with which `GrassmannKernel.of` goes."""
+        return kernel.source(self.pairs[i], weighted=True), kernel, self.pairs[i].ranks[0]
+
+    def matrix(self, tiles: Tiles, family: GrassmannKernel, progress: bool) -> Array:
+        return self.pairs[0].matrix(tiles, progress)
+
+
+def subspace_modes(X: Any, Y: Any, options: ModeOptions) -> SubspaceModes:
+    """The validated input of a tensor kernel with ranks, in the working dtype of its call."""
     data = {name: gathered(name, x) for name, x in kernel_arguments(X, Y).items()}
-    sigmas = {name: options[name] for name in ("uncertainty", "uncertainty_y")[: len(data)]}
-    if Y is None and options["uncertainty_y"] is not None:
+    sigmas = {
+        name: getattr(options, name) for name in ("uncertainty", "uncertainty_y")[: len(data)]
+    }
+    if Y is None and options.uncertainty_y is not None:
         raise ValueError("uncertainty_y was given without Y; X's own goes in uncertainty")
     if len({sigma is None for sigma in sigmas.values()}) > 1:
         raise ValueError("with Y, give both uncertainty (for X) and uncertainty_y, or neither")
     named = [(name, x.bases if isinstance(x, ModeSubspaces) else x) for name, x in data.items()]
     call = validate_types([*named, *sigmas.items()], spectral=True)
 
-    sides = [_Side(call, name, x, options["order"]) for name, x in data.items()]
+    sides = [_Side(call, name, x, options.order) for name, x in data.items()]
     shape = sides[0].shape
     if shape != sides[-1].shape:
         raise ValueError(f"X holds tensors of shape {shape} but Y of shape {sides[-1].shape}")
-    modes = _chosen_modes(options["modes"], len(shape))
-    ranks = _ranks(options["rank"], modes, shape, [side.bases for side in sides if side.bases])
+    modes = chosen_modes(options.modes, len(shape))
+    ranks = _ranks(options.rank, modes, shape, [side.bases for side in sides if side.bases])
     batch = broadcast_batches(**{side.name: side.lead[:-1] for side in sides})
 
     # Only finding the subspaces needs float64; comparing them loses nothing in float32.
     result = replace(call, work="float64" if call.dtype == "float64" else "float32")
     bases, weights = [], []
     for side, (name, sigma) in zip(sides, sigmas.items(), strict=True):
-        found = map(result.load, side.subspaces(ranks, options["deficient"], options["progress"]))
+        found = map(result.load, side.subspaces(ranks, options.deficient, options.progress))
         bases.append([ops.broadcast_to(x, (*batch, *x.shape[-3:])) if batch else x for x in found])
         if sigma is not None:
             if not hasattr(sigma, "__len__") or isinstance(sigma, str):
@@ -68,7 +114,7 @@ def mode_pairs(X: Any, Y: Any, options: Options) -> tuple[list[int], int, list[B
         BasisPair(result, x, y, shares=len(modes), weights=tuple(w[i] for w in weights))
         for i, (x, y) in enumerate(zip_longest(bases[0], [] if Y is None else bases[1]))
     ]
-    return modes, len(shape), pairs
+    return SubspaceModes(result, modes, len(shape), pairs)
 
 
 def per_mode(name: str, value: Any, modes: Sequence[int], order: int) -> list[Any]:
@@ -156,7 +202,8 @@ def _given(call: Call, name: str, subspaces: ModeSubspaces) -> list[Array]:
     return bases
 
 
-def _chosen_modes(modes: Any, order: int) -> list[int]:
+def chosen_modes(modes: Any, order: int) -> list[int]:
+    """The modes to compare, counted from 0."""
     if modes is None:
         return list(range(order))
     chosen = [check_mode(mode, order) for mode in (modes if hasattr(modes, "__len__") else [modes])]
@@ -169,7 +216,7 @@ def _ranks(rank: Any, modes: list[int], shape: Shape, given: list[list[Array]]) 
     """The rank of each chosen mode, which subspaces that were `given` must have too."""
     own = [tuple(bases[mode].shape[-1] for mode in modes) for bases in given]
     if rank is None and not own:
-        raise TypeError("rank is needed: one for all modes, or one for each")
+        raise TypeError("rank is needed, one for all modes or one for each, or else gamma")
     if rank is None:
         ranks = own[0]
     else:

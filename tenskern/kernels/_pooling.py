@@ -28,7 +28,7 @@ from tenskern.algebra._internal import centred
 from tenskern.epn._internal import RIDGE, Pooling, whitened
 
 
-@registered("sets", "definite")
+@registered("sets", "definite", block=8)
 @entry_point(overflow="any")
 def pooling_kernel(
     X: Any,

@@ -1,6 +1,7 @@
-"""The sum, product and sum-product kernels on the mode subspaces of tensors."""
+"""The sum, product and sum-product kernels, which compare tensors mode by mode."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,7 +13,6 @@ from tenskern._engine import (
     Kernel,
     Options,
     Parameter,
-    TileFunction,
     check_parameter,
     entry_point,
     is_fixed,
@@ -20,82 +20,33 @@ from tenskern._engine import (
 )
 from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces
-from tenskern.grassmann._internal import BasisPair
-from tenskern.kernels._family import GrassmannKernel, check_bandwidth
-from tenskern.kernels._median import median_distance
-from tenskern.kernels._mode_bases import mode_pairs, per_mode
+from tenskern.kernels._family import GrassmannKernel
+from tenskern.kernels._mode_bases import ModeOptions, subspace_modes
+from tenskern.kernels._mode_kernels import ModeKernels, compared_modes, mode_bandwidths
 
 
-def _gram(options: Options) -> Array:
-    """`sum_product_kernel` of these arguments."""
-    mu = check_parameter("mu", options["mu"], least=0, most=1)
-    family = GrassmannKernel.named_by(options)
-    modes, order, pairs = mode_pairs(options["X"], options["Y"], options)
-    call, ranks = pairs[0].call, [pair.ranks[0] for pair in pairs]
-    family.check_range(call, [max(ranks)] if is_fixed(mu) and mu == 1 else ranks)
-    weights = _mode_weights(options["mode_weights"], modes, order)
-    widths = _bandwidths(family, options["bandwidth"], modes, order, pairs)
-    kernels = [replace(family, bandwidth=width) for width in widths]
-    sources = [k.source(pair, weighted=True) for k, pair in zip(kernels, pairs, strict=True)]
-
-    def tile(rows: slice, columns: slice) -> Array:
-        total, product = 0.0, 1 - mu
-        for kernel, source, rank, weight in zip(kernels, sources, ranks, weights, strict=True):
-            x = source(rows, columns)
-            factor = kernel.of(call, x, rank)
-            if is_fixed(weight) and weight == 1:
-                total, product = total + factor, product * factor
-            else:
-                total, product = total + weight * factor, product * kernel.of(call, x, rank, weight)
-        return mu * total + product
-
-    return pairs[0].matrix(TileFunction.drawing_on(tile, *sources), options["progress"])
-
-
-def _mode_weights(weights: Any, modes: list[int], order: int) -> list[Parameter]:
-    given = per_mode("mode_weights", 1.0 if weights is None else weights, modes, order)
-    return [check_parameter("mode_weights", weight, least=0) for weight in given]
-
-
-def _bandwidths(
-    family: GrassmannKernel, bandwidth: Any, modes: list[int], order: int, pairs: list[BasisPair]
-) -> list[Parameter]:
-    """One "median" is that of all the modes together, and one in a list its mode's own."""
-
-    def median(some: list[BasisPair]) -> Parameter:
-        bases = [pair.checked().given[-1] for pair in some]
-        return median_distance(some[0].call, family, bases, weighted=True)
-
-    widths = [check_bandwidth(x) for x in per_mode("bandwidth", bandwidth, modes, order)]
-    if not family.radial:
-        return [1.0] * len(modes)
-    if isinstance(bandwidth, str):
-        return [median(pairs)] * len(modes)
-    return [median([pair]) if s is None else s for s, pair in zip(widths, pairs, strict=True)]
-
-
-def _median(X: Any, options: Options) -> Any:
-    modes, order, pairs = mode_pairs(X, None, options | {"uncertainty_y": None})
-    if pairs[0].left.ndim > 3:
+def _median(X: Any, options: Options) -> Parameter | tuple[Parameter, ...]:
+    family = replace(GrassmannKernel.named_by(options), kind="rbf")
+    modes = compared_modes(X, None, family, ModeOptions.named_by(options | {"uncertainty_y": None}))
+    if modes.batch:
         raise ValueError("X has batch axes, but one bandwidth needs one stack of tensors")
     given = options["bandwidth"]
     several = isinstance(given, list | tuple) and any(isinstance(x, str) for x in given)
-    family = replace(GrassmannKernel.named_by(options), kind="rbf")
-    widths = _bandwidths(family, given if several else "median", modes, order, pairs)
-    return tuple(map(float, widths)) if several else float(widths[0])
+    widths = mode_bandwidths(modes, family, given if several else "median")
+    return tuple(widths) if several else widths[0]
 
 
 def _prepare(X: Any, options: Options) -> Any:
-    if isinstance(X, ModeSubspaces) or options["rank"] is None:
+    if isinstance(X, ModeSubspaces) or options["rank"] is None or options["gamma"] is not None:
         return X
     certain = options | {"uncertainty": None, "uncertainty_y": None}
-    modes, order, pairs = mode_pairs(X, None, certain)
-    found = {mode: pair.call.finish(pair.left) for mode, pair in zip(modes, pairs, strict=True)}
-    like = found[modes[0]]
-    for mode, length in enumerate(np.shape(X[0])[-order:]):
+    given = subspace_modes(X, None, ModeOptions.named_by(certain))
+    found = {m: given.call.finish(x.left) for m, x in zip(given.modes, given.pairs, strict=True)}
+    like = found[given.modes[0]]
+    for mode, length in enumerate(np.shape(X[0])[-given.order :]):
         if mode not in found:  # it keeps its place, with one column of zeros
             found[mode] = ops.constant(np.zeros((*like.shape[:-2], length, 1)), like)
-    return ModeSubspaces(tuple(found[mode] for mode in range(order)))
+    return ModeSubspaces(tuple(found[mode] for mode in range(given.order)))
 
 
 def _definiteness(share: float, options: Options) -> str:
@@ -109,7 +60,14 @@ def _definiteness(share: float, options: Options) -> str:
 
 
 def _tensor_kernel(share: float) -> Callable[[Kernel], Kernel]:
-    return registered("tensors", partial(_definiteness, share), median=_median, prepare=_prepare)
+    return registered(
+        "tensors",
+        partial(_definiteness, share),
+        median=_median,
+        prepare=_prepare,
+        block=128,
+        item_options=("uncertainty", "uncertainty_y"),
+    )
 
 
 @_tensor_kernel(0.5)
@@ -119,6 +77,7 @@ def sum_product_kernel(
     Y: Any = None,
     *,
     rank: Any = None,
+    gamma: Parameter | Sequence[Parameter] | None = None,
     bandwidth: Any = 1.0,
     mu: Any = 0.5,
     embedding: str = "projection",
@@ -141,6 +100,10 @@ def sum_product_kernel(
     :math:`U_m` and :math:`V_m` are the leading left singular vectors of the tensors' unfoldings m.
     A mode whose rank equals its size has a constant :math:`k_m`, unless it has an uncertainty.
 
+    With `gamma`, eigenvalues that are rounding count as zero. Gradients are exact where
+    eigenvalues tie, and for changes that keep the rank. A change that raises the rank meets a cusp
+    if :math:`\gamma \le 1/2`, which gets the slope 0.
+
     Parameters
     ----------
     X : (..., n, *shape), a list of tensors, or `ModeSubspaces`
@@ -149,6 +112,9 @@ def sum_product_kernel(
         By default `X`.
     rank : int or sequence of int
         One rank for all modes, or one for each. `ModeSubspaces` bring their own.
+    gamma : float or differentiable 0-d array, or one for each mode
+        In place of a rank: compare :math:`(X_{(m)} X_{(m)}^\top)^\gamma`, for the unfoldings
+        :math:`X_{(m)}`, instead of the projectors. Sizes then count, so scale the `bandwidth` too.
     bandwidth : float or differentiable 0-d array, "median", or one of them for each mode
         :math:`s`. "median" is the `median_bandwidth` of `Y`, or of `X` without one.
     mu : float or differentiable 0-d array
@@ -183,7 +149,17 @@ def sum_product_kernel(
     >>> sum_product_kernel(X, rank=2).diagonal()
     array([2., 2., 2.])
     """
-    return _gram(locals())
+    mu = check_parameter("mu", mu, least=0, most=1)
+    family = GrassmannKernel.checked(embedding, kind, "median", degree, offset)
+    taken = ModeOptions(rank, gamma, modes, order, uncertainty, uncertainty_y, deficient, progress)
+    compared = compared_modes(X, Y, family, taken)
+    multiplied = not is_fixed(mu) or mu < 1
+    k = ModeKernels(compared, family, bandwidth, mode_weights, multiplied=multiplied)
+
+    def combine(terms: list[Array], factors: list[Array]) -> Array:
+        return mu * sum(terms) + math.prod(factors, start=1 - mu)
+
+    return k.matrix(combine, progress=progress)
 
 
 @_tensor_kernel(1.0)
@@ -193,6 +169,7 @@ def sum_kernel(
     Y: Any = None,
     *,
     rank: Any = None,
+    gamma: Parameter | Sequence[Parameter] | None = None,
     bandwidth: Any = 1.0,
     embedding: str = "projection",
     kind: str = "rbf",
@@ -218,6 +195,9 @@ def sum_kernel(
         By default `X`.
     rank : int or sequence of int
         One rank for all modes, or one for each. `ModeSubspaces` bring their own.
+    gamma : float or differentiable 0-d array, or one for each mode
+        In place of a rank: compare :math:`(X_{(m)} X_{(m)}^\top)^\gamma`, for the unfoldings
+        :math:`X_{(m)}`, instead of the projectors. Sizes then count, so scale the `bandwidth` too.
     bandwidth : float or differentiable 0-d array, "median", or one of them for each mode
         :math:`s`. "median" is the `median_bandwidth` of `Y`, or of `X` without one.
     embedding, kind, degree, offset
@@ -249,7 +229,11 @@ def sum_kernel(
     >>> sum_kernel(np.random.default_rng(0).normal(size=(1, 4, 5, 6)), rank=2)
     array([[3.]])
     """
-    return _gram(locals() | {"mu": 1.0})
+    family = GrassmannKernel.checked(embedding, kind, "median", degree, offset)
+    taken = ModeOptions(rank, gamma, modes, order, uncertainty, uncertainty_y, deficient, progress)
+    compared = compared_modes(X, Y, family, taken)
+    k = ModeKernels(compared, family, bandwidth, mode_weights, multiplied=False)
+    return k.matrix(lambda terms, _: sum(terms), progress=progress)
 
 
 @_tensor_kernel(0.0)
@@ -259,6 +243,7 @@ def product_kernel(
     Y: Any = None,
     *,
     rank: Any = None,
+    gamma: Parameter | Sequence[Parameter] | None = None,
     bandwidth: Any = 1.0,
     embedding: str = "projection",
     kind: str = "rbf",
@@ -284,6 +269,9 @@ def product_kernel(
         By default `X`.
     rank : int or sequence of int
         One rank for all modes, or one for each. `ModeSubspaces` bring their own.
+    gamma : float or differentiable 0-d array, or one for each mode
+        In place of a rank: compare :math:`(X_{(m)} X_{(m)}^\top)^\gamma`, for the unfoldings
+        :math:`X_{(m)}`, instead of the projectors. Sizes then count, so scale the `bandwidth` too.
     bandwidth : float or differentiable 0-d array, "median", or one of them for each mode
         :math:`s`. "median" is the `median_bandwidth` of `Y`, or of `X` without one.
     embedding, kind, degree, offset
@@ -315,4 +303,8 @@ def product_kernel(
     >>> product_kernel(np.random.default_rng(0).normal(size=(1, 4, 5, 6)), rank=2)
     array([[1.]])
     """
-    return _gram(locals() | {"mu": 0.0})
+    family = GrassmannKernel.checked(embedding, kind, "median", degree, offset)
+    taken = ModeOptions(rank, gamma, modes, order, uncertainty, uncertainty_y, deficient, progress)
+    compared = compared_modes(X, Y, family, taken)
+    k = ModeKernels(compared, family, bandwidth, mode_weights)
+    return k.matrix(lambda _, factors: math.prod(factors), progress=progress)
