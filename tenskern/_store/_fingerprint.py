@@ -127,7 +127,8 @@ def _function_parts(function: FunctionType) -> Any:
     users = _is_users(function.__globals__.get("__name__"))  # `wraps` changes __module__
     if not users and _is_ours(function):
         return function.__name__
-    if function.__globals__.get("__name__", "").startswith("tenskern.extend."):
+    wrappers = "tenskern.extend.", "tenskern._engine._kernels"
+    if function.__globals__.get("__name__", "").startswith(wrappers):
         return getattr(function, "__wrapped__", None)  # the user's formula, in whichever engine
     code, used = function.__code__, {}
     names = dict.fromkeys(_names(code)) if users else {}

@@ -35,7 +35,9 @@ _WHITENING = {"ridge": 1e-4, "centre": False}
 _MODES = {"modes": None, "mode_weights": None, "order": None}
 NEWER_JOB_OPTIONS: dict[str, Mapping[str, object]] = {
     **dict.fromkeys(["pool", "sck", "sck_plus", "SCK", "SCKPlus"], _WHITENING),
-    **dict.fromkeys(["sum_kernel", "product_kernel", "sum_product_kernel"], _MODES),
+    **dict.fromkeys(
+        ["sum_kernel", "product_kernel", "sum_product_kernel"], _MODES | {"gamma": None}
+    ),
     **{name: {"centre": False} for name in ("moment", "packed_moment")},
 }
 

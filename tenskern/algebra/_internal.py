@@ -18,5 +18,5 @@ from tenskern.algebra._moments import (
 )
 from tenskern.algebra._packed import moment_gram, simplex_gram, transform_simplex
 from tenskern.algebra._products import transform
-from tenskern.algebra._shares import ModeRanks, Rank
+from tenskern.algebra._shares import ModeRanks, has_share
 from tenskern.algebra._symmetric import asymmetry, check_symmetric, cut_and_compare

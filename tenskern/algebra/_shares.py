@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import tensorly as tl
 
@@ -19,9 +19,22 @@ from tenskern.algebra._modes import unfolding
 Rank: TypeAlias = int | float | Sequence[int | float | None] | None
 
 
+def has_share(rank: Rank | Array) -> bool:
+    """Whether `rank`, which has not been checked yet, is or lists a float."""
+    return any(map(_is_fraction, rank if _is_several(rank) else [rank]))  # type: ignore[arg-type]
+
+
+def _is_several(rank: Rank | Array) -> bool:
+    return isinstance(rank, Sequence) or getattr(rank, "ndim", 0) > 0
+
+
+def _is_fraction(rank: object) -> TypeGuard[Real]:
+    return isinstance(rank, Real) and not isinstance(rank, Integral)
+
+
 def share_of(rank: object) -> float | None:
     """The share of the variance that `rank` asks for, or None if it is no fraction."""
-    if isinstance(rank, Integral) or not isinstance(rank, Real):
+    if not _is_fraction(rank):
         return None
     if not 0 < float(rank) < 1:
         raise ValueError(
@@ -40,8 +53,7 @@ class ModeRanks:
 
     @classmethod
     def checked(cls, rank: Rank | Array, shape: Shape) -> "ModeRanks":
-        several = isinstance(rank, Sequence) or getattr(rank, "ndim", 0) > 0
-        given = list(rank) if several else [rank] * len(shape)  # type: ignore[arg-type]
+        given = list(rank) if _is_several(rank) else [rank] * len(shape)  # type: ignore[arg-type]
         shares = tuple(map(share_of, given))
         whole = check_ranks([None if s else r for r, s in zip(given, shares, strict=True)], shape)
         size = math.prod(shape)
@@ -56,6 +68,11 @@ class ModeRanks:
             else factor
             for mode, (factor, share) in enumerate(zip(factors, self.shares, strict=True))
         ]
+
+    def counted(self, factors: Sequence[Array]) -> Shape:
+        """The whole ranks, and for each share the columns that its mode's factors have in use."""
+        each = zip(factors, self.most, self.shares, strict=True)
+        return tuple(_count_used(factor) if share else most for factor, most, share in each)
 
     def settled(self, core: Array, factors: list[Array]) -> tuple[Array, list[Array]]:
         """A whole batch's results, without the columns that none of its tensors needs."""
@@ -85,5 +102,9 @@ def columns_in_use(factor: Array) -> int:
     """How many leading columns are not zero throughout a batch; all, if that cannot be read."""
     if not policy(factor).may_wait:
         return int(factor.shape[-1])
+    return _count_used(factor)
+
+
+def _count_used(factor: Array) -> int:
     used = (factor != 0).reshape(-1, factor.shape[-1]).any(0)
     return max(1, int(used.sum()))

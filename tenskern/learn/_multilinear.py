@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array
-from tenskern._engine import check_ranks
+from tenskern._arrays import Array, Shape
 from tenskern._linalg import safe_divisor
 from tenskern._utils import check_int, check_number
-from tenskern.algebra import multi_mode_product, unfold
+from tenskern.algebra import hosvd, multi_mode_product, unfold
+from tenskern.algebra._internal import ModeRanks
 from tenskern.grassmann import subspace
 from tenskern.learn._base import to_host
 from tenskern.learn._items import ItemsEstimator, features_of, tensors_of
@@ -29,8 +29,10 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
 
     Parameters
     ----------
-    rank : int or list of int, optional
+    rank : int, float or a list of them, optional
         The size of the core: one for all axes, or one for each. None keeps an axis whole.
+        A float below 1 keeps the fewest directions that hold this share of the training variance
+        along the axis. The losses of the axes add up; see `explained_variance_ratio_`.
     flatten : bool
         Give (n, product of the ranks), for learners that take vectors, rather than (n, *ranks).
     max_iter : int
@@ -92,12 +94,13 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
         sweeps, tol = check_int("max_iter", self.max_iter), check_number("tol", self.tol, least=0)
         with self._placement(X) as place:
             tensors = tensors_of(self._validate(X, reset=True))
-            ranks = check_ranks(self.rank, tensors.shape[1:])
+            asked = ModeRanks.checked(self.rank, tensors.shape[1:])
             mean = tensors.mean(axis=0, dtype=float)
             centred = tensors - mean
             centred /= safe_divisor(np.abs(centred).max())
             total = safe_divisor(np.vdot(centred, centred))
             x = place(centred.astype(np.result_type(tensors, np.float32), copy=False))
+            ranks = _ranks(x, asked)
             bases = [_leading(x, mode, rank) for mode, rank in enumerate(ranks)]
             kept, self.n_iter_ = _energy(x, bases) / total, 0
             while self.n_iter_ < sweeps:
@@ -139,6 +142,15 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
 MultilinearPCA._sklearn_auto_wrap_output_keys = property(
     lambda self: {"transform"} if self.flatten else set()
 )
+
+
+def _ranks(x: Array, asked: ModeRanks) -> Shape:
+    """Whole ranks, from the spectrum of all the tensors together along each axis with a share."""
+    factors = [
+        hosvd(unfold(x, mode + 1), (share, 1))[1][0] if share else None
+        for mode, share in enumerate(asked.shares)
+    ]
+    return asked.counted(factors)
 
 
 def _leading(x: Array, mode: int, rank: int) -> Array:

@@ -5,11 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from tenskern._arrays import Array, using_backend
 from tenskern._engine import Collection, Part, validate_types, working_numbers
 from tenskern._linalg import safe_divisor
 from tenskern._utils import check_int
+from tenskern.algebra import hosvd
+from tenskern.algebra._internal import ModeRanks, has_share
 from tenskern.grassmann import ModeSubspaces, mode_subspaces, subspace
 from tenskern.learn._base import to_host
 from tenskern.learn._items import ItemsEstimator, tensors_of
@@ -149,12 +152,20 @@ class TensorSubspaces(_Stateless):
 
     Parameters
     ----------
-    rank : int or list of int
-        The subspaces' dimension: one for all modes, or one for each.
+    rank : int, float or a list of them
+        The subspaces' dimension: one for all modes, or one for each. A float below 1 is a share of
+        the variance: `fit` finds the least dimension that holds this share of the unfolding's sum
+        of squares in every training tensor, and `transform` gives it to all tensors.
     deficient : {"raise", "zero"}
         Where a mode spans fewer dimensions than that: refuse, or pad its basis with zero columns.
+        With a share, it is always padded.
     backend, device : str, optional
         Where to compute: by default on the active backend, and on the device that `X` is on.
+
+    Attributes
+    ----------
+    ranks_ : tuple of int
+        The dimension in each mode, where `rank` has a share.
 
     Examples
     --------
@@ -178,11 +189,34 @@ class TensorSubspaces(_Stateless):
     ) -> None:
         self.rank, self.deficient, self.backend, self.device = rank, deficient, backend, device
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = has_share(self.rank)
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check `X`, and find the dimensions that any shares ask for."""
+        if not has_share(self.rank):
+            return super().fit(X)
+        with self._placement(X) as place:
+            x = self._tensors(X, reset=True)
+            asked = ModeRanks.checked(self.rank, x.shape[1:])
+            factors = hosvd(place(x), [share or 1 for share in asked.shares], order=x.ndim - 1)[1]
+            self.ranks_ = asked.counted(factors)
+        return self
+
     def transform(self, X: Any) -> ModeSubspaces:
         """The subspaces of every mode."""
+        rank, deficient = self.rank, self.deficient
+        if has_share(rank):
+            check_is_fitted(self, "ranks_")
+            rank, deficient = self.ranks_, "zero"
         with self._placement(X) as place:
-            x = tensors_of(self._validate(X, reset=False))
-            if x.ndim < 3:
-                raise ValueError(f"X has shape {x.shape}; pass a single matrix as X[None]")
-            options = {"order": x.ndim - 1, "deficient": self.deficient}
-            return to_host(mode_subspaces(place(x), self.rank, **options))
+            x = self._tensors(X, reset=False)
+            return to_host(mode_subspaces(place(x), rank, order=x.ndim - 1, deficient=deficient))
+
+    def _tensors(self, X: Any, *, reset: bool) -> Array:
+        x = tensors_of(self._validate(X, reset=reset))
+        if x.ndim < 3:
+            raise ValueError(f"X has shape {x.shape}; pass a single matrix as X[None]")
+        return x

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces
 from tenskern.nn._nystroem import Nystroem
+from tenskern.nn._powers import PowerKernel, PowerNystroem
 from tenskern.nn._statistics import refitting
 from tenskern.nn._subspaces import (
     PENALTIES,
@@ -47,14 +48,19 @@ class KernelHead(nn.Module):
     ----------
     shape : sequence of int, or a list of them
         The shape of one tensor, without the batch axis; or a list of shapes, one a modality.
-    rank : int or sequence
+    rank : int or sequence, optional
         One rank for all modes, or one for each. With several modalities: one for all, or a list
         with such an entry for each modality.
     n_pivots : int
         The number of pivots, and of features.
+    gamma : float, optional
+        In place of a rank: compare this power of each mode's Gram matrix, such as 0.5, and learn
+        it from there. The head then has no subspaces and no uncertainty, and its pivots are
+        training tensors.
     bandwidth : float, optional
         The :math:`s` of :math:`k_m = \exp(-\|U U^\top - V V^\top\|_F^2 / 2 s^2)`. By default the
         root of the mean rank, at which :math:`k_m` falls to about 1/e between orthogonal subspaces.
+        With `gamma`, the default follows the spread of the pivots, and so the encoder's scale.
     combine : str
         "both", with a learned :math:`\mu`; or "sum" or "product" alone.
     uncertainty : bool
@@ -64,7 +70,7 @@ class KernelHead(nn.Module):
     ----------
     nystroem : Nystroem
         It holds the pivots, the kernel as ``nystroem.kernel``, and the learned share of the sum as
-        ``nystroem.kernel.mu``.
+        ``nystroem.kernel.mu``. A learned exponent is ``nystroem.kernel.gamma``.
 
     References
     ----------
@@ -83,9 +89,10 @@ class KernelHead(nn.Module):
     def __init__(
         self,
         shape: Sequence[int] | Sequence[Sequence[int]],
-        rank: Any,
+        rank: Any = None,
         n_pivots: int = 180,
         *,
+        gamma: float | None = None,
         bandwidth: float | None = None,
         combine: str = "both",
         uncertainty: bool = True,
@@ -93,8 +100,15 @@ class KernelHead(nn.Module):
         super().__init__()
         if not isinstance(uncertainty, bool):
             raise TypeError(f"uncertainty must be True or False, got {uncertainty!r}")
+        if (gamma is None) == (rank is None):
+            raise TypeError("give a rank or, in its place, gamma")
         modalities = _modalities(shape, rank)
         self.shapes = [tuple(side for side, _ in sizes) for sizes in modalities]
+        self.nystroem: Nystroem | PowerNystroem
+        if gamma is not None:
+            powers = PowerKernel(self.shapes, gamma, bandwidth, combine)
+            self.nystroem = PowerNystroem(powers, n_pivots)
+            return
         self.layers = nn.ModuleList(ModeSubspaceLayer([r for _, r in x]) for x in modalities)
         sides, ranks = zip(*(size for sizes in modalities for size in sizes), strict=True)
         kernel = SumProductKernel(
@@ -105,12 +119,23 @@ class KernelHead(nn.Module):
         self.nystroem = Nystroem(sides, ranks, n_pivots, kernel=kernel)
 
     def forward(self, x: Input) -> Tensor:
-        return self.nystroem(self.subspaces(x))
+        return self.nystroem(self._compared(x))
 
     def subspaces(self, x: Input) -> ModeSubspaces:
         """The mode subspaces of a batch, one modality after the other."""
+        if isinstance(self.nystroem, PowerNystroem):
+            raise ValueError("this head has no subspaces; build it with a rank in place of gamma")
         if isinstance(x, ModeSubspaces):
             return x
+        found = [layer(each) for layer, each in zip(self.layers, self._tensors(x), strict=True)]
+        return ModeSubspaces(tuple(basis for each in found for basis in each.bases))
+
+    def _compared(self, x: Input) -> Any:
+        """A batch in the form that `nystroem` takes."""
+        return self._tensors(x) if isinstance(self.nystroem, PowerNystroem) else self.subspaces(x)
+
+    def _tensors(self, x: Input) -> list[Tensor]:
+        """The checked batch of each modality."""
         tensors: list[Any] = list(x) if isinstance(x, list | tuple) else [x]
         if not all(isinstance(each, Tensor) for each in tensors):
             kinds = ", ".join(type(each).__name__ for each in tensors)
@@ -121,13 +146,14 @@ class KernelHead(nn.Module):
                 f"x has shape {' and '.join(map(str, shapes))}, but the head was built for one "
                 f"batch of {' and '.join(map(str, self.shapes))}; the batch axis comes first"
             )
-        found = [layer(each) for layer, each in zip(self.layers, tensors, strict=True)]
-        return ModeSubspaces(tuple(basis for each in found for basis in each.bases))
+        return tensors
 
     def uncertainty(self, x: Input) -> tuple[Tensor, ...]:
         """One (batch, rank) tensor a mode, from 0.25 to 2; the kernel trusts low values more."""
         if self._sigma_net is None:
-            raise ValueError("this head has no uncertainty; build it with uncertainty=True")
+            raise ValueError(
+                "this head has no uncertainty, which needs a rank and uncertainty=True"
+            )
         return self._sigma_net(self.subspaces(x))
 
     def penalty(self, x: Input, *, kind: str = "batch") -> Tensor:
@@ -140,7 +166,7 @@ class KernelHead(nn.Module):
     def refresh(self, batches: Iterable[Input]) -> None:
         """`Nystroem.refresh`, on batches of the encoder's output."""
         with refitting(self, batches):
-            self.nystroem.refresh(map(self.subspaces, batches))
+            self.nystroem.refresh(map(self._compared, batches))
 
     @property
     def _sigma_net(self) -> SigmaNet | None:

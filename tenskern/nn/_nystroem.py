@@ -73,12 +73,16 @@ class PivotFeatures(nn.Module):
                 stored.copy_(torch.where(taken, rows[places.clamp(0, len(rows) - 1)], stored))
         self.n_seen.add_(len(rows)).clamp_(max=self.n_pivots)
 
+    def _centres(self, parts: Sequence[Tensor], count: int) -> Sequence[Tensor]:
+        """The parts of `count` pivots that stand for a sample."""
+        found = soft_kmeans(self._items(parts), count, n_iter=_ITERATIONS, space=self._space)[0]
+        return getattr(found, "bases", [found])
+
     def _cluster(self, parts: Sequence[Tensor]) -> Tensor:
         """Replace the pivots by clusters of a sample, and return the sample's new features."""
         before = self._features(parts)
         count = min(self.n_pivots, len(parts[0]))
-        found = soft_kmeans(self._items(parts), count, n_iter=_ITERATIONS, space=self._space)[0]
-        for stored, part in zip(self._stored(), getattr(found, "bases", [found]), strict=True):
+        for stored, part in zip(self._stored(), self._centres(parts, count), strict=True):
             stored[:count] = part
         self.n_seen.fill_(self.n_pivots)
         after, before = self._features(parts), before @ self.rotation.to(before.dtype)

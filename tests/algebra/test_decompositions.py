@@ -117,3 +117,17 @@ def test_bad_arguments_name_their_cause(decompose, options, message):
     x[1, 2, 3] = np.nan
     with pytest.raises(ValueError, match=message):
         decompose(x, **{"rank": 1} | options)
+
+
+def test_transformers_fix_the_ranks_of_a_share_as_they_fit(rng):
+    from tenskern.learn import MultilinearPCA, TensorSubspaces
+
+    x = np.concatenate([low_rank(rng, 1, rank) for rank in (1, 3, 2)])
+    model = TensorSubspaces((0.99, 0.99, 1)).fit(x)
+    assert model.ranks_ == (3, 3, 1)
+    assert_allclose(model.transform(x[2:]).bases[0], model.transform(x).bases[0][2:], atol=1e-12)
+    factors = [np.linalg.qr(rng.normal(size=(side, r)))[0] for side, r in ((8, 4), (3, 2))]
+    x = factors[0] @ rng.normal(size=(50, 4, 2)) @ factors[1].T + 1e-3 * rng.normal(size=(50, 8, 3))
+    model = MultilinearPCA(0.99, flatten=False).fit(x + 7)
+    assert model.transform(x).shape == (50, 4, 2)
+    assert model.explained_variance_ratio_ > 0.99
