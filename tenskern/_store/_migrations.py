@@ -33,11 +33,14 @@ MOVED = {
 # those values they do not count in a job's digest, so that such a job is still the same job.
 _WHITENING = {"ridge": 1e-4, "centre": False}
 _MODES = {"modes": None, "mode_weights": None, "order": None}
+_DIAGONAL = {"diag": False, "normalize": False}
 NEWER_JOB_OPTIONS: dict[str, Mapping[str, object]] = {
     **dict.fromkeys(["pool", "sck", "sck_plus", "SCK", "SCKPlus"], _WHITENING),
-    **dict.fromkeys(
-        ["sum_kernel", "product_kernel", "sum_product_kernel"], _MODES | {"gamma": None}
-    ),
+    **{f"{x}_kernel": _DIAGONAL for x in ("grassmann", "dusk", "pooling", "sck", "dck")},
+    **{
+        f"{x}_kernel": _MODES | _DIAGONAL | {"gamma": None}
+        for x in ("sum", "product", "sum_product")
+    },
     **{name: {"centre": False} for name in ("moment", "packed_moment")},
 }
 

@@ -180,12 +180,12 @@ def _cp_factors(X: Any, Y: Any, options: Options) -> tuple[Call, list[list[Array
     sweeps = check_int("max_iter", options["max_iter"])
     tol = check_number("tol", options["tol"], least=0)
     data, rank = kernel_arguments(X, Y), options["rank"]
-    brought = [x[0].rank for x in data.values() if is_cp(x)]
-    if rank is None and not brought:
+    ranks = [x[0].rank for x in data.values() if is_cp(x)]
+    if rank is None and not ranks:
         raise TypeError("rank is needed: the number of terms in each CP decomposition")
-    if rank is not None and any(own != rank for own in brought):
-        raise ValueError(f"rank is {rank}, but the decompositions have {brought}; omit rank=")
-    rank = check_int("rank", brought[0] if rank is None else rank)
+    if rank is not None and any(own != rank for own in ranks):
+        raise ValueError(f"rank is {rank}, but the decompositions have {ranks}; leave rank= out")
+    rank = check_int("rank", ranks[0] if rank is None else rank)
     arrays = [
         (name, [[item.weights, *item.factors] for item in x] if is_cp(x) else x)
         for name, x in data.items()

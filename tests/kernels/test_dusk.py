@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from tensorly.cp_tensor import CPTensor
 from tensorly.decomposition import parafac
 
@@ -73,10 +73,17 @@ def test_the_linear_kind_is_the_inner_product(rng, scale):
     assert_allclose(actual, np.einsum("aijk,bijk->ab", X, X), rtol=1e-5)
 
 
-def test_the_median_bandwidth_is_ys_and_follows_the_scale(be, rng):
+def test_the_median_bandwidth_is_ys_in_each_mode_and_follows_the_scale(be, rng):
     X, Y = decompositions(rng, 2), decompositions(rng, 3)
-    joined = [np.concatenate(term) for y in Y for term in terms(*y)]
-    expected = literal(X, Y, np.median(pdist(joined)) / 2**0.5)
+    modes = zip(*(term for y in Y for term in terms(*y)), strict=True)
+    widths = [np.median(pdist(vectors)) * 1.5**0.5 for vectors in modes]
+
+    def joined(item):
+        return [np.concatenate(list(map(np.divide, term, widths))) for term in terms(*item)]
+
+    expected = [
+        [np.exp(-cdist(joined(x), joined(y), "sqeuclidean") / 2).sum() for y in Y] for x in X
+    ]
     actual = dusk_kernel(be.array(1e9 * dense(X)), 1e9 * dense(Y), rank=2, bandwidth="median")
     assert_allclose(be.numpy(actual), expected, atol=1e-7)
     assert definiteness(dusk_kernel, rank=2) == "definite"

@@ -82,7 +82,7 @@ def test_estimators_nystroem_and_lazy_matrices_take_gamma(rng):
     kernel = partial(kernels.sum_product_kernel, **options)
     for features in (
         kernels.nystroem_features(X, X, kernel=kernel),
-        Nystroem(kernel, pivots=24).fit_transform(X),
+        Nystroem(kernel, n_components=24).fit_transform(X),
     ):
         assert relative(features @ features.T, kernel(X)) < 1e-8
     pytest.importorskip("dask")

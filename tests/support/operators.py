@@ -100,6 +100,7 @@ def _euclidean_centres(x):
 EYE = np.eye(4).tolist()
 ELSEWHERE = [[0.6, 0], [0, 0.8], [0.8, 0], [0, 0.6], [0, 0]]
 FEW = {"n_pivots": 2, "n_time_pivots": 2, "gamma": 0.8}
+POWERS = {"gamma": 0.4, "bandwidth": 3.0}
 MASKED = {"order": 3, "max_iter": 2, "mask": (np.arange(20).reshape(4, 5) % 7 > 0).tolist()}
 kernel, distances = kernels.grassmann_kernel, grassmann.pairwise_distances
 
@@ -247,6 +248,22 @@ _ROWS = {
         GPU,
     ),
     "sum_product_kernel": (tensors, lambda x: kernels.sum_product_kernel(x, rank=2)),
+    "sum_product_kernel-gamma": (tensors, partial(kernels.sum_product_kernel, **POWERS), USUAL),
+    "sum_product_kernel-learnt": (
+        lambda rng, n: rng.normal(size=(n, 9, 2)),
+        lambda x: kernels.sum_product_kernel(x, gamma=0.5 + x[0, 0, 0] / 20, bandwidth=3.0),
+        TRANSFORMS,
+    ),
+    "sum_product_kernel-gamma-median": (
+        tensors,
+        partial(kernels.sum_product_kernel, gamma=0.5, bandwidth="median"),
+        GPU,
+    ),
+    "sum_product_kernel-paired": (
+        tensors,
+        lambda x: kernels.sum_product_kernel(x, x * x, **POWERS, diag=True, normalize=True),
+        TRANSFORMS | GPU,
+    ),
     "sum_kernel": (
         tensors,
         partial(kernels.sum_kernel, rank=2, modes=[2, 0], mode_weights=[1, 2]),
@@ -273,6 +290,11 @@ _ROWS = {
         GPU,
     ),
     "pooling_kernel": (few_features, kernels.pooling_kernel, TRANSFORMS),
+    "pooling_kernel-normalized": (
+        few_features,
+        partial(kernels.pooling_kernel, normalize=True),
+        TRANSFORMS | GPU,
+    ),
     "pooling_kernel-many": (features, kernels.pooling_kernel, GPU),
     "dusk_kernel": (tensors, partial(kernels.dusk_kernel, rank=2, max_iter=1), TRANSFORMS),
     "dusk_kernel-median": (
@@ -321,6 +343,7 @@ _ROWS = {
     # A user's own, through tenskern.extend.
     "own_operator": (features, own_operator, TRANSFORMS),
     "own_kernel": (features, own_kernel, TRANSFORMS),
+    "own_kernel-normalized": (features, lambda x: own_kernel(x, x * x, normalize=True), TRANSFORMS),
     "own_eigh": (definite, _own_eigh, TRANSFORMS),
 }
 OPERATORS = {name: Operator(*row) for name, row in _ROWS.items()}
