@@ -89,7 +89,7 @@ def test_estimators_nystroem_and_lazy_matrices_take_gamma(rng):
     from tenskern.distributed import lazy_gram
 
     assert (
-        relative(np.asarray(lazy_gram(X, kernel=kernel, chunk_size=10).compute()), kernel(X))
+        relative(np.asarray(lazy_gram(X, kernel=kernel, chunk_size=10).to_dask()), kernel(X))
         < 1e-10
     )
 
