@@ -15,7 +15,7 @@ import numpy as np
 
 from tenskern._arrays import Array
 from tenskern._engine import library_of
-from tenskern._store._migrations import NEWER_JOB_OPTIONS
+from tenskern._store._migrations import EARLIER_JOB_DEFAULTS, NEWER_JOB_OPTIONS
 from tenskern.backend import to_numpy
 
 _BLOCK_BYTES = 2**24
@@ -35,7 +35,9 @@ def fingerprint(*things: Any) -> str:
 def significant(owner: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options of a function or a class that tell one job from another, in order."""
     ours = [x for x in getattr(owner, "__mro__", [owner]) if _is_ours(x)]
-    newer = NEWER_JOB_OPTIONS.get(getattr(ours[0], "__name__", ""), {}) if ours else {}
+    own_name = getattr(ours[0], "__name__", "") if ours else ""
+    newer, earlier = (x.get(own_name, {}) for x in (NEWER_JOB_OPTIONS, EARLIER_JOB_DEFAULTS))
+    options = {k: earlier.get(k) if x is None else x for k, x in options.items()}
     unchanged = {k for k, x in newer.items() if repr(options.get(k)) == repr(x)}
     return {name: options[name] for name in sorted(options.keys() - INCIDENTAL - unchanged)}
 

@@ -35,13 +35,20 @@ _WHITENING = {"ridge": 1e-4, "centre": False}
 _MODES = {"modes": None, "mode_weights": None, "order": None}
 _DIAGONAL = {"diag": False, "normalize": False}
 NEWER_JOB_OPTIONS: dict[str, Mapping[str, object]] = {
-    **dict.fromkeys(["pool", "sck", "sck_plus", "SCK", "SCKPlus"], _WHITENING),
     **{f"{x}_kernel": _DIAGONAL for x in ("grassmann", "dusk", "pooling", "sck", "dck")},
     **{
         f"{x}_kernel": _MODES | _DIAGONAL | {"gamma": None}
         for x in ("sum", "product", "sum_product")
     },
+    **dict.fromkeys(["pool", "sck", "sck_plus"], _WHITENING),
+    **{name: {"coordinates": None, **_WHITENING} for name in ("SCK", "SCKPlus")},
+    **{name: {"coordinates": None, "scale": "body"} for name in ("DCK", "DCKPlus")},
     **{name: {"centre": False} for name in ("moment", "packed_moment")},
+}
+
+# Options whose default is now None, with the default that stands for it in a job's digest.
+EARLIER_JOB_DEFAULTS: dict[str, Mapping[str, object]] = {
+    name: {"vertical": 1} for name in ("SCK", "SCKPlus", "DCK", "DCKPlus")
 }
 
 # The defaults of the kernels when they were stored by name alone.
@@ -152,6 +159,31 @@ def _record_the_kernels_defaults(state: State) -> None:
         function["defaults"] = dict(FIRST_KERNEL_DEFAULTS.get(function["path"].split(":")[1], {}))
 
 
+@step("estimator", 3, "ActionClassifier")
+def _add_the_classifiers_conventions(state: State) -> None:
+    """The classes' sides are worked out on first use. The bodies' proportions are not known."""
+    state["coordinates"] = None
+    for camera in list(records(state, "action-camera")):
+        camera.pop("sideways", None)
+        camera["x_up"], state["vertical_"] = False, 3 - camera["depth"]
+    for pivots in records(state, "action-kept-sequences"):
+        pivots["proportions"] = None
+    for scorer in records(state, "action-machine"):
+        scorer["sided"] = None
+
+
+@step("estimator", 3, "SCK", "SCKPlus", "DCK", "DCKPlus")
+def _take_sequences_as_they_came(state: State) -> None:
+    """Every column was a coordinate, and values far from the pivots drew only a warning."""
+    state.update(coordinates=3, _refuses_wrong_units=False)
+
+
+@step("estimator", 3, "DCK", "DCKPlus")
+def _keep_the_unit(state: State) -> None:
+    """A layout with reference bones left the sequences in their own unit."""
+    state["scale"] = None if getattr(state["layout"], "bone_lengths", None) else "body"
+
+
 # Model files. These steps edit the decoded header.
 
 
@@ -175,6 +207,12 @@ def _hold_an_estimators_state(header: State) -> None:
 def _add_the_networks_options(content: State) -> None:
     content["config"] = _FIRST_NETWORK | content["config"]
     content.setdefault("reading", {})
+
+
+@step("checkpoint", 3)
+def _take_every_column_for_a_coordinate(content: State) -> None:
+    if "options" in content:
+        content["options"]["coordinates"] = 3
 
 
 # Pickled objects. Those of version 1 carry no version, and may be from either of two releases.

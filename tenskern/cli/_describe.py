@@ -23,13 +23,19 @@ from tenskern.cli._reading import (
     parsed,
     reading_options,
     star_layout,
-    stated_layout,
+    stated_coordinates,
 )
 from tenskern.cli._svm import DESCRIPTORS, descriptor_name
 from tenskern.datasets import open_sequences
 from tenskern.datasets._internal import FORMATS
 from tenskern.skeleton import Layout, preprocess, split_bodies
-from tenskern.skeleton._internal import limb_joints
+from tenskern.skeleton._internal import (
+    clean_sequences,
+    count_coordinates,
+    limb_joints,
+    vertical_axis,
+    voters,
+)
 
 _NOT_SETTABLE = ("sequences", "scores", "modality_weights", "rectify", "joints", "progress")
 
@@ -86,10 +92,14 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     add("--align", choices=["frame", "sequence", "none"], help="turn the hips (default: none)")
     add(
         "--scale",
-        choices=["skeleton", "extent", "none"],
-        help="default: skeleton, if the layout has no reference bone lengths",
+        choices=["body", "skeleton", "extent", "none"],
+        help="default: body, which frees the sequences of their unit",
     )
-    add("--vertical", choices=["y", "z"], default="y", help="the axis to turn about (default: y)")
+    add(
+        "--vertical",
+        choices=["x", "y", "z"],
+        help="the axis to turn about (default: the bodies tell)",
+    )
     add(
         "--bodies",
         choices=["main", "mean"],
@@ -125,9 +135,15 @@ def _run(options: argparse.Namespace) -> None:
     files = input_files(options.files, options.layout)
     layout = chosen_layout(options.layout)
     found = open_sequences(files, layout=layout, progress=progress, **reading)
-    layout = stated_layout(found, layout, files)
-    steps = _steps(options, layout, dynamic)
-    layout = layout or star_layout(found.sequences[0].shape[-2])
+    steps = _steps(options, found.layout, dynamic=dynamic)
+    sample = voters(found.sequences)
+    layout = found.layout or star_layout(sample[0].shape[-2])
+    coordinates = stated_coordinates(options) or count_coordinates(sample)
+    if coordinates == 2:
+        steps["coordinates"] = coordinates
+    turning = clean_sequences(sample, layout, coordinates=coordinates) if steps["align"] else []
+    stated = options.vertical and "xyz".index(options.vertical)
+    steps["vertical"] = vertical_axis(turning, layout, stated)
     if dynamic:
         parameters["joints"] = _joints(options.joints, layout)
     descriptor = partial(function, **parameters)
@@ -137,7 +153,8 @@ def _run(options: argparse.Namespace) -> None:
     if parameters.get("method") != "whiten":  # they do nothing, and stored jobs may lack them
         for name in ("ridge", "centre"):
             settings["parameters"].pop(name, None)
-    block = partial(_rows, descriptor, partial(preprocess, layout=layout, **steps), options)
+    prepare = partial(partial(preprocess, layout=layout, **steps), coordinates=coordinates)
+    block = partial(_rows, descriptor, prepare, options)
     placement = Placement.of(None, None, options.device)
     try:
         matrix = lazy_rows(Items("FILES", found.sequences), block, placement, settings, settings)
@@ -192,13 +209,17 @@ def _parameters(function: Callable[..., Any], assignments: list[str]) -> dict[st
     return {name: list(x) if isinstance(x, range) else x for name, x in parameters.items()}
 
 
-def _steps(options: argparse.Namespace, layout: Layout | None, dynamic: bool) -> dict[str, Any]:
-    """The options of `preprocess`. DCK takes raw coordinates, and a unit near the metre."""
+def _steps(options: argparse.Namespace, layout: Layout | None, *, dynamic: bool) -> dict[str, Any]:
+    """The options of `preprocess`. DCK keeps the bodies' places and their own bones."""
     posed = layout is not None and not dynamic
+    bones = posed if options.bones is None else options.bones
+    scale = "none" if layout is None else "skeleton"
+    if layout is not None and layout.bone_lengths:
+        scale = "none" if bones else "body"  # reference bones have the body's size already
     usual = {
         "centre": "frame" if posed else "none",
         "align": "none",
-        "scale": "skeleton" if layout and not layout.bone_lengths else "none",
+        "scale": scale,
     }
     steps: dict[str, Any] = {}
     for name, default in usual.items():
@@ -206,8 +227,7 @@ def _steps(options: argparse.Namespace, layout: Layout | None, dynamic: bool) ->
         if layout is None and word not in ("none", "extent"):
             raise ValueError(f"--{name} {word} needs --layout: these files do not name their own")
         steps[name] = None if word == "none" else word
-    steps["bones"] = posed if options.bones is None else options.bones
-    return steps | {"vertical": "xyz".index(options.vertical)}
+    return steps | {"bones": bones}
 
 
 def _joints(choice: str | None, layout: Layout) -> list[int]:

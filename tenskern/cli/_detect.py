@@ -8,7 +8,7 @@ from typing import Any
 from tenskern._utils import check_positive, printable
 from tenskern.cli._output import add_overwrite
 from tenskern.cli._reading import add_reading
-from tenskern.cli._serving import Served, table
+from tenskern.cli._serving import ModelInputs, table
 from tenskern.datasets import Timeline
 from tenskern.datasets._internal import FORMATS
 
@@ -58,13 +58,13 @@ def _run(options: argparse.Namespace) -> None:
     settings = {"threshold": options.threshold, "rate": options.rate}
     least = model.stream(**settings).threshold  # bad settings fail before any file is read
     fps = None if options.fps is None else check_positive("--fps", options.fps)
-    served = Served.of_classifier(options.model, model)
+    inputs = ModelInputs.of_classifier(options.model, model)
     with table(options, *_HEADINGS) as rows:
-        found = served.read(options)
+        found = inputs.read(options)
         for name, x, timeline in zip(found.names, found.sequences, found.timelines, strict=True):
             for start, stop, label, score in model.detect(x, **settings):
                 frames, times = timeline.span(start, stop), _times(timeline, start, stop, fps)
-                rows.append([name, *frames, label, served.names[label], f"{score:.4f}", *times])
+                rows.append([name, *frames, label, inputs.names[label], f"{score:.4f}", *times])
     if options.output is not None:
         print(
             printable(f"wrote {len(rows)} segments of {len(found)} sequences to {options.output}")

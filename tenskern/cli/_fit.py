@@ -9,7 +9,7 @@ import numpy as np
 from tenskern._utils import check_int, printable
 from tenskern.cli._benchmarks import BENCHMARKS, recognised_benchmark
 from tenskern.cli._output import add_overwrite, check_file
-from tenskern.cli._reading import add_reading, chosen_layout, reading_options
+from tenskern.cli._reading import add_reading, chosen_layout, reading_options, stated_coordinates
 from tenskern.cli._serving import check_somebody
 from tenskern.cli._train_data import DATASETS, load
 from tenskern.datasets import ActionDataset
@@ -21,13 +21,17 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     """Add the command to the parser."""
     summary = "fit ActionClassifier to a folder for each class, or to a benchmark data set"
     parser = commands.add_parser("fit", parents=[common], help=summary, description=summary)
-    parser.set_defaults(run=_run, suggested_layout=True)
+    parser.set_defaults(run=_run)
     add = parser.add_argument
     add("dataset", nargs="?", choices=DATASETS, help="by default it is told from the files' names")
     add("path", type=Path, help="the folder of the data")
     add("-o", "--output", required=True, type=Path, metavar="MODEL", help="the file to write")
     add_overwrite(parser, "MODEL if it exists")
-    add("--vertical", choices=["y", "z"], default="y", help="the axis that points up (default: y)")
+    add(
+        "--vertical",
+        choices=["x", "y", "z"],
+        help="the axis that points up (default: the bodies tell)",
+    )
     add(
         "--max-pivots",
         type=int,
@@ -59,7 +63,8 @@ def _run(options: argparse.Namespace) -> None:
             check_somebody(clips.names, clips.sequences)
     model = ActionClassifier(
         data.layout,
-        vertical="xyz".index(options.vertical),
+        vertical=options.vertical and "xyz".index(options.vertical),
+        coordinates=stated_coordinates(options),
         max_pivots=most,
         progress=progress,
         device=options.device,
@@ -104,10 +109,8 @@ def _validation(model: Any, data: ActionDataset, names: list[str]) -> list[str]:
     if np.isnan(model.validation_accuracy_):
         return ["validation accuracy: unknown; it takes two clips of a class, by two subjects"]
     subjects = 0 if data.subjects is None else len(set(data.subjects))
-    how = f"each of {subjects} subjects" if subjects > 1 else "each clip"
+    how = f"each of {subjects} subjects" if subjects > 1 else "each clip and those most like it"
     lines = [f"validation accuracy: {model.validation_accuracy_:.2%}, leaving out {how} in turn"]
-    if subjects < 2:
-        lines.append("  expect less for new people; a subject column in --labels would measure it")
     counts = model.validation_confusion_
     errors = counts - np.diag(counts.diagonal())
     worst = np.argsort(-errors, axis=None, kind="stable")[:_MOST_CONFUSIONS]

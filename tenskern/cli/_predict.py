@@ -10,7 +10,7 @@ from tenskern._arrays import ops, using_backend
 from tenskern._utils import check_int, needs_extra, printable
 from tenskern.cli._output import add_overwrite
 from tenskern.cli._reading import add_reading
-from tenskern.cli._serving import Served, check_somebody, table
+from tenskern.cli._serving import ModelInputs, check_somebody, table
 from tenskern.datasets._internal import FORMATS
 
 
@@ -28,7 +28,7 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     add(
         "--known",
         action="store_true",
-        help="add a column that says if the action is a known one at all (for models of fit)",
+        help="fail if the model cannot fill the column `known`, as one of train cannot",
     )
     add("--batch-size", type=int, default=32, metavar="N", help="for models of train (default: 32)")
     add("--device", help="cpu, or through PyTorch cuda or cuda:N (default: cpu)")
@@ -41,20 +41,20 @@ def _run(options: argparse.Namespace) -> None:
 
     top = check_int("--top", options.top)
     check_int("--batch-size", options.batch_size)
-    headings = ["name", "label", "class", "probability", *["known"] * options.known]
+    headings = ["name", "label", "class", "probability", "known"]
     serve = _classifier if is_model_file(options.checkpoint) else _network
     with table(options, *headings) as rows:
-        served, names, chances, more = serve(options)
-        classes = list(served.names.items())
-        for name, row, *known in zip(names, chances, *more, strict=True):
+        inputs, names, chances, known = serve(options)
+        classes = list(inputs.names.items())
+        for name, row, verdict in zip(names, chances, known, strict=True):
             for i in np.argsort(-row, kind="stable")[:top]:
-                rows.append([name, *classes[i], f"{row[i]:.4f}", *known])
+                rows.append([name, *classes[i], f"{row[i]:.4f}", verdict])
     if options.output is not None:
         print(f"wrote the classes of {len(names)} sequences to {printable(options.output)}")
 
 
-def _classifier(options: argparse.Namespace) -> tuple[Served, list[str], Any, list[Any]]:
-    """The model, the recordings' names, their probabilities, and any further columns."""
+def _classifier(options: argparse.Namespace) -> tuple[ModelInputs, list[str], Any, list[str]]:
+    """The model, the recordings' names, their probabilities, and whether each is known."""
     from tenskern.learn import ActionClassifier
 
     model = ActionClassifier.load(options.checkpoint)
@@ -62,17 +62,17 @@ def _classifier(options: argparse.Namespace) -> tuple[Served, list[str], Any, li
     with using_backend(backend):
         ops.find_device(options.device)
     model.set_params(backend=backend, device=options.device, progress=not options.no_progress)
-    served = Served.of_classifier(options.checkpoint, model)
-    found = served.read(options)
+    inputs = ModelInputs.of_classifier(options.checkpoint, model)
+    found = inputs.read(options)
     names, sequences = found.names, found.sequences
     check_somebody(names, sequences)
-    if not options.known:
-        return served, names, model.predict_proba(sequences), []
+    if not (options.known or hasattr(model, "threshold_")):  # it is from the first release
+        return inputs, names, model.predict_proba(sequences), [""] * len(names)
     chances, known = model._probabilities_and_known(sequences)
-    return served, names, chances, [np.where(known, "yes", "no")]
+    return inputs, names, chances, ["yes" if x else "no" for x in known]
 
 
-def _network(options: argparse.Namespace) -> tuple[Served, list[str], Any, list[Any]]:
+def _network(options: argparse.Namespace) -> tuple[ModelInputs, list[str], Any, list[str]]:
     """The same, of a checkpoint of UKTL."""
     file = options.checkpoint
     note = f". If {file} came from tenskern fit, which needs no PyTorch, it is damaged"
@@ -87,7 +87,8 @@ def _network(options: argparse.Namespace) -> tuple[Served, list[str], Any, list[
             raise ValueError(f"--known needs a model of tenskern fit; {file} is of tenskern train")
         classes = dict(zip(trained.classes, trained.class_names, strict=True))
         coordinates = trained.model.config["n_coordinates"]
-        served = Served(file, trained.layout, coordinates, trained._reading, classes)
-        found = served.read(options)
+        inputs = ModelInputs(file, trained.layout, coordinates, trained._reading, classes)
+        found = inputs.read(options)
         settings = {"batch_size": options.batch_size, "progress": not options.no_progress}
-        return served, found.names, trained.predict_proba(found.sequences, **settings), []
+        chances = trained.predict_proba(found.sequences, **settings)
+        return inputs, found.names, chances, [""] * len(chances)

@@ -1,14 +1,12 @@
 """What the commands that read users' own files share: options, paths, layouts and values."""
 
 import argparse
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tenskern import skeleton
-from tenskern.datasets import Recordings
-from tenskern.datasets._internal import is_plain, parse_json, skeleton_files
+from tenskern.datasets._internal import parse_json, skeleton_files
 from tenskern.skeleton import Layout
 
 _RECORDED = ("key", "axes", "columns", "min_confidence")
@@ -94,16 +92,9 @@ def chosen_layout(name: str | None) -> Layout | None:
         raise ValueError(f"{name} is not a layout of names, bones and centre: {error}") from None
 
 
-def stated_layout(found: Recordings, given: Layout | None, files: list[Path]) -> Layout | None:
-    """The layout that was given or that the format fixes, not one that tables' names suggest.
-
-    A layout changes what a command computes, so a suggestion is only reported.
-    """
-    if given is not None or found.layout is None or not all(map(is_plain, files)):
-        return found.layout
-    name = next(name for name, layout in _LAYOUTS.items() if layout == found.layout)
-    warnings.warn(f"the tables have the joints of --layout {name}; pass it to use it", stacklevel=1)
-    return None
+def stated_coordinates(options: argparse.Namespace) -> int | None:
+    """3 if --columns has said what each column is, so that none is taken for a confidence."""
+    return 3 if options.columns else None
 
 
 def star_layout(joints: int) -> Layout:

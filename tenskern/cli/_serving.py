@@ -17,14 +17,19 @@ from tenskern.cli._reading import chosen_layout, input_files, reading_options, s
 from tenskern.datasets import Recordings, read_sequences
 from tenskern.datasets._internal import is_plain
 from tenskern.skeleton import Layout
-from tenskern.skeleton._internal import joint_keys, occupied
+from tenskern.skeleton._internal import (
+    joint_keys,
+    may_be_confidences,
+    occupied,
+    without_confidences,
+)
 
 _TERMINAL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
-class Served:
-    """What the commands need to know of a model of either kind."""
+class ModelInputs:
+    """What a model of either kind expects of the files that it is given."""
 
     file: Path
     layout: Layout
@@ -33,7 +38,7 @@ class Served:
     names: Mapping[Any, str]  # of the classes, by label, in the order of the model's outputs
 
     @classmethod
-    def of_classifier(cls, file: Path, model: Any) -> "Served":
+    def of_classifier(cls, file: Path, model: Any) -> "ModelInputs":
         """Of an `ActionClassifier`. One that `save` wrote has no notes from ``tenskern fit``."""
         names, pivots = model._notes.get("class_names", {}), model._pivots
         named = {label: names.get(label, str(label)) for label in model.classes_.tolist()}
@@ -88,6 +93,9 @@ def _is_named(layout: Layout) -> bool:
 
 def _with_joints(found: Recordings, wanted: Layout, n_coordinates: int) -> list[Any]:
     """The sequences with the model's joints, taken by name: OpenPose's 25 include its 18."""
+    if found.sequences[0].shape[-1] == 3 > n_coordinates and may_be_confidences(found.sequences[0]):
+        pairs = zip(found.names, found.sequences, strict=True)
+        found = replace(found, sequences=[without_confidences(name, x) for name, x in pairs])
     if (own := found.sequences[0].shape[-1]) != n_coordinates:
         raise ValueError(
             f"{found.names[0]} is {own}-D, but the model is for {n_coordinates}-D sequences"

@@ -34,8 +34,8 @@ def descriptor_gram(
 ) -> Any:
     """The host Gram matrix of one of `DESCRIPTORS`, prepared as in the paper.
 
-    SCK takes centred skeletons with reference bones, turned by `align`. DCK takes the raw
-    coordinates of the limbs' joints.
+    SCK takes centred skeletons with reference bones, turned by `align`. DCK takes the limbs' joints
+    as they are, in the metres that the benchmarks' readers give.
     """
     _ensure_room(len(data))
     if name.startswith("dck"):

@@ -11,7 +11,7 @@ import numpy as np
 
 from tenskern._utils import printable
 from tenskern.cli._output import add_overwrite
-from tenskern.cli._reading import add_reading, parsed, reading_options
+from tenskern.cli._reading import add_reading, parsed, reading_options, stated_coordinates
 from tenskern.cli._train_data import DATASETS, load
 from tenskern.datasets import ActionDataset
 
@@ -66,7 +66,7 @@ FLAGS: dict[str, dict[str, tuple[Any, str]]] = {
         "max_bodies": (int, "the most bodies to use, main actor first"),
         "bones": (bool, "give the bones their reference lengths"),
         "align": (["frame", "sequence", "none"], "turn the hips to the front"),
-        "vertical": (["y", "z"], "the axis that points up"),
+        "vertical": (["x", "y", "z"], "the axis that points up (default: the bodies tell)"),
     },
     "augmentation": {
         "mirror": (float, "the chance of swapping left and right"),
@@ -77,7 +77,7 @@ FLAGS: dict[str, dict[str, tuple[Any, str]]] = {
         "noise": (float, "the jitter, as a share of the skeleton's size"),
     },
 }
-_WORDS = {"none": None, "y": 1, "z": 2}
+_WORDS = {"none": None, "x": 0, "y": 1, "z": 2}
 
 
 def register(commands: Any, common: argparse.ArgumentParser) -> None:
@@ -167,6 +167,8 @@ def _train(options: argparse.Namespace, device: Any, first: bool) -> None:
             sys.stdout.flush()
 
     settings, start = _settings(options), time.perf_counter()
+    if (coordinates := stated_coordinates(options)) is not None:
+        settings["coordinates"] = coordinates
     existing = {"resume": options.resume, "overwrite": options.overwrite}
     recipe, earlier = planned(options.preset, settings, None, options.output, **existing)
     progress = first and not options.no_progress

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._store import array_digest
 from tenskern.cli._benchmarks import (
     BENCHMARKS,
     check_protocol,
@@ -16,12 +15,12 @@ from tenskern.cli._benchmarks import (
     protocols_of,
     warn_if_partial,
 )
+from tenskern.cli._copies import find_originals
 from tenskern.cli._reading import (
     chosen_layout,
     input_files,
     reading_options,
     star_layout,
-    stated_layout,
 )
 from tenskern.cli._train_labels import folder_labels, listed_labels
 from tenskern.datasets import (
@@ -63,32 +62,30 @@ def load(
             return parts[0], None, protocol
         if unknown := set(parts[1].labels) - set(parts[0].labels):
             raise ValueError(f"{paths[1]} has the class {min(unknown)}, which {paths[0]} lacks")
-        _warn_of_copies(*parts)
         if options.dataset == "files":
             _warn_of_shared_subjects(*parts)
-        return parts[0], parts[1], protocol
+        return parts[0], _without_copies(*parts), protocol
     if parts[0].subjects is None:
         raise ValueError(f"--protocol {protocol} needs subjects; give --labels a column of them")
     splits = protocol_splits(parts[0], protocol)
     if not 1 <= options.split <= len(splits):
         raise ValueError(f"--split is from 1 to {len(splits)} in {protocol}; got {options.split}")
     training, test = (_part(parts[0], x) for x in splits[options.split - 1])
-    _warn_of_copies(training, test)
     which = f", split {options.split} of {len(splits)}" if len(splits) > 1 else ""
-    return training, test, protocol + which
+    return training, _without_copies(training, test), protocol + which
 
 
-def _warn_of_copies(training: ActionDataset, test: ActionDataset) -> None:
-    seen, tested = ([array_digest([x]) for x in part.sequences] for part in (training, test))
-    names = dict(zip(seen, training.names, strict=True))
-    if copies := [
-        (name, names[x]) for name, x in zip(test.names, tested, strict=True) if x in names
-    ]:
-        warnings.warn(
-            f"{len(copies)} of the {len(test)} test sequences are also trained on, which flatters "
-            f"the test accuracy: {copies[0][0]} is a copy of {copies[0][1]}",
-            stacklevel=1,
-        )
+def _without_copies(training: ActionDataset, test: ActionDataset) -> ActionDataset | None:
+    """The test data without the sequences that are trained on too, or None if that is all."""
+    originals = find_originals(training.sequences, test.sequences)
+    if not len(copies := np.flatnonzero(originals >= 0)):
+        return test
+    warnings.warn(
+        f"{len(copies)} of the {len(test)} test sequences are also trained on, and are left out of "
+        f"the test: {test.names[copies[0]]} is a copy of {training.names[originals[copies[0]]]}",
+        stacklevel=1,
+    )
+    return _part(test, np.flatnonzero(originals < 0)) if len(copies) < len(test) else None
 
 
 def _warn_of_shared_subjects(training: ActionDataset, test: ActionDataset) -> None:
@@ -145,8 +142,7 @@ def _own_files(
         files = input_files([path], options.layout)
         files = [file for file in files if sheet is None or not file.samefile(sheet)]
         found.append(_recordings(files, layout, options, progress))
-        suggested = getattr(options, "suggested_layout", False)  # may tables' names choose it?
-        layout = found[-1].layout if suggested else stated_layout(found[-1], layout, files)
+        layout = found[-1].layout
     if len(shapes := {x.sequences[0].shape[-2:] for x in found}) > 1:
         raise ValueError(f"{paths[0]} and {paths[1]} have different frames: {sorted(shapes)}")
     if layout is None:
@@ -193,7 +189,7 @@ def _part(data: ActionDataset, indices: Any) -> ActionDataset:
         data,
         sequences=[data.sequences[i] for i in indices],
         labels=data.labels[indices],
-        subjects=data.subjects[indices],
+        subjects=None if data.subjects is None else data.subjects[indices],
         names=[data.names[i] for i in indices],
         splits=None,
         confidences=None,

@@ -14,10 +14,10 @@ from tenskern._arrays import Array, Shape, constant_table, ops
 from tenskern._engine import ENTRY_FRAMES, Collection, Part, checking, known, map_batch
 from tenskern._utils import check_int, check_positive
 from tenskern.descriptors._pivots import Pivots
-from tenskern.descriptors._sequences import describe_parts
+from tenskern.descriptors._sequences import HOPELESS, WrongUnitError, describe_parts
 from tenskern.epn._internal import Normalization, normalize_formed, tepn_cost
 
-# A skeleton this many times wider than the pivots' range is in the wrong unit.
+# A skeleton this many times wider than the pivots' range draws a warning.
 _TOO_WIDE = 4
 
 
@@ -104,14 +104,23 @@ def describe_pairs(
 
     least = 3 * pairs * math.prod(shape)
     result = describe_parts(sequences, describe, 1, size, whole_cost, progress, least=least)
-    if checking() and max(widths) > _TOO_WIDE * (space.high - space.low + known(space.bandwidth)):
-        warnings.warn(
-            f"{sequences.name} has joints {max(widths):.3g} apart, far outside the pivots' range "
-            f"[{space.low:g}, {space.high:g}], where the features of displacements vanish; convert "
-            "millimetres or pixels, or pass pivot_range=",
-            stacklevel=3 + ENTRY_FRAMES,
-        )
+    if checking():
+        _check_width(sequences.name, max(widths), space)
     return result
+
+
+def _check_width(name: str, width: float, space: Pivots) -> None:
+    """Refuse a skeleton in the wrong unit, and warn of one that the pivots see only in part."""
+    if width <= _TOO_WIDE * (seen := space.high - space.low + known(space.bandwidth)):
+        return
+    message = (
+        f"{name} has joints {width:.3g} apart, far outside the pivots' range [{space.low:g}, "
+        f"{space.high:g}], where the features of displacements vanish; pass the skeletons through "
+        "tenskern.skeleton.preprocess (give a layout), or set pivot_range"
+    )
+    if width > HOPELESS * seen:
+        raise WrongUnitError(message)
+    warnings.warn(message, stacklevel=4 + ENTRY_FRAMES)
 
 
 @constant_table

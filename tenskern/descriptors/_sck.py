@@ -8,11 +8,11 @@ from tenskern._arrays import Array, ops
 from tenskern._engine import Part, check_parameter, check_result, checking, entry_point, is_fixed
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import (
+    check_range,
     describe_parts,
     frame_times,
     map_joints,
     validate_sequences,
-    warn_if_far,
 )
 from tenskern.epn._internal import RIDGE, Pooling, pooled
 
@@ -125,5 +125,5 @@ def sck(
     powers = pooling.rule.gamma, pooling.rule.entry_gamma
     if checking() and not (is_fixed(*powers) and max(powers) <= 1):
         check_result("sck", result)
-    warn_if_far(collection, space)
+    check_range(collection, space)
     return result

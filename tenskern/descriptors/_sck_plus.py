@@ -13,7 +13,7 @@ from tenskern._simd import simd_route
 from tenskern.algebra._internal import moment_cost, monomials, simplex_moment
 from tenskern.descriptors._modalities import Modalities
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
-from tenskern.descriptors._sequences import describe_parts, map_joints, warn_if_far
+from tenskern.descriptors._sequences import check_range, describe_parts, map_joints
 from tenskern.descriptors._windows import Windows
 from tenskern.epn._internal import (
     RIDGE,
@@ -157,7 +157,7 @@ def sck_plus(
 
     result = describe_parts(inputs.first, describe, inputs.joints, size, cost, progress)
     if inputs.poses is not None:
-        warn_if_far(inputs.poses, space)
+        check_range(inputs.poses, space)
     return result
 
 

@@ -23,6 +23,11 @@ from tenskern.descriptors._windows import spread
 
 # This many bandwidths beyond the last pivot, every feature is under 2% of its peak.
 _FAR = 2
+HOPELESS = 10  # times what the pivots see; no tracker's glitch lies so far from a body
+
+
+class WrongUnitError(ValueError):
+    """The coordinates lie so far beyond the pivots that the descriptors would be blank."""
 
 
 def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
@@ -89,15 +94,19 @@ def frame_times(lengths: Any, padded: int, like: Array) -> tuple[Array, Array]:
     return both[0], both[1]
 
 
-def warn_if_far(sequences: Collection, pivots: Pivots) -> None:
-    """Warn if coordinates that were read lie where the pivots cannot see them."""
+def check_range(sequences: Collection, pivots: Pivots) -> None:
+    """Refuse coordinates in the wrong unit, and warn of a few that the pivots cannot see."""
     if not checking():
         return
     (low, high), reach = sequences.extent, _FAR * known(pivots.bandwidth)
-    if low < pivots.low - reach or high > pivots.high + reach:
-        warnings.warn(
-            f"{sequences.name} has coordinates from {low:.3g} to {high:.3g}, far outside the "
-            f"pivots' range [{pivots.low:g}, {pivots.high:g}], where their features vanish; centre "
-            "the skeletons and convert millimetres or pixels, or pass pivot_range=",
-            stacklevel=3 + ENTRY_FRAMES,
-        )
+    excess = max(pivots.low - low, high - pivots.high)
+    if excess <= reach:
+        return
+    message = (
+        f"{sequences.name} has coordinates from {low:.3g} to {high:.3g}, far outside the pivots' "
+        f"range [{pivots.low:g}, {pivots.high:g}], where their features vanish; pass the skeletons "
+        "through tenskern.skeleton.preprocess (give a layout), or set pivot_range"
+    )
+    if excess > HOPELESS * (pivots.high - pivots.low + reach):
+        raise WrongUnitError(message)
+    warnings.warn(message, stacklevel=3 + ENTRY_FRAMES)

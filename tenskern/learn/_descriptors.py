@@ -10,14 +10,24 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from tenskern._engine import listed
+from tenskern.backend import config_context
 from tenskern.descriptors import dck, dck_plus, sck
-from tenskern.descriptors._internal import COORDINATES, JOINTS, TIME, WINDOW_LENGTH
+from tenskern.descriptors._internal import COORDINATES, JOINTS, TIME, WINDOW_LENGTH, WrongUnitError
 from tenskern.epn._internal import RIDGE
 from tenskern.learn._base import BackendEstimator, to_host
 from tenskern.skeleton import Layout, preprocess
-from tenskern.skeleton._internal import check_layout, limb_joints
+from tenskern.skeleton._internal import (
+    check_layout,
+    clean_sequences,
+    limb_joints,
+    vertical_axis,
+    voters,
+)
 
-_NOT_PASSED_ON = ("layout", "align", "vertical", "n_components", "progress", "backend", "device")
+_NOT_PASSED_ON = (
+    "layout", "align", "vertical", "coordinates", "scale", "n_components", "progress", "backend",
+    "device",
+)  # fmt: skip
 
 
 @dataclass(eq=False, repr=False)
@@ -25,7 +35,8 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
     layout: Layout | None = None
     _: KW_ONLY
     align: str | None = None
-    vertical: int = 1
+    vertical: int | None = None
+    coordinates: int | None = None
     n_pivots: int = 5
     pivot_range: tuple[float, float] = COORDINATES
     time_pivot_range: tuple[float, float] = TIME
@@ -36,27 +47,27 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
     device: str | None = None
 
     _operator: ClassVar[Callable[..., Any]]
-    _steps: ClassVar[dict[str, Any]] = {}
+    _refuses_wrong_units = True  # one that an earlier release stored goes on as it was fitted
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the options on the first item of `X`, and note the descriptors' size."""
+        """Note the descriptors' size, and the `coordinates` and `vertical` that `X` shows."""
         self._learn(X)
         items = listed(X)
         first = items[:1] if isinstance(items, Sequence) or hasattr(items, "shape") else items
-        self._n_features_out = self._described(first, False).shape[1]
+        self._n_features_out = self._describe(first, progress=False).shape[1]
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, and the descriptors of the same items."""
         self._learn(X)
-        rows = self._described(X, self.progress)
+        rows = self._describe(X, progress=self.progress)
         self._n_features_out = rows.shape[1]
         return rows
 
     def transform(self, X: Any) -> Any:
         """The (n, size) descriptors of a list of sequences, or of one array of them."""
         check_is_fitted(self)
-        return self._described(X, self.progress)
+        return self._describe(X, progress=self.progress)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The (size,) names, such as "sck0". Their number depends on `X`, so this needs `fit`."""
@@ -65,23 +76,66 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         return super().get_feature_names_out(input_features)
 
     def _learn(self, X: Any) -> None:
-        """Most descriptors have nothing to learn."""
+        """Settle what `preprocess` would otherwise tell from each batch anew."""
+        self._conventions: dict[str, int] = {}
+        if self.layout is None or (poses := self._joints(X)) is None:
+            return
+        check_layout(self.layout)
+        items = listed(poses)
+        if not (isinstance(items, Sequence) or hasattr(items, "shape")):
+            return
+        try:
+            sample = clean_sequences(
+                to_host(voters(items)), self.layout, coordinates=self.coordinates
+            )
+        except ValueError:  # the whole collection gives the error its true index
+            sample = clean_sequences(to_host(items), self.layout, coordinates=self.coordinates)
+        if sample and self.coordinates is None:
+            self._conventions["coordinates"] = max(x.shape[-1] for x in sample)
+        if self.align is not None and self.vertical is None:
+            self._conventions["vertical"] = vertical_axis(sample, self.layout)
 
-    def _described(self, X: Any, progress: bool) -> Any:
+    def _joints(self, X: Any) -> Any:
+        return _joints_of(X)
+
+    def _describe(self, X: Any, *, progress: bool) -> Any:
         X = _joints_of(X)
         with self._placement(X) as place:
-            sequences = place(self._prepared(X))
-            return to_host(type(self)._operator(sequences, progress=progress, **self._options()))
+            sequences = place(self._preprocess(X))
+            return self._apply(sequences, progress=progress, **self._options())
 
-    def _prepared(self, sequences: Any) -> Any:
+    def _apply(self, sequences: Any, **options: Any) -> Any:
+        try:
+            return to_host(type(self)._operator(sequences, **options))
+        except WrongUnitError:
+            if self._refuses_wrong_units:
+                raise
+        with config_context(check_values=False):
+            return to_host(type(self)._operator(sequences, **options))
+
+    def _preprocess(self, sequences: Any) -> Any:
         if self.layout is None:
             if self.align is not None:
                 raise ValueError(f"align={self.align!r} needs a layout; pass layout=")
             return sequences
-        check_layout(self.layout)
-        scale = None if self.layout.bone_lengths else "skeleton"
-        steps = {"align": self.align, "vertical": self.vertical, "scale": scale, **self._steps}
-        return preprocess(to_host(sequences), self.layout, **steps)
+        return preprocess(to_host(sequences), self.layout, **self._steps())
+
+    def _steps(self) -> dict[str, Any]:
+        """The options of `preprocess`."""
+        steps = {"align": self.align, "vertical": self.vertical, "coordinates": self.coordinates}
+        learnt = getattr(self, "_conventions", {})
+        return {name: learnt.get(name) if x is None else x for name, x in steps.items()}
+
+    def _identity(self) -> Any:
+        """With the steps of the preparation wherever the parameters alone do not tell them."""
+        kind, state = super()._identity()
+        state.pop("_conventions", None)
+        if self.layout is not None:
+            steps = self._steps()
+            resized = steps.get("scale") == "body" and self.layout.bone_lengths
+            if resized or steps["coordinates"] == 2 or (self.align and self.vertical is None):
+                state["steps"] = steps
+        return kind, state
 
     def _options(self) -> dict[str, Any]:
         return {k: x for k, x in self.get_params(deep=False).items() if k not in _NOT_PASSED_ON}
@@ -135,8 +189,8 @@ class SCK(Pooled):
         bones or, if it has none, scaled by the skeleton's size. Without one, `X` is taken as it is.
     align : {None, "sequence", "frame"}
         Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
-    vertical : int
-        The vertical axis of 3-D data: 1 for y, 2 for z.
+    vertical, coordinates : int, optional
+        As for `tenskern.skeleton.preprocess`. By default the sequences that `fit` saw tell them.
     n_pivots, bandwidth, pivot_range
         How many Gaussian bumps encode each coordinate, their width, and the interval that they
         span.
@@ -200,8 +254,10 @@ class _Paired(_Descriptor):
     time_bandwidth: float = 0.3
     lag_bandwidth: float = 0.25
     past_only: bool = False
+    scale: str | None = "body"
 
-    _steps: ClassVar[dict[str, Any]] = {"centre": None, "bones": False}
+    def _steps(self) -> dict[str, Any]:
+        return super()._steps() | {"centre": None, "bones": False, "scale": self.scale}
 
     def _options(self) -> dict[str, Any]:
         options = super()._options()
@@ -229,12 +285,13 @@ class DCK(_Paired):
     Parameters
     ----------
     layout : Layout, optional
-        With a layout, `X` holds raw sequences. They keep their place and their bones, and also
-        their unit if the layout has reference bones; that unit should be metres.
+        With a layout, `X` holds raw sequences in any unit. They keep their place and their bones.
+    scale : {"body", "skeleton", "extent", None}
+        As for `tenskern.skeleton.preprocess`. By default each body is brought to one size.
     align : {None, "sequence", "frame"}
         Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
-    vertical : int
-        The vertical axis of 3-D data: 1 for y, 2 for z.
+    vertical, coordinates : int, optional
+        As for `tenskern.skeleton.preprocess`. By default the sequences that `fit` saw tell them.
     joints : list of int or str, optional
         Indices, or names in `layout`. With a layout the default is its elbows, hands, knees and
         feet; without one, every joint. Time and size grow with the square of their number.
@@ -296,12 +353,13 @@ class DCKPlus(_Paired):
     Parameters
     ----------
     layout : Layout, optional
-        With a layout, `X` holds raw sequences. They keep their place and their bones, and also
-        their unit if the layout has reference bones; that unit should be metres.
+        With a layout, `X` holds raw sequences in any unit. They keep their place and their bones.
+    scale : {"body", "skeleton", "extent", None}
+        As for `tenskern.skeleton.preprocess`. By default each body is brought to one size.
     align : {None, "sequence", "frame"}
         Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
-    vertical : int
-        The vertical axis of 3-D data: 1 for y, 2 for z.
+    vertical, coordinates : int, optional
+        As for `tenskern.skeleton.preprocess`. By default the sequences that `fit` saw tell them.
     joints : list of int or str, optional
         Indices, or names in `layout`. With a layout the default is its elbows, hands, knees and
         feet; without one, every joint. Time and size grow with the square of their number.

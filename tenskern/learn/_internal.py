@@ -1,6 +1,6 @@
 """What the packages above this one use of it, beyond its public names."""
 
-from tenskern.learn._action import encoded
+from tenskern.learn._action import encoded, encoded_classes
 from tenskern.learn._base import (
     DECOMPOSITIONS,
     Place,
@@ -18,6 +18,7 @@ __all__ = [
     "_first_device_array",
     "_moved",
     "encoded",
+    "encoded_classes",
     "expanded",
     "to_host",
 ]

@@ -14,8 +14,7 @@ from tenskern.descriptors import sck_plus
 from tenskern.descriptors._internal import JOINTS, WINDOW_LENGTHS
 from tenskern.learn._base import to_host
 from tenskern.learn._descriptors import Pooled
-from tenskern.skeleton import split_bodies
-from tenskern.skeleton._internal import occupied
+from tenskern.skeleton._internal import bodies_of, clean_sequences, occupied
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -40,8 +39,8 @@ class SCKPlus(Pooled):
         body lose their scores too. Without one, `X` is taken as it is.
     align : {None, "sequence", "frame"}
         Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
-    vertical : int
-        The vertical axis of 3-D data: 1 for y, 2 for z.
+    vertical, coordinates : int, optional
+        As for `tenskern.skeleton.preprocess`. By default the sequences that `fit` saw tell them.
     window_lengths, stride
         The windows' lengths and spacing, in frames. Lengths above a sequence's own are left out.
     n_pivots, bandwidth, pivot_range
@@ -57,8 +56,8 @@ class SCKPlus(Pooled):
     rectify : bool
         Set negative scores to zero.
     n_components : int, optional
-        Reduce each stream of scores, once rectified, to this many principal components. They are
-        all that `fit` learns.
+        Reduce each stream of scores, once rectified, to this many principal components.
+        They are learnt by `fit`.
     gamma : float
         The strength of eigenvalue power normalisation (EPN), which keeps a long or repeated pose
         from outweighing the rest. It is the exponent of "power", where 1 turns EPN off.
@@ -113,8 +112,11 @@ class SCKPlus(Pooled):
     rectify: bool = True
     n_components: int | None = None
 
+    _operator = sck_plus
+
     def _learn(self, X: Any) -> None:
         """Find the scores' principal components, if `n_components` is set."""
+        super()._learn(X)
         self.mean_: dict[str, Any] = {}
         self.components_: dict[str, Any] = {}
         if self.n_components is not None:
@@ -131,35 +133,42 @@ class SCKPlus(Pooled):
                 pca = PCA(count, svd_solver="covariance_eigh").fit(frames)
                 self.mean_[key], self.components_[key] = pca.mean_, pca.components_
 
-    def _described(self, X: Any, progress: bool) -> Any:
+    def _describe(self, X: Any, *, progress: bool) -> Any:
         options, (poses, streams) = self._options(), self._modalities(X)
         first = next(iter(streams.values())) if poses is None else poses
         with self._placement(first) as place:
             if self.n_components is not None:
                 options["rectify"], streams = False, self._reduced(streams)
             streams = {key: place(stream) for key, stream in streams.items()}
-            return to_host(sck_plus(place(poses), scores=streams, progress=progress, **options))
+            return self._apply(place(poses), scores=streams, progress=progress, **options)
 
-    def _modalities(self, X: Any) -> tuple[Any, dict[str, Any]]:
-        """The prepared joints, or None, and the streams of scores in the order of their names."""
+    def _joints(self, X: Any) -> Any:
+        return self._streams(X).get(JOINTS)
+
+    def _streams(self, X: Any) -> dict[str, Any]:
+        """Each modality's items, in the order of the modalities' names."""
         items = listed(X)
         first: Any = items[0] if isinstance(items, list | tuple) and items else None
         if isinstance(first, Mapping):
             for i, item in enumerate(items):
                 if not (isinstance(item, Mapping) and item and item.keys() == first.keys()):
                     raise ValueError(f"X[{i}] must be a dict of the modalities {sorted(first)}")
-            streams = {key: [item[key] for item in items] for key in sorted(first)}
-        elif self.layout is None and (np.ndim(first) == 2 or getattr(items, "ndim", 0) == 3):
-            streams = {"scores": items}
-        else:
-            streams = {JOINTS: items}
+            return {key: [item[key] for item in items] for key in sorted(first)}
+        if self.layout is None and (np.ndim(first) == 2 or getattr(items, "ndim", 0) == 3):
+            return {"scores": items}
+        return {JOINTS: items}
+
+    def _modalities(self, X: Any) -> tuple[Any, dict[str, Any]]:
+        """The preprocessed joints, or None, and the streams of scores."""
+        streams = self._streams(X)
         if (poses := streams.pop(JOINTS, None)) is None:
             return None, streams
         if self.layout is not None and streams:
-            tracks, owners = split_bodies(to_host(poses))
-            shown = [occupied(tracks[i]) for i in np.unique(owners, return_index=True)[1]]
+            coordinates = self._steps()["coordinates"]
+            clean = clean_sequences(to_host(poses), self.layout, coordinates=coordinates)
+            shown = [occupied(bodies_of(x)[0]) for x in clean]
             streams = {key: _shown_frames(key, x, shown) for key, x in streams.items()}
-        return self._prepared(poses), streams
+        return self._preprocess(poses), streams
 
     def _frames(self, key: str, stream: Any) -> Any:
         """A stream's checked, rectified frames, end to end."""

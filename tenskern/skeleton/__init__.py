@@ -14,8 +14,7 @@ from tenskern.skeleton._layouts import (
     UI_PRMD,
 )
 from tenskern.skeleton._preprocess import estimate_bone_lengths, preprocess
-from tenskern.skeleton._raw import split_bodies
-from tenskern.skeleton._transforms import mirror, resample, temporal_blocks
+from tenskern.skeleton._transforms import mirror, resample, split_bodies, temporal_blocks
 
 __all__ = [
     "COCO17",

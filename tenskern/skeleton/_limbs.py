@@ -14,6 +14,14 @@ def limb_joints(layout: Layout) -> list[int]:
     return chosen if len(chosen) >= 4 else list(range(len(parts)))
 
 
+def trunk_joints(layout: Layout) -> tuple[int, ...]:
+    """The left and right hip and then the left and right shoulder, or () if any is not named."""
+    keys = joint_keys(layout.names)
+    wanted = [{side, part} for part in ("hip", "shoulder") for side in ("left", "right")]
+    found = [[joint for joint, key in enumerate(keys) if words <= key] for words in wanted]
+    return tuple(joints[0] for joints in found) if all(found) else ()
+
+
 def extremities(layout: Layout) -> list[int]:
     """The ends of the five longest branches, such as hands, feet and head, and their partners.
 

@@ -8,12 +8,12 @@ import numpy as np
 from tenskern._utils import check_choice
 from tenskern.skeleton._gaps import bridged, filled
 from tenskern.skeleton._layout import Layout
-from tenskern.skeleton._raw import main_track, validated
+from tenskern.skeleton._preparation import clean_sequences, main_track
 from tenskern.skeleton._tree import Tree, binary_unit
-from tenskern.skeleton._turns import depth_axis, turned
+from tenskern.skeleton._vertical import check_vertical, ground_axes, turned, vertical_axis
 
 _PERIODS = ("frame", "sequence")
-_SCALES = ("skeleton", "extent")
+_SCALES = ("auto", "body", "skeleton", "extent")
 
 
 def preprocess(
@@ -23,19 +23,21 @@ def preprocess(
     centre: str | None = "frame",
     bones: bool = True,
     align: str | None = None,
-    scale: str | None = None,
-    vertical: int = 1,
+    scale: str | None = "auto",
+    vertical: int | None = None,
+    coordinates: int | None = None,
 ) -> list[Any]:
     """Prepare raw sequences for the descriptors.
 
-    Whatever the options, of several bodies the first that appears is kept (see `split_bodies`),
-    empty frames (all zeros or NaN) are dropped, and missing joints (NaN) are filled in: such a
-    joint follows its parent at an offset interpolated in time, or sits on it if never seen.
+    Whatever the options, the main actor is kept of several bodies (`split_bodies` keeps them all),
+    empty frames are dropped, and missing joints are filled in. The main actor is the body that is
+    seen longest and moves most, or the first of several that are about as active.
 
-    A missing centre joint follows the nearest joint in view. Of a left and a right one it takes
-    the first in the layout's bones, so a mirrored copy is filled differently. A joint at exactly
-    zero is a real position, but draws a warning among image coordinates. Infinity, or a sequence
-    that shows no body, is an error.
+    A joint is missing if it is NaN, or lies on a tracker's sentinel, such as (0, 0) or (-1, -1) in
+    an image or (0, 0, 0) far from the body. It follows its parent at an offset interpolated in
+    time, or sits on it if never seen. A missing centre joint follows the nearest joint in view; of
+    a left and a right one it takes the first in the layout's bones. Infinity, or a sequence that
+    shows no body, is an error.
 
     Parameters
     ----------
@@ -52,16 +54,21 @@ def preprocess(
         bone of no length stays so. The centre's path is scaled with the body.
     align
         Turn the body about the vertical until the vector from the left of `Layout.hips` to the
-        right lies along x: in every "frame", or on average over the "sequence". 2-D sequences
-        have no depth to turn through, and stay as they are. A frame whose hips coincide, seen from
-        above, takes the heading of the neighbouring frames.
+        right lies along x (along y, if x is up): in every "frame", or on average over the
+        "sequence". 2-D sequences have no depth to turn through, and stay as they are. A frame whose
+        hips coincide, seen from above, takes the heading of the neighbouring frames.
     scale
-        Divide each sequence by its "skeleton", the longest chain of bones from the centre at
-        their median lengths, which frees it of units and body size; or by its "extent", the
-        largest magnitude of a coordinate, which fits it into [-1, 1] exactly but depends on the
-        action.
+        "body" frees each sequence of its unit: the body gets the size of the layout's reference
+        bones or, if there are none, is scaled as by "skeleton". That divides by the longest chain
+        of bones from the centre, at their median lengths. "extent" divides by the largest magnitude
+        of a coordinate, which fits the sequence into [-1, 1] exactly but depends on the action.
+        None does not scale. "auto" is "body", or None if `centre` is None.
     vertical
-        The axis that `align` turns about: 1 for y, 2 for z.
+        The axis that `align` turns about: 0, 1 or 2. By default it is told from the bodies of all
+        the sequences together, and is y unless they clearly stand along another.
+    coordinates
+        2 if a third column holds confidences, which are then dropped, and 3 if it is a depth. By
+        default that is told from the values of all the sequences together.
 
     Returns
     -------
@@ -87,7 +94,10 @@ def preprocess(
     ):
         if value is not None:
             check_choice(option, value, words)
-    depth = depth_axis(vertical)
+    if scale == "auto":
+        scale = None if centre is None else "body"
+    if vertical is not None:
+        check_vertical(vertical)
     hips = layout.hips if align else None
     if align and hips is None:
         raise ValueError(
@@ -95,6 +105,9 @@ def preprocess(
             "right pair, and this layout has none; name them, or pass align=None"
         )
     reference = np.array(layout.bone_lengths)[tree.index] if bones and layout.bone_lengths else None
+    clean = clean_sequences(sequences, layout, coordinates=coordinates)
+    ground = ground_axes(vertical_axis(clean if align else [], layout, vertical))
+    usual_size = tree.reach(np.array(layout.bone_lengths)[tree.index]) if layout.bone_lengths else 1
 
     def prepare(track: Any) -> Any:
         unit = binary_unit(track)
@@ -111,19 +124,17 @@ def preprocess(
                 path = path * (tree.reach(reference) / size if size else unit)
             unit = 1.0
         if hips is not None and poses.shape[2] == 3:
-            shape, path = _aligned(shape, path, hips, depth, each=align == "frame")
+            shape, path = _aligned(shape, path, hips, ground, each=align == "frame")
         elif centre is None and reference is None:
             shape, path = poses, 0.0  # exactly as they came
         poses = shape + path
-        if scale is None:
+        if scale is None or (scale == "body" and reference is not None):
             return poses * unit
-        size = tree.reach(np.median(tree.bones(poses)[1], axis=0)) if scale == "skeleton" else 0
-        return poses / (size or np.abs(poses).max() or 1)
+        size = 0 if scale == "extent" else tree.size(poses)
+        poses = poses / (size or np.abs(poses).max() or 1)
+        return poses * usual_size if scale == "body" else poses
 
-    return [
-        prepare(main_track(name, x)).astype(x.dtype, copy=False)
-        for name, x in validated(sequences, layout)
-    ]
+    return [prepare(main_track(x)).astype(x.dtype, copy=False) for x in clean]
 
 
 def estimate_bone_lengths(sequences: Any, layout: Layout) -> Layout:
@@ -156,8 +167,8 @@ def estimate_bone_lengths(sequences: Any, layout: Layout) -> Layout:
     (5.0,)
     """
     tree, medians = Tree(layout), []
-    for name, x in validated(sequences, layout):
-        track = main_track(name, x)
+    for x in clean_sequences(sequences, layout):
+        track = main_track(x)
         unit = binary_unit(track)
         medians.append(unit * _median(tree.bones(track / unit)[1]))
     if not medians:
@@ -182,16 +193,16 @@ def _median(values: Any) -> Any:
 
 
 def _aligned(
-    shape: Any, path: Any, hips: tuple[int, int], depth: int, *, each: bool
+    shape: Any, path: Any, hips: tuple[int, int], ground: tuple[int, int], *, each: bool
 ) -> tuple[Any, Any]:
     """The joints about the centre, and the centre's path, both turned. The path turns as one."""
-    across = (shape[:, hips[1]] - shape[:, hips[0]])[:, [0, depth]]
+    across = (shape[:, hips[1]] - shape[:, hips[0]])[:, ground]
     if not (apart := across.any(axis=1)).all():
         across = bridged(across, apart)
     headings = np.arctan2(across[:, 1], across[:, 0])
     mean = np.arctan2(np.sin(headings).sum(), np.cos(headings).sum())
     middle = path.mean(axis=0)
     return (
-        turned(shape, headings[:, None] if each else mean, depth),
-        turned(path - middle, mean, depth) + middle,
+        turned(shape, headings[:, None] if each else mean, ground),
+        turned(path - middle, mean, ground) + middle,
     )

@@ -1,44 +1,17 @@
-"""Raw sequences: their checks, their bodies and their empty frames."""
+"""Raw sequences: their checks and their empty frames."""
 
-import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tenskern._arrays import using_backend
 from tenskern._engine import library_of, validate
 from tenskern.skeleton._layout import Layout
-from tenskern.skeleton._origin import lost_at_origin
 
-
-def split_bodies(sequences: Any) -> tuple[list[Any], Any]:
-    """Make each body a sequence of its own, leaving out those that never appear.
-
-    Parameters
-    ----------
-    sequences
-        A list of (bodies, frames, joints, coordinates) or (frames, joints, coordinates) arrays.
-
-    Returns
-    -------
-    tracks
-        A list of (frames, joints, coordinates), with their missing joints and empty frames.
-    owners : (len(tracks),)
-        The index in `sequences` that each track came from, ascending. Every index occurs.
-
-    See Also
-    --------
-    preprocess : Keeps only the first body.
-
-    Examples
-    --------
-    >>> split_bodies([np.ones((2, 9, 15, 3)), np.ones((7, 15, 3))])[1]
-    array([0, 0, 1])
-    """
-    found = [_tracks(name, x) for name, x in validated(sequences)]
-    owners = np.repeat(np.arange(len(found)), [len(tracks) for tracks in found])
-    return [track.copy() for tracks in found for track in tracks], owners
+# (frames, joints, coordinates), after any axis of bodies. NaN marks a missing joint.
+Poses: TypeAlias = NDArray[Any]
 
 
 def check_layout(layout: Any) -> None:
@@ -47,48 +20,21 @@ def check_layout(layout: Any) -> None:
         raise TypeError(f"layout must be a tenskern.skeleton.Layout, got {layout!r}")
 
 
-def validated(sequences: Any, layout: Layout | None = None) -> Iterator[tuple[str, Any]]:
-    """Each sequence's name in messages, and its array of floats, which may hold NaN.
-
-    Every function and estimator that takes raw sequences comes through here.
-    """
+def validated(sequences: Any, layout: Layout | None = None) -> Iterator[tuple[str, Poses]]:
+    """Each sequence's name in messages, and its array of floats, which may hold NaN."""
     if isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable):
         hint = "; pass its .sequences" if hasattr(sequences, "sequences") else ""
         raise TypeError(f"sequences must be a list of arrays, got {type(sequences).__name__}{hint}")
-    warned = False
     for i, raw in enumerate(sequences):
-        name = f"sequences[{i}]"
-        poses = _checked(name, raw, layout)
-        corner = None if warned else lost_at_origin(poses)
-        if corner is not None and corner[occupied(poses)].any():
-            warned = True
-            warnings.warn(  # always the same text and place, so that Python shows it once
-                "some joints lie at exactly (0, 0), the image's corner, and are taken as "
-                "positions; if they are missing, mark them: x[(x == 0).all(axis=-1)] = numpy.nan",
-                stacklevel=1,
-            )
-        yield name, poses
+        yield f"sequences[{i}]", _checked(f"sequences[{i}]", raw, layout)
 
 
-def occupied(poses: Any) -> Any:
+def occupied(poses: Poses) -> Any:
     """Which of the (..., joints, coordinates) frames show a joint anywhere but at zero."""
     shown = poses != 0
     if (missing := np.isnan(poses)).any():
         shown &= ~missing.any(axis=-1, keepdims=True)
     return shown.any(axis=(-2, -1))
-
-
-def main_track(name: str, poses: Any) -> Any:
-    """The first body that appears, in float64, without its empty frames."""
-    track = _tracks(name, poses)[0]
-    return track[occupied(track)].astype(np.float64, copy=False)
-
-
-def _tracks(name: str, poses: Any) -> list[Any]:
-    tracks = [body for body in (poses if poses.ndim == 4 else [poses]) if occupied(body).any()]
-    if not tracks:
-        raise ValueError(f"{name} has no frame with a body in it; leave it out")
-    return tracks
 
 
 def _checked(name: str, raw: Any, layout: Layout | None) -> Any:

@@ -1,4 +1,4 @@
-"""Changes of side and of timing. They keep bodies, missing joints and empty frames."""
+"""Changes of bodies, side and timing. They keep missing joints and empty frames."""
 
 import math
 import operator
@@ -9,10 +9,45 @@ import numpy as np
 from tenskern._arrays import using_backend
 from tenskern._engine import ensure_fits, validate
 from tenskern._utils import check_int
+from tenskern.skeleton._confidences import holds_confidences
 from tenskern.skeleton._layout import Layout
-from tenskern.skeleton._raw import check_layout, occupied, validated
+from tenskern.skeleton._preparation import lost_as_nan
+from tenskern.skeleton._raw import Poses, check_layout, occupied, validated
 
 _ALWAYS_FITS = 2**18  # numbers
+
+
+def split_bodies(sequences: Any) -> tuple[list[Any], Any]:
+    """Make each body a sequence of its own, leaving out those that never appear.
+
+    Parameters
+    ----------
+    sequences
+        A list of (bodies, frames, joints, coordinates) or (frames, joints, coordinates) arrays.
+
+    Returns
+    -------
+    tracks
+        A list of (frames, joints, coordinates), with their missing joints and empty frames.
+    owners : (len(tracks),)
+        The index in `sequences` that each track came from, ascending. Every index occurs.
+
+    See Also
+    --------
+    preprocess : Keeps only the main actor.
+
+    Examples
+    --------
+    >>> split_bodies([np.ones((2, 9, 15, 3)), np.ones((7, 15, 3))])[1]
+    array([0, 0, 1])
+    """
+    found = []
+    for name, poses in _with_gaps(sequences):
+        found.append([x for x in (poses if poses.ndim == 4 else [poses]) if occupied(x).any()])
+        if not found[-1]:
+            raise ValueError(f"{name} has no frame with a body in it; leave it out")
+    owners = np.repeat(np.arange(len(found)), [len(tracks) for tracks in found])
+    return [track.copy() for tracks in found for track in tracks], owners
 
 
 def mirror(sequences: Any, layout: Layout) -> list[Any]:
@@ -42,11 +77,14 @@ def mirror(sequences: Any, layout: Layout) -> list[Any]:
     [[[-1.0, 0.0], [-2.0, 0.0], [1.0, 5.0]]]
     """
     check_layout(layout)
-    partners = layout.mirrored
-    images = [x.take(partners, axis=-2) for _, x in validated(sequences, layout)]
-    for image in images:
-        image[..., 0] = 0 - image[..., 0]
-    return images
+    return [mirrored(x, layout) for _, x in _with_gaps(sequences, layout)]
+
+
+def mirrored(poses: Poses, layout: Layout, axis: int = 0) -> Poses:
+    """`mirror` of one clean sequence, along a horizontal `axis`."""
+    image = poses.take(layout.mirrored, axis=-2)
+    image[..., axis] = 0 - image[..., axis]
+    return image
 
 
 def resample(sequences: Any, n_frames: int) -> list[Any]:
@@ -75,20 +113,24 @@ def resample(sequences: Any, n_frames: int) -> list[Any]:
     >>> resample([[[[1, 0]], [[3, 4]]]], 3)[0].tolist()
     [[[1.0, 0.0]], [[2.0, 2.0]], [[3.0, 4.0]]]
     """
-    count, results = check_int("n_frames", n_frames), []
-    named = list(validated(sequences))
+    count, named = check_int("n_frames", n_frames), _with_gaps(sequences)
     _check_fits(named, [count] * len(named), copies=6)
     for name, x in named:
-        last = _frame_count(name, x) - 1
-        times = np.linspace(0, last, count) if count > 1 else np.array([last / 2])
-        before, after = np.floor(times).astype(int), np.ceil(times).astype(int)
-        share = (times - before)[:, None, None]
-        a, b = x.take(before, axis=-3), x.take(after, axis=-3)
-        blend = a * (1 - share) + b * share
-        both = (occupied(a) & occupied(b))[..., None, None]
-        both = both & ~np.isnan(blend).any(axis=-1, keepdims=True)
-        results.append(np.where(both, blend, np.where(share <= 0.5, a, b)).astype(x.dtype))
-    return results
+        _frame_count(name, x)
+    return [resampled(x, count) for _, x in named]
+
+
+def resampled(poses: Poses, count: int) -> Poses:
+    """`resample` of one clean sequence."""
+    last = poses.shape[-3] - 1
+    times = np.linspace(0, last, count) if count > 1 else np.array([last / 2])
+    before, after = np.floor(times).astype(int), np.ceil(times).astype(int)
+    share = (times - before)[:, None, None]
+    a, b = poses.take(before, axis=-3), poses.take(after, axis=-3)
+    blend = a * (1 - share) + b * share
+    both = (occupied(a) & occupied(b))[..., None, None]
+    both = both & ~np.isnan(blend).any(axis=-1, keepdims=True)
+    return np.where(both, blend, np.where(share <= 0.5, a, b)).astype(poses.dtype)
 
 
 def temporal_blocks(sequences: Any, length: int, *, stride: int | None = None) -> list[Any]:
@@ -128,6 +170,14 @@ def temporal_blocks(sequences: Any, length: int, *, stride: int | None = None) -
     return [
         x.take(np.add.outer(firsts, np.arange(length)), axis=-3, mode="clip")
         for (_, x), firsts in zip(named, starts, strict=True)
+    ]
+
+
+def _with_gaps(sequences: Any, layout: Layout | None = None) -> list[tuple[str, Poses]]:
+    """Each sequence's name, and its array with NaN for lost joints. Confidences stay."""
+    return [
+        (name, lost_as_nan(x, x[..., :2] if holds_confidences(x) else None))
+        for name, x in validated(sequences, layout)
     ]
 
 

@@ -32,6 +32,10 @@ class Tree:
         """The longest chain of bones from the centre: no joint can be farther from it."""
         return float((self.chains @ lengths).max())
 
+    def size(self, poses: Any) -> float:
+        """The `reach` of (frames, joints, coordinates) without gaps, at median bone lengths."""
+        return self.reach(np.median(self.bones(poses)[1], axis=0))
+
 
 def binary_unit(poses: Any) -> float:
     """A power of two near the largest magnitude. Dividing by it is exact; squares stay finite."""

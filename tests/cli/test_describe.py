@@ -172,7 +172,7 @@ tenskern.cli.main(["describe", {str(tmp_path)!r}, "-o", {str(out)!r}])
 
 
 def test_chunks_do_not_repeat_a_warning(tmp_path, capsys):
-    np.savez(tmp_path / "a.npz", *(100 * x for x in ragged(3)))
+    np.savez(tmp_path / "a.npz", *(10 * x for x in ragged(3)))
     with config_context(working_memory=100_000):
         assert describe(tmp_path / "out.zarr", tmp_path) == 0
     assert StoredMatrix(tmp_path / "out.zarr").chunks[0] == 1
@@ -198,13 +198,20 @@ def test_a_layout_file_is_neither_described_nor_replaced(tmp_path, clips, capsys
     assert layout.read_text() == text
 
 
-def test_a_layout_that_a_table_suggests_is_only_reported(tmp_path, rng, capsys):
-    x = rng.uniform(-1, 1, (3, 17, 2))
+def test_a_layout_that_a_table_suggests_is_used(tmp_path, rng):
+    x = rng.uniform(100, 400, (3, 17, 2))
     names = [f"{joint}_{axis}" for joint in COCO17.names for axis in "xy"]
     (tmp_path / "a.csv").write_text(files.rows_text([names, *x.reshape(3, -1)], ","))
     assert describe(tmp_path / "out.zarr", tmp_path) == 0
-    assert "--layout coco17" in capsys.readouterr().err
-    assert_allclose(read_back(tmp_path / "out.zarr")[0], descriptors.sck([x]), atol=1e-12)
+    expected = descriptors.sck(preprocess([x / 100], COCO17))
+    assert_allclose(read_back(tmp_path / "out.zarr")[0], expected, atol=1e-6)
+
+
+def test_pixels_without_a_layout_are_refused(tmp_path, rng, capsys):
+    np.save(tmp_path / "a.npy", rng.uniform(100, 400, (3, 16, 2)))
+    assert describe(tmp_path / "out.zarr", tmp_path) == 1
+    assert "give a layout" in capsys.readouterr().err
+    assert not (tmp_path / "out.zarr").exists()
 
 
 def test_whitening(tmp_path, clips):

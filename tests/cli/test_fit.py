@@ -88,16 +88,16 @@ def test_detect_says_what_to_try_when_it_finds_nothing(root, tmp_path, capsys):
     assert "no action that scores 0.50; try a lower --threshold" in err
 
 
-def test_known_describes_each_clip_once(root, capsys, monkeypatch):
+def test_known_is_always_written_and_describes_each_clip_once(root, capsys, monkeypatch):
     arguments = "predict", root / "model", root / "clips" / "punch"
-    plain, described, counts = rows(capsys, *arguments), KeptSequences.described, []
+    describe, counts = KeptSequences.describe, []
 
     def counted(self, sequences, place):
         counts.append(len(sequences))
-        return described(self, sequences, place)
+        return describe(self, sequences, place)
 
-    monkeypatch.setattr(KeptSequences, "described", counted)
-    assert rows(capsys, *arguments, "--known") == [x | {"known": "yes"} for x in plain]
+    monkeypatch.setattr(KeptSequences, "describe", counted)
+    assert [x["known"] for x in rows(capsys, *arguments)] == ["yes"] * 4
     assert counts == [4]
 
 

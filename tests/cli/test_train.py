@@ -63,7 +63,7 @@ def test_every_option_has_a_flag():
     from tenskern.nn._internal import PRESETS
 
     flags = {name for group in _train.FLAGS.values() for name in group}
-    assert flags == {field.name for field in fields(PRESETS["cpu"])} - {"model"}
+    assert flags == {field.name for field in fields(PRESETS["cpu"])} - {"model", "coordinates"}
     assert set(_train.MODEL_FLAGS) <= set(inspect.signature(nn.UKTL).parameters)
 
 
@@ -196,13 +196,14 @@ def test_a_finished_run_takes_more_epochs(arrays, model, tmp_path, capsys):
     assert "was trained with seed=0, not 1;" in capsys.readouterr().err
 
 
-def test_test_data_that_is_trained_on_draws_warnings(arrays, tmp_path, capsys):
+def test_test_data_that_is_trained_on_is_left_out(arrays, tmp_path, capsys):
     shutil.copy(arrays / "train/action 7/s2.npy", tmp_path / "again.npy")
     rows = [f"action {a}/s{s},{a},{s}" for a in (5, 7, 8) for s in range(1, 5)]
     (tmp_path / "labels.csv").write_text("\n".join(["name,label,subject", *rows, "again,7,2"]))
     flags = ["--labels", tmp_path / "labels.csv", "--test", tmp_path, "--epochs", 1]
     assert train("files", arrays / "train", tmp_path / "a.pt", *flags) == 0
-    warned = capsys.readouterr().err
+    printed, warned = capsys.readouterr()
+    assert "test accuracy" not in printed
     assert re.search(r"1 of the 1 test sequences .*again.npy is a copy of .*7.s2.npy", warned)
     assert "1 of the test subjects, such as 2, are also trained on" in warned
 

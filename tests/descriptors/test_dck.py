@@ -111,11 +111,13 @@ def test_a_long_journey_is_no_cause_for_overflow_or_warning(be, rng, describe):
 
 @BOTH
 @pytest.mark.parametrize("scale", [1e3, 1e307])
-def test_warns_of_millimetres_and_stays_finite(be, rng, describe, scale):
+def test_refuses_millimetres_and_warns_of_less(be, rng, describe, scale):
+    x = rng.normal(size=(6, 3, 3))
+    with pytest.raises(ValueError, match="far outside the pivots' range"):
+        describe(be.arrays([scale * x]))
     with pytest.warns(UserWarning, match="far outside the pivots' range") as caught:
-        result = describe(be.arrays([scale * rng.normal(size=(6, 3, 3))]))
+        describe(be.arrays([10 * x]))
     assert caught[0].filename == __file__
-    assert np.isfinite(be.numpy(result)).all()
 
 
 @BOTH

@@ -118,10 +118,13 @@ def test_leaves_its_input_alone(be, rng):
 
 
 @pytest.mark.parametrize("scale", [1e3, 1e300])
-def test_warns_of_millimetres_and_stays_finite(be, rng, scale):
-    with pytest.warns(UserWarning, match="far outside the pivots' range"):
-        result = sck(be.arrays([scale * rng.normal(size=(6, 2, 3))]))
-    assert np.isfinite(be.numpy(result)).all()
+def test_refuses_millimetres_and_warns_of_less(be, rng, scale):
+    x = rng.normal(size=(6, 3, 3))
+    with pytest.raises(ValueError, match="far outside the pivots' range"):
+        sck(be.arrays([scale * x]))
+    with pytest.warns(UserWarning, match="far outside the pivots' range") as caught:
+        sck(be.arrays([3 * x]))
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(

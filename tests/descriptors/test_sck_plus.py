@@ -125,10 +125,13 @@ def test_a_sequence_does_not_depend_on_its_company_or_on_chunks(be, rng, working
         assert_allclose(be.numpy(sck_plus(sequences, **SMALL)), alone, atol=1e-9)
 
 
-def test_warns_of_millimetres_and_stays_finite(be, rng):
-    with pytest.warns(UserWarning, match="far outside the pivots' range"):
-        result = sck_plus(be.arrays([1e3 * rng.normal(size=(6, 2, 3))]))
-    assert np.isfinite(be.numpy(result)).all()
+def test_refuses_millimetres_and_warns_of_less(be, rng):
+    x = rng.normal(size=(6, 3, 3))
+    with pytest.raises(ValueError, match="far outside the pivots' range"):
+        sck_plus(be.arrays([1e3 * x]))
+    with pytest.warns(UserWarning, match="far outside the pivots' range") as caught:
+        sck_plus(be.arrays([3 * x]))
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(

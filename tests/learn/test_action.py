@@ -7,7 +7,6 @@ import pytest
 import sklearn
 import tensorly as tl
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.linalg import fractional_matrix_power
 from scipy.spatial.transform import Rotation
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -18,7 +17,6 @@ from tenskern.datasets import protocol_splits
 from tenskern.learn import ActionClassifier
 from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._clips import Clips
-from tenskern.learn._action._pooling import whitened_moments
 from tenskern.learn._action._ridge import Examples, Settings, held_out
 from tenskern.learn._action._views import Anatomy, describe, mirrors
 from tenskern.skeleton import MEDIAPIPE_HAND, Layout, mirror, resample
@@ -96,13 +94,6 @@ def test_z_may_be_up(train, test, model):
     assert_allclose(actual, model.decision_function(test[0]), atol=1e-4)
 
 
-def test_a_wrong_vertical_gets_a_warning(train):
-    X = [x[..., [2, 0, 1]] for x in train[0][:4]]  # z up, facing along x
-    with pytest.warns(UserWarning, match="pass vertical=2"):
-        ActionClassifier(UPPER).fit(X, range(4))
-    ActionClassifier(UPPER, vertical=2).fit(X, range(4))
-
-
 def test_damaged_sequences_get_finite_scores(model, test, rng):
     x, y = test[0][:2]
     holes = np.where(rng.random((*x.shape[:2], 1)) < 0.1, np.nan, x)
@@ -142,24 +133,13 @@ def test_mirroring_permutes_the_descriptors(coordinates, centre):
     X, camera = [x[..., :coordinates] for x in meetings(0, 1)[0]], Camera.of(layout, 1)
     anatomy = Anatomy.of(camera)
     views, images = (
-        describe(Clips.of(x, Tree(UPPER), True), camera, anatomy, True, lambda x: x)
+        describe(Clips.of(x, Tree(UPPER), several=True), camera, anatomy, True, lambda x: x)
         for x in (X, mirror(X, layout))
     )
     for view, image, (index, sign) in zip(
         views, images, mirrors(anatomy, coordinates, True), strict=True
     ):
         assert relative(sign * view[:, index], image) < 1e-4 < relative(view, image)
-
-
-@pytest.mark.parametrize(("order", "side", "root"), [(2, 9, 3), (3, 4, 4)])
-def test_pooling_is_the_moment_of_whitened_features(rng, order, side, root):
-    features, tensors = rng.normal(size=(2, 6, side)), []
-    for x in features:
-        moment = x.T @ x
-        z = x @ fractional_matrix_power(moment + 1e-3 * moment.trace() * np.eye(side), -1 / root)
-        tensors.append(np.einsum("ti,tj->ij" if order == 2 else "ti,tj,tk->ijk", *[z] * order))
-    a, b = whitened_moments(features, root, order, 1e-3, lambda x: x)
-    assert_allclose(a @ b, np.vdot(*tensors), rtol=1e-4)
 
 
 def test_hands_are_mirrored_and_turned_as_hands(rng):
@@ -173,16 +153,6 @@ def test_hands_are_mirrored_and_turned_as_hands(rng):
             fitted.decision_function(hands),
             atol=0.05,
         )
-
-
-def test_the_other_hand_is_known_once_mirrored_clips_are_learnt(rng):
-    (X, y), new = gestures(rng, 3), gestures(rng, 2)[0]
-    subjects = [i // 3 for i in range(len(X))]
-    fitted = ActionClassifier(MEDIAPIPE_HAND)
-    fitted.fit(X + mirror(X, MEDIAPIPE_HAND), y * 2, subjects * 2)
-    other = mirror(new, MEDIAPIPE_HAND)
-    assert_allclose(fitted.familiarity(other), fitted.familiarity(new), atol=0.02)
-    assert fitted.is_known(other).mean() > 0.8
 
 
 def test_two_people_are_told_by_what_lies_between_them_in_either_order():
@@ -272,7 +242,7 @@ def test_held_out_scores_are_those_of_refitting(rng):
 
 def test_validation_leaves_out_whole_groups(train, rng):
     X, y = train[0] * 2, np.tile(rng.permutation(train[1]), 2)  # only a twin can tell the label
-    assert ActionClassifier(UPPER).fit(X, y).validation_accuracy_ == 1
+    assert ActionClassifier(UPPER).fit(X, y).validation_accuracy_ < 0.6
     assert ActionClassifier(UPPER).fit(X, y, np.tile(train[2], 2)).validation_accuracy_ < 0.6
     assert np.isnan(ActionClassifier(UPPER).fit(X[:2], ["a", "b"]).validation_accuracy_)
 
@@ -303,7 +273,7 @@ Mood = Enum("Mood", "A B C D")
     "names",
     [
         [7, -1, 3, 0],
-        [0.5, 1.5, 2, 3],
+        [0.0, 1.0, 2, 3],
         [(0, 1), (1, 0), (1, 1), (0, 0)],
         [None, "1", 1, ()],
         [*Mood],

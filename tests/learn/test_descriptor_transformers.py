@@ -64,8 +64,10 @@ def test_a_layout_prepares_raw_sequences(data):
     raw, layout = data.sequences[:2], data.layout
     posed = preprocess(raw, layout, align="frame")
     assert_allclose(SCK(layout, align="frame", **SMALL).transform(raw), sck(posed, **SMALL))
-    assert_allclose(DCK(layout).transform(raw), dck(raw, joints=[7, 8, 11, 12, 13, 14, 17, 18]))
-    assert_allclose(DCK(layout, joints=["head", 3]).transform(raw), dck(raw, joints=[19, 3]))
+    sized = preprocess(raw, layout, centre=None, bones=False, scale="body")
+    assert_allclose(DCK(layout).transform(raw), dck(sized, joints=[7, 8, 11, 12, 13, 14, 17, 18]))
+    as_given = DCK(layout, joints=["head", 3], scale=None)
+    assert_allclose(as_given.transform(raw), dck(raw, joints=[19, 3]))
 
 
 @pytest.mark.parametrize("transformer", [SCK, DCK])

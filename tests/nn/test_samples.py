@@ -21,7 +21,7 @@ def sample(rng):
 def test_passers_by_are_dropped_and_shorter_bodies_repeat(rng):
     bodies = rng.normal(size=(4, 8, 3, 2))
     bodies[1, 1:] = bodies[2, 3:] = np.nan
-    (found,) = Preprocessor(ARMS, 2, 2, {})([bodies])
+    (found,) = Preprocessor(ARMS, 2, 2, {"scale": None})([bodies])
     centred = bodies - bodies[:, :, :1]
     np.testing.assert_allclose(found, [centred[0], centred[2, [0, 1, 2] * 3][:8]], atol=1e-6)
 

@@ -9,7 +9,6 @@ from scipy.spatial.transform import Rotation
 from tenskern.backend import TooLargeError
 from tenskern.datasets import load_florence3d
 from tenskern.skeleton import (
-    COCO17,
     FLORENCE3D,
     NTU_RGBD,
     Layout,
@@ -76,7 +75,7 @@ def test_alignment_is_a_turn_that_puts_the_hips_along_x():
 def test_centring_and_scaling():
     x = np.array([[[2, 0], [2, 3], [6, 3]], [[4, 0], [4, 3], [4, 7]]])
     assert_array_equal(one(x, ARM, centre=None), x)
-    assert_array_equal(one(x, ARM, centre="sequence"), x - (3, 0))
+    assert_array_equal(one(x, ARM, centre="sequence", scale=None), x - (3, 0))
     assert_allclose(one(x, ARM, scale="skeleton"), (x - x[:, :1]) / 7)
     assert_allclose(one(x, ARM, centre="sequence", scale="extent"), (x - (3, 0)) / 7)
     half = Layout(ARM.names, ARM.bones, 0, bone_lengths=[1.5, 2])
@@ -190,7 +189,7 @@ def test_temporal_blocks(frames, length, stride, expected):
     [
         (lambda: one(poses()[:, :3], ARM, align="frame"), "needs joints named left_hip"),
         (lambda: one(poses(), FLORENCE3D, scale="unit"), "scale must be one of"),
-        (lambda: one(poses(), FLORENCE3D, vertical=3), "vertical must be 1"),
+        (lambda: one(poses(), FLORENCE3D, vertical=3), "vertical must be 0"),
         (lambda: one(poses() + np.inf, FLORENCE3D), r"sequences\[0\]\[0, 0, 0\] is inf"),
         (lambda: one(np.ones((2, 15, 4)), FLORENCE3D), "drop any column of confidences"),
         (lambda: resample(poses(), 4), r"as \[sequence\]"),
@@ -201,17 +200,6 @@ def test_temporal_blocks(frames, length, stride, expected):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
-
-
-def test_joints_in_the_images_corner_draw_one_warning(rng):
-    pixels = rng.uniform(200, 400, (3, 5, 17, 2))
-    pixels[:, 1] = 0  # an empty frame
-    for sound in (pixels, pixels - pixels[..., :1, :]):
-        preprocess(sound, COCO17)
-    pixels[1:, 2, 9] = 0
-    with pytest.warns(UserWarning, match=r"exactly \(0, 0\)") as caught:
-        preprocess(pixels, COCO17)
-    assert len(caught) == 1
 
 
 def test_more_frames_than_memory_holds_are_refused():

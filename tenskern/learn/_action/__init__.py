@@ -1,10 +1,11 @@
 """`ActionClassifier`, from raw sequences to labels, segments and files.
 
-A sequence passes through `_clips` (gaps, size, idle ends), `_camera` (viewpoint), `_views`
-(descriptors), `_pivots` (distances to the training set) and `_machine` (scores).
+`_inputs` hands a sequence to the preparation in `tenskern.skeleton`. `_recognizer` then takes it
+through `_clips` (size, idle ends), `_camera` (viewpoint), `_views` (descriptors), `_pivots`
+(distances to the training set) and `_scorer` (scores, and the choice of side).
 """
 
 from tenskern.learn._action._classifier import ActionClassifier
-from tenskern.learn._action._labels import encoded
+from tenskern.learn._action._labels import encoded, encoded_classes
 
-__all__ = ["ActionClassifier", "encoded"]
+__all__ = ["ActionClassifier", "encoded", "encoded_classes"]

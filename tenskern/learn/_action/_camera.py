@@ -8,11 +8,10 @@ import numpy as np
 from tenskern.learn._action._pooling import lengths, unit
 from tenskern.learn._stored import record
 from tenskern.skeleton import Layout
-from tenskern.skeleton._internal import depth_axis, hand_joints, joint_keys, turned
+from tenskern.skeleton._internal import ground_axes, hand_joints, joint_keys, turned
 
 _FRONTAL = np.radians(90)  # headings well within this of the usual one count as part of the action
 _SCATTERED = np.radians(25)  # a median turn from the usual heading that means several viewpoints
-_SIDEWAYS = 0.3  # the vertical's mean share of a squared left-to-right line; about 0.01 if upright
 _FLAT = 0.03  # a curl of the fingers, in palm widths, too slight to tell the palm from the back
 _AIMLESS = 0.25  # a hand's line of heading is up to 2 long; a shorter one than this tells nothing
 
@@ -28,8 +27,8 @@ class Camera:
     lefts: tuple[int, ...]  # the joints that, with their partners, give a body's heading
     usual: float = 0.0
     scattered: bool = False
-    sideways: bool = False  # whether the axis taken for the vertical is probably another
     hand: tuple[int, ...] = ()  # `hand_joints`, if the layout is a hand's
+    x_up: bool = False  # whether x and y change places before all else, so that y is up
     palm: int = 1  # -1 if the training palms are nearer to facing along the vertical than against
 
     @classmethod
@@ -37,7 +36,14 @@ class Camera:
         """One that has seen no body yet."""
         shoulders = [i for i, x in enumerate(joint_keys(layout.names)) if {"left", "shoulder"} <= x]
         lefts = () if layout.hips is None else tuple(sorted({layout.hips[0], *shoulders}))
-        return cls(layout, depth_axis(vertical), layout.mirrored, lefts, hand=hand_joints(layout))
+        depth, hand = ground_axes(vertical)[1], hand_joints(layout)
+        return cls(layout, depth, layout.mirrored, lefts, hand=hand, x_up=vertical == 0)
+
+    def upright(self, sequences: list[Any]) -> list[Any]:
+        """The sequences with a horizontal x, which turning and mirroring count on."""
+        if not self.x_up:
+            return sequences
+        return [x[..., [1, 0, 2][: x.shape[-1]]] for x in sequences]
 
     def fitted(self, poses: Any) -> "Camera":
         """One that has seen these (bodies, frames, joints, coordinates) poses."""
@@ -49,10 +55,7 @@ class Camera:
         headings = sides * np.arctan2(lines[:, self.depth], lines[:, 0])
         usual = np.angle(np.exp(1j * headings).sum())
         scattered = np.median(abs(_wrapped(headings - usual))) > _SCATTERED
-        sideways = np.mean(unit(lines)[:, 3 - self.depth] ** 2) > _SIDEWAYS
-        return replace(
-            camera, usual=float(usual), scattered=bool(scattered), sideways=bool(sideways)
-        )
+        return replace(camera, usual=float(usual), scattered=bool(scattered))
 
     @property
     def sided(self) -> bool:
@@ -72,7 +75,7 @@ class Camera:
         whole, most = (
             x.astype(poses.dtype)[:, None, None] for x in (usual + turns, usual + turns - kept)
         )
-        return turned(poses, most, self.depth), turned(poses, whole, self.depth)
+        return turned(poses, most, (0, self.depth)), turned(poses, whole, (0, self.depth))
 
     def _lines(self, poses: Any) -> tuple[Any, Any]:
         """Each skeleton's line from left to right; and 1, or -1 for a hand of the other side."""

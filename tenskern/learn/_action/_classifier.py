@@ -17,20 +17,21 @@ from tenskern.learn._action._detection import HIGHEST_DEFAULT, Segment, Stream
 from tenskern.learn._action._inputs import (
     checked_frame,
     checked_sequences,
-    checked_take,
     checked_weights,
+    frames_of,
 )
-from tenskern.learn._action._labels import encoded, spread_over_classes
-from tenskern.learn._action._machine import Machine, Verdicts, fitted_machine
-from tenskern.learn._action._pivots import BATCH, Described, KeptSequences
+from tenskern.learn._action._labels import encoded, encoded_classes, spread_over_classes
+from tenskern.learn._action._pivots import BATCH, KeptSequences
+from tenskern.learn._action._recognizer import Recognizer
 from tenskern.learn._action._ridge import Examples
 from tenskern.learn._action._room import ensure_room
+from tenskern.learn._action._scorer import Predictions, fit_scorer
 from tenskern.learn._action._version1 import FirstPivots
 from tenskern.learn._action._views import VIEWS
-from tenskern.learn._base import BackendEstimator, warn
+from tenskern.learn._base import BackendEstimator
 from tenskern.learn._stored import load_estimator, save_estimator
 from tenskern.skeleton import Layout
-from tenskern.skeleton._internal import check_layout
+from tenskern.skeleton._internal import Poses, check_layout, vertical_axis
 
 _MOST_TUNED = 1500
 
@@ -51,7 +52,9 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
     the ridge, the probabilities and the threshold of `is_known` by leaving out one group at a time.
 
     Sequences are (frames, joints, 2 or 3) or (bodies, frames, joints, 2 or 3), of any lengths and
-    in any unit. NaN marks a missing joint.
+    in any unit. Lost joints and confidences are read as `tenskern.skeleton.preprocess` reads them.
+    A sequence is judged as its mirror image if that is more familiar, unless left and right are
+    different classes.
 
     Parameters
     ----------
@@ -59,8 +62,9 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         The joints. Names with "left" and "right", or a hand's with "index" and "pinky" or
         "little", enable mirroring, and turning to the front.
     vertical
-        The axis that points up or down in 3-D: 1 for y, 2 for z. `fit` warns if the bodies'
-        left-to-right lines lie along it.
+        The axis that points up or down in 3-D: 0, 1 or 2. By default the training bodies tell.
+    coordinates
+        2 if a third column holds confidences, and 3 if it is a depth. By default the values tell.
     max_pivots
         The most training sequences to keep, which bounds memory and the size of the file. Of a
         larger training set the classifier keeps `max_pivots` sequences, drawn evenly from the
@@ -85,6 +89,8 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         class is in two groups.
     validation_confusion_
         (classes, classes): how many held-out sequences of each class were taken for each class.
+    vertical_
+        The axis that was taken to point up or down.
     threshold_
         The least `familiarity` of a sequence that `is_known`.
 
@@ -106,7 +112,8 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         self,
         layout: Layout,
         *,
-        vertical: int = 1,
+        vertical: int | None = None,
+        coordinates: int | None = None,
         max_pivots: int = 4096,
         boost_rare: bool = True,
         random_state: Any = 0,
@@ -116,6 +123,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
     ) -> None:
         self.layout = layout
         self.vertical = vertical
+        self.coordinates = coordinates
         self.max_pivots = max_pivots
         self.boost_rare = boost_rare
         self.random_state = random_state
@@ -134,17 +142,17 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         X
             The raw sequences.
         y
-            Their labels, of any hashable type.
+            Their labels, of any hashable type. Numbers must be whole, as in scikit-learn.
         groups
-            Each sequence's subject. Without it single sequences are left out in turn, which makes
-            the probabilities too sure of themselves for new people.
+            Each sequence's subject. Without it, validation leaves out each sequence together with
+            the fifth of its class that is most like it, which stands for that person's other takes.
         sample_weight
             How much each sequence's error counts; only the ratios matter. A weight of zero leaves
             the sequence out.
         """
         check_layout(self.layout)
-        camera, sequences = Camera.of(self.layout, self.vertical), checked_sequences(X, self.layout)
-        classes, labels = encoded("y", y, len(sequences))
+        sequences = checked_sequences(X, self.layout, self.coordinates, fitted=False)
+        classes, labels = encoded_classes("y", y, len(sequences))
         folds = 0 * labels if groups is None else encoded("groups", groups, len(labels))[1]
         weights = checked_weights(sample_weight, len(labels))
         used = np.flatnonzero(weights)
@@ -161,31 +169,33 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         drawn = spread_over_classes(labels, self.random_state)
         kept, others = np.sort(drawn[:most]), np.sort(drawn[most:])
         chosen = [sequences[i] for i in used[kept]]
+        vertical = vertical_axis(chosen, self.layout, self.vertical)
+        camera = Camera.of(self.layout, vertical)
         ensure_room(chosen, camera, len(others))
 
         with self._placement(X) as place, progress_bar(self.progress, len(used), "item") as advance:
             pivots = KeptSequences.of(chosen, camera, place, advance)
-            if pivots.camera.sideways:
-                warn(
-                    f"the bodies' left-to-right lines lie near axis {self.vertical}, which "
-                    f"vertical={self.vertical} calls up; unless they lie on their sides, pass "
-                    f"vertical={camera.depth}, or reorder the coordinates so that y is up"
-                )
             tuning = np.searchsorted(kept, np.sort(drawn[: min(most, _MOST_TUNED)]))
             more = [sequences[i] for i in used[others]], examples.among(others)
-            machine, confusion = fitted_machine(
-                pivots, examples.among(kept), tuning, more, bool(self.boost_rare), place, advance
+            scorer, confusion = fit_scorer(
+                pivots,
+                examples.among(kept),
+                tuning,
+                more,
+                place,
+                advance,
+                boosting=bool(self.boost_rare),
             )
 
         self.__dict__.pop("_coefficients", None)  # of a classifier from version 1, fitted again
         self._pivots: KeptSequences | FirstPivots = pivots
-        self._model: Any = machine
+        self._model: Any = scorer
         self._notes: dict[str, Any] = {}  # what the commands remember, as JSON values
-        self.classes_, self.threshold_ = classes, machine.threshold
+        self.classes_, self.threshold_, self.vertical_ = classes, scorer.threshold, vertical
         self.validation_confusion_ = confusion
         self.validation_accuracy_ = float(confusion.trace() / (confusion.sum() or np.nan))
-        tuned = dict(vars(machine.settings))
-        shares = np.divide(tuned.pop("weights"), sum(machine.settings.weights)).tolist()
+        tuned = dict(vars(scorer.settings))
+        shares = np.divide(tuned.pop("weights"), sum(scorer.settings.weights)).tolist()
         self.settings_ = dict(zip(VIEWS, shares, strict=False)) | tuned
         return self
 
@@ -219,8 +229,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         the norm of the other classes' scores. Unlike a probability it falls to 0 far from every
         class. It is also 0 for a sequence that hardly moves, unless that class is a still pose.
         """
-        self._machine("familiarity")
-        return np.concatenate([x.familiarity for x in self._verdicts(X)])
+        return np.concatenate([x.familiarity for x in self._batches(X, "familiarity")])
 
     def is_known(self, X: Any) -> Any:
         """(n,) bools: whether each sequence shows one of the actions that were learnt.
@@ -238,8 +247,8 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         Parameters
         ----------
         sequence
-            (frames, joints, coordinates), after any axis of bodies; or a list of frames, with None
-            for those that show nobody.
+            (frames, joints, coordinates), after any axis of bodies; or a list of frames, as the
+            `stream` takes them.
         threshold
             The least score of a segment, from 0 to 1. By default `threshold_`, or 0.7 if that is
             less, since a window fits an action less well than a trimmed clip does.
@@ -256,10 +265,10 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         stream : The same, a frame at a time.
         """
         stream = self.stream(threshold=threshold, rate=rate)
-        take = checked_take(sequence, self._pivots.camera.layout, self._pivots.coordinates)
+        frames = frames_of(sequence, self._pivots.camera.layout, self._pivots.coordinates)
         found = []
-        with progress_bar(self.progress, take.shape[1], "frame") as advance:
-            for frame in take.swapaxes(0, 1):
+        with progress_bar(self.progress, len(frames), "frame") as advance:
+            for frame in frames:
                 found += stream.push(frame)
                 advance(1)
         return found + stream.close()
@@ -285,18 +294,21 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         --------
         detect : The same segments, of a whole take.
         """
-        machine, pivots = self._machine("detection"), self._pivots
+        recognizer = self._recognizer("detection")
         if threshold is None:
             threshold = min(self.threshold_, HIGHEST_DEFAULT)
         if not 0 < (threshold := check_number("threshold", threshold)) <= 1:
             raise ValueError(f"threshold must be above 0 and at most 1, got {threshold}")
         if not 0.01 <= check_positive("rate", rate) <= 100:
             raise ValueError(f"rate is a ratio of frame rates, from 0.01 to 100; got {rate}")
-        checked = partial(
-            checked_frame, layout=pivots.camera.layout, coordinates=pivots.coordinates
+        layout, coordinates = self._pivots.camera.layout, self._pivots.coordinates
+        return Stream(
+            partial(self._predictions, recognizer),
+            rate * recognizer.scorer.durations,
+            self.classes_.tolist(),
+            partial(checked_frame, layout=layout, coordinates=coordinates),
+            threshold,
         )
-        judge = partial(self._judged, pivots, machine)
-        return Stream(judge, machine, self.classes_.tolist(), checked, threshold, rate)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted classifier to one file, which appears whole or not at all.
@@ -330,19 +342,22 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         """
         return load_estimator(cls, path)
 
-    def _machine(self, use: str) -> Machine:
+    def _recognizer(self, use: str) -> Recognizer:
         check_is_fitted(self)
         if isinstance(self._pivots, FirstPivots):
             raise ValueError(
                 f"this ActionClassifier was fitted by a release that had no {use}; it still "
                 "predicts, but for that it must be fitted again"
             )
-        return self._model
+        if self._model.sided is None:  # the release that stored it did not work this out
+            with self._placement(None) as place:
+                self._model = self._model.with_sides(self._pivots, place)
+        return Recognizer(self._pivots, self._model)
 
     def _scores(self, X: Any) -> Any:
         check_is_fitted(self)
         if not isinstance(pivots := self._pivots, FirstPivots):
-            return np.concatenate([x.scores for x in self._verdicts(X)])
+            return np.concatenate([x.scores for x in self._batches(X, "scores")])
         sequences = checked_sequences(X, pivots.camera.layout, pivots.coordinates)
         with (
             self._placement(X) as place,
@@ -355,25 +370,24 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
 
     def _probabilities_and_known(self, X: Any) -> tuple[Any, Any]:
         """`predict_proba` and `is_known`, from one pass over the sequences."""
-        self._machine("is_known")
-        batches = [(x.scores, x.familiarity) for x in self._verdicts(X)]
+        batches = [(x.scores, x.familiarity) for x in self._batches(X, "is_known")]
         scores, familiarity = map(np.concatenate, zip(*batches, strict=True))
         return self._probabilities(scores), familiarity >= self.threshold_
 
-    def _verdicts(self, X: Any) -> Iterator[Verdicts]:
+    def _batches(self, X: Any, use: str) -> Iterator[Predictions]:
+        recognizer = self._recognizer(use)
         sequences = checked_sequences(X, self._pivots.camera.layout, self._pivots.coordinates)
         with progress_bar(self.progress, len(sequences), "item") as advance:
             for some in even_slices(len(sequences), BATCH):
-                yield self._judged(self._pivots, self._model, sequences[some], X)[1]
+                yield self._predictions(recognizer, sequences[some], X)
                 advance(some.stop - some.start)
 
-    def _judged(
-        self, pivots: Any, machine: Machine, sequences: list[Any], X: Any = None
-    ) -> tuple[Described, Verdicts]:
-        """Of checked `sequences`, on the device of the user's `X`."""
+    def _predictions(
+        self, recognizer: Recognizer, sequences: list[Poses], X: Any = None
+    ) -> Predictions:
+        """Of clean `sequences`, on the device of the user's `X`."""
         with self._placement(X) as place:
-            items = pivots.described(sequences, place)
-            return items, machine.verdicts(pivots.distances(items, place), items.motions)
+            return recognizer.predict(sequences, place)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

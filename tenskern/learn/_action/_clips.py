@@ -1,4 +1,4 @@
-"""Raw sequences made alike: no gaps, no idle ends, one size of body and one number of frames."""
+"""Clean sequences made alike: no gaps, no idle ends, one size of body and one number of frames."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from tenskern.learn._action._pooling import lengths
-from tenskern.skeleton._internal import Tree, binary_unit, bridged, filled, occupied
+from tenskern.skeleton._internal import Tree, binary_unit, bodies_of, bridged, filled, occupied
 
 FRAMES = 64
 
@@ -31,9 +31,9 @@ class Clips:
     spans: Any  # (sequences, 2): the half-open range of frames between the idle ends
 
     @classmethod
-    def of(cls, sequences: list[Any], tree: Tree, several: bool) -> "Clips":
-        """Of checked sequences. Unless `several`, each keeps its main actor only."""
-        *bodies, spans = zip(*(_clip(x, tree, several) for x in sequences), strict=True)
+    def of(cls, sequences: list[Any], tree: Tree, *, several: bool) -> "Clips":
+        """Of clean sequences. Unless `several`, each keeps its main actor only."""
+        *bodies, spans = zip(*(_clip(x, tree, several=several) for x in sequences), strict=True)
         first = np.cumsum([0, *map(len, bodies[0][:-1])])
         poses, sizes, places, shares = (np.concatenate(x, dtype="float32") for x in bodies)
         return cls(poses, sizes, places, shares, first, np.array(spans))
@@ -52,14 +52,15 @@ class Clips:
         return np.maximum.reduceat(np.sqrt(coarse.var(axis=1).sum(axis=2).max(axis=1)), self.first)
 
 
-def _clip(raw: Any, tree: Tree, several: bool) -> tuple[Any, ...]:
+def _clip(raw: Any, tree: Tree, *, several: bool) -> tuple[Any, ...]:
     """One sequence's poses, sizes, places, shares and span."""
-    bodies = (raw if raw.ndim == 4 else raw[None]).astype(np.float64)
+    bodies = bodies_of(raw)[: None if several else 1].astype(np.float64)
     seen = occupied(bodies)
-    bodies, seen = bodies[seen.any(axis=1)], seen[seen.any(axis=1)]
     frames = np.flatnonzero(seen.any(axis=0))
     bodies, seen = bodies[:, frames] / binary_unit(bodies), seen[:, frames]
-    tracks = np.stack([_mended(x, shown, tree) for x, shown in zip(bodies, seen, strict=True)])
+    tracks = np.stack(
+        [_without_gaps(x, shown, tree) for x, shown in zip(bodies, seen, strict=True)]
+    )
     medians = (np.sort(tree.bones(x)[1], axis=0)[len(x) // 2] for x in tracks)
     sizes = np.array([tree.reach(x) for x in medians])
     sizes[sizes < 1e-100] = 1
@@ -69,12 +70,6 @@ def _clip(raw: Any, tree: Tree, several: bool) -> tuple[Any, ...]:
         # Trackers also find bodies in furniture, and for a moment in shadows.
         motions = np.sqrt(tracks.var(axis=1).sum(axis=2).mean(axis=1)) / sizes
         shares = seen.mean(axis=1) * np.sqrt(motions + 1e-3)
-        if not several:
-            shares[0] *= 2  # a bystander takes the first body's place only if far more active
-            main = shares.argmax()
-            *body, span = _clip(bodies[main, seen[main]], tree, several)
-            shown = frames[seen[main]]
-            return *body, (shown[span[0]], shown[span[1] - 1] + 1)
         order = np.argsort(-shares, kind="stable")
         tracks, sizes, shares = tracks[order], sizes[order], shares[order] / shares.max()
 
@@ -92,7 +87,7 @@ def _clip(raw: Any, tree: Tree, several: bool) -> tuple[Any, ...]:
     return *(np.clip(x, -_FARTHEST, _FARTHEST) for x in relative), shares, span
 
 
-def _mended(body: Any, shown: Any, tree: Tree) -> Any:
+def _without_gaps(body: Any, shown: Any, tree: Tree) -> Any:
     """The body with its lost joints filled in, and the frames that show only others."""
     if shown.all():
         return filled(body, tree)

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenskern.learn._action._inputs import stacked
-from tenskern.learn._action._machine import Machine, Verdicts
-from tenskern.learn._action._pivots import Described
-from tenskern.skeleton._internal import occupied
+from tenskern.learn._action._scorer import Predictions
+from tenskern.skeleton._internal import Poses, lost_as_nan, occupied
 
 # Clips that are all alike set a threshold near 1, which a window half a step off cannot reach.
 HIGHEST_DEFAULT = 0.7
@@ -82,16 +81,14 @@ class Stream:
 
     def __init__(
         self,
-        judge: Callable[[list[Any]], tuple[Described, Verdicts]],
-        machine: Machine,
+        predict: Callable[[list[Poses]], Predictions],
+        durations: Any,
         classes: list[Any],
-        checked: Callable[[Any], Any],
+        check_frame: Callable[[Any], Poses | None],
         threshold: float,
-        rate: float,
     ) -> None:
-        self._judge, self._classes, self._checked = judge, classes, checked
+        self._predict, self._classes, self._check_frame = predict, classes, check_frame
         self.threshold = threshold
-        durations = rate * machine.durations
         self._allowed = durations * [1 / _STRETCH, _STRETCH]
         self._windows = _windows(durations)
         self._longest = max(self._windows)
@@ -109,12 +106,12 @@ class Stream:
         """Take the next frame, and return the segments that are now known to have ended.
 
         A frame is (joints, coordinates) or (bodies, joints, coordinates). One with nobody in it
-        is None, or has no bodies, or is all NaN or all zeros. A frame that is refused with an
-        error is not counted, and the stream carries on.
+        is None, or an empty array, or all NaN or all zeros. A frame that is refused with an error
+        is not counted, and the stream carries on.
         """
         if self._closed:
             raise ValueError("this stream is closed; call the classifier's stream() for a new one")
-        self._frames.append(self._checked(frame))
+        self._frames.append(self._check_frame(frame))
         self._count += 1
         if self._count % self._period:
             return []
@@ -130,7 +127,7 @@ class Stream:
         self._frames.clear()
         return self._decided(np.inf)
 
-    def _judge_windows(self, final: bool) -> None:
+    def _judge_windows(self, *, final: bool) -> None:
         """Add the candidates among the windows that have ended since the last call."""
         bounds = {
             (max(stop - length, 0), stop)
@@ -143,17 +140,17 @@ class Stream:
         self._judged, origin = self._count, self._count - len(self._frames)
         if (take := stacked(self._frames)) is None:
             return
-        shown = occupied(take).any(axis=0)
+        shown = occupied(take := lost_as_nan(take)).any(axis=0)
         bounds = {
             (a, b) for a, b in bounds if shown[a - origin : b - origin].sum() >= max((b - a) / 4, 1)
         }
         if not bounds:
             return
         ordered = sorted(bounds)
-        found, verdicts = self._judge([take[:, a - origin : b - origin] for a, b in ordered])
-        labels = verdicts.scores.argmax(axis=1)
+        found = self._predict([take[:, a - origin : b - origin] for a, b in ordered])
+        labels = found.scores.argmax(axis=1)
         for (offset, _), span, label, score in zip(
-            ordered, found.spans.tolist(), labels.tolist(), verdicts.familiarity, strict=True
+            ordered, found.spans.tolist(), labels.tolist(), found.familiarity, strict=True
         ):
             shortest, longest = self._allowed[label]
             if score >= self.threshold and shortest <= span[1] - span[0] <= longest:

@@ -7,42 +7,49 @@ import numpy as np
 
 from tenskern.learn._base import to_host
 from tenskern.skeleton import Layout
-from tenskern.skeleton._internal import occupied, validated
+from tenskern.skeleton._internal import Poses, clean_sequences, without_confidences
+
+_FEW_BODIES = 8
 
 
-def checked_sequences(X: Any, layout: Layout, coordinates: int | None = None) -> list[Any]:
-    """The sequences as host arrays, each with somebody in it."""
-    sequences = []
-    for name, x in validated(to_host(X), layout):
-        if not occupied(x).any():
-            raise ValueError(f"{name} has no frame with a body in it; leave it out")
-        coordinates = coordinates or x.shape[-1]
-        if x.shape[-1] != coordinates:
-            raise ValueError(
-                f"{name} has {x.shape[-1]} coordinates, but the first training sequence has "
-                f"{coordinates}; make all 2-D or all 3-D"
-            )
-        sequences.append(x)
-    if not sequences:
+def checked_sequences(
+    X: Any, layout: Layout, coordinates: int | None, *, fitted: bool = True
+) -> list[Poses]:
+    """Clean host arrays, all with the model's `coordinates` if it is `fitted`, or else alike."""
+    if not (sequences := clean_sequences(to_host(X), layout, coordinates=coordinates)):
         raise ValueError("X is empty; pass at least one sequence")
+    wanted = coordinates if fitted else sequences[0].shape[-1]
+    for i, x in enumerate(sequences):
+        if x.shape[-1] != wanted:
+            raise ValueError(
+                f"sequences[{i}] has {x.shape[-1]} coordinates, but the first training sequence "
+                f"has {wanted}; make all 2-D or all 3-D"
+            )
     return sequences
 
 
-def checked_take(sequence: Any, layout: Layout, coordinates: int) -> Any:
-    """One sequence as (bodies, frames, joints, coordinates). It may show nobody."""
-    if isinstance(sequence, list | tuple) and any(map(_is_nobody, sequence)):
-        frames = [checked_frame(frame, layout, coordinates) for frame in sequence]
-        take = stacked(frames)
-        return np.empty((0, len(frames), len(layout.names), coordinates)) if take is None else take
-    return _poses("sequence", sequence, ("frames", len(layout.names), coordinates))
+def frames_of(take: Any, layout: Layout, coordinates: int) -> Sequence[Any]:
+    """A take's frames, each of which `checked_frame` has yet to check.
+
+    A list holds frames, unless it holds a few long tracks of one shape. An array has bodies before
+    frames, unless that would make many bodies that are seen for a moment.
+    """
+    if isinstance(take, list | tuple):
+        shapes = {_shape(x) for x in take}
+        if len(shapes) != 1 or len(shape := shapes.pop()) != 3 or shape[0] <= len(take):
+            return take
+    poses = _poses("sequence", take, ("frames", len(layout.names), coordinates))
+    return list(poses if poses.shape[1] <= _FEW_BODIES < len(poses) else poses.swapaxes(0, 1))
 
 
-def checked_frame(frame: Any, layout: Layout, coordinates: int) -> Any:
+def checked_frame(frame: Any, layout: Layout, coordinates: int) -> Poses | None:
     """A copy of one frame as (bodies, joints, coordinates), or None if it has no body."""
     if _is_nobody(frame):
         return None
-    bodies = _poses("frame", frame, (len(layout.names), coordinates))
-    return bodies.astype(np.float64) if len(bodies) else None
+    bodies = _poses("frame", frame, (len(layout.names), coordinates)).astype(np.float64)
+    if bodies.shape[-1] != coordinates:
+        return without_confidences("frame", bodies)
+    return bodies
 
 
 def stacked(frames: Sequence[Any]) -> Any:
@@ -75,14 +82,22 @@ def checked_weights(sample_weight: Any, count: int) -> Any:
 
 
 def _is_nobody(frame: Any) -> bool:
-    """Whether it is None, or a tracker's empty list, perhaps made into an array."""
-    if isinstance(frame, list | tuple):
-        return not frame
-    return frame is None or getattr(frame, "shape", None) == (0,)
+    """Whether it is None, or a tracker's empty list or array, such as YOLO's (1, 0, 51)."""
+    return frame is None or 0 in _shape(frame)
+
+
+def _shape(x: Any) -> tuple[int, ...]:
+    """That of an array, or the lengths along the first items of nested lists."""
+    if not isinstance(x, list | tuple):
+        return tuple(getattr(x, "shape", ()))
+    return (len(x), *(_shape(x[0]) if x else ()))
 
 
 def _poses(name: str, x: Any, shape: tuple[Any, ...]) -> Any:
-    """An array of numbers whose last axes are `shape`, after an axis of bodies."""
+    """An array of numbers whose last axes are `shape`, after an axis of bodies.
+
+    Two coordinates may be followed by a confidence.
+    """
     expected = f"({', '.join(map(str, shape))}), after any axis of bodies"
     try:
         poses = np.asarray(to_host(x))
@@ -90,7 +105,8 @@ def _poses(name: str, x: Any, shape: tuple[Any, ...]) -> Any:
         raise ValueError(f"{name} must be one array of shape {expected}") from None
     if poses.dtype.kind not in "iuf":
         raise TypeError(f"{name} must be an array of numbers, with NaN for a missing joint")
-    if poses.ndim - len(shape) not in (0, 1) or poses.shape[-2:] != shape[-2:]:
+    tails = [shape[-2:], *[(shape[-2], 3)] * (shape[-1] == 2)]
+    if poses.ndim - len(shape) not in (0, 1) or poses.shape[-2:] not in tails:
         raise ValueError(f"{name} has shape {poses.shape}, but this model needs {expected}")
     if np.isinf(poses).any():
         raise ValueError(f"{name} holds infinity; coordinates must be finite, or NaN if missing")

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
 
 from tenskern._engine import library_of
 from tenskern.learn._base import to_host
@@ -40,6 +41,14 @@ def encoded(name: str, values: Any, count: int) -> tuple[Any, Any]:
     else:
         classes = np.fromiter(distinct, dtype=object, count=len(distinct))
     return classes, np.array([index[item] for item in items])
+
+
+def encoded_classes(name: str, values: Any, count: int) -> tuple[Any, Any]:
+    """`encoded`, with scikit-learn's error for a continuous target."""
+    classes, labels = encoded(name, values, count)
+    if classes.dtype.kind == "f":
+        check_classification_targets(classes[labels])
+    return classes, labels
 
 
 def _by_value(item: Any) -> Any:

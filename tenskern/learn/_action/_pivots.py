@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tenskern._engine import even_slices
+from tenskern.learn._action._aspect import Proportions
 from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._clips import Clips
 from tenskern.learn._action._pooling import Mirror
@@ -24,7 +25,7 @@ _LEAST_DURATION_VARIANCE = 0.05  # of log lengths, lest clips of one length make
 
 
 @dataclass(frozen=True)
-class Described:
+class Descriptors:
     """Some sequences, ready to be compared with the kept ones."""
 
     rows: list[Any]  # (sequences, size) for each part
@@ -35,8 +36,8 @@ class Described:
     def durations(self) -> Any:
         return self.spans[:, 1] - self.spans[:, 0]
 
-    def among(self, index: Any) -> "Described":
-        return Described([x[index] for x in self.rows], self.spans[index], self.motions[index])
+    def among(self, index: Any) -> "Descriptors":
+        return Descriptors([x[index] for x in self.rows], self.spans[index], self.motions[index])
 
 
 @record("action-kept-sequences")
@@ -59,18 +60,20 @@ class KeptSequences:
     steps: list[Any] = field(default_factory=list)  # what a code of 1 stands for in each row
     centres: list[Any] = field(default_factory=list)
     scales: list[float] = field(default_factory=list)
+    proportions: Proportions | None = None
 
     @classmethod
     def of(
         cls, sequences: list[Any], camera: Camera, place: Place, advance: Callable[[int], None]
     ) -> Self:
-        """Of checked sequences, and a camera that has not seen them yet."""
+        """Of clean sequences, and a camera that has not seen them yet."""
         tree = Tree(camera.layout)
-        clips = Clips.of(sequences, tree, several=True)
+        clips = Clips.of(camera.upright(sequences), tree, several=True)
         camera = camera.fitted(clips.poses[clips.first])
         several = len(clips.poses) > len(sequences)
         kept = cls(camera, Anatomy.of(camera), sequences[0].shape[-1], several)
         kept.spans, kept.motions = clips.spans, clips.motions
+        kept.proportions = Proportions.of(sequences, camera.layout)
         tables = [np.empty((len(sequences), x.size), "float32") for x in kept._bases]
         for some in even_slices(len(sequences), BATCH):
             for table, rows in zip(tables, kept._rows(clips.part(some), place), strict=True):
@@ -96,18 +99,18 @@ class KeptSequences:
         return kept
 
     @cached_property
-    def own(self) -> Described:
+    def own(self) -> Descriptors:
         """The kept sequences themselves."""
         rows = [codes * steps[:, None] for codes, steps in zip(self.codes, self.steps, strict=True)]
-        return Described(rows, self.spans, self.motions)
+        return Descriptors(rows, self.spans, self.motions)
 
-    def described(self, sequences: list[Any], place: Place) -> Described:
-        """Of checked sequences."""
-        clips = Clips.of(sequences, self._tree, self.several)
+    def describe(self, sequences: list[Any], place: Place) -> Descriptors:
+        """Of clean sequences."""
+        clips = Clips.of(self.camera.upright(sequences), self._tree, several=self.several)
         rows = zip(self._rows(clips, place), self.centres, self.scales, strict=True)
-        return Described([(x - c) / s for x, c, s in rows], clips.spans, clips.motions)
+        return Descriptors([(x - c) / s for x, c, s in rows], clips.spans, clips.motions)
 
-    def distances(self, items: Described, place: Place, among: Any = slice(None)) -> Distances:
+    def distances(self, items: Descriptors, place: Place, among: Any = slice(None)) -> Distances:
         """From `items` to the kept sequences, or to those `among` them."""
         own, sided = self.own.among(among), self.camera.sided
         shape = (1 + sided, len(VIEWS) - (not self.several), len(items.spans), len(own.spans))

@@ -23,6 +23,11 @@ class Distances:
     views: Any  # (sides, views, n, m): to each sequence and then, if any, to its mirror image
     duration: Any  # (n, m)
 
+    @property
+    def mirrored(self) -> "Distances":
+        """Those of the first set's mirror images."""
+        return Distances(self.views[::-1], self.duration)
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -94,7 +99,7 @@ def tuned(distances: Distances, examples: Examples) -> Settings:
 
     def validated(settings: Settings) -> tuple[Settings, Any]:
         gram = settings.regularized(settings.kernel(distances), examples.weights)
-        sharpness, losses = _calibrated(held_out(gram, examples)[scored], judged)
+        sharpness, losses = calibrated(held_out(gram, examples)[scored], judged)
         return replace(settings, sharpness=sharpness), losses
 
     best, losses = validated(start)
@@ -138,7 +143,7 @@ def held_out_with_neighbours(gram: Any, examples: Examples) -> Any:
 class Regression:
     """The pivots' coefficients, fitted to their own targets and to those of any more sequences."""
 
-    def __init__(self, settings: Settings, gram: Any, pivots: Examples, more: bool) -> None:
+    def __init__(self, settings: Settings, gram: Any, pivots: Examples, *, more: bool) -> None:
         if not more:
             self._basis, self._right = None, pivots.targets
             self._normal = settings.regularized(gram, pivots.weights)
@@ -172,7 +177,7 @@ def _changes(start: Settings) -> Iterator[list[dict[str, Any]]]:
     yield [{"duration": 0.3}]
 
 
-def _calibrated(scores: Any, examples: Examples) -> tuple[float, Any]:
+def calibrated(scores: Any, examples: Examples) -> tuple[float, Any]:
     """The softmax's best sharpness, and each sequence's weighted log loss at it.
 
     As in Platt's method the targets hold a little doubt, lest no error mean certainty.

@@ -19,8 +19,8 @@ from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._pooling import Mirror, directions, packed_mirror, unit
 from tenskern.learn._base import Place, to_host
 from tenskern.learn._stored import record
-from tenskern.skeleton import preprocess, resample, split_bodies
-from tenskern.skeleton._internal import Tree
+from tenskern.skeleton import preprocess, split_bodies
+from tenskern.skeleton._internal import Tree, bodies_of, resampled
 
 _FRAMES = 64
 _BATCH = 256
@@ -91,11 +91,13 @@ def _distances(x: Any, rows: Any, place: Place) -> Any:
 
 def _described(sequences: list[Any], camera: Camera, place: Place) -> tuple[list[Any], Any]:
     """Each view's unit rows, and the log lengths."""
-    tracks, owners = split_bodies(sequences)
+    tracks, owners = split_bodies(map(bodies_of, sequences))
     tracks = [track.astype(np.float64) for track in tracks]
-    tracks = preprocess(tracks, camera.layout, centre="sequence", bones=False, scale="skeleton")
+    steps: dict[str, Any] = {"centre": "sequence", "bones": False, "scale": "skeleton"}
+    tracks = preprocess(tracks, camera.layout, coordinates=3, **steps)
     smooth = [_blurred(x, 0.4 * len(x) / _FRAMES, 0) if len(x) > _FRAMES else x for x in tracks]
-    poses, frontal = camera.facing(np.clip(np.stack(resample(smooth, _FRAMES)), -1e100, 1e100))
+    poses = np.stack([resampled(x, _FRAMES) for x in smooth])
+    poses, frontal = camera.facing(np.clip(poses, -1e100, 1e100))
     tree, count = Tree(camera.layout), len(poses)
     velocity = np.gradient(_blurred(poses, 1.4, 1), axis=1)
     fastest = np.sqrt((velocity**2).sum(axis=3).mean(axis=1).max(axis=1))

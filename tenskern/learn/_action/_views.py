@@ -1,7 +1,7 @@
 """What `ActionClassifier` sees of a clip: whitened moments of its features over time.
 
-A stored model holds descriptors made here, so a change to any value needs a new version of both
-stored formats, and the old values kept for the old version.
+A stored model holds descriptors made here, so a change to any value needs a new version of the
+stored format, and the old values kept for the old version.
 """
 
 from collections.abc import Callable
@@ -13,16 +13,11 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from tenskern.descriptors._internal import TIME, Pivots, host_features
+from tenskern.epn import pool
 from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._clips import FRAMES, Clips
-from tenskern.learn._action._pooling import (
-    Mirror,
-    lengths,
-    packed_mirror,
-    unit,
-    whitened_moments,
-)
-from tenskern.learn._base import Place
+from tenskern.learn._action._pooling import Mirror, lengths, packed_mirror, unit
+from tenskern.learn._base import Place, to_host
 from tenskern.learn._stored import record
 from tenskern.skeleton._internal import Tree, extremities
 
@@ -110,7 +105,7 @@ class Part:
     mirror: Callable[[Anatomy, Any], tuple[Any, Any, Any]]
     clock: tuple[int, float, float] = (3, 0.5, 0.5)  # time's pivots: count, bandwidth and weight
     order: int = 3
-    root: int = 4  # of the whitening
+    gamma: float = 1 / 2  # like the ridge, that of the whitening
     ridge: float = 5e-4
 
 
@@ -129,11 +124,15 @@ def _together(*parts: Any) -> list[Any]:
     return [x.swapaxes(1, 2).reshape(len(x), 1, _STEPS, -1) for x in parts]
 
 
-def _by_joint(odd: int, even: int) -> Callable[[Anatomy, Any], tuple[Any, Any, Any]]:
-    """The mirror of blocks that hold so many vectors, and then so many unsigned ones."""
+def _by_joint(vectors: int, unsigned: int) -> Callable[[Anatomy, Any], tuple[Any, Any, Any]]:
+    """The mirror of a part that has one block for each joint.
+
+    A block's channels are first `vectors` whose x changes sign in a mirror, and then `unsigned`
+    vectors, which stay as they are.
+    """
 
     def mirror(anatomy: Anatomy, flips: Any) -> tuple[Any, Any, Any]:
-        signs = np.r_[np.tile(flips, odd), np.ones(even * len(flips))]
+        signs = np.r_[np.tile(flips, vectors), np.ones(unsigned * len(flips))]
         return anatomy.partners, np.arange(len(signs)), signs
 
     return mirror
@@ -166,7 +165,7 @@ def _in_one_block(items: Any, signs: Any = (1,), copies: int = 1) -> tuple[Any, 
     return np.zeros(1, int), channels, np.tile(signs, len(items))
 
 
-_SECOND_ORDER: dict[str, Any] = {"order": 2, "root": 3, "ridge": 2e-5}
+_SECOND_ORDER: dict[str, Any] = {"order": 2, "gamma": 1 / 3, "ridge": 2e-5}
 _PARTS = (
     Part("bones", 1, _bone_states, _by_joint(2, 2)),
     Part("paths", 1, lambda x: [0.5 * x.bones, x.motion, x.velocity], _by_joint(3, 0)),
@@ -237,7 +236,7 @@ def describe(
         channels = part.features(features)
         time = np.broadcast_to(_clock(*part.clock), (*channels[0].shape[:3], part.clock[0]))
         x = np.concatenate([*channels, time], axis=3)
-        x = whitened_moments(x, part.root, part.order, part.ridge, place)
+        x = to_host(pool(place(x), part.gamma, order=part.order, method="whiten", ridge=part.ridge))
         if part.view == "paths":  # the path of a joint that stays put is mostly jitter
             travel = lengths(features.motion.reshape(*x.shape[:2], -1))
             x = x * np.sqrt(travel / (travel.max(axis=1, keepdims=True) + 0.01) + 0.1)[..., None]

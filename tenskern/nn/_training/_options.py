@@ -8,11 +8,12 @@ from typing import Any
 
 from tenskern._utils import check_choice, check_int, check_number, check_positive
 from tenskern.nn._uktl import UKTL
+from tenskern.skeleton._internal import check_vertical
 
 FROM_DATA = ("n_joints", "n_classes", "n_coordinates", "parents")
 _COUNTS = {
     "epochs": 1, "batch_size": 1, "warmup_epochs": 0, "refresh_every": 0, "refresh_size": 1,
-    "max_bodies": 1, "vertical": 1, "seed": 0,
+    "max_bodies": 1, "seed": 0,
 }  # fmt: skip
 _LIMITS = {
     "momentum": 0.999, "weight_decay": math.inf, "validation": 0.9,
@@ -56,7 +57,8 @@ class TrainingOptions:
     max_bodies: int = 2
     bones: bool = False
     align: str | None = None
-    vertical: int = 1
+    vertical: int | None = None
+    coordinates: int | None = None
 
     mirror: float = 0.0
     rotation: float = 0.0
@@ -83,8 +85,10 @@ class TrainingOptions:
         checked["milestones"] = tuple(check_int("each of milestones", x) for x in self.milestones)
         if not isinstance(self.bones, bool):
             raise TypeError(f"bones must be True or False, got {self.bones!r}")
-        if checked["vertical"] > 2:
-            raise ValueError(f"vertical must be 1 (y) or 2 (z), got {self.vertical}")
+        if self.vertical is not None:
+            checked["vertical"] = check_vertical(self.vertical)
+        if self.coordinates is not None:
+            checked["coordinates"] = check_int("coordinates", self.coordinates)
         _check_names("model option", self.model, model_options())
         for name, value in checked.items():
             object.__setattr__(self, name, value)

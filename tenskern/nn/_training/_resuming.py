@@ -33,7 +33,12 @@ def planned(
     if (earlier := _earlier_run(path, resume, overwrite)) is None:
         return recipe, None
     with intact(path):
-        inherited = ["epochs", *(_WITHOUT_SIDES if layout is None else ())]
+        inherited = [
+            "epochs",
+            "vertical",
+            "coordinates",
+            *(_WITHOUT_SIDES if layout is None else ()),
+        ]
         recipe = recipe.changed({x: earlier["options"][x] for x in inherited if x not in options})
         done, before = len(earlier["history"]), earlier["options"]["epochs"]
     check_same(path, earlier, "options", asdict(recipe) | {"epochs": before})

@@ -10,8 +10,15 @@ from torch import Tensor, nn
 
 from tenskern._store import Versioned
 from tenskern.nn._training._options import TrainingOptions
-from tenskern.skeleton import Layout, mirror, preprocess, resample
-from tenskern.skeleton._internal import _tracks, occupied, validated
+from tenskern.skeleton import Layout, preprocess
+from tenskern.skeleton._internal import (
+    bodies_of,
+    clean_sequences,
+    ground_axes,
+    mirrored,
+    occupied,
+    resampled,
+)
 
 
 @dataclass(frozen=True)
@@ -31,16 +38,17 @@ class Preprocessor(Versioned):
         passer-by is left out, since the model gives all bodies the same weight.
         """
         samples = []
-        for name, raw in validated(sequences, self.layout):
-            if raw.shape[-1] != self.n_coordinates:
+        coordinates = self.n_coordinates
+        for i, clean in enumerate(clean_sequences(sequences, self.layout, coordinates=coordinates)):
+            if clean.shape[-1] != coordinates:
                 raise ValueError(
-                    f"{name} is {raw.shape[-1]}-D, but the model is for {self.n_coordinates}-D "
+                    f"sequences[{i}] is {clean.shape[-1]}-D, but the model is for {coordinates}-D "
                     "sequences; train one on data like this"
                 )
-            bodies = _tracks(name, raw)
-            least = self.least_presence * occupied(bodies[0]).sum()
-            bodies = [body for body in bodies if occupied(body).sum() >= least]
-            tracks = preprocess(bodies[: self.max_bodies], self.layout, **self.steps)
+            bodies = bodies_of(clean)
+            presence = occupied(bodies).sum(axis=1)
+            bodies = bodies[presence >= self.least_presence * presence[0]][: self.max_bodies]
+            tracks = preprocess(bodies, self.layout, coordinates=coordinates, **self.steps)
             frames = np.arange(max(map(len, tracks)))
             samples.append(np.array([x[frames % len(x)] for x in tracks], dtype=np.float32))
         return samples
@@ -51,20 +59,21 @@ def augmented(
 ) -> Any:
     """A prepared sample, changed at random. All its bodies change alike."""
     frames, coordinates = sample.shape[1], sample.shape[3]
+    ground = ground_axes(1 if recipe.vertical is None else recipe.vertical)
+    ground = ground if coordinates == 3 else (0, 1)
     if recipe.crop:
         kept = max(1, round(frames * (1 - rng.uniform(0, recipe.crop))))
         start = rng.integers(frames - kept + 1)
         sample = sample[:, start : start + kept]
     if recipe.stretch:
         factor = 1 + rng.uniform(-recipe.stretch, recipe.stretch)
-        (sample,) = resample([sample], max(1, round(sample.shape[1] * factor)))
+        sample = resampled(sample, max(1, round(sample.shape[1] * factor)))
     if rng.random() < recipe.mirror:
-        (sample,) = mirror([sample], layout)
+        sample = mirrored(sample, layout, ground[0])
     if recipe.rotation or recipe.shear:
         angle = np.radians(rng.uniform(-recipe.rotation, recipe.rotation))
-        plane, turn = [0, 3 - recipe.vertical if coordinates == 3 else 1], np.eye(coordinates)
-        cos, sin = np.cos(angle), np.sin(angle)
-        turn[np.ix_(plane, plane)] = [[cos, sin], [-sin, cos]]
+        turn, cos, sin = np.eye(coordinates), np.cos(angle), np.sin(angle)
+        turn[np.ix_(ground, ground)] = [[cos, sin], [-sin, cos]]
         slant = rng.uniform(-recipe.shear, recipe.shear, turn.shape)
         np.fill_diagonal(slant, 1)
         sample = sample @ (turn @ slant).astype(np.float32)

@@ -24,7 +24,7 @@ from tenskern.nn._training._samples import Preprocessor, held_out
 from tenskern.nn._training._trained import TrainedModel, describe
 from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import Layout, estimate_bone_lengths
-from tenskern.skeleton._internal import check_layout, validated
+from tenskern.skeleton._internal import check_layout, clean_sequences, validated, vertical_axis
 
 
 def train(
@@ -141,8 +141,8 @@ def train(
         Give each bone its reference length. If the layout has none, the training sequences do.
     align : {None, "frame", "sequence"}
         Turn the hips to the front, in every frame or on average over the sequence.
-    vertical : {1, 2}
-        The axis that points up: y or z.
+    vertical, coordinates : int, optional
+        As for `tenskern.skeleton.preprocess`. By default the training sequences tell them.
     mirror : float
         The chance that a training sequence has its sides swapped.
     rotation : float
@@ -182,14 +182,17 @@ def train(
             warnings.warn(f"there is no {path} to resume, so the run starts afresh", stacklevel=2)
 
         raw = [x for _, x in validated(sequences, layout)]
-        if odd := [i for i, x in enumerate(raw) if x.shape[-1] != raw[0].shape[-1]]:
+        clean = clean_sequences(raw, layout, coordinates=recipe.coordinates)
+        if odd := [i for i, x in enumerate(clean) if x.shape[-1] != clean[0].shape[-1]]:
             raise ValueError(
-                f"sequences[{odd[0]}] is {raw[odd[0]].shape[-1]}-D, but sequences[0] is "
-                f"{raw[0].shape[-1]}-D; train on one kind"
+                f"sequences[{odd[0]}] is {clean[odd[0]].shape[-1]}-D, but sequences[0] is "
+                f"{clean[0].shape[-1]}-D; train on one kind"
             )
         classes, targets = _classes(labels, len(raw))
         held = _validation(targets, groups, validation_groups, recipe)
-        preprocessor = _preprocessor([raw[i] for i in np.flatnonzero(~held)], layout, recipe)
+        training = [clean[i] for i in np.flatnonzero(~held)]
+        recipe = recipe.changed({"vertical": vertical_axis(training, layout, recipe.vertical)})
+        preprocessor = _preprocessor(training, layout, recipe)
         inputs = {
             "sequences": _digest(raw),
             "labels": _digest([classes, targets]),
@@ -207,7 +210,7 @@ def train(
         fixed = describe(model, preprocessor, classes, names)
         fixed |= {"options": asdict(recipe), "inputs": inputs, "reading": dict(_reading or {})}
         fixed["held_out"] = np.flatnonzero(held).tolist()
-        run = Run(model, recipe, preprocessor.layout, preprocessor(raw), targets, held)
+        run = Run(model, recipe, preprocessor.layout, preprocessor(clean), targets, held)
         if earlier is not None:
             check_same(path, earlier, "config", model.config)
             with intact(path):
@@ -226,9 +229,9 @@ def train(
 
 
 def _classes(labels: Any, count: int) -> tuple[Any, Any]:
-    from tenskern.learn._internal import encoded
+    from tenskern.learn._internal import encoded_classes
 
-    classes, targets = encoded("labels", labels, count)
+    classes, targets = encoded_classes("labels", labels, count)
     if len(classes) < 2:
         raise ValueError(f"labels has the classes {classes.tolist()}; training needs two or more")
     if classes.dtype.kind not in "biufU":

@@ -1,0 +1,213 @@
+"""From distances to scores, and to whether an action is known at all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tenskern._engine import even_slices
+from tenskern.learn._action._labels import spread_over_classes
+from tenskern.learn._action._pivots import BATCH, Descriptors, KeptSequences
+from tenskern.learn._action._ridge import (
+    Distances,
+    Examples,
+    Regression,
+    Settings,
+    calibrated,
+    held_out,
+    held_out_with_neighbours,
+    tuned,
+)
+from tenskern.learn._base import Place
+from tenskern.learn._stored import record
+
+_REJECTED = 0.08  # the share of held-out sequences that `is_known` turns away
+_UNTUNED_THRESHOLD = 0.2
+_GIVEN_UP = 0.015  # the share of the common classes' held-out sequences that rare ones may take
+_STILL = 0.06  # body sizes; a class whose calmer clips move less than this may be a held pose
+# A mirror image changes the class only if it is so many times as familiar as the sequence, or if
+# the sequence's own familiarity is under this share of the threshold.
+_CLEARLY, _STRANGE = 1.75, 0.5
+_SIDE_VOTERS = 10  # pivots of each class whose mirror images tell whether it has a side
+_SIDE_LEAST = 0.3  # of the threshold: a mirror image that is less familiar passes for nothing
+_CALMEST = 0.4  # of those clips' motion: any less, and a clip of a moving class is not known
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What a `Scorer` makes of some sequences."""
+
+    scores: Any  # (n, classes)
+    margins: Any  # (n,): near 1 for a training sequence, and 0 or less for nothing like its class
+    lively: Any  # (n,): whether it moves enough for its class
+    mirrored: Any  # (n,): whether the scores are those of its mirror image
+    spans: Any  # (n, 2): the half-open range of frames between its idle ends
+
+    @property
+    def familiarity(self) -> Any:
+        """(n,), from 0 to 1."""
+        return np.clip(self.margins, 0, 1) * self.lively
+
+
+@record("action-machine")
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Two kernel ridge regressions: one names the class, and a narrower one says how sure to be."""
+
+    settings: Settings
+    coefficients: Any  # (pivots, classes)
+    narrow_coefficients: Any
+    boosts: Any  # (classes,): the factor of each one's scores
+    threshold: float  # the least familiarity of a known sequence
+    least_motions: Any  # (classes,): 0 for a pose that is held still
+    durations: Any  # (classes, 2): the frames of each one's short and long sequences
+    sided: Any = None  # (classes,): whether each one's mirror image is another class
+
+    def predict(self, distances: Distances, items: Descriptors) -> Predictions:
+        """Of each item, or of its mirror image if that is clearly more familiar.
+
+        An image of a `sided` class does not count. One of the item's own class lends it its margin.
+        """
+        scores, margins = self._scores(distances)
+        mirrored = np.zeros(len(scores), bool)
+        if len(distances.views) > 1:
+            image_scores, image_margins = self._scores(distances.mirrored)
+            best = image_scores.argmax(axis=1)
+            better = (image_margins > margins) & ~self.sided[best]
+            agreed, clear = best == scores.argmax(axis=1), image_margins > _CLEARLY * margins
+            strange, known = margins < _STRANGE * self.threshold, image_margins >= self.threshold
+            mirrored = better & np.where(agreed, clear & known, clear | strange)
+            scores[mirrored] = image_scores[mirrored]
+            margins = np.where(mirrored | better & agreed, image_margins, margins)
+        lively = items.motions >= self.least_motions[scores.argmax(axis=1)]
+        return Predictions(scores, margins, lively, mirrored, items.spans)
+
+    def with_sides(self, pivots: KeptSequences, place: Place) -> "Scorer":
+        """With `sided` set, from what the pivots' mirror images are taken for.
+
+        Two classes are each other's mirror images if each one's mostly pass for the other.
+        """
+        classes = len(self.boosts)
+        if not pivots.camera.sided:
+            return replace(self, sided=np.zeros(classes, bool))
+        # A pivot's largest coefficient is nearly always its class's, so this samples every class.
+        order = spread_over_classes(self.narrow_coefficients.argmax(axis=1), 0)
+        distances = pivots.distances(pivots.own.among(order[: _SIDE_VOTERS * classes]), place)
+        own, (scores, margins) = self._scores(distances)[0], self._scores(distances.mirrored)
+        labels, passing = own.argmax(axis=1), np.zeros((classes, classes))
+        np.add.at(passing, (labels, scores.argmax(axis=1)), margins >= _SIDE_LEAST * self.threshold)
+        mostly = 2 * passing >= np.bincount(labels, minlength=classes).clip(1)[:, None]
+        np.fill_diagonal(mostly, False)
+        return replace(self, sided=(mostly & mostly.T).any(axis=1))
+
+    def _scores(self, distances: Distances) -> tuple[Any, Any]:
+        """The scores, and the best class's margin."""
+        scores = self.settings.kernel(distances) @ self.coefficients * self.boosts
+        narrow = self.settings.narrow_kernel(distances) @ self.narrow_coefficients * self.boosts
+        return scores, _margins(narrow, scores.argmax(axis=1))
+
+
+def fit_scorer(
+    pivots: KeptSequences,
+    examples: Examples,
+    tuning: Any,
+    more: tuple[list[Any], Examples],
+    place: Place,
+    advance: Callable[[int], None],
+    *,
+    boosting: bool,
+) -> tuple[Scorer, Any]:
+    """A scorer, and the weighted (true, predicted) counts of its validation.
+
+    `examples` are the pivots', and `tuning` indexes those to validate on. `more` are the training
+    sequences that are not pivots.
+    """
+    own, (others, extra) = pivots.own, more
+    whole = len(tuning) == len(examples.labels)
+    tuning = slice(None) if whole else tuning
+    distances, judged = pivots.distances(own.among(tuning), place, tuning), examples.among(tuning)
+    settings = tuned(distances, judged)
+    counts = np.bincount(np.r_[examples.labels, extra.labels])
+    settings, boosts, threshold, confusion = _validate(
+        settings, distances, judged, counts * boosting
+    )
+
+    kernels = settings.kernel, settings.narrow_kernel
+    blocks = (pivots.distances(own.among(x), place) for x in even_slices(len(own.spans), 4 * BATCH))
+    grams = np.hstack([[k(block) for k in kernels] for block in ([distances] if whole else blocks)])
+    regressions = [Regression(settings, gram, examples, more=bool(others)) for gram in grams]
+    for some in even_slices(len(others), BATCH):
+        distances = pivots.distances(pivots.describe(others[some], place), place)
+        for regression, kernel in zip(regressions, kernels, strict=True):
+            regression.add(kernel(distances), extra.among(some))
+        advance(some.stop - some.start)
+    wide, narrow = (regression.coefficients() for regression in regressions)
+    scorer = Scorer(settings, wide, narrow, boosts, threshold, *_habits(own, examples))
+    return scorer.with_sides(pivots, place), confusion
+
+
+def _validate(
+    settings: Settings, distances: Distances, examples: Examples, counts: Any
+) -> tuple[Settings, Any, float, Any]:
+    """The calibrated settings, the boosts, the threshold and the confusion matrix.
+
+    All come from held-out scores. Without groups, a sequence is held out with its neighbours.
+    """
+    wide, narrow = (
+        settings.regularized(kernel(distances), examples.weights)
+        for kernel in (settings.kernel, settings.narrow_kernel)
+    )
+    grouped = len(np.unique(examples.folds)) < len(examples.folds)
+    leave_out = held_out if grouped else held_out_with_neighbours
+    scored, scores = examples.scored, leave_out(wide, examples)
+    judged = examples.among(scored)
+    boosts = _boosts(scores[scored], judged, counts)
+    best, confusion = (scores * boosts).argmax(axis=1), np.zeros((examples.classes,) * 2)
+    np.add.at(confusion, (judged.labels, best[scored]), judged.weights)
+    if not scored.any():
+        return settings, boosts, _UNTUNED_THRESHOLD, confusion
+
+    settings = replace(settings, sharpness=calibrated(scores[scored], judged)[0])
+    values = np.clip(_margins(leave_out(narrow, examples) * boosts, best), 0, 1)
+    # As in conformal prediction, the rank allows for the new sequence itself.
+    rank = _REJECTED * (scored.sum() + 1)
+    share = max(rank - 1, 0) / scored.sum()
+    threshold = np.quantile(values[scored], share, weights=judged.weights, method="inverted_cdf")
+    # Too few sequences to hold that rank say little of how low a known one may fall.
+    return settings, boosts, max(float(threshold) * min(0.5 + rank / 2, 1), 1e-3), confusion
+
+
+def _boosts(scores: Any, examples: Examples, counts: Any) -> Any:
+    """Factors for the scores of the classes with under half the usual count of sequences.
+
+    Regression gives a class of few sequences low scores. They are raised as far as they can be
+    before they take more than `_GIVEN_UP` of the other classes' held-out sequences.
+    """
+    if not counts.any():
+        return np.ones(len(counts))
+    usual = np.median(np.repeat(counts, counts))
+    rarity = np.maximum(1 / counts - 2 / usual, 0)
+    common = rarity[examples.labels] == 0
+    scores, labels = scores[common], examples.labels[common]
+    needed = np.sum(scores.argmax(axis=1) == labels) - _GIVEN_UP * len(labels)
+    for strength in np.geomspace(max(usual**0.5, 1.2), 1.2, 12):
+        boosts = 1 + strength * rarity
+        if np.sum((scores * boosts).argmax(axis=1) == labels) >= needed:
+            break
+    return boosts
+
+
+def _margins(narrow: Any, best: Any) -> Any:
+    """The narrow score of the `best` class, less half the norm of the other classes' scores."""
+    own = narrow[np.arange(len(best)), best]
+    rest = np.sqrt(np.maximum((narrow**2).sum(axis=1) - own**2, 0))
+    return own - rest / 2
+
+
+def _habits(own: Descriptors, examples: Examples) -> tuple[Any, Any]:
+    """Each class's least motion, and its range of lengths."""
+    members = [examples.labels == label for label in range(examples.classes)]
+    calm = np.array([np.quantile(own.motions[x], 0.1) for x in members])
+    durations = np.array([np.quantile(own.durations[x], [0.1, 0.9]) for x in members])
+    return np.where(calm < _STILL, 0, _CALMEST * calm), durations
