@@ -133,7 +133,7 @@ class Pooling(Layer):
         from tenskern.nn import HigherOrderPooling
 
         channels = {2: 128, 3: 32}[order]
-        layer = HigherOrderPooling(channels, order=order)
+        layer = HigherOrderPooling(channels, order=order, method="tepn")
         return self.through(layer, self.random(BATCH, channels, 14, 14))
 
 

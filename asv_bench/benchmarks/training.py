@@ -22,8 +22,10 @@ class Steps(Layer):
         if name == "SCK":  # 16 sequences of 60 frames
             sequences = inputs.ntu_sized(common.scaled(16))
             poses = [x[np.linspace(0, len(x) - 1, 60).astype(int)] for x in sequences]
-            return self.through(nn.SCK(25), self.array(poses).requires_grad_())
-        return self.through(nn.HigherOrderPooling(32), self.random(BATCH, 32, 14, 14))
+            return self.through(nn.SCK(25, method="tepn"), self.array(poses).requires_grad_())
+        return self.through(
+            nn.HigherOrderPooling(32, method="tepn"), self.random(BATCH, 32, 14, 14)
+        )
 
 
 class Whitened(Layer):

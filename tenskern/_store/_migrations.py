@@ -6,6 +6,9 @@ version, and write its files with ``python -m tests.formats``.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import is_dataclass
+from numbers import Integral, Real
+from types import UnionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -186,6 +189,34 @@ def _keep_the_unit(state: State) -> None:
 
 # Model files. These steps edit the decoded header.
 
+# What version 1 held. It had no checksum that would show an edited header.
+_FLAG = bool | np.bool_
+_FIRST_FILE: dict[str, dict[str, type | UnionType]] = {
+    "model": {
+        "vertical": Integral, "max_pivots": Integral, "boost_rare": _FLAG,
+        "random_state": Integral | None, "classes_": np.ndarray, "settings_": dict, "_pivots": dict,
+        "_model": dict, "_notes": dict, "validation_accuracy_": Real,
+    },
+    "fitted": {"threshold_": Real, "validation_confusion_": np.ndarray},
+    "camera": {
+        "depth": Integral | None, "usual": Real, "scattered": _FLAG, "sideways": _FLAG,
+        **dict.fromkeys(["partners", "lefts"], tuple),
+    },
+    "anatomy": dict.fromkeys(["bones", "ends", "partners", "end_partners"], np.ndarray),
+    "kept-sequences": {
+        "camera": dict, "anatomy": dict, "coordinates": Integral, "several": _FLAG,
+        **dict.fromkeys(["spans", "motions"], np.ndarray),
+        **dict.fromkeys(["codes", "steps", "centres", "scales"], list),
+    },
+    "machine": {
+        "settings": dict, "threshold": Real,
+        **dict.fromkeys(["coefficients", "boosts", "least_motions", "durations"], np.ndarray),
+    },
+    "settings": {
+        "weights": tuple, **dict.fromkeys(["mirror", "duration", "ridge", "sharpness"], Real),
+    },
+}  # fmt: skip
+
 
 @step("model file", 2)
 def _hold_an_estimators_state(header: State) -> None:
@@ -193,11 +224,20 @@ def _hold_an_estimators_state(header: State) -> None:
     parameters, fitted = header["content"]["parameters"], header["content"]["fitted"]
     unsaved = {"progress": False, "backend": None, "device": None, "_format_version": 2}
     header.update(model="ActionClassifier", content=parameters | fitted | unsaved)
-    required = ["classes_", "settings_", "_pivots", "_model", "_notes"]
+    if not is_dataclass(parameters["layout"]):
+        raise TypeError("it has no layout")
+    _check_types(header["content"], _FIRST_FILE["model"])
     first = fitted["_pivots"][KIND] == "first-pivots"
-    header["content"]["_entries"] = required + (["_coefficients"] if first else ["threshold_"])
+    _check_types(fitted, {"_coefficients": np.ndarray} if first else _FIRST_FILE["fitted"])
     for record in records(header["content"]):
+        _check_types(record, _FIRST_FILE.get(record[KIND], {}))
         record[KIND] = f"action-{record[KIND].removeprefix('first-')}"
+
+
+def _check_types(state: State, types: Mapping[str, type | UnionType]) -> None:
+    for name, kind in types.items():
+        if not isinstance(state[name], kind):
+            raise TypeError(f"its entry {name!r} is a {type(state[name]).__name__}")
 
 
 # Checkpoints. Those that `TrainedModel.save` wrote have no "options", "inputs" or "latest".

@@ -1,14 +1,16 @@
 """The file that a model's ``save`` writes: an uncompressed NumPy archive with no pickle in it.
 
 Its array ``header`` is JSON text with the entries ``format``, ``version``, ``model`` (the name of
-the class) and ``content`` (the estimator's state as plain data). In the content, an object with
-the key ``array`` names another array of the archive. One with the keys ``kind`` and ``value`` is a
-tuple, bytes, a dict, an array of objects, a layout or an estimator within the model.
+the class), ``content`` (the estimator's state as plain data) and ``checksum`` (of the last two).
+In the content, an object with the key ``array`` names another array of the archive. One with the
+keys ``kind`` and ``value`` is a tuple, bytes, a dict, an array of objects, a layout or an estimator
+within the model.
 """
 
 import io
 import json
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,6 +41,7 @@ def write_model(path: Path, model: str, state: State, classes: Mapping[str, type
     # Releases that know only the first format's name read this far, and then ask for an upgrade.
     form = _FIRST_FORMAT if model == "ActionClassifier" else _FORMAT
     header = {"format": form, "version": VERSIONS["model file"], "model": model, "content": content}
+    header["checksum"] = _checksum(header)
     with atomic_file(path) as stream:
         np.savez(stream, **{_HEADER: np.array(json.dumps(header))}, **arrays)
 
@@ -59,6 +62,8 @@ def read_model(path: Path, classes: Mapping[str, type]) -> tuple[str, State]:
             version = header["version"]
         check_version("model file", version, str(path))
         with blaming(path):
+            if version > 1 and header["checksum"] != _checksum(header):
+                raise ValueError("its header was changed, or lacks an entry")
             header["content"] = _decoded(header["content"], archive, classes)
             migrate("model file", version, header)
             if header["model"] not in classes:
@@ -76,6 +81,10 @@ def blaming(path: Path) -> Iterator[None]:
     except Exception as error:  # zipfile, zlib, NumPy and JSON each have their own
         reason = f"it has no entry {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged ({reason}); copy or fit it again") from None
+
+
+def _checksum(header: State) -> int:
+    return zlib.crc32(json.dumps([header["model"], header["content"]]).encode())
 
 
 def _encoded(x: Any, arrays: dict[str, Any], names: Mapping[type, str]) -> Any:

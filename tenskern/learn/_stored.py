@@ -6,7 +6,6 @@ other object that an estimator keeps must be a `record`. A change to what is kep
 ``tenskern/_store/_migrations.py``.
 """
 
-import inspect
 import os
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,7 +37,6 @@ __all__ = ["State", "StoredEstimator", "load_estimator", "record", "save_estimat
 Estimator = TypeVar("Estimator", bound="StoredEstimator")
 
 _ROUTING = "_metadata_request"
-_ENTRIES = "_entries"
 _OF_THIS_MACHINE = {"backend": None, "device": None, "progress": False}
 
 record("mode-subspaces")(ModeSubspaces)
@@ -80,7 +78,7 @@ def save_estimator(estimator: StoredEstimator, path: str | os.PathLike[str]) -> 
     if not isinstance(state.get("random_state", 0), int | np.integer):
         state["random_state"] = None
     name = next(name for name in class_names(estimator) if name in classes)
-    write_model(Path(path), name, state | {_ENTRIES: sorted(state)}, classes)
+    write_model(Path(path), name, state, classes)
 
 
 def load_estimator(cls: type[Estimator], path: str | os.PathLike[str]) -> Estimator:
@@ -93,12 +91,7 @@ def load_estimator(cls: type[Estimator], path: str | os.PathLike[str]) -> Estima
     check_version("estimator", state.get(VERSION_KEY), str(path))
     estimator: Estimator = object.__new__(kind)
     with blaming(path):
-        if missing := set(state.pop(_ENTRIES)) - state.keys():
-            raise KeyError(min(missing))
         estimator.__setstate__(state)
-        if missing := inspect.signature(classes[name]).parameters.keys() - vars(estimator).keys():
-            raise KeyError(min(missing))
-        check_is_fitted(estimator)
     return estimator
 
 

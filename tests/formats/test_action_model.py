@@ -2,6 +2,7 @@
 
 import copy
 import gzip
+import json
 import pickle
 from enum import Enum
 
@@ -88,6 +89,39 @@ def test_damaged_foreign_and_newer_files_are_refused(model, tmp_path, monkeypatc
         model.save(file)
     with pytest.raises(ValueError, match=r"saved in format version .* upgrade tenskern"):
         ActionClassifier.load(file)
+
+
+def edits(x, depth):
+    """Copies of a JSON value in which one entry is missing, or is text, down to `depth`."""
+    for key in range(len(x)) if isinstance(x, list) else x if isinstance(x, dict) else ():
+        if isinstance(x, list):
+            yield x[:key] + x[key + 1 :]
+            inner = edits(x[key], depth - 1) if depth else ()
+            yield from ([*x[:key], y, *x[key + 1 :]] for y in ["?", *inner])
+        else:
+            yield {name: y for name, y in x.items() if name != key}
+            inner = edits(x[key], depth - 1) if depth else ()
+            yield from (x | {key: y} for y in ["?", *inner])
+
+
+@pytest.mark.parametrize("released", [True, False])
+def test_a_header_with_a_missing_or_ill_typed_entry_is_refused(model, released, tmp_path):
+    model.save(file := tmp_path / "model.npz")
+    arrays = dict(np.load(FILES[0] if released else file))
+    changed = list(edits(json.loads(arrays["header"].item()), 6 if released else 3))
+    assert len(changed) > 30
+    for header in changed:
+        np.savez(file, **arrays | {"header": np.array(json.dumps(header))})
+        with pytest.raises(ValueError, match=r"model\.npz (is damaged|was not saved by)"):
+            ActionClassifier.load(file)
+
+
+def test_a_file_can_name_no_function_but_an_operator(model, tmp_path):
+    odd = copy.copy(model)
+    odd._notes = {"__tenskern__": "function", "path": "os:getcwd", "defaults": {}}
+    odd.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="names the function 'os:getcwd'"):
+        ActionClassifier.load(tmp_path / "model")
 
 
 def test_a_pickle_of_version_1_can_be_saved_and_fitted_again(tmp_path):

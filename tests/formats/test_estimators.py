@@ -1,6 +1,7 @@
 """Saved estimators: those of every release open, and new ones hold only what will stay."""
 
 import gzip
+import inspect
 import io
 import pickle
 import subprocess
@@ -115,6 +116,15 @@ def test_a_users_kernel_and_routing_survive():
     assert (again.kernel.func, definiteness(again.kernel)) == (grassmann_kernel, "conditional")
     model = learn.KernelSVC(np.inner).fit(X[:, :, 0], Y)
     assert pickle.loads(pickle.dumps(model)).kernel_ is np.inner
+
+
+def test_a_kernel_keeps_the_defaults_that_it_was_fitted_with(monkeypatch):
+    fitted = learn.KernelSVC(partial(grassmann_kernel, kind="rbf", bandwidth=2.0)).fit(X, Y)
+    stored, expected = pickle.dumps(fitted), fitted.decision_function(X)
+    later = inspect.unwrap(grassmann_kernel).__kwdefaults__
+    monkeypatch.setitem(later, "embedding", "binet-cauchy")
+    assert_allclose(pickle.loads(stored).decision_function(X), expected)
+    assert not np.allclose(fitted.decision_function(X), expected)
 
 
 def test_opens_where_its_backend_is_missing(pt, tmp_path):
