@@ -1,4 +1,4 @@
-"""Pooling on ETH-80's single images: the two tables of the manual's page on pooling.
+"""Pooling on ETH-80's single images: the figures of the manual's page on pooling.
 
     python docs/scripts/pooling_tables.py network gray32.npz
     python docs/scripts/pooling_tables.py backbone gray32.npz
@@ -6,6 +6,10 @@
 The file holds `images`, (80 objects, 41 views, 32, 32) in grey, and `labels`. "network" trains a
 small network from scratch. "backbone" compares kernels on a frozen ResNet-18, and needs timm.
 Every view of an object that is not trained on is a test image.
+
+The small network has two stride-2 convolutions of 16 channels with BatchNorm and ReLU, then the
+pooling, LayerNorm and a linear layer. It trains for eight epochs, and each seed has its own split.
+The backbone sees each image enlarged to 96 pixels.
 """
 
 import argparse

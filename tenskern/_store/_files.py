@@ -13,6 +13,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A stream that replaces `path` if the block succeeds. A bad path fails before the block.
 
     A link stays, and its target is replaced. The new file has the mode and the group of the old.
+    A killed process may leave a ``.tenskern-*.part`` file, which can be deleted.
     """
     target = path.resolve()
     if target.exists() and not target.is_file():

@@ -190,10 +190,10 @@ def _keep_the_unit(state: State) -> None:
 # Model files. These steps edit the decoded header.
 
 # What version 1 held. It had no checksum that would show an edited header.
-_FLAG = bool | np.bool_
+_FLAG = Integral | np.bool_
 _FIRST_FILE: dict[str, dict[str, type | UnionType]] = {
     "model": {
-        "vertical": Integral, "max_pivots": Integral, "boost_rare": _FLAG,
+        "vertical": Integral, "max_pivots": Integral | None, "boost_rare": _FLAG,
         "random_state": Integral | None, "classes_": np.ndarray, "settings_": dict, "_pivots": dict,
         "_model": dict, "_notes": dict, "validation_accuracy_": Real,
     },
@@ -213,7 +213,8 @@ _FIRST_FILE: dict[str, dict[str, type | UnionType]] = {
         **dict.fromkeys(["coefficients", "boosts", "least_motions", "durations"], np.ndarray),
     },
     "settings": {
-        "weights": tuple, **dict.fromkeys(["mirror", "duration", "ridge", "sharpness"], Real),
+        "weights": tuple | list | np.ndarray,
+        **dict.fromkeys(["mirror", "duration", "ridge", "sharpness"], Real),
     },
 }  # fmt: skip
 

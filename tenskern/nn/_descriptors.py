@@ -88,7 +88,8 @@ class SCK(_Descriptor):
 
     and the joint's part of the output is the normalised mean of :math:`v \otimes v \otimes v`.
     Concatenate it with another network's features. Gradients reach the coordinates, so it may also
-    follow a network that predicts or refines poses.
+    follow a network that predicts or refines poses. Dtypes, overflow and learnt options are as in
+    `HigherOrderPooling`.
 
     Parameters
     ----------
@@ -141,7 +142,7 @@ class SCK(_Descriptor):
         """(batch, `out_features`) from (batch, frames, joints, coordinates) or a list of sequences.
 
         They must be centred and scaled into the pivots' range. `lengths` counts the real frames
-        of each; those beyond have no effect and get no gradient.
+        of each; those beyond have no effect and get no gradient. On a GPU, keep it on the host.
         """
         return self._describe(sequences, lengths, {})
 

@@ -44,6 +44,8 @@ class KernelHead(nn.Module):
     processes, which keeps their buffers equal. So all must make those calls together, as with
     ``SyncBatchNorm``. The "batch" penalty runs over each process's own part of the batch.
 
+    Under `torch.func`, the pivots and the running mean stay as they are until `refresh`.
+
     Parameters
     ----------
     shape : sequence of int, or a list of them

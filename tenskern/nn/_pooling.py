@@ -30,6 +30,10 @@ class HigherOrderPooling(RecordsOptions):
     after its spectrum is flattened. Its ``state_dict`` records the options from `normalize` to
     `centre`, with `gamma` and `order`, and loading it restores them.
 
+    The output has the input's dtype, but under float16 autocast it is float32, since powers can
+    exceed that range. Only the reduction runs in half precision. Input that is not finite is an
+    error; under autocast it gives NaN for that sample, so that a loss scaler skips the step.
+
     Parameters
     ----------
     in_features : int
@@ -64,7 +68,8 @@ class HigherOrderPooling(RecordsOptions):
         Subtract each sample's mean vector first. At order 2 that pools the covariance.
     learn : str or list of str
         Which of "gamma", "entry_gamma" and "ridge" to train, from the values given. They stay in
-        their valid range, and `learned` returns them.
+        their valid range, and `learned` returns them. Each is held as an unconstrained parameter,
+        such as ``raw_gamma``, which weight decay pulls towards an arbitrary value.
 
     Attributes
     ----------

@@ -403,3 +403,15 @@ def test_dask_arrays_need_the_extra(tiled, monkeypatch):
     for matrix in (tiled, lazy_gram(tiled)):
         with pytest.raises(MissingExtraError, match=r"\[dask\]"):
             matrix.to_dask()
+
+
+def test_replacing_a_matrix_keeps_its_mode_and_a_users_files(path):
+    lazy_gram(VALUES).store(path)
+    path.chmod(0o700)
+    mode, notes = path.stat().st_mode, path / "notes.txt"
+    notes.write_text("mine")
+    with pytest.raises(FileExistsError, match=r"also holds 'notes\.txt'"):
+        lazy_gram(2 * VALUES).store(path, overwrite=True)
+    notes.unlink()
+    assert_allclose(lazy_gram(2 * VALUES).store(path, overwrite=True), 4 * VALUES @ VALUES.T)
+    assert path.stat().st_mode == mode

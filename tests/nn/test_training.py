@@ -112,9 +112,11 @@ def test_added_epochs_follow_the_longer_cosine_and_the_total_is_remembered(tmp_p
     fit(epochs=1, **options)
     with pytest.raises(KeyboardInterrupt):
         fit(epochs=3, resume=True, callback=stop_after(2), **options)
+    assert load_model(options["checkpoint"]).epoch == 1  # the finished model, until the new end
     options |= {name: x for name, x in OPTIONS.items() if name not in ("epochs", "batch_size")}
     history = train(SEQUENCES, LABELS, LAYOUT, resume=True, **options).history
     assert [x["learning_rate"] for x in history] == pytest.approx([0.01, 0.0075, 0.0025])
+    assert load_model(options["checkpoint"]).epoch == 3
 
 
 def test_the_seed_decides_and_global_generators_are_left_alone():
