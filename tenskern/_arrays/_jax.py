@@ -1,6 +1,6 @@
 """The primitives on JAX."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import fields
 from typing import Any
@@ -97,6 +97,11 @@ class Primitives(_numpy.Primitives):
     def traces(self, *arrays: Array) -> bool:
         # Within jit, even operations on real arrays give tracers.
         return self.tracks(*arrays, jax.lax.neg(np.float32(0)))
+
+    def only_if(self, needed: Array, function: Callable[[Array], Array], x: Array) -> Array:
+        if not self.tracks(needed):
+            return function(x) if needed else x
+        return jax.lax.cond(needed, function, lambda x: x, x)
 
     def tracks(self, *arrays: Array) -> bool:
         return any(isinstance(x, jax.core.Tracer) for x in arrays)

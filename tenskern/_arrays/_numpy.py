@@ -200,6 +200,10 @@ class Primitives:
         """While `compiling`: ``function(*arguments)`` run eagerly, between two graphs."""
         return function(*arguments)
 
+    def only_if(self, needed: Array, function: Callable[[Array], Array], x: Array) -> Array:
+        """``function(x)``, which is `x` unless `needed` is set, so a graph may skip it."""
+        return function(x)
+
     def concrete(self, size: Any) -> Any:
         """A length that a trace left symbolic, fixed at its present value."""
         return size

@@ -29,9 +29,20 @@ def tolerance(call: Call) -> float:
 def noise_floor(call: Call, size: int = 0) -> float:
     """The fraction of the largest value of a spectrum below which the others are rounding.
 
-    That is the input's rounding, or the solver's on a matrix of side `size`.
+    That is the input's rounding, or the solver's on a matrix of side `size`. Half precision has
+    float32's floor, since 8 times its own eps is up to 6%, and most of a real spectrum lies lower.
     """
-    return max(8 * call.eps, size * EPS[call.work])
+    return max(8 * min(call.eps, EPS["float32"]), size * EPS[call.work])
+
+
+def rank_floor(call: Call, size: int = 0) -> float:
+    """`noise_floor` for counting directions: rounding alone adds none above half an eps."""
+    return max(call.eps / 2, noise_floor(call, size))
+
+
+def inverse_floor(call: Call, size: int = 0) -> float:
+    """`noise_floor` for dividing by values, which must stand well clear of the input's rounding."""
+    return max(8 * call.eps, noise_floor(call, size))
 
 
 def is_finite(x: Array) -> bool:

@@ -28,9 +28,11 @@ from tenskern._linalg._singular import (
     polar,
     principal_axes,
     refined_axes,
+    settled_axes,
     singular_axes,
     singular_basis,
     singular_cost,
+    singular_pairs,
     singular_values,
     square_svd,
     symmetric_block,
@@ -49,6 +51,7 @@ from tenskern._linalg._spectral import (
     signs,
     unit_trace,
 )
+from tenskern._linalg._ties import find_ties, settle_ties
 
 __all__ = [
     "HISTORY",
@@ -66,6 +69,7 @@ __all__ = [
     "determinant",
     "eigenvalues",
     "eigh",
+    "find_ties",
     "fix_signs",
     "floored_power",
     "gram",
@@ -93,11 +97,14 @@ __all__ = [
     "repair_slopes",
     "root",
     "safe_divisor",
+    "settle_ties",
+    "settled_axes",
     "signs",
     "simplices",
     "singular_axes",
     "singular_basis",
     "singular_cost",
+    "singular_pairs",
     "singular_values",
     "square_svd",
     "sum_of_products",

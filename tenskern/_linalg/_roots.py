@@ -11,8 +11,8 @@ from tenskern._engine import (
     Call,
     Parameter,
     formula,
+    inverse_floor,
     is_fixed,
-    noise_floor,
     route,
     with_backward,
 )
@@ -152,7 +152,7 @@ def inverse_root(call: Call, gram: Array, method: str) -> tuple[Array, Array]:
     matrix = symmetric_part(matrix)
     values, vectors = eigh(matrix)
     top, signs = safe_divisor(max_abs(values, 1)), repair_slopes(values, method)
-    kept = values * signs > noise_floor(call, len(gram)) * top
+    kept = values * signs > inverse_floor(call, len(gram)) * top
     spectrum, slopes = values * kept, signs * power_slopes(values * signs * kept, -0.5)
     root = matrix_function(
         matrix, spectrum, vectors, lambda x: floored_power(x * signs, -0.5, 0.0), slopes

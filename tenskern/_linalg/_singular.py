@@ -17,9 +17,12 @@ from tenskern._linalg._orthonormal import cholesky_qr
 from tenskern._linalg._scaling import unit_scaled
 from tenskern._linalg._solvers import eigh, gram
 from tenskern._linalg._spectral import eigenvalues, matrix_function, root
+from tenskern._linalg._ties import find_ties, settle_ties
 
 # Down to this fraction of the largest eigenvalue, one pass loses under two digits to an SVD.
 _WELL_CONDITIONED = 1e-4
+# Ties among singular values under this fraction of the largest are within tEPN's own rounding.
+_NEGLIGIBLE = 1e-12
 
 
 # ``gram_in(basis, *arrays)`` is ``basis' X X' basis`` for the matrices X that `arrays` stand for,
@@ -33,11 +36,22 @@ def matrix_gram(basis: Array, matrix: Array) -> Array:
 
 
 def singular_axes(
-    gram_in: GramIn, arrays: Sequence[Any], shifts: Sequence[float] = TWO_SHIFTS
+    gram_in: GramIn,
+    arrays: Sequence[Any],
+    shifts: Sequence[float] = TWO_SHIFTS,
+    first: Array = None,
 ) -> Array:
-    """All left singular vectors, accurate however graded the spectrum; no derivative."""
-    squares, basis = eigh(gram_in(None, *_detached(arrays)))
-    return refined_axes(gram_in, arrays, basis, squares, squares.shape[1], shifts)
+    """All left singular vectors, accurate however graded the spectrum; no derivative.
+
+    Ties are settled, except in the null space. `first` is a basis in which the rows of X fall in
+    size, if one is known.
+    """
+    squares = None
+    if first is None:
+        squares, first = eigh(gram_in(None, *_detached(arrays)))
+    side = first.shape[1]
+    basis, squares = refined_axes(gram_in, arrays, first, squares, side, shifts)
+    return settle_ties(basis, find_ties(squares, least=_NEGLIGIBLE), side)
 
 
 def well_conditioned(squares: Array, rank: int) -> bool:
@@ -53,8 +67,9 @@ def unrefined(
     squares: Array,
     rank: int,
     shifts: Sequence[float],
-) -> Array:
-    return basis if squares is not None and well_conditioned(squares, rank) else NotImplemented
+) -> tuple[Array, Array]:
+    will_do = squares is not None and well_conditioned(squares, rank)
+    return (basis, squares) if will_do else NotImplemented
 
 
 @formula(unrefined)
@@ -65,13 +80,15 @@ def refined_axes(
     squares: Array,
     rank: int,
     shifts: Sequence[float],
-) -> Array:
-    """`singular_axes`, from a `basis` in which the rows of X fall in size.
+) -> tuple[Array, Array]:
+    """Left singular vectors and squared values, from a `basis` in which X's rows fall in size.
 
     If that basis came from the Gram matrix of X, `squares` holds its eigenvalues, of which the
     first `rank` matter; otherwise it is None.
     """
-    return basis @ graded_eigenvectors(gram_in(basis, *_detached(arrays)), shifts)
+    graded = gram_in(basis, *_detached(arrays))
+    turn = graded_eigenvectors(graded, shifts)
+    return basis @ turn, tl.sum(turn * (graded @ turn), axis=1)
 
 
 def track_axes(
@@ -101,13 +118,13 @@ def _detached(arrays: Sequence[Any]) -> list[Any]:
 def singular_basis(call: Call, matrix: Array, rank: int, floor: float = 0.0) -> tuple[Array, Array]:
     """The top `rank` left singular vectors of a (n, d, m) chunk, and their singular values.
 
-    The vectors are orthonormal even beyond the matrix's own rank, and differentiable, with the
-    `floor` of `track_axes`. The values carry no derivative.
+    The vectors are orthonormal even beyond the matrix's own rank, settled at ties, and
+    differentiable, with the `floor` of `track_axes`. The values carry no derivative.
     """
     rows, columns = matrix.shape[1:]
     if _is_tall(rows, columns, rank):
         return _from_right(call, matrix, rank, floor)
-    basis, values = principal_axes(call, matrix, rank)
+    basis, values = settled_axes(call, matrix, rank)
     basis = track_axes(matrix_gram, [matrix], basis, call.eps, floor, rank)
     return basis[:, :, :rank], values[:, :rank]
 
@@ -121,13 +138,27 @@ def singular_cost(rows: int, columns: int, rank: int) -> int:
 def principal_axes(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
     """All d left singular vectors and values, the first `rank` of them accurate; no derivative."""
     matrix = ops.detach(matrix)
-    squares, first = eigh(gram(matrix))
-    basis = first
+    squares, basis = eigh(gram(matrix))
     if not one_pass_suffices(call, rank, squares.shape[1]):
-        basis = refined_axes(matrix_gram, [matrix], first, squares, rank, TWO_SHIFTS)
-    if basis is not first:
-        squares = tl.sum((basis.swapaxes(1, 2) @ matrix) ** 2, axis=2)
+        basis, squares = refined_axes(matrix_gram, [matrix], basis, squares, rank, TWO_SHIFTS)
     return basis, tl.sqrt(tl.clip(squares, 0.0))
+
+
+def settled_axes(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
+    """`principal_axes`, with the first `rank` vectors the same on every route where values tie."""
+    basis, values = principal_axes(call, matrix, rank)
+    ties = find_ties(values**2, rough=one_pass_suffices(call, rank, values.shape[1]))
+    return settle_ties(basis, ties, rank), values
+
+
+def singular_pairs(call: Call, matrix: Array, floor: float) -> list[Array]:
+    """The left and right singular vectors of (n, d, m) matrices, matched even where values tie."""
+    if matrix.shape[1] > matrix.shape[2]:
+        return singular_pairs(call, matrix.swapaxes(1, 2), floor)[::-1]
+    side = matrix.shape[1]
+    left, values = singular_basis(call, matrix, side, floor)
+    null = values <= max(side, 32) * EPS[call.work] * values[:, :1]
+    return [left, _images(matrix.swapaxes(1, 2), left, values, null)]
 
 
 def one_pass_suffices(call: Call, rank: int = 0, side: int = 1) -> bool:
@@ -199,13 +230,17 @@ def _is_tall(rows: int, columns: int, rank: int) -> bool:
 def _from_right(call: Call, matrix: Array, rank: int, floor: float) -> tuple[Array, Array]:
     """For tall matrices: the images of the right singular vectors."""
     columns = matrix.shape[2]
-    right, values = singular_basis(call, matrix.swapaxes(1, 2), min(rank, columns), floor)
+    rows, count = matrix.swapaxes(1, 2), min(rank, columns)
+    rough = one_pass_suffices(call, rank, columns)  # the values are roots of a Gram matrix's
+    noise = 16 * EPS[call.work] ** 0.5 if rough else max(columns, 32) * EPS[call.work]
+    right, values = principal_axes(call, rows, count)
+    ties = find_ties(values**2, rough=rough, least=noise)
+    right = settle_ties(right, ties, count, ops.detach(matrix))
+    right = track_axes(matrix_gram, [rows], right, call.eps, floor, count)[:, :, :count]
+    values = values[:, :count]
     if rank > columns:
         padding = identity(matrix, rank)[:columns]
         right, values = right @ padding, values @ padding
-    noise = max(columns, 32) * EPS[call.work]
-    if one_pass_suffices(call, rank, columns):  # the values are roots of a Gram matrix's rounding
-        noise = 16 * EPS[call.work] ** 0.5
     return _images(matrix, right, values, values <= noise * values[:, :1]), values
 
 

@@ -7,10 +7,12 @@ from tenskern._engine import LARGEST, Call, Policy, formula, route
 from tenskern._linalg import (
     TWO_SHIFTS,
     eigh,
+    find_ties,
     gram,
     matrix_gram,
     one_pass_suffices,
     refined_axes,
+    settle_ties,
     well_conditioned,
 )
 from tenskern._simd import LARGEST_SIDE, runs_compiled, simd_route
@@ -53,7 +55,9 @@ def from_mode_grams(call: Call, x: Array, ranks: Shape, floor: float) -> list[Ar
         return NotImplemented
     factors = []
     for mode, ((squares, basis), rank) in enumerate(zip(map(eigh, grams), ranks, strict=True)):
-        if not (one_pass_suffices(call, rank, squares.shape[1]) or well_conditioned(squares, rank)):
-            basis = refined_axes(matrix_gram, [unfolding(x, mode)], basis, None, rank, TWO_SHIFTS)
-        factors.append(basis[:, :, :rank])
+        rough = one_pass_suffices(call, rank, squares.shape[1])
+        if not (rough or well_conditioned(squares, rank)):
+            matrix = unfolding(x, mode)
+            basis, squares = refined_axes(matrix_gram, [matrix], basis, None, rank, TWO_SHIFTS)
+        factors.append(settle_ties(basis, find_ties(squares, rough=rough), rank)[:, :, :rank])
     return factors

@@ -11,6 +11,7 @@ from tenskern._engine import (
     check_items,
     check_parameter,
     entry_point,
+    inverse_floor,
     map_batch,
     noise_floor,
     split_cubic,
@@ -40,7 +41,8 @@ def matrix_power(x: Any, exponent: Any) -> Array:
 
     Below an exponent of 1, eigenvalues under 8 eps times the largest are rounding, and stay
     zero: a negative exponent gives a power of the pseudo-inverse, and 0 the projector on the
-    range. The gradient is finite, and right at repeated eigenvalues.
+    range. A positive exponent treats half precision with float32's eps. The gradient is finite,
+    and right at repeated eigenvalues.
 
     Parameters
     ----------
@@ -65,7 +67,9 @@ def matrix_power(x: Any, exponent: Any) -> Array:
     """
     exponent = check_parameter("exponent", exponent)
     call, x, batch, side = validate_symmetric(x)
-    floor = noise_floor(call, side) * (exponent < 1)
+    # A comparison gives a bool or, for a learnt exponent, an array of no axes.
+    floor = noise_floor(call, side) * ((exponent > 0) & (exponent < 1))
+    floor = floor + inverse_floor(call, side) * (exponent <= 0)
 
     def compute(chunk: Array) -> tuple[Array, Array]:
         chunk, scale = unit_scaled(chunk, 2)

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tenskern._arrays import Array, Shape, flattened
-from tenskern._linalg import max_abs, refined_axes, simplices, singular_axes, track_axes
+from tenskern._linalg import max_abs, simplices, singular_axes, track_axes
 from tenskern.algebra._internal import hosvd_cost, simplex_gram, transform, transform_simplex
 from tenskern.epn._normalization import Normalization
 
@@ -40,10 +40,7 @@ def normalize_simplices(
     def gram_in(basis: Array, tensors: Array) -> Array:
         return simplex_gram(tensors, side, rule.order, basis)
 
-    if first is None:
-        basis = singular_axes(gram_in, [simplex], shifts)
-    else:
-        basis = refined_axes(gram_in, [simplex], first, None, side, shifts)
+    basis = singular_axes(gram_in, [simplex], shifts, first)
     basis = track_axes(gram_in, [simplex], basis, floor=rule.gradient_floor)
     core = transform_simplex(simplex, basis.swapaxes(1, 2), rule.order)
     return from_core(rule, core, basis, noise * max_abs(core, 1), scale)

@@ -15,7 +15,6 @@ from tenskern._linalg import (
     eigh,
     gram,
     max_abs,
-    refined_axes,
     simplices,
     singular_axes,
     track_axes,
@@ -93,7 +92,7 @@ def moment_axes(columns: Array, weights: Any, order: int, positive: bool) -> Arr
     if not positive:
         return singular_axes(partial(_gram_in, order), [columns])
     first = eigh(gram(columns))[1]
-    return refined_axes(partial(_positive_gram_in, order), [columns], first, None, 0, ONE_SHIFT)
+    return singular_axes(partial(_positive_gram_in, order), [columns], ONE_SHIFT, first)
 
 
 def moment_core(

@@ -21,8 +21,9 @@ from tenskern._engine import (
 from tenskern._linalg import (
     matrix_gram,
     max_abs,
-    principal_axes,
+    settled_axes,
     simplices,
+    singular_pairs,
     symmetric_block,
     track_axes,
     unit_scaled,
@@ -55,8 +56,8 @@ def tepn(
         (\operatorname{sign}(\mathcal{E}) |\mathcal{E}|^\gamma) \times_0 A_0 \times_1 A_1 \cdots
 
     Core entries under 8 eps times the largest are rounding, which the power would amplify; they
-    become zero. Where non-zero singular values tie, the HOSVD is not unique and the result depends
-    on the basis found; there, and at rank deficiency, the gradient is a finite surrogate. So it is
+    become zero. Half precision has float32's floor. Where singular values tie, a fixed rule chooses
+    the factors; there, and at rank deficiency, the gradient is a finite surrogate. So it is
     for a root, whose slope is huge near zero: core entries under 1e-9 of the largest count as
     constants and, if over a hundredth of them are that small, so do those under 1e-6.
 
@@ -138,8 +139,11 @@ def normalize_tensors(call: Call, rule: Normalization, x: Array, symmetric: bool
         block = rule.of_matrices(symmetric_block(x), noise_floor(call, sum(shape)), scale, copies=2)
         result = block[:, : shape[0], shape[0] :]
     else:
-        find = _shared_factors if symmetric else mode_factors
-        factors = find(call, x, thin_ranks(shape), rule.gradient_floor)
+        if len(shape) == 2:
+            factors = singular_pairs(call, x, rule.gradient_floor)
+        else:
+            find = _shared_factors if symmetric else mode_factors
+            factors = find(call, x, thin_ranks(shape), rule.gradient_floor)
         # Rounding could put an entry of a symmetric core above the floor and its image below.
         core = exact(transform(x, factors, transpose=True))
         result = from_core(rule, core, factors, noise * max_abs(flattened(core), 1), scale)
@@ -156,7 +160,7 @@ def normalize_formed(call: Call, rule: Normalization, x: Array) -> Array:
 
 def _shared_factors(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array]:
     """One factor, which follows each mode's own unfolding, since a change need not be symmetric."""
-    basis, _ = principal_axes(call, unfolding(x, 0), x.shape[1])
+    basis, _ = settled_axes(call, unfolding(x, 0), x.shape[1])
     unfoldings = [unfolding(x, mode) for mode in range(len(ranks))]
     return [track_axes(matrix_gram, [matrix], basis, floor=floor) for matrix in unfoldings]
 

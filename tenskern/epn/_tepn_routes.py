@@ -15,7 +15,16 @@ from tenskern._engine import (
     route,
     run_tasks,
 )
-from tenskern._linalg import TWO_SHIFTS, eigh, max_abs, safe_divisor, simplices, unit_scaled
+from tenskern._linalg import (
+    TWO_SHIFTS,
+    eigh,
+    find_ties,
+    max_abs,
+    safe_divisor,
+    settle_ties,
+    simplices,
+    unit_scaled,
+)
 from tenskern._simd import runs_compiled
 from tenskern.algebra._internal import cut_and_compare, mode_grams, transform
 from tenskern.epn._core import from_core, normalize_simplices, tepn_cost
@@ -24,6 +33,7 @@ from tenskern.epn._normalization import Normalization
 # One eigendecomposition of a Gram matrix scrambles singular values under sqrt(eps), which the
 # power raises to eps^(gamma / 2) at worst: from this exponent on, under 1e-6 in float64.
 _MILD = 0.8
+_RESOLVED = 3e-7  # the least singular value, relative to the largest, whose ties it can see
 
 
 def _may_be_moments(
@@ -117,7 +127,10 @@ def _is_mild(policy: Policy, call: Call, rule: Normalization, x: Array) -> bool:
 @route(_is_mild)
 def by_one_decomposition(call: Call, rule: Normalization, x: Array) -> Array:
     x, scale = unit_scaled(x, x.ndim - 1)
-    factors = [eigh(products)[1] for products in mode_grams(x)]
+    factors = [
+        settle_ties(basis, find_ties(squares, rough=True, least=_RESOLVED), basis.shape[2])
+        for squares, basis in map(eigh, mode_grams(x))
+    ]
     core = transform(x, factors, transpose=True)
     result = from_core(rule, core, factors, 8 * EPS[call.work] * max_abs(flattened(core), 1), None)
     return rule.rescaled(flattened(result), flattened(scale)).reshape(x.shape)

@@ -5,13 +5,15 @@ from typing import Any
 
 from tenskern._arrays import Array, Shape
 from tenskern._arrays import ops as active
-from tenskern._engine import Call, entry_point, map_batch, validate
+from tenskern._engine import Call, entry_point, map_batch, noise_floor, validate
 from tenskern._linalg import (
     determinant,
     eigenvalues,
     eigh,
+    find_ties,
     fix_signs,
     root,
+    settle_ties,
     singular_values,
     symmetric_part,
     track_axes,
@@ -134,6 +136,8 @@ def _det(x: Array) -> Array:
 def _eigh(x: Array) -> tuple[Array, Array]:
     def solve(call: Call, chunk: Array) -> tuple[Array, Array]:
         values, vectors = eigh(chunk := symmetric_part(chunk))
+        heights = unit_scaled(values, 1)[0] + 2  # positive, whatever the signs
+        vectors = settle_ties(vectors, find_ties(heights**2), chunk.shape[1])
         turned = track_axes(
             lambda basis, y: basis.swapaxes(1, 2) @ y @ basis, [chunk], vectors, call.eps
         )
@@ -149,6 +153,6 @@ def _svdvals(x: Array) -> Array:
         chunk, scale = unit_scaled(
             chunk if chunk.shape[1] >= chunk.shape[2] else chunk.swapaxes(1, 2), 2
         )
-        return singular_values(call, chunk, 8 * call.eps) * scale[:, 0]
+        return singular_values(call, chunk, noise_floor(call)) * scale[:, 0]
 
     return _on_matrices(x, solve, (min(x.shape[-2:]),))[0]

@@ -9,6 +9,7 @@ import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
 from tenskern._engine import (
+    EPS,
     Call,
     Policy,
     contract_chunk,
@@ -71,6 +72,8 @@ def paired_cost(left: Array, right: Array) -> int:
 def cusp(call: Call, count: int = 1) -> float:
     """The norm of `count` angles below which two subspaces differ by rounding alone."""
     spread = math.sqrt(count)
+    if call.eps > EPS["float32"]:  # rounding to half precision moves a column by eps / 2 at most
+        return call.eps / 2 * spread
     return call.eps * (16 * spread if call.dtype == call.work else max(4, spread))
 
 

@@ -14,17 +14,19 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, Shape, identity, ops
-from tenskern._engine import Call, Policy, noise_floor, route, with_backward
+from tenskern._engine import Call, Policy, rank_floor, route, with_backward
 from tenskern._linalg import (
     bounded,
     cholesky_qr,
     eigh,
+    find_ties,
     fix_signs,
     gram,
     inverse_gaps,
     max_abs,
     one_pass_suffices,
     safe_divisor,
+    settle_ties,
     unit_scaled,
     well_conditioned,
 )
@@ -90,8 +92,10 @@ def _one_pass(call: Call, x: Array, ranks: list[int]) -> list[Array]:
     results = []
     for mode, ((squares, vectors), rank) in enumerate(zip(spectra, ranks, strict=True)):
         squares = tl.clip(squares, 0.0)
-        floor = noise_floor(call, max(shape[mode], size // shape[mode]))
+        floor = rank_floor(call, max(shape[mode], size // shape[mode]))
         kept = squares[:, None, :rank] > floor**2 * squares[:, None, :1]
+        ties = find_ties(squares, rough=one_pass_suffices(call), least=floor)
+        vectors = settle_ties(vectors, ties, rank, wide if mode == tall else None)
         kept_vectors = vectors[:, :, :rank] * kept
         if mode == tall:
             basis = fix_signs(unsigned := _images(wide, kept_vectors))

@@ -13,7 +13,7 @@ from tenskern._engine import (
     ensure_fits,
     entry_point,
     map_batch,
-    noise_floor,
+    rank_floor,
     require_values,
     split_cubic,
     validate,
@@ -100,7 +100,7 @@ def check_gram(gram: Any) -> GramReport:
         ops.to_numpy(ops.xp.linalg.eigvalsh(x[0])).astype(float) for x in (matrix, centered(matrix))
     )
     unit, sizes = float(scale[0, 0, 0]), np.abs(plain)
-    rounding = noise_floor(call, side) * sizes.max()
+    rounding = rank_floor(call, side) * sizes.max()
     if plain[0] >= -slack(call) * sizes.max():
         verdict = "definite"
     elif centred[0] >= -max(slack(call) * np.abs(centred).max(), rounding):

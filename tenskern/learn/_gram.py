@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from tenskern._arrays import Array, using_backend
-from tenskern._engine import Call, checking, even_slices, noise_floor, tolerance
+from tenskern._engine import Call, checking, even_slices, inverse_floor, tolerance
 from tenskern.kernels._internal import slack, validate_gram
 
 ENOUGH = {"definite": ("definite",), "conditional": ("definite", "conditional")}
@@ -46,7 +46,7 @@ def largest(gram: Array) -> float:
 
 def rounding(gram: Array) -> float:
     """The fraction of the largest eigenvalue below which the others are rounding."""
-    return noise_floor(_call(gram), len(gram))
+    return inverse_floor(_call(gram), len(gram))
 
 
 def centre(gram: Array) -> Array:
