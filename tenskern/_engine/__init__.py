@@ -35,6 +35,7 @@ from tenskern._engine._chunks import (
 )
 from tenskern._engine._collection import Collection, kernel_arguments, listed
 from tenskern._engine._contraction import map_contraction
+from tenskern._engine._deferred import defer, defer_finite, deferring, nan_if, without_checks
 from tenskern._engine._diagonals import asks_median
 from tenskern._engine._einsum import contract_chunk
 from tenskern._engine._entry import ENTRY_FRAMES, entry_point, with_own_code
@@ -114,6 +115,9 @@ __all__ = [
     "checking",
     "chunks_of",
     "contract_chunk",
+    "defer",
+    "defer_finite",
+    "deferring",
     "describe",
     "ensure_fits",
     "ensure_host_room",
@@ -134,6 +138,7 @@ __all__ = [
     "map_tiles",
     "may_compile",
     "may_wait",
+    "nan_if",
     "noise_floor",
     "none_left",
     "own_gram",
@@ -161,5 +166,6 @@ __all__ = [
     "validate_types",
     "with_backward",
     "with_own_code",
+    "without_checks",
     "working_numbers",
 ]

@@ -12,6 +12,7 @@ import tensorly as tl
 from tenskern._arrays import Array, Shape, ops
 from tenskern._engine._budget import at_once, chunks_of, ensure_fits, working_numbers
 from tenskern._engine._call import Call
+from tenskern._engine._deferred import deferring
 from tenskern._engine._policy import logger, policy
 from tenskern._engine._threads import run_tasks
 from tenskern._engine._values import check_finite, check_result, is_finite
@@ -44,6 +45,8 @@ def map_batch(
     count, dtypes = math.prod(batch), dtypes or [call.dtype] * len(shapes)
     if finite and policy().checks:
         function = partial(_checked, call, function, finite, arrays[0])
+    elif finite and deferring():
+        check_finite(finite, arrays[0])
     if type(count) is int and not count:
         return _cast([empty_result(call, arrays, batch + shape) for shape in shapes], dtypes)
     if at_once(count * cost) and not progress:

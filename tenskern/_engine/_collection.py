@@ -11,6 +11,7 @@ from tenskern._arrays import Array, Shape, ops
 from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices
 from tenskern._engine._call import Call, unlisted
 from tenskern._engine._chunks import Part, map_parts
+from tenskern._engine._deferred import defer_finite
 from tenskern._engine._values import check_finite, checking, extent, is_finite
 
 
@@ -81,6 +82,7 @@ class Collection:
             joined = self.items[ops.constant(part, self.items) if on_device else part]
             joined = joined.reshape(-1, *self.rest)
         loaded = self.call.load(joined)
+        defer_finite(loaded)
         if checking():
             span = extent(loaded) if self.ranged else (0.0, 0.0)
             if not (all(map(math.isfinite, span)) if self.ranged else is_finite(loaded)):

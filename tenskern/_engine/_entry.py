@@ -1,6 +1,7 @@
 """The entry of every public operator: its policy, its device, and its way into a compiler."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -9,7 +10,22 @@ import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern._arrays import CONTAINERS, IN_GRAPH, config_context, ops, primitives, using_backend
+from tenskern._arrays import (
+    CONTAINERS,
+    IN_GRAPH,
+    config_context,
+    get_config,
+    ops,
+    primitives,
+    using_backend,
+)
+from tenskern._engine._deferred import (
+    COMPILED,
+    collecting_flags,
+    deferring,
+    nan_if,
+    without_checks,
+)
 from tenskern._engine._policy import Policy, decide, following, logger, may_compile
 from tenskern._engine._values import check_result
 
@@ -49,11 +65,22 @@ def entry_point(
             policy = policy or policy_of(arguments, options)
             logger.debug("%s", policy)
             with following(policy), ops.scope(policy.device):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    result = function(*arguments, **options)
-                if policy.checks and overflow != "none":
-                    _check_overflow(function.__name__, result, overflow == "any")
+                if not (policy.traced or deferring()):
+                    return checked(arguments, options, policy)
+                with collecting_flags(enabled=policy.traced and get_config().check_values) as flags:
+                    return nan_if(flags, checked(arguments, options, policy))
+
+        def checked(arguments: Any, options: Any, policy: Policy) -> Any:
+            with np.errstate(over="ignore", invalid="ignore"):
+                result = function(*arguments, **options)
+            if overflow != "none" and (policy.checks or deferring()):
+                _check_overflow(function.__name__, result, overflow == "any")
             return result
+
+        def in_graph(plain: Any) -> Any:
+            arguments, options, unchecked = _restored(plain)
+            with without_checks() if unchecked else nullcontext():
+                return run(arguments, options)
 
         @wraps(function)
         def operator(*arguments: Any, **options: Any) -> Any:
@@ -61,7 +88,9 @@ def entry_point(
             if library.compiling():
                 if nested:
                     return library.outside_graph(run, arguments, options)
-                return library.in_graph(key, _plain((arguments, options)))
+                return library.in_graph(
+                    key, _plain((arguments, options, COMPILED.unchecked_blocks))
+                )
             policy = policy_of(arguments, options)
             if threaded and (views := _host_views(policy, arguments, options)) is not None:
                 with using_backend("numpy"), config_context(threads=views[0]):
@@ -70,7 +99,7 @@ def entry_point(
             return run(arguments, options, policy)
 
         if not nested:
-            IN_GRAPH[key] = lambda plain: run(*_restored(plain))
+            IN_GRAPH[key] = in_graph
         return with_own_code(operator)
 
     return cast(Callable[[Operator], Operator], decorate)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tenskern._arrays import Array, ops
 from tenskern._engine._call import EPS, Call
+from tenskern._engine._deferred import defer, defer_finite, deferring
 from tenskern._engine._policy import policy
 from tenskern._utils import check_number, check_positive
 
@@ -54,7 +55,9 @@ def is_finite(x: Array) -> bool:
 
 def check_result(name: str, result: Array) -> None:
     """Refuse a result, from finite input, that is not finite."""
-    if not is_finite(result):
+    if deferring():
+        defer_finite(result)
+    elif not is_finite(result):
         raise ValueError(
             f"the result of {name} overflows {ops.dtype(result)}; rescale the input, lower any "
             "exponent, or use a wider dtype"
@@ -62,8 +65,9 @@ def check_result(name: str, result: Array) -> None:
 
 
 def check_finite(name: str, x: Array) -> float:
-    """Refuse NaN and infinity. Returns the largest magnitude, or 0 when checks are off."""
+    """Refuse NaN and infinity. Returns the largest magnitude, or 0 if that is not read."""
     if not policy(x).checks:
+        defer_finite(x)
         return 0.0
     largest = max(map(abs, extent(x)))
     if not math.isfinite(largest):
@@ -96,6 +100,10 @@ def check_parameter(name: str, value: Any, *, positive: bool = False, **bounds: 
     value = value.reshape(())
     if policy(value).checks:
         check(name, float(ops.detach(value)), **bounds)
+    elif deferring():
+        defer_finite(value)
+        outside = (value < bounds.get("least", -math.inf)) | (value > bounds.get("most", math.inf))
+        defer(value <= 0 if positive else outside)
     return value if ops.dtype(value) == "float64" else ops.astype(value, "float32")
 
 
@@ -123,6 +131,7 @@ def none_left(pending: Array) -> bool:
 
 def check_items(bad: Array, batch: tuple[int, ...], name: str, complaint: str) -> None:
     """Raise ``name[i] complaint`` for the first item whose entry in `bad` is set."""
+    defer(bad)
     if policy(bad).checks and bool(bad.any()):
         flags = ops.to_numpy(bad).reshape(-1) != 0
         index = ", ".join(map(str, np.unravel_index(flags.argmax(), batch)))

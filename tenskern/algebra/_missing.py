@@ -10,6 +10,9 @@ from tenskern._engine import (
     as_array,
     check_finite,
     checking,
+    defer,
+    defer_finite,
+    deferring,
     is_finite,
     map_batch,
     validate_types,
@@ -26,6 +29,8 @@ def validate_mask(call: Call, x: Array, mask: Array | None) -> Array | None:
     sides = zip(reversed(mask.shape), reversed(shape), strict=False)
     if mask.ndim > x.ndim or any(side != 1 and side != wanted for side, wanted in sides):
         raise ValueError(f"mask has shape {tuple(mask.shape)}, which does not fit x's {shape}")
+    if ops.dtype(mask) != "bool" and deferring():
+        defer((mask != 0) & (mask != 1))
     if ops.dtype(mask) != "bool" and checking() and bool(((mask != 0) & (mask != 1)).any()):
         raise ValueError("mask must be True (or 1) where x is observed, and False (or 0) elsewhere")
     return ops.broadcast_to(ops.detach(mask), shape)
@@ -46,6 +51,7 @@ def map_observed(
 
     def compute(chunk: Array, observed: Array) -> list[Array]:
         chunk = tl.where(observed != 0, chunk, 0.0)
+        defer_finite(chunk)
         if checking() and not is_finite(chunk):
             check_finite("x", tl.where(mask != 0, x, 0.0))
         return function(chunk, observed)

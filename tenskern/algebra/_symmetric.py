@@ -10,6 +10,7 @@ from tenskern._engine import (
     check_finite,
     check_items,
     checking,
+    deferring,
     entry_point,
     formula,
     map_batch,
@@ -215,7 +216,7 @@ def cut_and_compare(rows: Array, distinct: Array, places: Array) -> tuple[Array,
 
 def check_symmetric(call: Call, name: str, x: Array, order: int, cure: str) -> None:
     """Refuse tensors that are not symmetric in their last `order` axes."""
-    if checking():
+    if checking() or deferring():
         batch, shape = split_filled(name, x, order)
         (errors,) = map_batch(call, asymmetry, [x], batch, [()], 4 * math.prod(shape))
         kind = "symmetric" if order == 2 else "super-symmetric"

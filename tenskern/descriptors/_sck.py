@@ -5,7 +5,15 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Part, check_parameter, check_result, checking, entry_point, is_fixed
+from tenskern._engine import (
+    Part,
+    check_parameter,
+    check_result,
+    checking,
+    deferring,
+    entry_point,
+    is_fixed,
+)
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import (
     check_range,
@@ -123,7 +131,7 @@ def sck(
 
     result = describe_parts(collection, describe, joints, size, cost, progress)
     powers = pooling.rule.gamma, pooling.rule.entry_gamma
-    if checking() and not (is_fixed(*powers) and max(powers) <= 1):
+    if (checking() or deferring()) and not (is_fixed(*powers) and max(powers) <= 1):
         check_result("sck", result)
     check_range(collection, space)
     return result

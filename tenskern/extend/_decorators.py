@@ -26,6 +26,7 @@ from tenskern._engine import (
     listed,
     map_batch,
     map_tiles,
+    nan_if,
     promoted,
     registered,
     validate,
@@ -120,7 +121,7 @@ def operator(
             if not _compiler_reads(x):
                 return run(x, options)
             with ops.scope(ops.device(x)):
-                return whole(x, options)
+                return nan_if([~ops.xp.isfinite(x).all()], whole(x, options))
 
         return operator
 
@@ -218,7 +219,8 @@ def kernel(
             dtype = promoted({ops.dtype(left), ops.dtype(right)})
             left, right = (_widened(ops.astype(x, dtype)) for x in (left, right))
             with ops.scope(ops.device(X)):
-                return ops.astype(on_chunks(left, right, options), dtype)
+                flags = [~ops.xp.isfinite(x).all() for x in (left, right)]
+                return nan_if(flags, ops.astype(on_chunks(left, right, options), dtype))
 
         kernel.__signature__ = _signature(kernel, formula)  # type: ignore[attr-defined]
         return registered("arrays", definiteness, item_axes=item_axes)(kernel)

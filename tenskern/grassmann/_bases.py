@@ -3,7 +3,16 @@
 import numpy as np
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Call, check_finite, check_items, checking, map_broadcast, tolerance
+from tenskern._engine import (
+    Call,
+    check_finite,
+    check_items,
+    checking,
+    defer,
+    deferring,
+    map_broadcast,
+    tolerance,
+)
 from tenskern._linalg import column_products, orthogonality_error
 
 _CURE = "tenskern.grassmann.subspace(x, rank) makes a basis from the columns of x"
@@ -15,6 +24,8 @@ def check_bases(call: Call, name: str, bases: Array, *, zero_columns: bool = Fal
     check_shape(name, bases)
     if checking(bases):
         check_errors(call, name, bases, orthogonality_errors(call, bases, zero_columns))
+    elif deferring():
+        defer(~(orthogonality_errors(call, bases, zero_columns) <= tolerance(call)))
 
 
 def orthogonality_errors(call: Call, bases: Array, zero_columns: bool = False) -> Array:

@@ -10,7 +10,16 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import EPS, Call, check_finite, entry_point, map_broadcast, validate
+from tenskern._engine import (
+    EPS,
+    Call,
+    check_finite,
+    defer,
+    deferring,
+    entry_point,
+    map_broadcast,
+    validate,
+)
 from tenskern._linalg import eigh, gram, matrix_function, polar, polish, square_svd
 from tenskern.grassmann._angles import paired_cost
 from tenskern.grassmann._bases import check_bases, check_pair
@@ -254,6 +263,8 @@ def _check_tangent(X: Array, tangent: Array) -> None:
 def _check_reach(call: Call, name: str, x: Array) -> None:
     """Refuse so many turns that the squared angles no longer place the end."""
     largest, limit = check_finite(name, x), EPS[call.work] ** -0.35
+    if deferring():
+        defer(tl.abs(x) > limit)
     if largest > limit:
         raise ValueError(
             f"{name} has an entry of {largest:.1e}, but {call.work} cannot follow a geodesic "

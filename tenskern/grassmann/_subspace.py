@@ -15,6 +15,7 @@ from tenskern._engine import (
     check_finite,
     check_ranks,
     checking,
+    defer,
     entry_point,
     formula,
     map_batch,
@@ -209,6 +210,7 @@ def _checked(name: str, results: list[Array], ranks: dict[int, int], zero: bool)
 
 
 def _check_rank(name: str, missing: Array, rank: int, where: str) -> None:
+    defer(missing > 0)
     if checking() and bool(missing.any()):
         counts = ops.to_numpy(missing)
         index = np.unravel_index(counts.argmax(), counts.shape)

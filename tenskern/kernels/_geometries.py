@@ -17,6 +17,7 @@ from tenskern._engine import (
     Part,
     check_items,
     checking,
+    deferring,
     prepared,
     require_values,
     slices,
@@ -198,5 +199,5 @@ def _check(name: str, bases: Collection) -> None:
     shape = (len(bases), *bases.common_shape())
     if len(shape) != 3 or shape[2] > shape[1]:
         raise ValueError(f"{name} has shape {shape}, but needs (n, d, p) bases with p <= d")
-    if checking():
+    if checking() or deferring():
         check_items(_errors(bases) > tolerance(bases.call), shape[:1], name, NOT_ORTHONORMAL)

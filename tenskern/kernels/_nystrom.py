@@ -12,6 +12,7 @@ from tenskern._engine import (
     check_finite,
     check_parameter,
     checking,
+    defer,
     describe,
     entry_point,
     own_gram,
@@ -130,6 +131,8 @@ def _features(
     among = call.load(among)
     among = among + ridge * ops.diagonal(among).mean() * identity(among, count)
     root, lowest = inverse_root(call, among, repair or "clip")
+    if repair is None:
+        defer(lowest < -slack(call))
     features = call.load(rows) @ root
     if mean is not None:
         centre = as_array("mean", mean, outer)

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from tenskern._arrays import ops, using_backend
+from tenskern._engine import without_checks
 from tenskern._utils import check_int, check_number
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels import nystroem_features, soft_kmeans
 from tenskern.nn._collective import joined, share_buffers
-from tenskern.nn._pooling import call_operator, unchecked
+from tenskern.nn._pooling import call_operator
 from tenskern.nn._room import ensure_room
 from tenskern.nn._statistics import Centring, closest_rotation, refitting, sample, updating, widened
 from tenskern.nn._subspaces import SumProductKernel, basis_sizes, checked_bases
@@ -184,7 +185,7 @@ class Nystroem(PivotFeatures):
 @contextmanager
 def trusted(like: Tensor) -> Iterator[None]:
     """PyTorch's backend without autocast or value checks, for arrays that layers have made."""
-    with using_backend("pytorch"), ops.scope(like.device), unchecked():
+    with using_backend("pytorch"), ops.scope(like.device), without_checks():
         yield
 
 

@@ -1,15 +1,15 @@
 """Higher-order pooling as a layer."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from tenskern._arrays import using_backend
+from tenskern._engine import without_checks
 from tenskern._utils import check_int
-from tenskern.backend import config_context
 from tenskern.epn import pool
 from tenskern.epn._internal import RIDGE, Pooling
 from tenskern.nn._learning import Names, pooling_ranges
@@ -190,13 +190,8 @@ class HigherOrderPooling(RecordsOptions):
 
 def call_operator(operator: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     """Call it on PyTorch's backend. Under autocast, values that are not finite pass through it."""
-    with using_backend("pytorch"), unchecked() if _autocasting() else nullcontext():
+    with using_backend("pytorch"), without_checks() if _autocasting() else nullcontext():
         return operator(*arguments, **options)
-
-
-def unchecked() -> AbstractContextManager[Any]:
-    """A context without value checks. A compiler skips them anyway, and cannot read settings."""
-    return nullcontext() if torch.compiler.is_compiling() else config_context(check_values=False)
 
 
 def spoilt_like(result: Tensor, *inputs: Tensor | Sequence[Tensor]) -> Tensor:
