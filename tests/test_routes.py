@@ -42,6 +42,7 @@ def _calls(rng):
         (partial(epn.tepn, gamma=0.5), cubes),
         (partial(epn.sepn, gamma=0.5), cubes),
         (partial(algebra.hosvd, order=3), rng.normal(size=(20, 3, 4, 5))),
+        (partial(grassmann.subspace, rank=2), np.eye(6)[None] * features[:, :1, :1]),
         (partial(descriptors.dck, **few, bandwidth=1.0), walks),
         (partial(descriptors.sck_plus, **few, bandwidth=1.0), walks),
         (lambda x: grassmann.distance(x[0], x[1:3]), bases),
@@ -112,7 +113,7 @@ def _outcome(name, run, arguments):
     if name.startswith("recompose") and leaves:  # its values must follow from its matrix
         matrix, values, vectors = arguments[:3]
         spectrum = eigenvalues(matrix, values, vectors)
-        arguments[3:], leaves = (spectrum**2, 2 * values), [matrix]
+        arguments[3:], leaves = (spectrum**2, 2 * values, values**2, values**2), [matrix]
     results = _arrays(run(*arguments), arguments)
     if name.startswith(
         ("descending_eigh", "refined_axes", "mode_factors")

@@ -1,8 +1,8 @@
 """Functions of symmetric matrices ``U diag(l) U'``, given their decomposition.
 
 The `values` l that callers pass may be shifted, or have their rounding set to zero: derivatives
-are those of a matrix with exactly these eigenvalues. First derivatives are right even where
-eigenvalues repeat. Higher ones are right where they do not, and finite where they do.
+are those of a matrix with exactly these eigenvalues. First and second derivatives are right even
+where eigenvalues repeat. Higher ones are right where they do not, and finite where they do.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,8 +21,24 @@ def matrix_function(
     matrix: Array, values: Array, vectors: Array, function: Callable[[Array], Array], slopes: Array
 ) -> Array:
     """``U diag(function(l)) U'``, where `slopes` holds the derivatives of `function` at l."""
-    mapped = function(eigenvalues(matrix, values, vectors))
-    return recompose(matrix, values, vectors, mapped, ops.detach(slopes))
+    spectrum = eigenvalues(matrix, values, vectors)
+    return map_spectrum(matrix, values, vectors, spectrum, function, slopes)
+
+
+def map_spectrum(
+    matrix: Array,
+    values: Array,
+    vectors: Array,
+    spectrum: Array,
+    function: Callable[[Array], Array],
+    slopes: Array,
+) -> Array:
+    """`matrix_function`, for a caller that already has the `spectrum` from `eigenvalues`."""
+    mapped = above = below = function(spectrum)
+    if ops.tracks(matrix):
+        step = _probe_steps(values)
+        above, below = function(spectrum + step), function(spectrum - step)
+    return recompose(matrix, values, vectors, mapped, ops.detach(slopes), above, below)
 
 
 def _eigenvalues_backward(
@@ -45,13 +61,20 @@ def eigenvalues(matrix: Array, values: Array, vectors: Array) -> Array:
 
 
 def _recompose_backward(
-    gradient: Array, matrix: Array, values: Array, vectors: Array, mapped: Array, slopes: Array
+    gradient: Array,
+    matrix: Array,
+    values: Array,
+    vectors: Array,
+    mapped: Array,
+    slopes: Array,
+    *probes: Array,
 ) -> Sequence[Array]:
     inner = vectors.swapaxes(1, 2) @ symmetric_part(gradient) @ vectors
     across = tl.where(
         ops.off_diagonal(inner), divided_differences(values, mapped, slopes) * inner, 0.0
     )
-    return vectors @ across @ vectors.swapaxes(1, 2), None, None, ops.diagonal(inner), None
+    by_matrix = vectors @ across @ vectors.swapaxes(1, 2)
+    return by_matrix, None, None, ops.diagonal(inner), None, None, None
 
 
 @route(tracked, backward=_recompose_backward)
@@ -60,27 +83,75 @@ def daleckii_krein(*arguments: Array) -> tuple[Array]:
 
 
 @formula(daleckii_krein)
-def recompose(matrix: Array, values: Array, vectors: Array, mapped: Array, slopes: Array) -> Array:
+def recompose(
+    matrix: Array,
+    values: Array,
+    vectors: Array,
+    mapped: Array,
+    slopes: Array,
+    above: Array,
+    below: Array,
+) -> Array:
     """``U diag(mapped) U'``, for `mapped` computed from `eigenvalues`.
 
     U does not follow a change between eigenvalues that tie. Such a change stays off the diagonal
-    instead, where the `divided_differences` act on it.
+    instead, where the `divided_differences` act on it. Its second-order terms come from the
+    function's values a small step `above` and `below` each eigenvalue.
     """
     if not ops.tracks(matrix):
         return symmetric_part((vectors * mapped[:, None, :]) @ vectors.swapaxes(1, 2))
     turn, inner = _diagonalized(matrix, values, vectors)
     eye, vectors = identity(matrix, matrix.shape[1]), vectors @ turn
     differences = divided_differences(values, ops.detach(mapped), slopes)
-    inner = eye * mapped[:, None, :] + (1 - eye) * differences * inner
+    steps = _tied_entries(inner, values) / safe_divisor(_probe_steps(values))[:, :, None]
+    rise, bend = above - below, ops.detach(above + below - 2 * mapped)
+    drift = 0.25 * (rise - ops.detach(rise))  # how half of each slope changes, times its step
+    second = (drift[:, :, None] + drift[:, None, :]) * steps + 0.5 * bend[
+        :, :, None
+    ] * steps @ steps
+    inner = eye * mapped[:, None, :] + (1 - eye) * differences * inner + second
     return symmetric_part(vectors @ inner @ vectors.swapaxes(1, 2))
+
+
+@route(tracked, backward=lambda gradient, *arguments: [None] * len(arguments))
+def without_gradient(
+    matrix: Array, values: Array, vectors: Array, curvature: Array
+) -> tuple[Array]:
+    return (0 * values[:, 0],)
+
+
+@formula(without_gradient)
+def tie_terms(matrix: Array, values: Array, vectors: Array, curvature: Array) -> Array:
+    """What a sum of f over the `eigenvalues` lacks where they tie, given ``curvature = l^2 f''``.
+
+    It is zero and has no gradient, but it completes the second derivative.
+    """
+    tied = _tied_entries(_diagonalized(matrix, values, vectors)[1], values)
+    relative = tied / safe_divisor(values)[:, :, None]
+    return 0.5 * tl.sum(curvature[:, :, None] * relative * relative.swapaxes(1, 2), axis=(1, 2))
 
 
 def divided_differences(values: Array, mapped: Array, slopes: Array) -> Array:
     """``(f(l_i) - f(l_j)) / (l_i - l_j)``, and the mean slope where that would be rounding."""
-    gap, sizes = values[:, :, None] - values[:, None, :], _tie(values) * tl.abs(values)
-    tied, halves = tl.abs(gap) <= ops.maximum(sizes[:, :, None], sizes[:, None, :]), 0.5 * slopes
+    (gap, tied), halves = _gaps(values), 0.5 * slopes
     quotients = (mapped[:, :, None] - mapped[:, None, :]) / tl.where(tied, 1.0, gap)
     return tl.where(tied, halves[:, :, None] + halves[:, None, :], quotients)
+
+
+def _gaps(values: Array) -> tuple[Array, Array]:
+    """``l_i - l_j``, and whether that pair ties."""
+    gap, sizes = values[:, :, None] - values[:, None, :], _tie(values) * tl.abs(values)
+    return gap, tl.abs(gap) <= ops.maximum(sizes[:, :, None], sizes[:, None, :])
+
+
+def _tied_entries(inner: Array, values: Array) -> Array:
+    """The entries of a `_diagonalized` matrix between distinct eigenvectors that tie, not at 0."""
+    return tl.where(_gaps(values)[1] & ops.off_diagonal(inner) & (values != 0)[:, None], inner, 0.0)
+
+
+def _probe_steps(values: Array) -> Array:
+    """The steps at which second differences are most exact."""
+    return EPS[ops.dtype(values)] ** 0.25 * tl.abs(values)
 
 
 def _tie(values: Array) -> float:
@@ -143,6 +214,11 @@ def power_slopes(x: Array, exponent: Parameter, floor: Array = 0.0) -> Array:
     slopes = exponent * tl.where(dropped, 1.0, tl.abs(x)) ** (exponent - 1)
     limit = LARGEST[ops.dtype(x)]
     return tl.clip(slopes, -limit, limit) * (~dropped | (exponent == 1))
+
+
+def not_negative(x: Array) -> Array:
+    """`x`, which only rounding takes below zero, clipped there but with all its derivatives."""
+    return x - tl.clip(ops.detach(x), None, 0.0) if ops.tracks(x) else tl.clip(x, 0.0)
 
 
 def root(x: Array, floor: float = 0.0) -> Array:

@@ -12,8 +12,8 @@ from tenskern._linalg import (
     eigh,
     floored_power,
     held,
+    map_spectrum,
     max_abs,
-    recompose,
     safe_divisor,
     signs,
     times_power,
@@ -116,9 +116,12 @@ class Normalization:
         values = values * ((sizes > relative * ops.max(sizes, 1)) & (sizes > floor))
         spectrum = eigenvalues(matrices, values, vectors)
         gain = 1 if curve is POWER else self._gain(spectrum, 0.0, scale, degree, 1 / copies)
-        mapped = curve.value(spectrum * gain, self.gamma, 0.0)
-        slopes = ops.detach(curve.slope(values * gain, self.gamma) * gain)
-        return recompose(matrices, values, vectors, mapped, slopes)
+        slopes = curve.slope(values * gain, self.gamma) * gain
+
+        def function(x: Array) -> Array:
+            return curve.value(x * gain, self.gamma, 0.0)
+
+        return map_spectrum(matrices, values, vectors, spectrum, function, slopes)
 
     def rescaled(self, result: Array, scale: Array, degree: int = 1) -> Array:
         """(n, size) results at the input's scale, after the closing entrywise power."""

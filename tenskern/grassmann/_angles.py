@@ -106,19 +106,6 @@ def sines_and_cosines(call: Call, left: Array, right: Array) -> tuple[Array, Arr
     return sines, singular_values(call, cross, 0.0)
 
 
-def arcs(sines: Array, cosines: Array) -> Array:
-    """``sum t^2``."""
-    return tl.sum(ops.xp.arctan2(sines, cosines) ** 2, axis=1)
-
-
-def log_volume(sines: Array, cosines: Array) -> Array:
-    """``-sum log cos^2``, infinite where a cosine is 0."""
-    small, right_angle = sines < cosines, cosines <= 0
-    by_sine = -ops.log1p(-(tl.where(small, sines, 0.0) ** 2))
-    by_cosine = -2 * tl.log(tl.where(small | right_angle, 1.0, cosines))
-    return tl.sum(tl.where(right_angle, math.inf, by_sine + by_cosine), axis=1)
-
-
 def squared_chord(left: Array, right: Array) -> Array:
     """``sum sin^2`` for two chunks of bases."""
     return tl.sum(project(left, right)[1] ** 2, axis=(1, 2))

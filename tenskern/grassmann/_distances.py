@@ -10,13 +10,11 @@ from tenskern._arrays import Array, ops
 from tenskern._engine import TileFunction, entry_point, map_broadcast, validate
 from tenskern._linalg import root
 from tenskern._utils import check_choice
+from tenskern.grassmann._angle_sums import arcs, half_chords, log_volume, paired_measure
 from tenskern.grassmann._angles import (
     OfAngles,
-    arcs,
     cusp,
-    log_volume,
     paired_cost,
-    sines_and_cosines,
     squared_chord,
 )
 from tenskern.grassmann._bases import check_pair
@@ -32,10 +30,6 @@ class _Metric:
     finish: Callable[[Array, float], Array] = root
 
 
-def _half_chords(sines: Array, cosines: Array) -> Array:
-    return tl.sum(2 * sines**2 / (1 + cosines), axis=1)
-
-
 def _fubini_study(volume: Array, floor: float) -> Array:
     return ops.xp.arctan2(root(-ops.expm1(-volume), floor), tl.exp(-0.5 * volume))
 
@@ -48,8 +42,8 @@ _METRICS = {
     "asimov": _Metric(lambda sines, cosines: arcs(sines[:, -1:], cosines[:, -1:])),
     "fubini-study": _Metric(log_volume, _fubini_study),
     "martin": _Metric(log_volume),
-    "procrustes": _Metric(_half_chords),
-    "spectral": _Metric(lambda sines, cosines: _half_chords(sines[:, -1:], cosines[:, -1:])),
+    "procrustes": _Metric(half_chords),
+    "spectral": _Metric(lambda sines, cosines: half_chords(sines[:, -1:], cosines[:, -1:])),
 }
 
 
@@ -99,7 +93,7 @@ def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
     def compute(left: Array, right: Array) -> Array:
         if chosen.measure is None:
             return chosen.finish(squared_chord(left, right), floor)
-        return chosen.finish(chosen.measure(*sines_and_cosines(call, left, right)), floor)
+        return chosen.finish(paired_measure(call, chosen.measure, left, right), floor)
 
     return map_broadcast(call, compute, (), paired_cost(X, Y), X=(X, 2), Y=(Y, 2))
 

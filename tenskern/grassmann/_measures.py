@@ -32,17 +32,16 @@ from tenskern._linalg import (
     eigh,
     gram,
     in_solver_batches,
+    not_negative,
     one_pass_suffices,
     root,
 )
 from tenskern._simd import runs_compiled
+from tenskern.grassmann._angle_sums import AngleSum, arcs, log_volume, paired_measure
 from tenskern.grassmann._angles import (
     OfAngles,
-    arcs,
     half_norms,
-    log_volume,
     paired_cost,
-    sines_and_cosines,
     squared_chord,
     weighted_chord,
 )
@@ -112,7 +111,7 @@ class Chords(_Measure):
         most: Array = min(self.pair.ranks)
         if self.weighted:
             most = self.halves[0][rows, None] + self.halves[-1][None, columns]
-        values = tl.clip(most - self.overlap(rows, columns), 0.0)
+        values = not_negative(most - self.overlap(rows, columns))
         return values, values < self.near * most if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
@@ -133,14 +132,21 @@ class Spectra(_Measure):
         return values, values < 0 if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
-        return self.function(*sines_and_cosines(self.call, left, right))
+        return paired_measure(self.call, self.function, left, right)
 
     def _marked(self, product: Array) -> Array:
         """The values, with -1 for those in doubt."""
         n, p, m, q = product.shape
         cross = tl.transpose(product, (0, 2, 1, 3) if p >= q else (0, 2, 3, 1))
-        squares = _squared_singular_values(cross.reshape(n * m, max(p, q), min(p, q)))
-        values = self.function(root(1 - squares), root(squares))
+        cross = cross.reshape(n * m, max(p, q), min(p, q))
+        if isinstance(self.function, AngleSum) and ops.tracks(cross):
+            products = ops.contiguous(cross.swapaxes(1, 2)) @ cross
+            squares, vectors = eigh(products)
+            squares = tl.clip(squares, 0.0, 1.0)
+            values = self.function.of_spectrum(products, squares, vectors, 1 - squares)
+        else:
+            squares = _squared_singular_values(cross)
+            values = self.function(root(1 - squares), root(squares))
         if self.exact:  # squaring also blurs the cosines that are far smaller than the largest
             least, most = squares[:, -1], squares[:, 0]
             doubt = (least > 1 - self.near) | (least < (self.near * most) ** 2)
@@ -164,7 +170,7 @@ class _Arcs(_Measure):
         return values, values < self.near * self.rank if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
-        return arcs(*sines_and_cosines(self.call, left, right))
+        return paired_measure(self.call, arcs, left, right)
 
 
 class Determinants:
@@ -192,11 +198,11 @@ class _Volumes(_Measure):
         self.pair_cost, self.item_cost = self.determinants.pair_cost, self.determinants.item_cost
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
-        values = tl.clip(self.determinants(rows, columns), 0.0)
+        values = not_negative(self.determinants(rows, columns))
         return values, values < self.near * self.pair.ranks[0] if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
-        return log_volume(*sines_and_cosines(self.call, left, right))
+        return paired_measure(self.call, log_volume, left, right)
 
 
 def _single(policy: Policy, pair: BasisPair, *rest: Any) -> bool:
@@ -206,7 +212,8 @@ def _single(policy: Policy, pair: BasisPair, *rest: Any) -> bool:
 
 def _can_refine(policy: Policy, pair: BasisPair, exact: bool | None = True, *rest: Any) -> bool:
     """Finding doubtful pairs is a wait. Float64 cosines of narrower input leave none in doubt."""
-    return _single(policy, pair) and (not exact or policy.may_wait or one_pass_suffices(pair.call))
+    resolved = exact is False or policy.may_wait or one_pass_suffices(pair.call)
+    return _single(policy, pair) and resolved
 
 
 def _weighted(pair: BasisPair) -> BasisPair:
@@ -242,7 +249,7 @@ def weighing_after_squaring(pair: BasisPair, exact: bool, weighted: bool) -> Til
         squares = (a.reshape(len(a) * p, -1) @ b.reshape(len(b) * q, -1).T) ** 2
         by_row = pair.weights[0][rows, None] @ squares.reshape(len(a), p, -1)
         overlap = tl.sum(by_row.reshape(len(a), -1, q) * pair.weights[-1][columns], axis=2)
-        values = tl.clip(halves[0][rows, None] + halves[-1][columns] - overlap, 0.0)
+        values = not_negative(halves[0][rows, None] + halves[-1][columns] - overlap)
         apart = ops.off_diagonal(values) if pair.on_diagonal(rows, columns) else None
         return values if apart is None else tl.where(apart, values, 0.0)
 
