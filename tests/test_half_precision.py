@@ -40,7 +40,7 @@ def test_moments_of_rectified_features_under_autocast(pt, rng, name):
     with torch.autocast(torch.device(pt.device).type, torch.bfloat16):
         found = call(moments.bfloat16())
     assert found.dtype == torch.bfloat16
-    assert relative(to_numpy(found), to_numpy(call(moments))) < 0.03
+    assert relative(to_numpy(found), to_numpy(call(moments.bfloat16().float()))) < 0.004
 
 
 def test_a_weak_direction_counts_towards_the_rank_but_rounding_does_not(pt, rng):

@@ -29,7 +29,7 @@ for _ in range(3):
 CASES = {
     "distances": "np.linalg.qr(rng.normal(size=(200, 20, 8)))[0], grassmann.pairwise_distances",
     "kernel": "rng.normal(size=(400, 16, 25, 30)), lambda x: kernels.sum_product_kernel(x, rank=4)",
-    "two-pools": "rng.normal(size=(600, 49, 21)), lambda x: epn.pool(x, 0.5) + epn.pool(x + 1, 0.5)",
+    "pools": "rng.normal(size=(600, 49, 21)), lambda x: epn.pool(x, 0.5) + epn.pool(x + 1, 0.5)",
 }
 
 
