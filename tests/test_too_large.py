@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tenskern import config_context, datasets, learn
+from tenskern import config_context, datasets, kernels, learn
 from tenskern._engine import _budget
 from tenskern._utils import _memory, host_memory
 from tenskern.backend import TooLargeError
@@ -31,6 +31,24 @@ def test_layers(build):
 def test_networks(name):
     with pytest.raises(TooLargeError, match=REFUSAL):
         pytest.importorskip("tenskern.nn").UKTL(**{"n_joints": 4, "n_classes": 2, name: HUGE})
+
+
+def test_hashing():
+    with pytest.raises(TooLargeError, match=REFUSAL):
+        learn.KernelLSH(n_bits=HUGE).fit(BASES)
+
+
+def test_the_order_of_a_pooling_kernel():
+    with pytest.raises(TooLargeError, match="order is 100,000,000, and the limit is"):
+        kernels.pooling_kernel(BASES, order=10**8)
+
+
+@pytest.mark.parametrize("name", ["SCK", "SCKPlus", "DCK", "DCKPlus"])
+def test_descriptors_are_refused_before_the_sequences_are_prepared(name, monkeypatch):
+    data = datasets.make_actions(n_subjects=1, n_repeats=1, frames=(6, 6))
+    monkeypatch.setattr(_budget, "host_memory", lambda: 10**5)
+    with config_context(compiled=False), pytest.raises(TooLargeError, match="lazy_descriptors"):
+        getattr(learn, name)(data.layout, n_pivots=2).fit_transform(data.sequences * 100)
 
 
 def test_generated_data():

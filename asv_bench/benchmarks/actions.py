@@ -81,6 +81,10 @@ class Shipped:
 
     track_file_size.unit = "MB"
 
+    def time_saving(self):
+        with TemporaryDirectory() as folder:
+            self.model.save(Path(folder, "model"))
+
     def track_one_prediction(self):
         times = [common.seconds(lambda x=x: self.model.predict([x]), 2) for x in self.clips]
         return 1e3 * np.median(times)

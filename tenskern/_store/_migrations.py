@@ -71,12 +71,6 @@ FIRST_KERNEL_DEFAULTS: dict[str, Mapping[str, object]] = {
     },
 }  # fmt: skip
 
-# The options that UKTL gained after its first checkpoints, as those networks behaved.
-_FIRST_NETWORK = {
-    "scale": "axis", "motion_gain": 1.0, "centre_channels": False, "inputs": "joints",
-    "parents": None,
-}  # fmt: skip
-
 KIND = "__tenskern__"  # the key that says what a dict of plain data stands for
 _STEPS: list[tuple[str, int, frozenset[str], Step]] = []
 
@@ -244,10 +238,30 @@ def _check_types(state: State, types: Mapping[str, type | UnionType]) -> None:
 # Checkpoints. Those that `TrainedModel.save` wrote have no "options", "inputs" or "latest".
 
 
-@step("checkpoint", 2)
-def _add_the_networks_options(content: State) -> None:
+# The defaults of UKTL and of training in versions 1 and 2, whose files may predate an option.
+_FIRST_NETWORK = {
+    "n_coordinates": 3, "centre": 0, "n_frames": 200, "timing": "repeat", "scale": "axis",
+    "motion_gain": 1.0, "block_length": 30, "stride": 10, "hidden": 256, "channels": 16,
+    "n_layers": 2, "n_heads": 4, "n_triplets": None, "dropout": 0.1, "centre_channels": False,
+    "variant": "uktl", "rank": 8, "n_pivots": 180, "bandwidth": None, "combine": "both",
+    "penalty": "batch", "penalty_weight": 0.01, "label_smoothing": 0.0, "inputs": "joints",
+    "parents": None,
+}  # fmt: skip
+_FIRST_TRAINING = {
+    "batch_size": 32, "optimizer": "sgd", "momentum": 0.9, "weight_decay": 0.0, "schedule": "steps",
+    "milestones": (), "warmup_epochs": 0, "max_grad_norm": None, "autocast": None, "seed": 0,
+    "refresh_every": 5, "refresh_size": 1024, "validation": 0.0, "keep": "best", "max_bodies": 2,
+    "bones": False, "align": None, "vertical": 1,
+    **dict.fromkeys(["mirror", "rotation", "shear", "crop", "stretch", "noise"], 0.0),
+}  # fmt: skip
+
+
+@step("checkpoint", 3)
+def _fill_the_options(content: State) -> None:
     content["config"] = _FIRST_NETWORK | content["config"]
     content.setdefault("reading", {})
+    if "options" in content:
+        content["options"] = _FIRST_TRAINING | content["options"]
 
 
 @step("checkpoint", 3)

@@ -12,6 +12,7 @@ from tenskern._engine import (
     Call,
     Collection,
     TileFunction,
+    TooLargeError,
     broadcast_batches,
     check_finite,
     contract_chunk,
@@ -26,6 +27,8 @@ from tenskern._engine import (
 from tenskern._linalg import unit_scaled
 from tenskern.algebra._internal import centred
 from tenskern.epn._internal import RIDGE, Pooling, whitened
+
+_LARGEST_ORDER = 1000
 
 
 @registered("sets", "definite", block=8)
@@ -84,6 +87,11 @@ def pooling_kernel(
     True
     """
     pooling = Pooling.checked(gamma, order, "whiten", "power", 1.0, True, ridge, centre)
+    if order > _LARGEST_ORDER:
+        raise TooLargeError(
+            f"order is {order:,}, and the limit is {_LARGEST_ORDER:,}, beyond which such powers "
+            "leave the range of float64; lower it, usually to 2 or 3"
+        )
     data = kernel_arguments(X, Y)
     call = validate_types(data.items(), spectral=pooling.needs_float64)
     sides = [_Sets(call, name, x, pooling, len(data)) for name, x in data.items()]

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._engine import listed
+from tenskern._engine import ensure_host_room, listed
 from tenskern.backend import config_context
 from tenskern.descriptors import dck, dck_plus, sck
 from tenskern.descriptors._internal import COORDINATES, JOINTS, TIME, WINDOW_LENGTH, WrongUnitError
@@ -24,6 +24,7 @@ from tenskern.skeleton._internal import (
     voters,
 )
 
+_FEW_ITEMS = 512
 _NOT_PASSED_ON = (
     "layout", "align", "vertical", "coordinates", "scale", "n_components", "progress", "backend",
     "device",
@@ -60,6 +61,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, and the descriptors of the same items."""
         self._learn(X)
+        self._ensure_room(X)
         rows = self._describe(X, progress=self.progress)
         self._n_features_out = rows.shape[1]
         return rows
@@ -67,6 +69,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
     def transform(self, X: Any) -> Any:
         """The (n, size) descriptors of a list of sequences, or of one array of them."""
         check_is_fitted(self)
+        self._ensure_room(X)
         return self._describe(X, progress=self.progress)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
@@ -74,6 +77,17 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         if not hasattr(self, "_n_features_out"):
             raise NotFittedError(f"{type(self).__name__} learns its size in fit; call that first")
         return super().get_feature_names_out(input_features)
+
+    def _ensure_room(self, X: Any) -> None:
+        """Refuse a result that cannot be held, before the time that preparing many items takes."""
+        items = listed(X)
+        if (isinstance(items, Sequence) or getattr(items, "ndim", 0)) and len(items) > _FEW_ITEMS:
+            row = self._describe(items[:1], progress=False)
+            ensure_host_room(
+                f"a result of shape {(len(items), row.shape[1])}",
+                len(items) * row.nbytes,
+                "pass fewer sequences, or store their rows with distributed.lazy_descriptors",
+            )
 
     def _learn(self, X: Any) -> None:
         """Settle what `preprocess` would otherwise tell from each batch anew."""

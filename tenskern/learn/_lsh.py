@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from tenskern._arrays import Array
+from tenskern._engine import ensure_host_room
 from tenskern._utils import check_int
 from tenskern.learn._gram import centre, owned, rounding, whitener
 from tenskern.learn._items import at_most, in_batches
@@ -105,6 +106,8 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             marked = self._subset_size(count)
             self.pivot_indices_ = chosen = np.sort(random.permutation(len(items))[:count])
             self._ensure_room(count)
+            needed = (24 * count + 2 * len(items)) * bits
+            ensure_host_room(f"hashing to {bits:,} bits", needed, "lower n_bits")
             self._keep(items, chosen)
             gram = self._vetted(self._gram(items, place, chosen))
             # Taking out its mean changes no e.k, and keeps rounding in K's null space out.

@@ -144,7 +144,7 @@ def test_resuming_another_run_is_an_error(run, changes, message):
 def test_a_file_older_than_an_option_resumes_with_its_default(run, tmp_path):
     content, options = torch.load(run[1], weights_only=True), {"bones": True, "align": "sequence"}
     del content["config"]["label_smoothing"], content["options"]["shear"]
-    torch.save(content, file := tmp_path / "old.pt")
+    torch.save(content | {"format_version": 2}, file := tmp_path / "old.pt")
     assert fit(checkpoint=file, resume=True, **options).history == run[0].history
     with pytest.raises(ValueError, match="shear=0.0, not 0.1"):
         fit(checkpoint=file, resume=True, shear=0.1, **options)

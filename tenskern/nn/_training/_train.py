@@ -1,6 +1,5 @@
 """Training `UKTL` on raw sequences."""
 
-import hashlib
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tenskern._store import array_digest
 from tenskern._utils import progress_bar
 from tenskern.nn._inputs import checked_inputs, input_names
 from tenskern.nn._processes import own_device, rank
@@ -283,10 +283,7 @@ def _model(preprocessor: Preprocessor, n_classes: int, recipe: TrainingOptions) 
 
 
 def _digest(arrays: Iterable[Any]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(f"{array.shape}{array.dtype.str}".encode() + array.tobytes())
-    return digest.hexdigest()
+    return array_digest(arrays, shape_first=True)
 
 
 @contextmanager
