@@ -26,6 +26,7 @@ from tenskern.learn._sparse import KernelSparseCoder, SparseCodingClassifier
 from tenskern.learn._subspaces import ImageSetSubspaces, TensorSubspaces
 from tenskern.learn._svm import KernelSVC
 from tenskern.learn._tangent import TangentSpace
+from tenskern.learn._tensor import TensorClassifier, TensorRegressor
 
 __all__ = [
     "DCK",
@@ -50,6 +51,8 @@ __all__ = [
     "SCKPlus",
     "SparseCodingClassifier",
     "TangentSpace",
+    "TensorClassifier",
+    "TensorRegressor",
     "TensorSubspaces",
     "make_fusion",
 ]

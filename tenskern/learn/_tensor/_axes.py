@@ -1,0 +1,86 @@
+"""What a sample of tensors says about each mode: its principal axes, and whether it has an order."""
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from tenskern._arrays import Array
+
+_WIDEST_EXACT, _AXES_OF_WIDE, _MOST_FIBRES = 320, 96, 4096
+_SHORTEST_ORDERED, _SHORTEST_PERIODIC, _WINDOW = 8, 32, 128
+
+
+def fibres(x: Array, axis: int, most: int = _MOST_FIBRES) -> Array:
+    """Fibres along one axis, as rows. Of more than `most`, a draw that is always the same."""
+    x = np.moveaxis(x, axis, -1)
+    count = x.size // x.shape[-1]
+    if count <= most:
+        return x.reshape(count, -1)
+    return x[np.unravel_index(np.random.default_rng(0).integers(count, size=most), x.shape[:-1])]
+
+
+def principal_axes(x: Array, axis: int, most: int | None = None) -> tuple[Array, Array]:
+    """The second moments of the fibres along their leading axes, and those axes as rows.
+
+    The moments are in units of their mean over all axes. A wide mode gives only some of its axes.
+    """
+    rows = fibres(x, axis, max(_MOST_FIBRES, 2**18 // x.shape[axis]))
+    side, total = rows.shape[1], float(np.vdot(rows, rows))
+    if side <= _WIDEST_EXACT:
+        rows = rows.astype(float)
+        values, vectors = np.linalg.eigh(rows.T @ rows)
+        values, axes = values[::-1].clip(0), vectors.T[::-1]
+    else:
+        count = min(most or _AXES_OF_WIDE, len(rows))
+        _, singular, axes = randomized_svd(rows, count, n_iter=2, random_state=0)
+        values = singular.astype(float) ** 2
+    axes = axes[:most]
+    signs = np.sign(axes @ np.cos(np.arange(side)))  # the solver's own signs depend on rounding
+    return values[:most] * side / (total or 1), axes * np.where(signs, signs, 1)[:, None]
+
+
+def whitener(x: Array, axis: int, power: float, ridge: float, most: int | None = None) -> Array:
+    """The principal axes, each divided by a power of its second moment."""
+    values, axes = principal_axes(x, axis, most)
+    return axes * (values[:, None] + ridge) ** -power
+
+
+def ordered_modes(x: Array) -> tuple[int, ...]:
+    """The modes of (n, ...) tensors along which neighbours are alike, as in time or space."""
+    x = x - x.mean(0)
+    spread = x.std(0)
+    x = x / np.where(spread > 0, spread, 1)
+    return tuple(mode for mode in range(x.ndim - 1) if _is_ordered(x, mode + 1))
+
+
+def _is_ordered(x: Array, axis: int) -> bool:
+    length = x.shape[axis]
+    if length < _SHORTEST_ORDERED:
+        return False
+    rows, side = fibres(x, axis, 2048), min(length, _WINDOW)
+    rows = fibres(rows[:, : length // side * side].reshape(-1, side), 1, 2048)
+    alike = _correlations(rows)
+    live = np.diag(alike) > 0
+    alike = alike[live][:, live]
+    if len(alike) < _SHORTEST_ORDERED - 2:
+        return False
+    others = np.median(alike[np.triu_indices(len(alike), 2)])
+    if np.mean(np.diag(alike, 1) > others + 1e-4) > 0.85:
+        return True
+    # Oscillations and bursts of noise leave neighbours unalike, but their lags still matter.
+    return length >= _SHORTEST_PERIODIC and (
+        _depends_on_lag(alike) or _depends_on_lag(_correlations(np.abs(rows)))
+    )
+
+
+def _correlations(rows: Array) -> Array:
+    rows = rows - rows.mean(0)
+    rows = rows / np.linalg.norm(rows, axis=0).clip(1e-6)
+    return rows.T @ rows
+
+
+def _depends_on_lag(alike: Array) -> bool:
+    """Whether at some lag the mean correlation is five standard errors from that of all pairs."""
+    first, second = np.triu_indices(len(alike), 1)
+    values = alike[first, second] - alike[first, second].mean()
+    sums, counts = np.bincount(second - first - 1, values), np.bincount(second - first - 1)
+    return bool((np.abs(sums) > (5 * values.std() + 1e-4) * np.sqrt(counts)).any())
