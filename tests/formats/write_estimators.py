@@ -58,6 +58,7 @@ def cases():
         "multilinear-pca": learn.MultilinearPCA(2),
         "neighbors-kernel": learn.NeighborsClassifier(kernel=partial(sum_kernel, rank=1)),
         "image-set-subspaces": learn.ImageSetSubspaces(2, normalize=True),
+        "tensor-classifier": learn.TensorClassifier(),
         "tensor-subspaces": learn.TensorSubspaces(1),
     }
     on_moves = {
@@ -67,11 +68,15 @@ def cases():
         "dck-plus": learn.DCKPlus(layout, n_start_pivots=2, **small),
         "sck": learn.SCK(layout, align="frame", **small),
     }
+    walks = [np.random.default_rng(n).normal(size=(2, n)).cumsum(axis=1) for n in range(10, 22)]
+    walks[0][1, 3] = np.nan
     rows, by_rank = embedded(bases), partial(sum_kernel, rank=1)
     return {
         **{name: (x, bases, y) for name, x in on_bases.items()},
         **{name: (x, tensors, y) for name, x in on_tensors.items()},
         **{name: (x, moves, ["wave", "bow"] * 2) for name, x in on_moves.items()},
+        "tensor-classifier-signals": (learn.TensorClassifier(), walks, y),
+        "tensor-regressor": (learn.TensorRegressor(max_pivots=8), walks, y / 2),
         "descriptor-scaler": (learn.DescriptorScaler(), rows, None),
         "higher-order-pooling": (learn.HigherOrderPooling(n_components=2), tensors[..., 0], None),
         "kernel-svc-precomputed": (learn.KernelSVC("precomputed"), rows @ rows.T, y > 0),

@@ -1,4 +1,4 @@
-"""What a sample of tensors says about each mode: its principal axes, and whether it has an order."""
+"""What a sample of tensors says about each mode: its principal axes, and whether it is ordered."""
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd

@@ -14,7 +14,7 @@ from tenskern._utils import check_flag, check_int, progress_bar
 from tenskern.learn._action import encoded
 from tenskern.learn._base import BackendEstimator, to_host
 from tenskern.learn._stored import load_estimator, save_estimator
-from tenskern.learn._tensor._fitting import Options, fitted
+from tenskern.learn._tensor._fitting import Options, fitted, merged
 from tenskern.learn._tensor._importance import index_weights
 from tenskern.learn._tensor._input import Tensors
 from tenskern.learn._tensor._model import Model, PivotKernel
@@ -115,7 +115,7 @@ class TensorEstimator(BackendEstimator):
 
             tensors = Tensors(X)
             options, weights = self._options(tensors), _weights(sample_weight, tensors.count)
-            problem = self._problem(y, weights, _groups(groups, weights))
+            problem = merged(tensors, self._problem(y, weights, _groups(groups, weights)))
             model, held, shares = fitted(tensors, problem, options, place, summing or here)
         vars(self).pop("feature_names_in_", None)
         if hasattr(X, "columns"):
@@ -161,8 +161,8 @@ class TensorEstimator(BackendEstimator):
                 )
         hint = "; for one tensor, pass [x]" if (tensors.count, *tensors.shape) == shape else ""
         raise ValueError(
-            f"X holds tensors of shape {tensors.shape}, but this {name} was fitted on {shape}{hint}. "
-            "Only in a list may they differ, along an ordered mode"
+            f"X holds tensors of shape {tensors.shape}, but this {name} was fitted on {shape}"
+            f"{hint}. Only in a list may they differ, along an ordered mode"
         )
 
     def _mapped(self, X: Any, function: Callable[[Array], Array]) -> Array:
@@ -189,8 +189,8 @@ def _modes(ordered: Any, names: tuple[str, ...]) -> tuple[int, ...]:
             modes.append(int(mode) % len(names))
         else:
             raise ValueError(
-                f"ordered must list modes of one tensor, by number from 0 to {len(names) - 1} or by "
-                f"their mode_names; got {ordered!r}"
+                f"ordered must list modes of one tensor, by number from 0 to {len(names) - 1} or "
+                f"by their mode_names; got {ordered!r}"
             )
     return tuple(modes)
 

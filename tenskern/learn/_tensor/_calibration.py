@@ -42,14 +42,14 @@ def fitted_coefficients(held: HeldOut, labels: Array, priors: Array, usable: Arr
 
 
 def _terms(scores: Array, priors: Array) -> Array:
-    """A score counts as it is where classes are distinct, and by its logarithm where they overlap."""
+    """Scores, which suit distinct classes; their logarithms, for overlapping ones; the priors."""
     soft = np.log(scores + np.hypot(scores, 2 * _FLOOR) + 1e-12)
     base = np.broadcast_to(np.log(priors.clip(1e-12)), scores.shape)
     return np.stack([scores, soft, base], axis=-1)
 
 
 def fitted_spreads(held: HeldOut, targets: Array, unit: Array) -> Array:
-    """For each column, the deviation at a variance of 1 whose 90% intervals cover as they should."""
+    """For each column, the deviation at a variance of 1 that makes 90% intervals right."""
     errors = np.abs(targets - held.scores) / np.sqrt(held.variances[:, None])
     count = len(errors)
     if count < 2:

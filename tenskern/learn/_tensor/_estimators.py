@@ -25,7 +25,7 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):  # type: ignore[misc]
 
     It describes a tensor in several views: its entries; each mode's covariance; and along each
     ordered mode, such as time, its changes, dynamics, trajectory, spectrum, quantiles and local
-    patterns. With :math:`D_v` the squared distance in view v over its training median, the kernel is
+    patterns. With :math:`D_v` the squared distance in view v over its training median,
 
     .. math:: k = 1 + \sum_v w_v e^{-D_v / 2} + c \exp\Big(-\sum_v b_v D_v\Big).
 
@@ -105,9 +105,7 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):  # type: ignore[misc]
         if not np.ptp(labels[weights > 0]):
             raise ValueError("y has only one class; a classifier needs two or more")
         if groups is not None and not _recurs(labels, groups, weights).any():
-            warn(
-                "no class is in two groups, so nothing can be learnt of new groups; they are ignored"
-            )
+            warn("no class is in two groups, so none can be held out; groups is ignored")
             groups = None
         return Problem(labels, len(self.classes_), weights, groups)
 

@@ -60,7 +60,7 @@ class Evidence:
         return Evidence(self.targets[rows], self.weights[rows], groups)
 
     def inverse(self, kernel: Array, noise: float) -> tuple[Array, float]:
-        """The inverse of the noisy kernel, from its lower triangle, and half its log-determinant."""
+        """The noisy kernel's inverse, from its lower triangle, and half its log-determinant."""
         kernel = np.array(kernel, dtype=float, order="F")
         kernel[np.diag_indices_from(kernel)] += noise / self.weights
         root, failed = dpotrf(kernel, lower=True, overwrite_a=True)
@@ -73,7 +73,7 @@ class Evidence:
         return inverse, half_log
 
     def loss(self, kernel: Array, noise: float) -> tuple[float, Array, float]:
-        """The loss in nats for one column of targets, and its slopes in the kernel and the noise."""
+        """The loss in nats for a column of targets, and its slopes in the kernel and the noise."""
         (inverse, half_log), count = self.inverse(kernel, noise), len(self.targets)
         dual = inverse @ self.targets
         if self.groups is None:

@@ -44,8 +44,7 @@ class Options:
 def fitted(
     tensors: Tensors, problem: Problem, options: Options, place: Place, summing: Summing
 ) -> tuple[Model, HeldOut, dict[str, float]]:
-    """The model, its predictions for training tensors that it had not seen, and the views' shares."""
-    problem = _merged(tensors, problem)
+    """The model, its held-out predictions for training tensors, and the views' shares."""
     order = _drawing_order(problem, options.generator)
     views, features = _described(tensors, order, options, place)
     chosen = order[: len(features[ENTRIES])]
@@ -68,7 +67,7 @@ def fitted(
     return model, held, shares
 
 
-def _merged(tensors: Tensors, problem: Problem) -> Problem:
+def merged(tensors: Tensors, problem: Problem) -> Problem:
     """Copies of a tensor, target and group become one of more weight.
 
     They would pass for proof that there is no noise. Large sets keep them, as they seldom meet in

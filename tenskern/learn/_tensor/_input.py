@@ -49,9 +49,7 @@ class Tensors:
             self.count, *shape = self.items.shape
         self.shape: Shape = tuple(map(int, shape))
         if not self.shape or not self.count or 0 in self.shape:
-            raise ValueError(
-                f"X must be one or more tensors with entries, as (n, ...); got {(self.count, *shape)}"
-            )
+            raise ValueError(f"X must be (n, ...), with no empty axis; got {(self.count, *shape)}")
 
     def raw(self, rows: slice | Array) -> Array | list[Array]:
         """The tensors at a slice or at increasing indices, as they are."""

@@ -17,16 +17,15 @@ def copies_of(channels: int, steps: int) -> int:
 
 def dynamics(statistics: Statistics, name: str, path: Array, *, lag: int) -> Array:
     """The logarithm of the second moment of delayed copies of the path."""
-    _, channels, steps = path.shape
+    count, channels, steps = path.shape
     copies = copies_of(channels, steps)
     kept = steps - (copies - 1) * lag
     delayed = tl.concatenate([path[:, :, k * lag : k * lag + kept] for k in range(copies)], 1)
     delayed = statistics.whitened(name, delayed, 0, power=0.5, ridge=1e-3)
     # Constant vectors along the axes add a multiple of the identity to the second moment, so
     # a path that never moves has a logarithm too.
-    floor = ops.broadcast_to(
-        _floor(path, channels * copies, kept), (*delayed.shape[:2],) + (channels * copies,)
-    )
+    side = channels * copies
+    floor = ops.broadcast_to(_floor(path, side, kept), (count, side, side))
     vectors = tl.concatenate([delayed, floor], 2).swapaxes(1, 2)
     return pool(vectors, 1.0, order=2, method="log", ridge=1e-6)
 
