@@ -34,7 +34,7 @@ def _calls(rng):
     features, walks = rng.normal(size=(9, 20, 6)), rng.uniform(-1, 1, (2, 9, 3, 2))
     bases, few = oracles.orthonormal(rng, 30, 12, 3), {"n_pivots": 2, "n_time_pivots": 2}
     cubes = np.stack([oracles.moment(v) for v in features])
-    cubes = np.ascontiguousarray(cubes)
+    cubes, wide = np.ascontiguousarray(cubes), rng.normal(size=(33, 20, 20))
     return [
         (partial(epn.pool, gamma=0.5), features),
         (partial(epn.pool, gamma=0.5), rng.random((30, 4, 9))),
@@ -46,12 +46,17 @@ def _calls(rng):
         (partial(descriptors.dck, **few, bandwidth=1.0), walks),
         (partial(descriptors.sck_plus, **few, bandwidth=1.0), walks),
         (lambda x: grassmann.distance(x[0], x[1:3]), bases),
-        *((partial(grassmann.pairwise_distances, metric=m), bases) for m in ("geodesic", "martin")),
+        *(
+            (partial(grassmann.pairwise_distances, metric=m), bases)
+            for m in ("geodesic", "martin", "projection")
+        ),
         *(
             (partial(kernels.grassmann_kernel, embedding=e), bases)
             for e in ("projection", "plucker")
         ),
         (partial(kernels.grassmann_kernel, kind="polynomial"), bases),
+        (kernels.grassmann_kernel, oracles.orthonormal(rng, 30, 200, 20)),
+        (lambda x: algebra.packed_transform(algebra.packed_moment(x), x), wide),
         (lambda x: kernels.sum_kernel(x, rank=2, uncertainty=[1 + x[:, 0, :2] ** 2] * 2), features),
     ]
 

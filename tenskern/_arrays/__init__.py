@@ -1,4 +1,4 @@
-"""One file for each array library, the settings, and planned contractions."""
+"""One file for each array library, and the settings."""
 
 from tenskern._arrays._config import Config, config_context, get_config, set_config
 from tenskern._arrays._numpy import CONTAINERS, IN_GRAPH
@@ -6,6 +6,7 @@ from tenskern._arrays._ops import (
     BACKENDS,
     Array,
     Device,
+    Shape,
     constant_table,
     flattened,
     identity,
@@ -15,29 +16,15 @@ from tenskern._arrays._ops import (
     using_backend,
     with_value,
 )
-from tenskern._arrays._plan import (
-    ContractionPlan,
-    MatrixStack,
-    Product,
-    Reduction,
-    Shape,
-    plan_contraction,
-    plan_einsums,
-)
-from tenskern._arrays._sums import LONG_SUM, matmul, pairwise_sum
+from tenskern._arrays._sums import matmul, pairwise_sum
 
 __all__ = [
     "BACKENDS",
     "CONTAINERS",
     "IN_GRAPH",
-    "LONG_SUM",
     "Array",
     "Config",
-    "ContractionPlan",
     "Device",
-    "MatrixStack",
-    "Product",
-    "Reduction",
     "Shape",
     "config_context",
     "constant_table",
@@ -48,8 +35,6 @@ __all__ = [
     "matmul",
     "ops",
     "pairwise_sum",
-    "plan_contraction",
-    "plan_einsums",
     "primitives",
     "set_config",
     "using_backend",

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = Any
 Device: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
 
 # TensorLy's name for each backend, and the library behind it.
 BACKENDS = {"numpy": "numpy", "pytorch": "torch", "cupy": "cupy", "jax": "jax"}

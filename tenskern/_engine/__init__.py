@@ -34,10 +34,8 @@ from tenskern._engine._chunks import (
     prepared,
 )
 from tenskern._engine._collection import Collection, kernel_arguments, listed
-from tenskern._engine._contraction import map_contraction
 from tenskern._engine._deferred import defer, defer_finite, deferring, nan_if, without_checks
 from tenskern._engine._diagonals import asks_median
-from tenskern._engine._einsum import contract_chunk
 from tenskern._engine._entry import ENTRY_FRAMES, entry_point, with_own_code
 from tenskern._engine._kernels import (
     DEFINITENESS,
@@ -49,7 +47,7 @@ from tenskern._engine._kernels import (
     own_gram,
     registered,
 )
-from tenskern._engine._policy import Policy, may_compile, policy
+from tenskern._engine._policy import Policy, logger, may_compile, policy
 from tenskern._engine._routes import (
     Route,
     formula,
@@ -114,7 +112,6 @@ __all__ = [
     "check_tiles_agree",
     "checking",
     "chunks_of",
-    "contract_chunk",
     "defer",
     "defer_finite",
     "deferring",
@@ -131,9 +128,9 @@ __all__ = [
     "known",
     "library_of",
     "listed",
+    "logger",
     "map_batch",
     "map_broadcast",
-    "map_contraction",
     "map_parts",
     "map_tiles",
     "may_compile",

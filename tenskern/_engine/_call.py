@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 import tensorly as tl
-from opt_einsum import get_symbol
 from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern._arrays import BACKENDS, Array, Device, get_config, ops, primitives
-from tenskern._engine._einsum import contract_chunk
 from tenskern._engine._policy import policy
 
 EPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
@@ -132,13 +130,9 @@ def unlisted(name: str, x: Any, call: Call) -> Array:
 
 def _full_tensor(name: str, x: Any, call: Call) -> Array:
     """The tensor that one of TensorLy's decompositions stands for."""
-    parts = [call.load(unlisted(name, part, call)) for part in (x[0], *x[1])]
-    modes = [get_symbol(mode) for mode in range(len(x[1]))]
-    ranks = [
-        get_symbol(len(modes) + mode * isinstance(x, TuckerTensor)) for mode in range(len(modes))
-    ]
-    terms = ["".join(dict.fromkeys(ranks)), *(a + b for a, b in zip(modes, ranks, strict=True))]
-    return call.finish(contract_chunk(f"{','.join(terms)}->{''.join(modes)}", *parts))
+    first, *factors = (call.load(unlisted(name, part, call)) for part in (x[0], *x[1]))
+    full = tl.tucker_to_tensor if isinstance(x, TuckerTensor) else tl.cp_to_tensor
+    return call.finish(full((first, factors)))
 
 
 def library_of(x: Any) -> str | None:

@@ -1,12 +1,10 @@
 """Eigenvectors, singular vectors, QR and matrix functions, with their derivatives."""
 
-from tenskern._linalg import _simplex as simplices
 from tenskern._linalg._descent import HISTORY, conjugate_gradients, descend
 from tenskern._linalg._determinants import determinant, log_abs_det, regular_inverses
 from tenskern._linalg._eigenvectors import ONE_SHIFT, TWO_SHIFTS, inverse_gaps
 from tenskern._linalg._orthonormal import (
     cholesky_qr,
-    column_products,
     orthogonality_error,
     polish,
     polisher,
@@ -16,7 +14,6 @@ from tenskern._linalg._planes import (
     NODES_AT_ONCE,
     arc_rule,
     as_planes,
-    sum_of_products,
     sum_of_ratios,
 )
 from tenskern._linalg._roots import inverse_power, inverse_root, logarithm, repair_slopes
@@ -54,6 +51,7 @@ from tenskern._linalg._spectral import (
     unit_trace,
 )
 from tenskern._linalg._ties import find_ties, settle_ties
+from tenskern._plans import simplices
 
 __all__ = [
     "HISTORY",
@@ -65,7 +63,6 @@ __all__ = [
     "as_planes",
     "bounded",
     "cholesky_qr",
-    "column_products",
     "conjugate_gradients",
     "descend",
     "determinant",
@@ -110,7 +107,6 @@ __all__ = [
     "singular_pairs",
     "singular_values",
     "square_svd",
-    "sum_of_products",
     "sum_of_ratios",
     "symmetric_block",
     "symmetric_part",

@@ -1,10 +1,8 @@
 """Making bases orthonormal, and measuring how far they are from it."""
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import formula
 from tenskern._linalg._scaling import max_abs
 from tenskern._linalg._solvers import gram
-from tenskern._simd import simd_route
 
 
 def cholesky_qr(rows: Array, passes: int = 2) -> Array:
@@ -32,19 +30,6 @@ def polisher(products: Array) -> Array:
     eye = identity(products, products.shape[-1])
     first = 1.5 * eye - 0.5 * products
     return first @ (1.5 * eye - 0.5 * (first @ products @ first))
-
-
-@simd_route()
-def compiled_column_products(bases: Array) -> Array:
-    from tenskern._linalg._numba import _columns
-
-    return _columns.column_products(bases)
-
-
-@formula(compiled_column_products)
-def column_products(bases: Array) -> Array:
-    """``A'A`` for a chunk of (d, p) matrices."""
-    return gram(bases.swapaxes(1, 2))
 
 
 def orthogonality_error(products: Array, zero_columns: bool = False) -> Array:

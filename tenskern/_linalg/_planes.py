@@ -12,17 +12,11 @@ import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, ops
 from tenskern._engine import LARGEST
+from tenskern._plans import sum_of_products
 
 # Up to this side, planes are faster than the libraries' solvers.
 LARGEST_PLANES = 12
 NODES_AT_ONCE = 16  # of a rule, in `sum_of_ratios`
-
-
-def sum_of_products(a: Array, b: Array) -> Array:
-    """``(a * b).sum(-2)``, for broadcasting arrays whose last axis is long."""
-    if ops.name == "numpy":  # elsewhere einsum would make this a batch of tiny matrix products
-        return ops.xp.einsum("...jn,...jn->...n", a, b)
-    return (a * b).sum(-2)
 
 
 def as_planes(product: Array) -> Array:

@@ -3,33 +3,20 @@
 import math
 
 from tenskern._arrays import Array, Shape, ops
-from tenskern._engine import LARGEST, Call, Policy, formula, route
+from tenskern._engine import LARGEST, Call, Policy, route
 from tenskern._linalg import (
     TWO_SHIFTS,
     eigh,
     find_ties,
-    gram,
     matrix_gram,
     one_pass_suffices,
     refined_axes,
     settle_ties,
     well_conditioned,
 )
-from tenskern._simd import LARGEST_SIDE, runs_compiled, simd_route
+from tenskern._simd import LARGEST_SIDE, runs_compiled
+from tenskern.algebra._contractions import mode_grams
 from tenskern.algebra._modes import unfolding
-
-
-@simd_route()
-def compiled_mode_grams(x: Array) -> Array:
-    from tenskern.algebra._numba import _dense
-
-    return _dense.mode_grams(x)
-
-
-@formula(compiled_mode_grams)
-def mode_grams(x: Array) -> tuple[Array, ...]:
-    """``U U'`` for each unfolding U of a chunk."""
-    return tuple(gram(unfolding(x, mode)) for mode in range(x.ndim - 1))
 
 
 def unscaled_grams(x: Array) -> tuple[Array, ...] | None:

@@ -12,9 +12,9 @@ from tenskern._engine import (
     validate,
 )
 from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scaled
+from tenskern.algebra._contractions import transform
 from tenskern.algebra._factors import from_mode_grams
 from tenskern.algebra._modes import unfolding
-from tenskern.algebra._products import transform
 from tenskern.algebra._shares import ModeRanks, Rank
 
 

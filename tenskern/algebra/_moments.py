@@ -1,35 +1,24 @@
 """Weighted moments of feature vectors."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import tensorly as tl
-
-from tenskern._arrays import Array, Shape, constant_table, flattened, ops, pairwise_sum
+from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import (
     LARGEST,
     Call,
-    Policy,
-    blocks,
     broadcast_batches,
     check_finite,
     check_items,
-    contract_chunk,
     entry_point,
-    formula,
     map_batch,
-    route,
-    untracked,
     validate,
 )
 from tenskern._linalg import safe_divisor, simplices, unit_scaled
-from tenskern._simd import MOST_DECLINED, simd_route, widens
+from tenskern._plans import moment_cost
 from tenskern._utils import check_flag, check_int
-
-# Longer runs of feature vectors are summed in blocks, so that their products take bounded memory.
-VECTOR_BLOCK = 512
+from tenskern.algebra._contractions import simplex_moment
 
 
 @entry_point()
@@ -180,121 +169,3 @@ def centred(columns: Array, weights: Any) -> Array:
     for _ in range(2):
         columns = columns - ops.sum(columns * weights, 2)
     return columns
-
-
-def moment_cost(side: int, order: int, count: int) -> int:
-    """The numbers that `simplex_moment` holds for one item."""
-    high, low = (simplices.simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
-    block = blocks(count, VECTOR_BLOCK)[0].stop
-    return 3 * side * count + 2 * (high + low) * block + 3 * high * low
-
-
-def _widens(policy: Policy, columns: Array, order: int) -> bool:
-    return order == 3 and len(columns) > MOST_DECLINED and widens(policy, columns)
-
-
-def _wide(x: Array) -> Array:
-    return ops.astype(x, "float64") if ops.owns(x) else x
-
-
-@simd_route()
-def compiled_moment_gradient(gradient: Array, columns: Array, order: int) -> Array:
-    from tenskern.algebra._numba import _moments
-
-    return _moments.moment_gradient(gradient, columns, order)
-
-
-@route(lambda policy, gradient, columns, order: _widens(policy, columns, order))
-def gradient_in_compiled_float64(gradient: Array, columns: Array, order: int) -> Array:
-    return ops.astype(moment_gradient(_wide(gradient), _wide(columns), order), "float32")
-
-
-@formula(compiled_moment_gradient, gradient_in_compiled_float64)
-def moment_gradient(gradient: Array, columns: Array, order: int) -> Array:
-    """The gradient of ``gradient . simplex_moment(columns)`` with respect to the columns."""
-    side = columns.shape[1]
-    unfolded = simplices.distinct_columns(
-        order * gradient / simplices.multiplicities(gradient, side, order, 1.0), side, order
-    )
-    unfolded = unfolded * simplices.multiplicities(gradient, side, order - 1, 1.0)
-    parts = [
-        unfolded @ monomials(ops.contiguous(columns[:, :, x]), order - 1)
-        for x in blocks(columns.shape[2], VECTOR_BLOCK)
-    ]
-    return parts[0] if len(parts) == 1 else tl.concatenate(parts, axis=2)
-
-
-@simd_route()
-def compiled_simplex_moment(columns: Array, order: int, weights: Array = None) -> Array:
-    from tenskern.algebra._numba import _moments
-
-    return _moments.simplex_moment(columns, order, weights)
-
-
-@route(
-    lambda policy, x, order, weights=None: (
-        untracked(policy, x, weights) and _widens(policy, x, order)
-    ),
-)
-def in_compiled_float64(columns: Array, order: int, weights: Any = None) -> Array:
-    return ops.astype(simplex_moment(_wide(columns), order, _wide(weights)), "float32")
-
-
-def _moment_backward(
-    gradient: Array, columns: Array, order: int, weights: Any = None
-) -> Sequence[Array]:
-    result = moment_gradient(gradient, columns, order)
-    return result if weights is None else result * weights, *[None] * ops.owns(weights)
-
-
-def _only_vectors_tracked(policy: Policy, columns: Array, order: int, weights: Any = None) -> bool:
-    return order > 1 and ops.tracks(columns) and not ops.tracks(weights)
-
-
-@route(_only_vectors_tracked, backward=_moment_backward)
-def without_saved_monomials(columns: Array, order: int, weights: Any = None) -> tuple[Array]:
-    return (simplex_moment(columns, order, weights),)
-
-
-@formula(compiled_simplex_moment, in_compiled_float64, without_saved_monomials)
-def simplex_moment(columns: Array, order: int, weights: Any = None) -> Array:
-    """The simplex of ``sum w v^(r)`` over the columns v of a (n, d, count) chunk.
-
-    It is one contraction of the distinct monomials of two halves of the order. `weights` is
-    (n, 1, count), a number, or None for ones.
-    """
-    side, count = columns.shape[1:]
-    if order == 1:
-        return ops.sum(columns if weights is None else columns * weights, 2)[:, :, 0]
-
-    def block_sum(block: slice) -> Array:
-        some = ops.contiguous(columns[:, :, block])
-        low = monomials(some, order // 2)
-        high = _extended(some, low, order // 2) if order % 2 else low
-        if weights is not None:
-            low = low * (weights[:, :, block] if ops.owns(weights) else weights)
-        return contract_chunk("npt,nqt->npq", low, high)
-
-    total = pairwise_sum(map(block_sum, blocks(count, VECTOR_BLOCK)))
-    wanted = simplices.split_positions(total, side, order, order // 2)
-    return ops.take(flattened(total), wanted, 1)
-
-
-def monomials(columns: Array, degree: int) -> Array:
-    """The distinct products of `degree` entries of each column, as (n, size, count)."""
-    products = columns
-    for reached in range(1, degree):
-        products = _extended(columns, products, reached)
-    return products
-
-
-def _extended(columns: Array, products: Array, degree: int) -> Array:
-    """The distinct monomials of one degree more."""
-    first, rest = _factors(columns, columns.shape[1], degree + 1)
-    return ops.take(columns, first, 1) * ops.take(products, rest, 1)
-
-
-@constant_table
-def _factors(side: int, degree: int) -> Any:
-    rows = simplices.tuples(side, degree)
-    return np.stack([rows[0], simplices.positions(side, rows[1:])])

@@ -2,28 +2,19 @@
 
 from typing import Any
 
-import tensorly as tl
-
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array
 from tenskern._engine import (
-    Policy,
     check_finite,
-    contract_chunk,
     entry_point,
-    formula,
     map_broadcast,
-    route,
     split_filled,
     validate,
 )
-from tenskern._linalg import gram, simplices
-from tenskern._simd import simd_route
+from tenskern._linalg import simplices
+from tenskern._plans import contract_chunk
 from tenskern._utils import check_int
-from tenskern.algebra._moments import simplex_moment
-from tenskern.algebra._products import transform
+from tenskern.algebra._contractions import transform_simplex
 from tenskern.algebra._symmetric import packed_side
-
-_CACHED_NUMBERS = 2**18
 
 
 @entry_point(overflow="any")
@@ -136,81 +127,3 @@ def _check_operand(name: str, x: Array, length: int, side: int) -> None:
             f"last axis must have length {side}; check order="
         )
     check_finite(name, x)
-
-
-@simd_route()
-def compiled_transform_simplex(simplex: Array, matrix: Array, order: int) -> Array:
-    from tenskern.algebra._numba import _symmetric
-
-    return _symmetric.transform_simplex(simplex, matrix, order)
-
-
-@route(lambda policy, simplex, matrix, order: order == 3)
-def by_distinct_pairs(simplex: Array, matrix: Array, order: int) -> Array:
-    count, side, rank = matrix.shape
-    size = count if ops.is_gpu(ops.device(simplex)) else _CACHED_NUMBERS // (side * rank**2)
-    pieces = zip(*(ops.split(x, max(size, 1)) for x in (simplex, matrix)), strict=True)
-    results = [_transform_cubic(*piece) for piece in pieces]
-    return results[0] if len(results) == 1 else tl.concatenate(results, axis=0)
-
-
-def _transform_cubic(simplex: Array, matrix: Array) -> Array:
-    """The first and the last product take only distinct pairs of indices.
-
-    Each has its long axis last, where MKL is twice as fast.
-    """
-    count, side, rank = matrix.shape
-    x = matrix @ simplices.distinct_columns(simplex, rank, 3)  # a, (j <= k)
-    x = ops.take(x, simplices.simplex_positions(x, rank, 2), 2).reshape(
-        count, -1, rank
-    )  # (a, j), k
-    x = (matrix @ x.swapaxes(1, 2)).reshape(count, -1, rank)  # (b, a), j
-    x = matrix @ ops.take(x, simplices.dense_positions(x, side, 2), 1).swapaxes(1, 2)  # c, (b <= a)
-    return ops.take(x.reshape(count, -1), simplices.split_positions(x, side, 3, 1), 1)
-
-
-@formula(compiled_transform_simplex, by_distinct_pairs)
-def transform_simplex(simplex: Array, matrix: Array, order: int) -> Array:
-    """`transform` by one (n, e, d) matrix on every mode, from simplex to simplex."""
-    dense = simplices.expand(simplex, matrix.shape[2], order)
-    return simplices.cut(transform(dense, [matrix] * order))
-
-
-@simd_route()
-def compiled_simplex_gram(simplex: Array, side: int, order: int, basis: Array = None) -> Array:
-    from tenskern.algebra._numba import _symmetric
-
-    return _symmetric.simplex_gram(simplex, side, order, basis)
-
-
-@formula(compiled_simplex_gram)
-def simplex_gram(simplex: Array, side: int, order: int, basis: Array = None) -> Array:
-    """``U U'`` for the tensors' unfolding U, or for ``basis' U`` with a (n, side, side) basis."""
-    columns = simplices.distinct_columns(simplex, side, order)
-    columns = columns if basis is None else contract_chunk("nip,nia->nap", columns, basis)
-    if order > 1:
-        columns = columns * simplices.multiplicities(columns, side, order - 1, 0.5)
-    return gram(columns)
-
-
-@simd_route()
-def compiled_moment_gram(columns: Array, order: int) -> Array:
-    from tenskern.algebra._numba import _moments
-
-    return _moments.moment_gram(columns, order)
-
-
-def _few(policy: Policy, columns: Array, order: int) -> bool:
-    return order > 1 and 4 * columns.shape[2] <= columns.shape[1] ** (order - 1)
-
-
-@route(_few)
-def through_the_vectors_gram(columns: Array, order: int) -> Array:
-    rows = ops.contiguous(columns.swapaxes(1, 2))
-    return columns @ ((rows @ columns) ** (order - 1) @ rows)
-
-
-@formula(compiled_moment_gram, through_the_vectors_gram)
-def moment_gram(columns: Array, order: int) -> Array:
-    """`simplex_gram` of the moment of (n, d, count) columns whose terms do not cancel."""
-    return simplex_gram(simplex_moment(columns, order), columns.shape[1], order)

@@ -10,14 +10,11 @@ from tenskern._arrays import Array
 from tenskern._engine import (
     broadcast_batches,
     check_mode,
-    contract_chunk,
     entry_point,
-    formula,
-    map_contraction,
     split_axes,
     validate,
 )
-from tenskern._simd import simd_route
+from tenskern._plans import contract_chunk, map_contraction
 
 
 @entry_point(overflow="none")
@@ -123,12 +120,7 @@ def _product(
             )
     broadcast_batches(**batches)
     equation = _equation(len(shape), tuple(modes), bool(transpose))
-    return map_contraction(call, equation, [x, *matrices], "auto")
-
-
-def transform(x: Array, matrices: Sequence[Array], *, transpose: bool = False) -> Array:
-    """`multi_mode_product` on every mode of a chunk."""
-    return on_every_mode(x, *(m.swapaxes(-1, -2) if transpose else m for m in matrices))
+    return map_contraction(call, equation, [x, *matrices])
 
 
 def project(x: Array, bases: Sequence[Array], modes: Sequence[int]) -> Array:
@@ -137,22 +129,6 @@ def project(x: Array, bases: Sequence[Array], modes: Sequence[int]) -> Array:
         return x
     equation = _equation(len(bases), tuple(modes), transpose=True)
     return contract_chunk(equation, x, *(bases[mode] for mode in modes))
-
-
-@simd_route()
-def compiled_on_every_mode(x: Array, *matrices: Array) -> Array:
-    from tenskern.algebra._numba import _dense
-
-    return _dense.on_every_mode(x, *matrices)
-
-
-@formula(compiled_on_every_mode)
-def on_every_mode(x: Array, *matrices: Array) -> Array:
-    """Taking the modes in turn moves each from first to last place, so nothing is transposed."""
-    order = len(matrices)
-    path = ((0, 1), *((0, left) for left in range(order - 1, 0, -1)))
-    equation = _equation(order, tuple(range(order)), False)
-    return contract_chunk(equation, x, *matrices, optimize=path)
 
 
 @cache

@@ -1,6 +1,5 @@
 """Packed storage of super-symmetric tensors."""
 
-import bisect
 import math
 from typing import Any
 
@@ -130,7 +129,7 @@ def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
 def packed_side(packed: Array, order: int) -> int:
     """The side of the tensors of this order that `packed` holds, once it is checked."""
     order, (size,) = check_int("order", order), split_filled("packed", packed, 1)[1]
-    side = bisect.bisect_left(range(size), size, key=lambda d: simplices.simplex_size(d, order))
+    side = simplices.simplex_side(ops.concrete(size), order)
     if (above := simplices.simplex_size(side, order)) != size:
         raise ValueError(
             f"packed has {size} entries, but tensors of order {order} pack into "

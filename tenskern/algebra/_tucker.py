@@ -16,10 +16,11 @@ from tenskern._engine import (
 )
 from tenskern._linalg import cholesky_qr, fix_signs, gram, inv_definite, singular_basis
 from tenskern._utils import check_int, check_number
+from tenskern.algebra._contractions import transform
 from tenskern.algebra._hosvd import hosvd_cost, mode_factors
 from tenskern.algebra._missing import map_observed, standardized, validate_mask
 from tenskern.algebra._modes import unfolding
-from tenskern.algebra._products import project, transform
+from tenskern.algebra._products import project
 from tenskern.algebra._shares import ModeRanks, Rank
 
 _SWEEPS, _MASKED_SWEEPS = 25, 100

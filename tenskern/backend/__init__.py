@@ -2,14 +2,13 @@
 
 from tenskern._arrays import (
     Config,
-    ContractionPlan,
     config_context,
     get_config,
-    plan_contraction,
     set_config,
 )
 from tenskern._engine import TooLargeError, routes_taken
-from tenskern.backend._contract import contract
+from tenskern._plans import ContractionPlan
+from tenskern.backend._contract import contract, plan_contraction
 from tenskern.backend._devices import synchronize, to_backend, to_numpy
 
 __all__ = [

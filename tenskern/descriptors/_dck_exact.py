@@ -11,12 +11,12 @@ from tenskern._engine import (
     LARGEST,
     Collection,
     TileFunction,
-    contract_chunk,
     entry_point,
     map_tiles,
     registered,
     slices,
 )
+from tenskern._plans import contract_chunk
 from tenskern._utils import check_positive
 from tenskern.descriptors._exact import gaussian, validate_collections
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, read_tracks

@@ -7,7 +7,8 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import contract_chunk, entry_point, slices
+from tenskern._engine import entry_point, slices
+from tenskern._plans import contract_chunk
 from tenskern._utils import check_int
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, describe_pairs
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots

@@ -8,17 +8,8 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import (
-    LARGEST,
-    Call,
-    Policy,
-    contract_chunk,
-    formula,
-    known,
-    may_wait,
-    route,
-    square_slices,
-)
+from tenskern._engine import LARGEST, Call, Policy, formula, known, may_wait, route, square_slices
+from tenskern._plans import contract_chunk
 from tenskern.descriptors._gaussians import lag_weights, split_block
 from tenskern.descriptors._joint_pairs import Lags
 from tenskern.descriptors._pivots import Pivots

@@ -9,12 +9,12 @@ from tenskern._engine import (
     Collection,
     TileFunction,
     check_parameter,
-    contract_chunk,
     entry_point,
     map_tiles,
     registered,
     slices,
 )
+from tenskern._plans import contract_chunk
 from tenskern._utils import check_int
 from tenskern.descriptors._exact import gaussian, validate_collections
 from tenskern.descriptors._sequences import frame_times

@@ -7,10 +7,11 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, ops
-from tenskern._engine import Call, Part, Policy, contract_chunk, entry_point, formula
+from tenskern._engine import Call, Part, Policy, entry_point, formula
 from tenskern._linalg import simplices
+from tenskern._plans import contract_chunk, moment_cost, monomials
 from tenskern._simd import simd_route
-from tenskern.algebra._internal import moment_cost, monomials, simplex_moment
+from tenskern.algebra._internal import simplex_moment
 from tenskern.descriptors._modalities import Modalities
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import check_range, describe_parts, map_joints

@@ -11,8 +11,9 @@ import numpy as np
 
 from tenskern._arrays import using_backend
 from tenskern._engine import even_slices
+from tenskern._plans import moment_cost
 from tenskern._utils import check_int, check_number
-from tenskern.algebra._internal import moment_cost, simplex_moment
+from tenskern.algebra._internal import simplex_moment
 from tenskern.descriptors._pivots import Pivots
 
 _BLOCK_NUMBERS = 2**20

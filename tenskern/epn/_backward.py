@@ -9,7 +9,8 @@ import tensorly as tl
 from tenskern._arrays import Array, constant_table, flattened, ops
 from tenskern._engine import EPS
 from tenskern._linalg import bounded, floored_power, inverse_gaps, simplices, symmetric_part
-from tenskern.algebra._internal import moment_gradient, simplex_gram, transform_simplex
+from tenskern._plans import moment_gradient
+from tenskern.algebra._internal import simplex_gram, transform_simplex
 from tenskern.epn._normalization import Normalization
 
 
@@ -29,11 +30,11 @@ def packed_backward(
     turn = unfolding_products(rotated, mapped, side, order) + unfolding_products(
         core, direct, side, order
     )
-    squares, tie = ops.diagonal(simplex_gram(core, side, order)), EPS[ops.dtype(core)] ** 0.5
+    squares, tie = ops.diagonal(simplex_gram(core, order)), EPS[ops.dtype(core)] ** 0.5
     factors, top = inverse_gaps(squares, side, tie, rule.gradient_floor**2)
     turn = 2 * symmetric_part(bounded(turn * factors / top))
     total = (direct + summed_mode_products(core, turn, order)) * counts
-    result = basis @ moment_gradient(total, basis.swapaxes(1, 2) @ columns, order)
+    result = basis @ moment_gradient(order, basis.swapaxes(1, 2) @ columns, total)
     return result * weights, *[None] * (ops.owns(weights) + ops.owns(scale))
 
 

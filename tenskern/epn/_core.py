@@ -38,7 +38,7 @@ def normalize_simplices(
     """
 
     def gram_in(basis: Array, tensors: Array) -> Array:
-        return simplex_gram(tensors, side, rule.order, basis)
+        return simplex_gram(tensors, rule.order, basis)
 
     basis = singular_axes(gram_in, [simplex], shifts, first)
     basis = track_axes(gram_in, [simplex], basis, floor=rule.gradient_floor)

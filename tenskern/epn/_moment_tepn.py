@@ -9,7 +9,7 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import EPS, Policy, contract_chunk, formula, is_fixed, route
+from tenskern._engine import EPS, Policy, formula, is_fixed, route
 from tenskern._linalg import (
     ONE_SHIFT,
     eigh,
@@ -19,7 +19,8 @@ from tenskern._linalg import (
     singular_axes,
     track_axes,
 )
-from tenskern.algebra._internal import VECTOR_BLOCK, moment_gram, simplex_gram, simplex_moment
+from tenskern._plans import VECTOR_BLOCK, contract_chunk
+from tenskern.algebra._internal import moment_gram, simplex_gram, simplex_moment
 from tenskern.epn._backward import packed_backward
 from tenskern.epn._core import from_core
 from tenskern.epn._normalization import Normalization
@@ -115,7 +116,7 @@ def _rotated(basis: Array, columns: Array) -> Array:
 
 def _gram_in(order: int, basis: Array, columns: Array, weights: Any = None) -> Array:
     simplex = simplex_moment(_rotated(basis, columns), order, weights)
-    return simplex_gram(simplex, columns.shape[1], order)
+    return simplex_gram(simplex, order)
 
 
 def _positive_gram_in(order: int, basis: Array, columns: Array) -> Array:

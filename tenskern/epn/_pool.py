@@ -22,15 +22,10 @@ from tenskern._engine import (
     working_numbers,
 )
 from tenskern._linalg import logarithm, max_abs, safe_divisor, simplices
+from tenskern._plans import moment_cost
 from tenskern._simd import LARGEST_SIDE, MOST_DECLINED
 from tenskern._utils import check_choice, check_flag
-from tenskern.algebra._internal import (
-    centred,
-    moment_cost,
-    simplex_moment,
-    unit_weights,
-    validate_features,
-)
+from tenskern.algebra._internal import centred, simplex_moment, unit_weights, validate_features
 from tenskern.epn._moment_tepn import sepn_of_moment, tepn_of_moment
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import sepn_cost

@@ -3,8 +3,9 @@
 from typing import Any
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Parameter, contract_chunk, is_fixed
+from tenskern._engine import Parameter, is_fixed
 from tenskern._linalg import gram, inverse_power, simplices, unit_trace
+from tenskern._plans import contract_chunk
 from tenskern.algebra._internal import simplex_moment
 
 

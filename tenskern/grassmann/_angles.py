@@ -8,18 +8,9 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops
-from tenskern._engine import (
-    EPS,
-    Call,
-    Policy,
-    contract_chunk,
-    entry_point,
-    formula,
-    map_broadcast,
-    route,
-    validate,
-)
+from tenskern._engine import EPS, Call, Policy, entry_point, formula, map_broadcast, route, validate
 from tenskern._linalg import gram, polish, root, safe_divisor, singular_values
+from tenskern._plans import contract_chunk
 from tenskern.grassmann._bases import check_pair
 
 OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair

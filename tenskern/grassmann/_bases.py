@@ -13,7 +13,8 @@ from tenskern._engine import (
     map_broadcast,
     tolerance,
 )
-from tenskern._linalg import column_products, orthogonality_error
+from tenskern._linalg import orthogonality_error
+from tenskern._plans import contract_chunk
 
 _CURE = "tenskern.grassmann.subspace(x, rank) makes a basis from the columns of x"
 NOT_ORTHONORMAL = f"does not have orthonormal columns; {_CURE}"
@@ -33,7 +34,7 @@ def orthogonality_errors(call: Call, bases: Array, zero_columns: bool = False) -
     side, rank = bases.shape[-2:]
 
     def compute(chunk: Array) -> Array:
-        return orthogonality_error(column_products(chunk), zero_columns)
+        return orthogonality_error(contract_chunk("ndp,ndq->npq", chunk, chunk), zero_columns)
 
     with np.errstate(over="ignore", invalid="ignore"):
         return map_broadcast(call, compute, (), rank * (side + 3 * rank), x=(ops.detach(bases), 2))

@@ -1,106 +1,83 @@
-"""One number for each block ``A'B`` of two chunks of bases, given as (n, p, d) and (m, q, d) rows.
+"""The contractions that compare every basis A of one stack with every B of another."""
 
-`mirrored` says that the chunks are one and the same. `strip` is how many pairs to reduce at a
-time, so that they stay in cache, or None for all. The compiled kernels fuse product and reduction.
-"""
+from dataclasses import replace
 
-from collections.abc import Callable
-from functools import partial
-
-import numpy as np
-
-from tenskern._arrays import Array, constant_table, ops
-from tenskern._engine import formula
-from tenskern._linalg import as_planes, log_abs_det, sum_of_products, sum_of_ratios
-from tenskern._simd import simd_route
+from tenskern._arrays import Array, ops
+from tenskern._engine import EPS, checking, policy
+from tenskern._linalg import NODES_AT_ONCE, as_planes, log_abs_det, polish, sum_of_ratios
+from tenskern._plans import RATIOS, VOLUME, BlockMeasure, ContractionTiles
+from tenskern.grassmann._bases import check_errors, orthogonality_errors
+from tenskern.grassmann._basis_pair import BasisPair
 
 
-@simd_route()
-def compiled_block_norms(left: Array, right: Array, mirrored: bool, strip: int | None) -> Array:
-    from tenskern.grassmann._numba import _crosses
-
-    return _crosses.block_norms(left, right, mirrored, strip)
-
-
-@formula(compiled_block_norms)
-def block_norms(left: Array, right: Array, mirrored: bool, strip: int | None) -> Array:
-    """``|A'B|_F^2``."""
-    return reduce_blocks(left, right, mirrored, strip, _norms)
+def overlaps(pair: BasisPair, *, polished: bool = False) -> ContractionTiles:
+    """``|A'B|_F^2``, for columns that need not be orthonormal, unless they are to be `polished`."""
+    pair, rough = _checked(pair, polished=polished)
+    A, B, prepare = pair.left, pair.given[-1], polish if rough else None
+    equation = "...adp,...bdq,...aep,...beq->...ab"
+    return ContractionTiles(pair.call, equation, A, B, A, B, prepare=prepare, shares=pair.shares)
 
 
-@simd_route()
-def compiled_block_log_determinants(
-    left: Array, right: Array, mirrored: bool, strip: int | None
-) -> Array:
-    from tenskern.grassmann._numba import _crosses
-
-    return _crosses.block_log_determinants(left, right, mirrored, strip)
+def weighted_overlaps(pair: BasisPair) -> ContractionTiles:
+    """`overlaps`, with the pair's weights as operands of their own, and not in its bases."""
+    A, B, v, w = pair.left, pair.given[-1], pair.weights[0], pair.weights[-1]
+    equation = "...adp,...bdq,...aep,...beq,...ap,...bq->...ab"
+    return ContractionTiles(pair.call, equation, A, B, A, B, v, w, shares=pair.shares)
 
 
-@formula(compiled_block_log_determinants)
-def block_log_determinants(left: Array, right: Array, mirrored: bool, strip: int | None) -> Array:
-    """``log |det A'B|``, for one rank."""
-    return reduce_blocks(left, right, mirrored, strip, _log_determinants)
+def crosses(
+    pair: BasisPair, measure: BlockMeasure, *further: object, polished: bool
+) -> ContractionTiles:
+    """A `measure` of each ``A'B``."""
+    pair, rough = _checked(pair, polished=polished)
+    return ContractionTiles(
+        *(pair.call, "...adp,...bdq->...abpq", pair.left, pair.given[-1]),
+        prepare=polish if rough else None,
+        shares=pair.shares,
+        measure=measure,
+        further=further,
+    )
 
 
-@simd_route()
-def compiled_block_ratios(
-    left: Array, right: Array, mirrored: bool, strip: int | None, rule: Array
-) -> Array:
-    from tenskern.grassmann._numba import _crosses
+def _checked(pair: BasisPair, *, polished: bool) -> tuple[BasisPair, bool]:
+    """The pair with its values checked, and whether its bases are yet to be polished.
 
-    return _crosses.block_ratios(left, right, mirrored, strip, rule)
-
-
-@formula(compiled_block_ratios)
-def block_ratios(
-    left: Array, right: Array, mirrored: bool, strip: int | None, rule: Array
-) -> Array:
-    """The `sum_of_ratios` of ``A'B``; no gradient."""
-    return reduce_blocks(left, right, mirrored, strip, partial(_ratios, rule))
-
-
-def reduce_blocks(
-    left: Array, right: Array, mirrored: bool, strip: int | None, function: Callable[[Array], Array]
-) -> Array:
-    """The (n, m) values that `function` makes of the (n, p, m, q) product."""
-    (n, p, width), (m, q, _) = left.shape, right.shape
-    a = left.reshape(n * p, width)
-    b = a if mirrored else right.reshape(m * q, width)
-    if strip is None or n * m <= strip:
-        return function((a @ b.T).reshape(n, p, m, q))
-    # Each strip forms its own product where the sums are short, and cost less than a trip to
-    # memory, and where the strips are large, as with a library that runs its own threads.
-    at_once = width > 64 and not ops.own_threads()
-    product = (a @ b.T).reshape(n, p, m, q) if at_once else None
-    tile, start = ops.empty((n, m), ops.dtype(a), ops.device(a)), 0
-    while start < n:
-        first = start if mirrored else 0
-        rows = slice(start, start := min(n, start + max(1, strip // (m - first))))
-        if product is None:
-            blocks = (a[rows.start * p : start * p] @ b[first * q :].T).reshape(-1, p, m - first, q)
-        else:
-            blocks = product[rows, :, first:]
-        tile[rows, first:] = values = function(blocks)
-        if mirrored:
-            tile[start:, rows] = values[:, start - first :].T
-    return tile
+    Polishing leaves a few roundings of error, so it cannot improve on bases that have no more.
+    """
+    chosen, double = policy(*pair.given), all(ops.dtype(x) == "float64" for x in pair.given)
+    may_judge = not (chosen.traced or chosen.gpu or pair.weights or ops.tracks(*pair.given))
+    if not (polished and double and may_judge):
+        return pair.checked(), polished
+    errors = [orthogonality_errors(pair.call, bases) for bases in pair.given]
+    if pair.unchecked and checking():
+        for name, bases, own in zip("XY", pair.given, errors, strict=False):
+            check_errors(pair.call, name, bases, own)
+    rough = not all(bool((own <= 8 * EPS["float64"]).all()) for own in errors)
+    return replace(pair, unchecked=False), rough
 
 
 def _log_determinants(product: Array) -> Array:
     return log_abs_det(product.swapaxes(1, 2))
 
 
-def _norms(product: Array) -> Array:
-    n, p, m, q = product.shape
-    flat = product.reshape(n, p, m * q)
-    return (sum_of_products(flat, flat).reshape(n * m, q) @ _ones(flat, q)).reshape(n, m)
-
-
-@constant_table
-def _ones(size: int) -> Array:
-    return np.ones(size)
-
-
-def _ratios(rule: Array, product: Array) -> Array:
+def _ratios(product: Array, rule: Array) -> Array:
     return sum_of_ratios(as_planes(product), rule).reshape(product.shape[0], product.shape[2])
+
+
+def _ratios_cost(p: int, q: int, rule: Array) -> int:
+    nodes = len(rule) if ops.is_gpu(ops.device(rule)) else NODES_AT_ONCE
+    return 4 * p * q + 8 * min(p, q) + 3 * nodes
+
+
+# ``log |det A'B|``, for one rank.
+LOG_DETERMINANTS = BlockMeasure(
+    "log determinants", _log_determinants, lambda p, q: 4 * p * q + 4, VOLUME
+)
+# The `sum_of_ratios` of ``A'B`` under a rule; no gradient.
+SUMS_OF_RATIOS = BlockMeasure("sums of ratios", _ratios, _ratios_cost, RATIOS)
+# What a caller's function makes of the singular values of ``A'B``.
+SPECTRA = BlockMeasure(
+    "spectra",
+    lambda product, function: function(product),
+    lambda p, q, _: 4 * p * q + 8 * min(p, q),
+)

@@ -3,6 +3,7 @@
 from tenskern.grassmann._angles import cusp, unit_columns
 from tenskern.grassmann._bases import NOT_ORTHONORMAL, check_bases
 from tenskern.grassmann._basis_pair import BasisPair, validate_pair
-from tenskern.grassmann._overlap import Overlap
-from tenskern.grassmann._pairs import log_determinants, log_volumes, overlaps, squared_chords
+from tenskern.grassmann._blocks import overlaps
+from tenskern.grassmann._measures import Determinants
+from tenskern.grassmann._pairs import log_volumes, squared_chords
 from tenskern.grassmann._subspace import collection_subspaces

@@ -5,7 +5,6 @@ measure therefore has a second, exact form for paired bases, and the pairs of a 
 it are measured again.
 """
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -16,17 +15,16 @@ from tenskern._engine import (
     EPS,
     Call,
     Policy,
-    TileFunction,
     Tiles,
     budget,
     even_slices,
-    map_batch,
+    map_broadcast,
+    may_compile,
     policy,
     route,
 )
 from tenskern._linalg import (
     LARGEST_PLANES,
-    NODES_AT_ONCE,
     arc_rule,
     eigenvalues,
     eigh,
@@ -46,19 +44,22 @@ from tenskern.grassmann._angles import (
     weighted_chord,
 )
 from tenskern.grassmann._basis_pair import BasisPair
-from tenskern.grassmann._blocks import block_log_determinants, block_ratios, reduce_blocks
-from tenskern.grassmann._overlap import Overlap
-from tenskern.grassmann._stacks import Stacks, compiles
+from tenskern.grassmann._blocks import (
+    LOG_DETERMINANTS,
+    SPECTRA,
+    SUMS_OF_RATIOS,
+    crosses,
+    overlaps,
+    weighted_overlaps,
+)
 
 
 class _Measure:
     """A measure that is 0 between a subspace and itself. `exact` keeps small angles."""
 
-    pair_cost: int
-    item_cost: int
-
-    def __init__(self, pair: BasisPair, exact: bool) -> None:
-        self.pair, self.call = pair, pair.call
+    def __init__(self, pair: BasisPair, source: Tiles, *, exact: bool) -> None:
+        self.pair, self.call, self.source = pair, pair.call, source
+        self.pair_cost, self.item_cost = source.pair_cost + 3, source.item_cost
         call = pair.call
         self.near = EPS[call.work] ** 0.25  # a squared angle that cosines give to 3/4 of its digits
         self.exact = exact and policy().may_wait
@@ -72,7 +73,6 @@ class _Measure:
         raise NotImplementedError
 
     def __call__(self, rows: slice, columns: slice) -> Array:
-        left, right = self.pair.left[rows], self.pair.given[-1][columns]
         mirrored = self.pair.on_diagonal(rows, columns)
         values, doubt = self.fast(rows, columns)
         if mirrored:
@@ -80,6 +80,7 @@ class _Measure:
             values, doubt = tl.where(apart, values, 0.0), None if doubt is None else doubt & apart
         if doubt is None or not bool(doubt.any()):
             return values
+        left, right = self.pair.left[rows], self.pair.given[-1][columns]
         i, j = ops.xp.where(ops.xp.triu(doubt | doubt.T) if mirrored else doubt)
         values, exact = tl.where(doubt, 0.0, values), self._again(left, right, i, j)
         values[i, j] = exact
@@ -102,16 +103,21 @@ class Chords(_Measure):
     """``sum sin^2``. For `weighted` bases, of one rank, ``|A A' - B B'|_F^2 / 2``."""
 
     def __init__(self, pair: BasisPair, *, exact: bool, weighted: bool = False) -> None:
-        super().__init__(pair, exact)
-        self.overlap, self.weighted = Overlap(pair, polished=not weighted), weighted
-        self.pair_cost, self.item_cost = self.overlap.pair_cost + 3, self.overlap.item_cost
+        self.weighted = weighted
+        # Bases that need no gradient of their own, such as pivots, then stay out of the graph.
+        if not exact and ops.tracks(*pair.weights):
+            super().__init__(pair, weighted_overlaps(pair), exact=False)
+            self.halves = list(map(_weighted_half_norms, pair.given, pair.weights))
+            return
+        pair = pair.checked() if pair.weights else pair
+        super().__init__(pair, overlaps(pair, polished=not weighted), exact=exact)
         self.halves = [_half_norms(pair.call, x) for x in pair.given if weighted]
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
         most: Array = min(self.pair.ranks)
         if self.weighted:
-            most = self.halves[0][rows, None] + self.halves[-1][None, columns]
-        values = not_negative(most - self.overlap(rows, columns))
+            most = self.halves[0][..., rows, None] + self.halves[-1][..., None, columns]
+        values = not_negative(most - self.source(rows, columns))
         return values, values < self.near * most if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
@@ -122,13 +128,11 @@ class Spectra(_Measure):
     """Any function of the sines and cosines of the principal angles that is never negative."""
 
     def __init__(self, pair: BasisPair, function: OfAngles) -> None:
-        super().__init__(pair, exact=True)
-        self.function, self.stacks = function, Stacks(pair, polished=True)
-        self.cost = 4 * math.prod(pair.ranks) + 8 * min(pair.ranks)
-        self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
+        super().__init__(pair, crosses(pair, SPECTRA, self._marked, polished=True), exact=True)
+        self.function = function
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
-        values = self.stacks.reduce(rows, columns, reduce_blocks, self.cost, self._marked)
+        values = self.source(rows, columns)
         return values, values < 0 if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
@@ -158,15 +162,12 @@ class _Arcs(_Measure):
     """``sum t^2``, by the `arc_rule`."""
 
     def __init__(self, pair: BasisPair) -> None:
-        super().__init__(pair, exact=True)
-        self.stacks, self.rank = Stacks(pair, polished=True, compilable=True), min(pair.ranks)
-        self.rule = arc_rule(self.call.load(pair.left[:0]), self.rank)
-        nodes = len(self.rule) if self.call.gpu else NODES_AT_ONCE
-        self.cost = 4 * math.prod(pair.ranks) + 8 * self.rank + 3 * nodes
-        self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
+        self.rank = min(pair.ranks)
+        rule = arc_rule(pair.call.load(pair.left[:0]), self.rank)
+        super().__init__(pair, crosses(pair, SUMS_OF_RATIOS, rule, polished=True), exact=True)
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
-        values = self.stacks.reduce(rows, columns, block_ratios, self.cost, self.rule)
+        values = self.source(rows, columns)
         return values, values < self.near * self.rank if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
@@ -177,95 +178,51 @@ class Determinants:
     """Tiles of ``-log det(A'B)^2`` for bases of one rank, just as they come out."""
 
     def __init__(self, pair: BasisPair, *, polished: bool = False) -> None:
-        side, rank = pair.left.shape[1:]
-        self.work, self.cost = pair.call.work, 4 * rank**2 + 4
-        wide = replace(pair, call=replace(pair.call, work="float64"))
-        # The kernels gain more than a float32 product does.
-        if side < 32 * rank and get_config().precision == "double" and compiles(wide):
-            pair = wide
-        self.stacks = Stacks(pair, polished=polished, compilable=True)
-        self.pair_cost, self.item_cost = self.stacks.pair_cost(self.cost) + 3, self.stacks.item_cost
+        self.work, (side, rank) = pair.call.work, pair.left.shape[-2:]
+        compiles = may_compile(policy()) and pair.left.ndim == 3 and not ops.tracks(*pair.given)
+        # Numba's routine gains more than a float32 product does.
+        if compiles and LOG_DETERMINANTS.compiles(rank, rank) and side < 32 * rank:
+            work = "float64" if get_config().precision == "double" else self.work
+            pair = replace(pair, call=replace(pair.call, work=work))
+        self.source = crosses(pair, LOG_DETERMINANTS, polished=polished)
+        self.pair_cost, self.item_cost = self.source.pair_cost + 3, self.source.item_cost
 
     def __call__(self, rows: slice, columns: slice) -> Array:
-        logs = self.stacks.reduce(rows, columns, block_log_determinants, self.cost)
+        logs = self.source(rows, columns)
         return -2 * ops.astype(logs, self.work)
 
 
-class _Volumes(_Measure):
-    def __init__(self, pair: BasisPair, exact: bool) -> None:
-        super().__init__(pair, exact)
-        self.determinants = Determinants(pair, polished=True)
-        self.pair_cost, self.item_cost = self.determinants.pair_cost, self.determinants.item_cost
+class Volumes(_Measure):
+    """``-sum log cos^2``, for bases of one rank."""
+
+    def __init__(self, pair: BasisPair, *, exact: bool) -> None:
+        super().__init__(pair, Determinants(pair, polished=True), exact=exact)
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
-        values = not_negative(self.determinants(rows, columns))
+        values = not_negative(self.source(rows, columns))
         return values, values < self.near * self.pair.ranks[0] if self.exact else None
 
     def paired(self, left: Array, right: Array) -> Array:
         return paired_measure(self.call, log_volume, left, right)
 
 
-def _single(policy: Policy, pair: BasisPair, *rest: Any) -> bool:
-    """These routes make one matrix, with at least one entry."""
-    return pair.left.ndim == 3 and all(map(len, pair.given))
-
-
 def _can_refine(policy: Policy, pair: BasisPair, exact: bool | None = True, *rest: Any) -> bool:
-    """Finding doubtful pairs is a wait. Float64 cosines of narrower input leave none in doubt."""
-    resolved = exact is False or policy.may_wait or one_pass_suffices(pair.call)
-    return _single(policy, pair) and resolved
+    """Finding doubtful pairs is a wait. Float64 cosines of narrower input leave none in doubt.
 
-
-def _weighted(pair: BasisPair) -> BasisPair:
-    return pair.checked() if pair.weights else pair
-
-
-@route(_single)
-def stacked_overlaps(pair: BasisPair) -> Tiles:
-    return Overlap(_weighted(pair))
-
-
-@route(_single)
-def stacked_determinants(pair: BasisPair) -> Tiles:
-    return Determinants(pair)
-
-
-def _learns_weights(policy: Policy, pair: BasisPair, exact: bool | None, weighted: bool) -> bool:
-    return exact is False and ops.tracks(*pair.weights) and _single(policy, pair)
-
-
-@route(_learns_weights)
-def weighing_after_squaring(pair: BasisPair, exact: bool, weighted: bool) -> Tiles:
-    """Bases that need no gradient of their own, such as pivots, then stay out of the graph."""
-    sides = [ops.contiguous(bases.swapaxes(1, 2)) for bases in pair.given]
-    halves = [
-        0.5 * tl.sum(gram(x) ** 2 * w[:, :, None] * w[:, None, :], axis=(1, 2))
-        for x, w in zip(sides, pair.weights, strict=True)
-    ]
-    p, q = pair.ranks
-
-    def tile(rows: slice, columns: slice) -> Array:
-        a, b = sides[0][rows], sides[-1][columns]
-        squares = (a.reshape(len(a) * p, -1) @ b.reshape(len(b) * q, -1).T) ** 2
-        by_row = pair.weights[0][rows, None] @ squares.reshape(len(a), p, -1)
-        overlap = tl.sum(by_row.reshape(len(a), -1, q) * pair.weights[-1][columns], axis=2)
-        values = not_negative(halves[0][rows, None] + halves[-1][columns] - overlap)
-        apart = ops.off_diagonal(values) if pair.on_diagonal(rows, columns) else None
-        return values if apart is None else tl.where(apart, values, 0.0)
-
-    # On a CPU, smaller tiles of long bases repay their calls by leaving out mirror images.
-    long = pair.right is None and sides[0].shape[2] > 512 and not pair.call.gpu
-    return TileFunction(tile, (24 if long else 3) * p * q)
+    These routes make one matrix, with at least one entry.
+    """
+    single = pair.left.ndim == 3 and all(map(len, pair.given))
+    return exact is not False and single and (policy.may_wait or one_pass_suffices(pair.call))
 
 
 @route(_can_refine)
 def refined_chords(pair: BasisPair, exact: bool | None, weighted: bool) -> Tiles:
-    return Chords(_weighted(pair), exact=exact is not False, weighted=weighted)
+    return Chords(pair, exact=True, weighted=weighted)
 
 
 @route(_can_refine)
 def refined_volumes(pair: BasisPair, exact: bool | None) -> Tiles:
-    return _Volumes(pair, exact is not False) if pair.ranks[0] == pair.ranks[1] else NotImplemented
+    return Volumes(pair, exact=True) if pair.ranks[0] == pair.ranks[1] else NotImplemented
 
 
 @route(_can_refine)
@@ -288,4 +245,9 @@ def _squared_singular_values(matrix: Array) -> Array:
 
 def _half_norms(call: Call, bases: Array) -> Array:
     cost = 2 * bases.shape[1] * bases.shape[2]
-    return map_batch(call.wide, half_norms, [bases], (len(bases),), [()], cost)[0]
+    return map_broadcast(call.wide, half_norms, (), cost, bases=(bases, 2))
+
+
+def _weighted_half_norms(bases: Array, weights: Array) -> Array:
+    squares = gram(bases.swapaxes(-1, -2)) ** 2
+    return 0.5 * tl.sum(squares * weights[..., :, None] * weights[..., None, :], axis=(-2, -1))

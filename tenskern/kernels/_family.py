@@ -22,8 +22,8 @@ from tenskern._linalg import floored_power, root, safe_divisor
 from tenskern._utils import check_choice, check_int
 from tenskern.grassmann._internal import (
     BasisPair,
+    Determinants,
     cusp,
-    log_determinants,
     log_volumes,
     overlaps,
     squared_chords,
@@ -138,7 +138,7 @@ def _powers(pair: BasisPair, kernel: GrassmannKernel, exact: bool | None, weight
         units = [unit_columns(bases) for bases in pair.checked().given]
         lengths = [_embedded_length(columns[..., 0, :], power) for _, columns in units]
         pair = pair.with_bases([bases for bases, _ in units])
-    volumes = log_determinants(pair) if p == q and not kernel.radial else log_volumes(pair, exact)
+    volumes = Determinants(pair) if p == q and not kernel.radial else log_volumes(pair, exact)
 
     def tile(rows: slice, columns: slice) -> Array:
         exponent = -power * volumes(rows, columns)

@@ -5,17 +5,8 @@ from functools import partial
 from typing import Any
 
 from tenskern._arrays import Array
-from tenskern._engine import (
-    Options,
-    Parameter,
-    Policy,
-    TileFunction,
-    entry_point,
-    formula,
-    registered,
-    route,
-)
-from tenskern.grassmann._internal import BasisPair, Overlap, validate_pair
+from tenskern._engine import Options, Parameter, TileFunction, entry_point, registered
+from tenskern.grassmann._internal import overlaps, validate_pair
 from tenskern.kernels._family import GrassmannKernel
 from tenskern.kernels._median import median_distance
 
@@ -103,25 +94,7 @@ def grassmann_kernel(
     if kernel.bandwidth is None:
         pair = pair.checked()
         kernel = replace(kernel, bandwidth=median_distance(pair.call, kernel, pair.given[-1:]))
-    return kernel_matrix(kernel, pair, progress)
-
-
-def _is_one_projection_kernel(
-    policy: Policy, kernel: GrassmannKernel, pair: BasisPair, progress: bool
-) -> bool:
-    linear = (kernel.embedding, kernel.kind) == ("projection", "linear")
-    return linear and not progress and pair.left.ndim == 3 and all(map(len, pair.given))
-
-
-@route(_is_one_projection_kernel)
-def in_one_product(kernel: GrassmannKernel, pair: BasisPair, progress: bool) -> Array:
-    source = Overlap(pair)
-    matrix = source.at_once()
-    return pair.matrix(source) if matrix is None else matrix
-
-
-@formula(in_one_product)
-def kernel_matrix(kernel: GrassmannKernel, pair: BasisPair, progress: bool) -> Array:
-    """The Gram matrices of one kernel of the family."""
+    if (kernel.embedding, kernel.kind) == ("projection", "linear"):
+        return overlaps(pair).matrix(symmetric=Y is None, progress=progress)
     values = partial(kernel.of, pair.call, rank=min(pair.ranks))
     return pair.matrix(TileFunction.mapping(values, kernel.source(pair)), progress)

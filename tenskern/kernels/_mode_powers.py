@@ -21,7 +21,6 @@ from tenskern._engine import (
     check_parameter,
     check_result,
     checking,
-    contract_chunk,
     kernel_arguments,
     known,
     map_batch,
@@ -42,6 +41,7 @@ from tenskern._linalg import (
     times_power,
     unit_scaled,
 )
+from tenskern._plans import contract_chunk
 from tenskern.algebra._internal import unfolding
 from tenskern.grassmann import ModeSubspaces
 from tenskern.kernels._family import GrassmannKernel

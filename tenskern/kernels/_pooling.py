@@ -15,7 +15,6 @@ from tenskern._engine import (
     TooLargeError,
     broadcast_batches,
     check_finite,
-    contract_chunk,
     entry_point,
     kernel_arguments,
     map_tiles,
@@ -25,6 +24,7 @@ from tenskern._engine import (
     validate_types,
 )
 from tenskern._linalg import unit_scaled
+from tenskern._plans import contract_chunk
 from tenskern.algebra._internal import centred
 from tenskern.epn._internal import RIDGE, Pooling, whitened
 

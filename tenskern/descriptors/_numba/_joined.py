@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
+from tenskern._plans._numba._moments import timed_moments
 from tenskern._simd._internal import suits_simplices
-from tenskern.algebra._numba._moments import timed_moments
 
 
 def joined_moment(features, time_side, *clock):

@@ -12,8 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context
 from tenskern._linalg import _planes
-from tenskern.grassmann import _bases, _blocks, pairwise_distances
-from tenskern.grassmann._numba import _crosses
+from tenskern._plans import contract_chunk
+from tenskern._plans._blocks import NORMS, measured_blocks
+from tenskern._plans._numba import _crosses
+from tenskern.grassmann import _blocks, pairwise_distances
 from tenskern.kernels import grassmann_kernel
 from tests.support.oracles import orthonormal
 from tests.support.subspaces import at_angles, cluster
@@ -34,9 +36,17 @@ def both_routes(function, *arguments):
     return function(*arguments), portable
 
 
-def arcs(left, right, mirrored, strip):
+def measured(measure, left, right, *further):
+    stacks = {id(x): x[None] for x in (left, right)}
+    return measured_blocks(measure, stacks[id(left)], stacks[id(right)], *further)[0]
+
+
+norms, log_determinants = partial(measured, NORMS), partial(measured, _blocks.LOG_DETERMINANTS)
+
+
+def arcs(left, right):
     rule = _planes.arc_rule(left, min(left.shape[1], right.shape[1]))
-    return _blocks.block_ratios(left, right, mirrored, strip, rule)
+    return measured(_blocks.SUMS_OF_RATIOS, left, right, rule)
 
 
 # Counts and ranks that leave lanes, passes and cached blocks partly filled; m = 0 is mirrored.
@@ -58,11 +68,12 @@ def test_blocks_match_their_singular_values(rng, n, m, side, p, q, layout):
     X = orthonormal(rng, n, side, p)
     Y = orthonormal(rng, m, side, q) if m else X
     cosines = np.linalg.svd(X.swapaxes(1, 2)[:, None] @ Y, compute_uv=False).clip(max=1)
-    arguments = layout(X.swapaxes(1, 2)), layout(Y.swapaxes(1, 2)), not m, 50
-    for result in both_routes(_blocks.block_norms, *arguments):
+    left = layout(X.swapaxes(1, 2))
+    arguments = left, layout(Y.swapaxes(1, 2)) if m else left
+    for result in both_routes(norms, *arguments):
         assert_allclose(result, (cosines**2).sum(2), rtol=1e-14, atol=1e-15)
     if p == q:
-        for result in both_routes(_blocks.block_log_determinants, *arguments):
+        for result in both_routes(log_determinants, *arguments):
             assert (abs(result - np.log(cosines).sum(2)) < 4e-15 * (1 / cosines).sum(2)).all()
     if p <= _planes.LARGEST_PLANES:
         for result in both_routes(arcs, *arguments):
@@ -73,7 +84,7 @@ def test_blocks_match_their_singular_values(rng, n, m, side, p, q, layout):
 def test_arcs_hold_at_every_cosine(rank):
     cosines = np.r_[0, np.logspace(-20, 0, 200), np.linspace(0, 1, 200)]
     left = cosines[:, None, None] * np.eye(rank)
-    for result in both_routes(arcs, left, np.eye(rank)[None], False, None):
+    for result in both_routes(arcs, left, np.eye(rank)[None]):
         assert_allclose(result[:, 0] / rank, np.arccos(cosines) ** 2, rtol=0, atol=5e-15)
 
 
@@ -81,23 +92,23 @@ def test_logs_of_determinants_far_below_the_smallest_number(rng):
     sizes = 10 ** rng.uniform(-250, 0, (40, 6))
     sizes[0], sizes[1], sizes[2, 3] = 1, 1e-24, 0
     left = orthonormal(rng, 40, 6, 6) * sizes[:, None, :]
-    result = _blocks.block_log_determinants(left, np.eye(6)[None], False, None)
+    result = log_determinants(left, np.eye(6)[None])
     with np.errstate(divide="ignore"):
         assert_allclose(result[:, 0], np.log(sizes).sum(1), rtol=1e-14, atol=1e-14)
 
 
-@pytest.mark.parametrize("function", [_blocks.block_norms, _blocks.block_log_determinants, arcs])
+@pytest.mark.parametrize("function", [norms, log_determinants, arcs])
 def test_nan_stays_in_its_own_pairs(rng, function):
     rows = orthonormal(rng, 12, 7, 3).swapaxes(1, 2).copy()
     rows[5, 1, 2] = np.nan
     spoilt = np.arange(12) == 5
-    assert_array_equal(np.isnan(function(rows, rows, True, None)), spoilt | spoilt[:, None])
+    assert_array_equal(np.isnan(function(rows, rows)), spoilt | spoilt[:, None])
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (19, 130, 3), (8, 20, 16), (3, 20, 17), (0, 4, 2)])
 def test_column_products(rng, shape):
     x = rng.normal(size=shape)
-    for result in both_routes(_bases.column_products, x):
+    for result in both_routes(contract_chunk, "nki,nkj->nij", x, x):
         assert_allclose(result, np.einsum("nki,nkj->nij", x, x), rtol=1e-13, atol=1e-13)
 
 
@@ -116,13 +127,13 @@ def test_operators_agree_with_the_portable_route(be, rng, name, form):
 
 @pytest.mark.parametrize("name", ["projection", "binet-cauchy", "geodesic"])
 def test_operators_reach_the_kernel_in_tiles_and_copy_no_basis(rng, monkeypatch, name):
-    X, seen, measure = orthonormal(rng, 400, 40, 2), [], _crosses._measure
+    X, seen, measure = orthonormal(rng, 400, 40, 2), [], _crosses.measure
 
     def spy(left, *others):
         seen.append(np.shares_memory(left, X))
         return measure(left, *others)
 
-    monkeypatch.setattr(_crosses, "_measure", spy)
+    monkeypatch.setattr(_crosses, "measure", spy)
     with config_context(threads=2):
         compiled, portable = both_routes(MATRICES[name], X)
     assert len(seen) > 1

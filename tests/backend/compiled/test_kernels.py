@@ -11,11 +11,15 @@ import pytest
 
 from tenskern import config_context
 from tenskern._linalg import inv_definite
+from tenskern._plans._products import mode_grams, mode_products
+from tenskern._plans._symmetric import (
+    gram_of_moment,
+    moment_gradient,
+    packed_gram,
+    packed_mode_products,
+    packed_moment,
+)
 from tenskern._simd import _launch, runs_compiled
-from tenskern.algebra._factors import mode_grams
-from tenskern.algebra._moments import moment_gradient, simplex_moment
-from tenskern.algebra._packed import moment_gram, simplex_gram, transform_simplex
-from tenskern.algebra._products import on_every_mode
 from tenskern.algebra._symmetric import half_gaps
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.descriptors._gaussians import gaussian_sums
@@ -52,24 +56,18 @@ def _modes(rng, n, side, more=(2, 1)):
 
 CASES = [
     (inv_definite, _definite),
-    (simplex_moment, lambda r, n, d: (r.normal(size=(n, d, 9)), 3, 0.25)),
-    (simplex_moment, lambda r, n, d: (r.random((n, d, 200)), 3, r.random((n, 1, 200)))),
-    (moment_gram, lambda r, n, d: (r.normal(size=(n, d + 1, 1 + d * d // 20)), 3)),
-    (moment_gradient, lambda r, n, d: (_simplices(r, n, d), r.random((n, d, 50)), 3)),
+    (packed_moment, lambda r, n, d: (3, r.normal(size=(n, d, 9)), 0.25)),
+    (packed_moment, lambda r, n, d: (3, r.random((n, d, 200)), r.random((n, 1, 200)))),
+    (gram_of_moment, lambda r, n, d: (3, r.normal(size=(n, d + 1, 1 + d * d // 20)))),
+    (moment_gradient, lambda r, n, d: (3, r.random((n, d, 50)), _simplices(r, n, d))),
     (joined_moment, _joined),
-    (
-        transform_simplex,
-        lambda r, n, d: (_simplices(r, n, d), r.random((n, 9, d)), 3),
-    ),
-    (
-        transform_simplex,
-        lambda r, n, d: (_simplices(r, n, 4), r.random((n, d, 4)), 3),
-    ),
-    (simplex_gram, lambda r, n, d: (_simplices(r, n, d), d, 3)),
-    (simplex_gram, lambda r, n, d: (_simplices(r, n, d), d, 3, r.random((n, d, d)))),
-    (on_every_mode, _modes),
+    (packed_mode_products, lambda r, n, d: (3, _simplices(r, n, d), r.random((n, 9, d)))),
+    (packed_mode_products, lambda r, n, d: (3, _simplices(r, n, 4), r.random((1, d, 4)))),
+    (packed_gram, lambda r, n, d: (3, _simplices(r, n, d))),
+    (packed_gram, lambda r, n, d: (3, _simplices(r, n, d), r.random((n, d, d)))),
+    (mode_products, _modes),
     (mode_grams, lambda r, n, d: (r.normal(size=(n, 2, d, 1, 5)),)),
-    (on_every_mode, partial(_modes, more=(17, 15))),
+    (mode_products, partial(_modes, more=(17, 15))),
     (
         mode_grams,
         lambda r, n, d: (r.normal(size=(n, 63, d, 1, 5, 15))[:, :, : 1 + d // 2],),
@@ -135,16 +133,18 @@ def test_items_that_the_kernels_decline_fit_the_working_memory(rng):
 def test_threads_and_neighbours_change_no_bit(rng):
     simplex, matrix = _simplices(rng, 70, 21), rng.normal(size=(70, 21, 21))
     with config_context(threads=3):
-        together = transform_simplex(simplex, matrix, 3)
+        together = packed_mode_products(3, simplex, matrix)
     with config_context(threads=1):
-        np.testing.assert_array_equal(transform_simplex(simplex[5:], matrix[5:], 3), together[5:])
+        np.testing.assert_array_equal(
+            packed_mode_products(3, simplex[5:], matrix[5:]), together[5:]
+        )
 
 
 def test_strided_and_misaligned_arrays_are_read_as_they_are(rng):
     x = rng.normal(size=(9, 5, 12))
     odd = np.frombuffer(b"\0" + x.tobytes(), offset=1).reshape(x.shape)
     for view in (odd, np.asfortranarray(x), x[::-1].copy()[::-1]):
-        np.testing.assert_array_equal(simplex_moment(view, 3), simplex_moment(x, 3))
+        np.testing.assert_array_equal(packed_moment(3, view), packed_moment(3, x))
 
 
 @pytest.mark.parametrize(

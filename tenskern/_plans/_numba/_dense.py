@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from tenskern._plans._numba._wide import LARGEST_SIZE, wide_grams, wide_transform
 from tenskern._simd import LARGEST_SIDE
 from tenskern._simd._internal import (
     LANES,
@@ -22,7 +23,6 @@ from tenskern._simd._internal import (
     pointer,
     products,
 )
-from tenskern.algebra._numba._wide import LARGEST_SIZE, wide_grams, wide_transform
 
 _LARGEST_IN_LANES = 4096
 

@@ -9,7 +9,14 @@ import math
 
 import numpy as np
 
-from tenskern._simd import LARGEST_RANK
+from tenskern._plans._numba import NORM, RATIOS
+from tenskern._plans._numba._spectra import (
+    TOGETHER,
+    dot,
+    log_volume,
+    polynomials,
+    sums_of_ratios,
+)
 from tenskern._simd._internal import (
     LANES,
     address,
@@ -23,38 +30,16 @@ from tenskern._simd._internal import (
     splat,
     step,
 )
-from tenskern.grassmann._numba._spectra import (
-    TOGETHER,
-    dot,
-    log_volume,
-    polynomials,
-    sums_of_ratios,
-)
 
 # One pass of the product keeps _HIGH x _WIDE sums in registers, of which AVX-512 has 32.
 _HIGH, _WIDE = 6, 4 if LANES == 8 else 2
 _DEPTH = 256  # the terms of one pass: short sums round less, and their operands stay in cache
 _SUMS = 2**19 // (8 * LANES)  # the lanes values of a product that a core's own cache holds
-_NORM, _VOLUME, _RATIOS = range(3)
 _NO_RULE = np.empty((0, 2, 0))
 
 
-def block_norms(left, right, mirrored, strip):
-    return _measure(left, right, mirrored, _NORM, _NO_RULE)
-
-
-def block_log_determinants(left, right, mirrored, strip):
-    return _measure(left, right, mirrored, _VOLUME, _NO_RULE)
-
-
-def block_ratios(left, right, mirrored, strip, rule):
-    return _measure(left, right, mirrored, _RATIOS, rule)
-
-
-def _measure(left, right, mirrored, what, rule):
+def measure(left, right, mirrored, what, rule=_NO_RULE):
     (n, p, depth), (m, q, _) = left.shape, right.shape
-    if max(p, q) > LARGEST_RANK:
-        return NotImplemented
     result = np.empty((n, m))
     if not result.size:
         return result
@@ -180,12 +165,12 @@ def _gather(sums, wide, p, q, count, blocks):
 def _reduce(blocks, count, rows, columns, what, rule):
     size = rows * columns
     values = blocks + TOGETHER * size
-    if what == _RATIOS:
+    if what == RATIOS:
         sums_of_ratios(polynomials(blocks, rows, columns, values + TOGETHER), rule, values)
     else:
         for i in range(count):
             block = blocks + i * size
             values[i] = (
-                dot(block, block, size) if what == _NORM else log_volume(block, rows, columns)
+                dot(block, block, size) if what == NORM else log_volume(block, rows, columns)
             )
     return values

@@ -17,8 +17,6 @@ from tenskern._simd._internal import (
 
 def column_products(matrices):
     count, depth, rank = matrices.shape
-    if rank > 16 or not depth * rank:  # BLAS wins on wider ones
-        return NotImplemented
     result, scratch = np.empty((count, rank, rank)), rank * (rank + 64)
     launch(_column_products, [matrices], [result], rank, scratch=scratch, work=4 * depth * rank)
     return result

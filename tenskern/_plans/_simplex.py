@@ -3,7 +3,9 @@
 A *simplex* array holds the entries at those tuples in lexicographic order, unweighted.
 """
 
+import bisect
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,12 @@ LARGEST_ORDER = 20  # of a tensor that is formed densely
 def simplex_size(side: int, order: int) -> int:
     """C(side + order - 1, order)."""
     return math.comb(side + order - 1, order)
+
+
+@lru_cache(maxsize=256)
+def simplex_side(size: int, order: int) -> int:
+    """The least side whose simplex has at least `size` entries."""
+    return bisect.bisect_left(range(size), size, key=lambda side: simplex_size(side, order))
 
 
 def tuples(side: int, order: int) -> Any:

@@ -1,0 +1,235 @@
+"""The steps that do better than one plain product at a time, and the structures that they fit.
+
+A rule looks at slots and at which indices coincide, never at their letters. It yields a new draft
+for each place where it applies, and the planner compares what they cost.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, count
+
+from opt_einsum import get_symbol
+
+from tenskern._arrays import matmul
+from tenskern._plans import _products, _symmetric
+from tenskern._plans._blocks import NORMS, WEIGHTED_NORMS, BlockMeasure, measured_blocks
+from tenskern._plans._draft import READ, SIMPLEX, WRITE, Draft, Factor, Input, among, without
+from tenskern._plans._simplex import simplex_size
+
+# Packed tensors that are only a means to the result must fit the memory so many at a time.
+_FEWEST_PACKED = 64
+
+
+def moments(draft: Draft) -> Iterator[Draft]:
+    """One array several times, alike but for one index, and perhaps weights: a packed moment."""
+    equation = draft.equation
+    copies: dict[tuple[int, int, str], dict[str, Factor]] = {}
+    for factor in draft.factors:
+        for axis, index in enumerate("" if factor.packed else factor.indices):
+            key = factor.slot, axis, without(factor.indices, index)
+            copies.setdefault(key, {})[index] = factor
+    for (*_, shared), group in copies.items():
+        free, vectors = "".join(group), list(group.values())
+        side, order = draft.size(free[0]), len(free)
+        asked = equation.packed[-1] == order and set(free) == set(equation.output[-order:])
+        held = side**order * (_FEWEST_PACKED if without(free, equation.output) else 1)
+        # The tables of a simplex would fix a symbolic side for good.
+        if not asked and (order < 2 or held > draft.room or among(free, equation.symbolic)):
+            continue
+        weights = [x for x in draft.others(*vectors) if not without(x.axes, shared)][:1]
+        batch = among(shared, draft.needed(*vectors, *weights))
+        summed = without(shared, batch)
+        inputs: list[Input] = [(vectors[0], (batch, free[0], summed))]
+        inputs += [(x, (among(batch, x.indices), "", among(summed, x.indices))) for x in weights]
+        if not (summed or asked) or not all(_spans(x, batch, summed) for x in weights):
+            continue
+        b, terms = draft.size(batch), draft.size(summed)
+        high, low = (simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
+        (new := draft.copy()).add(
+            *(_symmetric.packed_moment, vectors + weights, inputs, batch + free),
+            f"{b} x packed moment of {terms} vectors of {side}",
+            options=(order,),
+            packed=order,
+            products=b * terms * (high * low if weights or order % 2 else low * (low + 1) // 2),
+            overhead=b * (READ * terms * (high + low) + WRITE * high * low),
+            scratch=b * _symmetric.moment_cost(side, order, terms),
+        )
+        yield new
+
+
+def _spans(factor: Factor, *groups: str) -> bool:
+    """Whether `factor` has all of each group of indices or none, so that it broadcasts."""
+    return all(among(group, factor.indices) in (group, "") for group in groups)
+
+
+def _matrices_on(draft: Draft, taken: Sequence[Factor], modes: str, batch: str) -> list[Input]:
+    """For each of `modes` the (batch, new, old) matrix that alone sums over it, or else nothing."""
+    inputs: list[Input] = []
+    known = batch + "".join(factor.indices for factor in taken)
+    for mode in modes:
+        users = [factor for factor in draft.others(*taken) if mode in factor.indices]
+        if len(users) != 1 or mode in draft.equation.output or users[0].packed:
+            return []
+        new = without(users[0].indices, batch + mode)
+        if len(new) != 1 or new in known or not _spans(users[0], batch):
+            return []
+        inputs.append((users[0], (among(batch, users[0].indices), new, mode)))
+        known += new
+    return inputs if batch == among(batch, draft.needed(*taken, *(x for x, _ in inputs))) else []
+
+
+def _is_one_matrix(matrices: Sequence[Input]) -> bool:
+    return len({factor.layout(groups) for factor, groups in matrices}) == 1
+
+
+def mode_products(draft: Draft) -> Iterator[Draft]:
+    """A matrix along every mode of a tensor. One matrix keeps a packed tensor packed."""
+    for x in dict.fromkeys(draft.factors):
+        modes = x.symmetric or without(x.indices, draft.equation.output)
+        batch = without(x.indices, modes)
+        matrices = _matrices_on(draft, [x], modes, batch)
+        if not (_is_one_matrix(matrices) if x.packed else len(matrices) > 2):
+            continue
+        taken, sides = [x, *(m for m, _ in matrices)], "".join(groups[1] for _, groups in matrices)
+        b, order, new = draft.size(batch), len(modes), draft.copy()
+        sizes = [b * draft.size(sides[: m + 1] + modes[m + 1 :]) for m in range(order)]
+        products = sum(size * draft.size(mode) for size, mode in zip(sizes, modes, strict=True))
+        share = 2 if x.packed else 1
+        new.add(
+            _symmetric.packed_mode_products if x.packed else _products.mode_products,
+            taken,
+            [(x, (batch, SIMPLEX)), matrices[0]] if x.packed else [(x, (batch, *modes)), *matrices],
+            batch + sides,
+            f"{b} x {'packed ' * bool(x.packed)}products along {order} modes",
+            options=(order,) * bool(x.packed),
+            packed=x.packed,
+            products=products // share,
+            overhead=WRITE * sum(sizes[:-1]) // share,
+            scratch=2 * max(sizes) + b * len(taken) * max(map(draft.size, sides + modes)) ** 2,
+        )
+        yield new
+
+
+def packed_products(draft: Draft) -> Iterator[Draft]:
+    """Two packed tensors, summed over all their symmetric indices or over all but one."""
+    for x, y in combinations([factor for factor in draft.factors if factor.packed], 2):
+        needed, summed = draft.needed(x, y), among(x.symmetric, y.symmetric)
+        if x.packed != y.packed or among(summed, needed):
+            continue
+        if len(summed) == x.packed:
+            yield _inner_products(draft.copy(), x, y)
+        alike = (x.slot, x.lead) == (y.slot, y.lead) and not without(x.lead, needed)
+        if alike and len(summed) == x.packed - 1:
+            yield from _unfolding_grams(draft, x, y, without(x.symmetric + y.symmetric, summed))
+
+
+def _inner_products(draft: Draft, *pair: Factor) -> Draft:
+    """Weighed by the roots of their multiplicities, distinct entries do as well as all."""
+    sizes, order = draft.equation.sizes, pair[0].packed
+    index = next(x for x in map(get_symbol, count()) if x not in sizes)
+    sizes = sizes | {index: simplex_size(sizes[pair[0].indices[-1]], order)}
+    draft.equation = draft.equation._replace(sizes=sizes)
+    weighed = [
+        draft.add(
+            *(_symmetric.weighed, [x], [(x, (x.lead, SIMPLEX))], x.lead + index),
+            "distinct entries times the roots of their multiplicities",
+            options=(order,),
+        )
+        for x in pair
+    ]
+    draft.multiply(*weighed)
+    return draft
+
+
+def _unfolding_grams(draft: Draft, x: Factor, y: Factor, free: str) -> Iterator[Draft]:
+    """The Gram matrix of a packed tensor's unfolding, whose rows a matrix may first turn."""
+    b, side, order = draft.size(x.lead), draft.size(free[0]), x.packed
+    taken, inputs, indices = [x, y], list[Input]([(x, (x.lead, SIMPLEX))]), x.lead + free
+    turns = _matrices_on(draft, taken, free, x.lead)
+    if _is_one_matrix(turns) and draft.size(turns[0][1][1]) == side:
+        taken, inputs = taken + [turn for turn, _ in turns], [*inputs, turns[0]]
+        indices = x.lead + "".join(groups[1] for _, groups in turns)
+    columns = b * side * simplex_size(side, order - 1)
+    (new := draft.copy()).add(
+        *(_symmetric.packed_gram, taken, inputs, indices),
+        f"{b} x half Gram of a packed unfolding of side {side}",
+        options=(order,),
+        products=columns * (side * (len(taken) - 1) + 1) // 2,
+        overhead=WRITE * columns,
+        scratch=3 * columns,
+    )
+    yield new
+    if draft.maker(x) is _symmetric.packed_moment and len(x.origin) == order > 1:
+        vectors = x.origin[0]
+        summed = without(vectors.indices, x.indices)
+        terms = draft.size(summed)
+        if 4 * terms <= side ** (order - 1):
+            groups = x.lead, among(vectors.indices, x.symmetric), summed
+            (new := draft.copy()).add(
+                *(_symmetric.gram_of_moment, [x, y], [(vectors, groups)], x.lead + free),
+                f"{b} x Gram of a moment, through that of its {terms} vectors of {side}",
+                options=(order,),
+                products=b * side * terms * (3 * terms + side) // 2,
+                scratch=b * 2 * terms * (terms + side),
+                shown=x.origin + y.origin,
+            )
+            yield new
+
+
+def block_norms(draft: Draft) -> Iterator[Draft]:
+    """A matrix product times itself, and perhaps weights, summed over blocks of its entries."""
+    for x, y in combinations(draft.factors, 2):
+        if x[:2] == y[:2] and draft.maker(x) in (matmul, _products.half_gram):
+            new = draft.copy()
+            if reduce_blocks(new, NORMS, x, y):
+                yield new
+
+
+def reduce_blocks(draft: Draft, measure: BlockMeasure, *uses: Factor) -> bool:
+    """Fuse a product with a `measure` of each of its blocks, if they fit."""
+    (left, right), output = uses[0].origin, draft.equation.output
+    batch, rows, inner, columns = draft.split(left, right, uses[0].indices)
+    # A side's weights have all its indices, and the two sides have weights or neither has.
+    weights = [
+        next((x for x in draft.others(*uses) if set(x.axes) == set(batch + side)), None)
+        for side in (rows, columns)
+    ]
+    taken = [*uses, *(x for x in weights if x and all(weights) and rows and columns)]
+    needed = draft.needed(*taken) if len(uses) > 1 else output[:-2]
+    if without(batch, needed):
+        return False
+    groups = [(batch, among(side, needed), without(side, needed)) for side in (rows, columns)]
+    inputs: list[Input] = [(left, (*groups[0], inner)), (right, (*groups[1], inner))]
+    mirrored = left.layout(inputs[0][1]) == right.layout(inputs[1][1])
+    inputs += zip(taken[len(uses) :], groups, strict=False)
+    (b, n, p), (_, m, q), depth = *(map(draft.size, side) for side in groups), draft.size(inner)
+    pairs = b * (n * (n + 1) // 2 if mirrored else n * m)
+    measure = WEIGHTED_NORMS if len(taken) > len(uses) else measure
+    draft.add(
+        *(measured_blocks, taken, inputs, batch + groups[0][1] + groups[1][1]),
+        f"{b} x {measure.name} of {'half of ' * mirrored}{n} x {m} blocks "
+        f"({p} x {depth}) @ ({depth} x {q})",
+        options=(measure,),
+        products=pairs * p * q * (depth + 1),
+        overhead=pairs * p * q * WRITE,
+        scratch=b * n * m * p * q,
+        shown=[*(x for use in uses for x in use.origin), *taken[len(uses) :]],
+    )
+    return True
+
+
+def shared_products(draft: Draft) -> Iterator[Draft]:
+    """Plain products that cost less than they seem: Gram matrices, and those needed twice.
+
+    Factors with the same indices are joined too, so that several weights become one.
+    """
+    slots = [x.slot for factor in draft.factors for x in (factor, *factor.origin)]
+    for x, y in combinations([factor for factor in draft.factors if not factor.packed], 2):
+        twice = min(slots.count(x.slot), slots.count(y.slot)) > 1
+        own, other = set(x.indices), set(y.indices)
+        sums = without(among(x.indices, other), draft.needed(x, y))
+        if own == other or (twice and (sums or own < other or other < own)):
+            (new := draft.copy()).multiply(x, y)
+            yield new
+
+
+RULES = moments, packed_products, mode_products, block_norms, shared_products

@@ -1,1 +1,0 @@
-"""This package's Numba routines, which its routes import on first use."""
