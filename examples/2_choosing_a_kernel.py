@@ -18,8 +18,8 @@ bases = grassmann.geodesic(centres[labels], grassmann.random_subspaces((160, 12,
 
 for embedding in ("projection", "binet-cauchy", "plucker"):
     for kind in ("linear", "rbf", "log"):
-        options = {"kind": kind, "bandwidth": "median"}
-        model = learn.KernelSVC(embedding, kernel_params=options, repair="clip")
+        options = {"kind": kind}
+        model = learn.KernelSVC(embedding, kernel_params=options)
         accuracy = cross_val_score(model, bases, labels, cv=4).mean()
         promise = kernels.definiteness(embedding=embedding, kind=kind)
         print(f"{embedding:13} {kind:7} {promise:12} {accuracy:.1%}")
@@ -34,7 +34,7 @@ for ax, embedding in zip(panels, ("projection", "binet-cauchy"), strict=True):
 
 # %%
 # The Plücker kernel's negative eigenvalues show where many subspaces crowd into few dimensions.
-# Clipping them gives the nearest definite matrix, which is what ``repair="clip"`` did above.
+# Clipping them gives the nearest definite matrix, which is what ``KernelSVC`` did above.
 
 gram = kernels.grassmann_kernel(grassmann.random_subspaces((60, 4, 2), seed=0), embedding="plucker")
 repaired = kernels.repair_gram(gram, method="clip")

@@ -175,7 +175,7 @@ class BoundKernel:
             return check_choice("the kernel's definiteness attribute", answer, DEFINITENESS)
         if self.spec is None or isinstance(self.spec.definiteness, str):
             return "unknown"
-        return self.spec.definiteness(self._all_options())
+        return self.spec.definiteness(self.all_options())
 
     def median(self, X: Any) -> Any:
         """A float, or a tuple if the options give each mode a bandwidth of its own."""
@@ -184,15 +184,15 @@ class BoundKernel:
                 "kernel must be one of grassmann_kernel, sum_kernel, product_kernel, "
                 f"sum_product_kernel and dusk_kernel, or a partial of one; got {self.function!r}"
             )
-        return _floats(self.spec.median(X, self._all_options()))
+        return _floats(self.spec.median(X, self.all_options()))
 
     def prepare(self, X: Any) -> Any:
         """`X` after the kernel's work on single items, if it has any."""
         if self.spec is None or self.spec.prepare is None:
             return X
-        return self.spec.prepare(X, self._all_options())
+        return self.spec.prepare(X, self.all_options())
 
-    def _all_options(self) -> Options:
+    def all_options(self) -> Options:
         return _with_defaults(self.function, self.options)
 
 

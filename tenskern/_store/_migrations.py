@@ -47,6 +47,7 @@ NEWER_JOB_OPTIONS: dict[str, Mapping[str, object]] = {
     **{name: {"coordinates": None, **_WHITENING} for name in ("SCK", "SCKPlus")},
     **{name: {"coordinates": None, "scale": "body"} for name in ("DCK", "DCKPlus")},
     **{name: {"centre": False} for name in ("moment", "packed_moment")},
+    "KernelSparseCoder": {"scale": False, "_unit": 1.0},
 }
 
 # Options whose default is now None, with the default that stands for it in a job's digest.
@@ -179,6 +180,13 @@ def _take_sequences_as_they_came(state: State) -> None:
 def _keep_the_unit(state: State) -> None:
     """A layout with reference bones left the sequences in their own unit."""
     state["scale"] = None if getattr(state["layout"], "bone_lengths", None) else "body"
+
+
+@step("estimator", 3, "KernelSVC", "KernelSparseCoder", "SparseCodingClassifier")
+def _leave_the_kernel_unscaled(state: State) -> None:
+    state["scale"] = False
+    if "_atoms" in state:
+        state["_unit"] = 1.0
 
 
 # Model files. These steps edit the decoded header.

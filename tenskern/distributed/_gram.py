@@ -16,7 +16,13 @@ from tenskern.distributed._stored import StoredMatrix
 from tenskern.distributed._task import Placement, Recipe
 from tenskern.kernels._internal import SAMPLE, check_count, is_count
 from tenskern.learn import Nystroem
-from tenskern.learn._internal import KernelEstimator, Place, to_host
+from tenskern.learn._internal import (
+    KernelEstimator,
+    Place,
+    median_sample,
+    to_host,
+    with_own_bandwidth,
+)
 
 _PROBED = 6  # items on each side, on which a caller's kernel is tried
 
@@ -172,13 +178,14 @@ def lazy_nystroem_features(
     else:
         _check_kernel(kernel)
     with placement.here().active():
-        model = Nystroem(kernel or _dot, pivots=range(len(chosen)), repair=repair).fit(chosen)
+        function = with_own_bandwidth(kernel or _dot)
+        model = Nystroem(function, pivots=range(len(chosen)), repair=repair).fit(chosen)
     model.components_ = None  # X_fit_ has the pivots too, and tasks need only one copy
     settings = {"kernel": "dot"} if kernel is None else settings_of("kernel", model.kernel_)
     settings |= {"nystroem": {"pivots": len(chosen), "repair": repair}, **_origins(X=X)}
     block, options = partial(_features, model), {"dtype": dtype, "chunk_size": chunk_size}
-    function = identity(kernel), chosen, repair
-    features = lazy_rows(items, block, placement, settings, function, **options)
+    job = identity(kernel), chosen, repair
+    features = lazy_rows(items, block, placement, settings, job, **options)
     if kernel is not None and BoundKernel.of(kernel).foreign:
         _check_tiles_agree(features._plan)
     return features
@@ -196,12 +203,12 @@ class _Kernel(KernelEstimator):
         if not bound.wants_median:
             return
         with placement.here().active() as place:
-            if bound.items == "decompositions":  # it samples among the terms of all the items
-                parts = (columns.take(np.r_[span]) for span in even_slices(columns.count, SAMPLE))
+            chosen = median_sample(kernel, columns.count)
+            if len(chosen) > SAMPLE:  # only their decompositions are held
+                parts = (columns.take(chosen[span]) for span in even_slices(len(chosen), SAMPLE))
                 sample = [item for part in parts for item in self.prepare(part, place)]
             else:
-                order = np.random.default_rng(0).permutation(columns.count)
-                sample = self._stacked("X", columns.take(np.sort(order[:SAMPLE])))
+                sample = self._stacked("X", columns.take(chosen))
             self._bind(sample, place)
 
     def prepare(self, part: Any, place: Place) -> Any:

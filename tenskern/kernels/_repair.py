@@ -101,14 +101,8 @@ def check_gram(gram: Any) -> GramReport:
     )
     unit, sizes = float(scale[0, 0, 0]), np.abs(plain)
     rounding = rank_floor(call, side) * sizes.max()
-    if plain[0] >= -slack(call) * sizes.max():
-        verdict = "definite"
-    elif centred[0] >= -max(slack(call) * np.abs(centred).max(), rounding):
-        verdict = "conditional"
-    else:
-        verdict = "indefinite"
     return GramReport(
-        definiteness=verdict,
+        definiteness=definiteness_of(call, plain, centred),
         smallest=float(plain[0]) * unit,
         largest=float(plain[-1]) * unit,
         smallest_centred=float(centred[0]) * unit,
@@ -123,8 +117,8 @@ def repair_gram(gram: Any, *, method: str = "clip") -> Array:
 
     .. math:: U \operatorname{diag}(\lambda) U^\top \mapsto U \operatorname{diag}(f(\lambda)) U^\top
 
-    No kernel calls this unasked. The gradient is finite at repeated eigenvalues. To repair the
-    rows of new items in the same way, give an estimator ``repair=`` instead.
+    The gradient is finite at repeated eigenvalues. The estimators repair their own matrices, and
+    the rows of new items in the same way.
 
     Parameters
     ----------
@@ -164,6 +158,15 @@ def repair_gram(gram: Any, *, method: str = "clip") -> Array:
         return matrix_function(matrix, values, vectors, lambda x: x * slopes, slopes) * scale
 
     return map_batch(call, compute, [gram], batch, [(side, side)], 8 * side**2)[0]
+
+
+def definiteness_of(call: Call, plain: Array, centred: Array) -> str:
+    """What a Gram matrix is, from its ascending eigenvalues before and after centring."""
+    size = np.abs(plain).max()
+    if plain[0] >= -slack(call) * size:
+        return "definite"
+    allowed = max(slack(call) * np.abs(centred).max(), rank_floor(call, len(plain)) * size)
+    return "conditional" if centred[0] >= -allowed else "indefinite"
 
 
 def centered(gram: Array) -> Array:

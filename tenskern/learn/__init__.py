@@ -4,14 +4,16 @@
 kernel compares: (n, d, p) bases, (n, *shape) tensors, `ModeSubspaces`, or a list. With
 ``kernel="precomputed"``, `fit` takes ``k(train, train)`` and the other methods ``k(X, train)``.
 
-A fitted kernel machine holds its kernel in `kernel_`, with the options bound and a median
-bandwidth fixed at the training set's. The items that it compares new ones with are in `X_fit_`.
+A fitted kernel machine holds its kernel in `kernel_`, with the options bound. Unless they give a
+bandwidth, that is fixed at the training set's median. The items that it compares new ones with are
+in `X_fit_`.
 """
 
 from tenskern.learn._action import ActionClassifier
 from tenskern.learn._descriptors import DCK, SCK, DCKPlus
 from tenskern.learn._fusion import DescriptorScaler, make_fusion
 from tenskern.learn._ggda import GGDA
+from tenskern.learn._kernel_ridge import KernelRidge
 from tenskern.learn._kmeans import IntrinsicKMeans, KernelKMeans
 from tenskern.learn._lsh import KernelLSH
 from tenskern.learn._means import NearestMean
@@ -41,6 +43,7 @@ __all__ = [
     "KernelKMeans",
     "KernelLSH",
     "KernelPCA",
+    "KernelRidge",
     "KernelSVC",
     "KernelSparseCoder",
     "MultilinearPCA",

@@ -32,11 +32,13 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
     ----------
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     n_components : int, optional
         The embedding's dimension; by default one fewer than the classes.
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
     n_neighbors : int
         Each item's neighbours in each graph; fewer where a class has too few.
     beta : float

@@ -10,7 +10,8 @@ from scipy import linalg
 
 from tenskern._arrays import Array, using_backend
 from tenskern._engine import Call, checking, even_slices, inverse_floor, tolerance
-from tenskern.kernels._internal import slack, validate_gram
+from tenskern._linalg import repair_slopes
+from tenskern.kernels._internal import definiteness_of, slack, validate_gram
 
 ENOUGH = {"definite": ("definite",), "conditional": ("definite", "conditional")}
 WORDS = {"conditional": "only conditionally definite", "indefinite": "indefinite"}
@@ -56,6 +57,32 @@ def centre(gram: Array) -> Array:
     return gram
 
 
+def standardise(gram: Array, weights: Array) -> tuple[Array, float]:
+    """Give the items of an owned matrix zero mean and unit variance in feature space, in place.
+
+    Returns each item's kernel value with the weighted mean, and the variance. Items that do not
+    vary count as having a variance of 1.
+    """
+    shares, floor = weights / weights.sum(), 64 * np.finfo(float).eps * largest(gram)
+    means = gram @ shares
+    gram -= means[:, None]
+    gram -= shares @ gram
+    variance = abs(float(shares @ gram.diagonal()))
+    variance = variance if variance > floor else 1.0
+    gram /= variance
+    return means, variance
+
+
+def first_copies(gram: Array) -> Array:
+    """For each item, the index of the first item that the kernel cannot tell from it."""
+    own, first = gram.diagonal(), np.empty(len(gram), int)
+    for rows in strips(len(gram)):
+        norms = own[rows, None] + own
+        same = np.abs(norms - 2 * gram[rows]) <= 64 * np.finfo(gram.dtype).eps * np.abs(norms)
+        first[rows] = same.argmax(axis=1)
+    return first
+
+
 def spectrum(gram: Array, **options: Any) -> Any:
     """`scipy.linalg.eigh` of an owned matrix, which it overwrites. The values ascend."""
     return linalg.eigh(gram.T, overwrite_a=True, check_finite=False, **options)
@@ -98,10 +125,11 @@ def repair(gram: Array, method: str) -> Array:
     Returns the matrix F with which the repaired kernel's rows are ``k - k F F'``.
     """
     values, vectors = spectrum(gram)
-    negative, removed = np.searchsorted(values, 0), 2.0 if method == "flip" else 1.0
-    values[:negative] *= 1 - removed
-    compose(values, vectors, gram)
-    return vectors[:, :negative] * removed**0.5
+    with using_backend("numpy"):
+        slopes = repair_slopes(values, method)
+    compose(values * slopes, vectors, gram)
+    negative = np.searchsorted(values, 0)
+    return vectors[:, :negative] * np.sqrt(1 - slopes[:negative])
 
 
 def flaw(gram: Array, needs: str) -> str | None:
@@ -115,12 +143,9 @@ def flaw(gram: Array, needs: str) -> str | None:
         return None
     trial[:] = gram
     plain = spectrum(trial, eigvals_only=True)
-    if plain[0] >= -allowed * largest(plain):
-        return None
     trial[:] = gram
     centred = spectrum(centre(trial), eigvals_only=True)
-    conditional = centred[0] >= -max(allowed * largest(centred), rounding(gram) * largest(plain))
-    if (found := "conditional" if conditional else "indefinite") in ENOUGH[needs]:
+    if (found := definiteness_of(_call(gram), plain, centred)) in ENOUGH[needs]:
         return None
     return (
         f"is {WORDS[found]} on this data, with eigenvalues from {plain[0]:.4g} to {plain[-1]:.4g}"

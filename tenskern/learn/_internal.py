@@ -10,6 +10,7 @@ from tenskern.learn._base import (
     to_host,
 )
 from tenskern.learn._kernel import KernelEstimator
+from tenskern.learn._named import median_sample, with_own_bandwidth
 
 __all__ = [
     "DECOMPOSITIONS",
@@ -20,5 +21,7 @@ __all__ = [
     "encoded",
     "encoded_classes",
     "expanded",
+    "median_sample",
     "to_host",
+    "with_own_bandwidth",
 ]

@@ -15,35 +15,20 @@ from tenskern._engine import (
     KernelSpec,
     TooLargeError,
     check_finite,
-    checking,
     describe,
     ensure_fits,
     own_gram,
 )
 from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces
-from tenskern.kernels import (
-    definiteness,
-    dusk_kernel,
-    grassmann_kernel,
-    median_bandwidth,
-    product_kernel,
-    sum_kernel,
-    sum_product_kernel,
-)
-from tenskern.kernels._internal import CURE, EMBEDDINGS, subset
+from tenskern.kernels import definiteness, median_bandwidth
+from tenskern.kernels._internal import CURE, subset
 from tenskern.learn._base import Place, expanded, is_single, to_host, warn, widened
 from tenskern.learn._geometry import checked_bases
 from tenskern.learn._gram import ENOUGH, WORDS, borrowed, flaw, owned, repair
 from tenskern.learn._items import ItemsEstimator, in_batches, stacked
+from tenskern.learn._named import KERNELS, kernel_function, lacks_bandwidth, median_sample
 
-_NAMED: dict[str, Any] = {
-    **{name: partial(grassmann_kernel, embedding=name) for name in EMBEDDINGS},
-    "sum-product": sum_product_kernel,
-    "sum": sum_kernel,
-    "product": product_kernel,
-    "dusk": dusk_kernel,
-}
 # The check of a matrix takes cubic time, so beyond this many items it looks at a sample.
 _CHECKED = 2000
 
@@ -60,6 +45,7 @@ class KernelEstimator(ItemsEstimator):
     repair: str | None
     _needs: str | None = "conditional"
     _matrices = 1  # how many float64 Gram matrices a fit holds at its peak, without a repair
+    _overwrites = False  # whether a fit that holds only one changes it
     _subtracts = True  # whether it takes differences of kernel values, as in a distance
 
     def __sklearn_tags__(self) -> Any:
@@ -75,7 +61,7 @@ class KernelEstimator(ItemsEstimator):
     @property
     def _spec(self) -> KernelSpec | None:
         """The record of the `kernel` parameter, if it has one."""
-        kernel = _NAMED.get(self.kernel) if isinstance(self.kernel, str) else self.kernel
+        kernel = KERNELS.get(self.kernel) if isinstance(self.kernel, str) else self.kernel
         return BoundKernel.of(kernel).spec if callable(kernel) else None
 
     def _takes_rows(self) -> bool:
@@ -103,15 +89,15 @@ class KernelEstimator(ItemsEstimator):
             raise ValueError("kernel_params was given without a kernel; name one in kernel=")
         return self.kernel is not None
 
-    def _bind(self, items: Any, place: Place, *, prepare: bool = True) -> Any:
-        """Set `kernel_`, with a median bandwidth fixed for good, and return the items."""
+    def _bind(self, items: Any, place: Place, *, prepare: bool = True, among: Any = None) -> Any:
+        """Set `kernel_`, and return the items.
+
+        A bandwidth that is missing or "median" is fixed for good, at the median of the items, or
+        of those at the indices `among`.
+        """
         if self._needs and self.repair is not None:
             check_choice("repair", self.repair, ("clip", "flip"))
         self._correction = self._columns = self.X_fit_ = None
-        if not callable(self.kernel):
-            check_choice("kernel (if not a callable)", self.kernel, [*_NAMED, "precomputed"])
-        if not isinstance(self.kernel_params, dict | None):
-            raise TypeError(f"kernel_params must be a dict or None, got {self.kernel_params!r}")
         if self._precomputed:
             if not isinstance(items, np.ndarray) or items.shape != (len(items),) * 2:
                 raise ValueError(
@@ -120,14 +106,15 @@ class KernelEstimator(ItemsEstimator):
                 )
             self.kernel_: Any = "precomputed"
             return items
-        kernel = self.kernel if callable(self.kernel) else _NAMED[self.kernel]
-        self.kernel_ = partial(kernel, **self.kernel_params) if self.kernel_params else kernel
-        bound, items = BoundKernel.of(self.kernel_), self._comparable(items)
+        self.kernel_ = kernel_function(self.kernel, self.kernel_params)
+        items = self._comparable(items)
         items = self._prepared(items, place) if prepare else items
-        if bound.wants_median:
-            self.kernel_ = partial(
-                self.kernel_, bandwidth=median_bandwidth(place(items), self.kernel_)
-            )
+        if BoundKernel.of(self.kernel_).wants_median or lacks_bandwidth(self.kernel_):
+            among = np.arange(len(items)) if among is None else among
+            sample = subset(items, among[median_sample(self.kernel_, len(among))])
+            sample = widened(sample) if self._widens(sample, sample, place) else sample
+            width = median_bandwidth(place(sample), self.kernel_)
+            self.kernel_ = partial(self.kernel_, bandwidth=width)
         return items
 
     def _comparable(self, items: Any) -> Any:
@@ -193,10 +180,11 @@ class KernelEstimator(ItemsEstimator):
         gram = _checked(own_gram(self.kernel_, place(items)), len(items), len(items))
         return gram if self._pairwise() else borrowed("kernel(X, X)", gram)
 
-    def _ensure_room(self, side: int) -> None:
+    def _ensure_room(self, side: int, *, repairing: bool = False) -> None:
         """Refuse, before any work, a fit whose matrices of this side cannot be held."""
-        count = 3 if self._needs and self.repair else self._matrices
-        count += self._precomputed and count > 1  # the caller's matrix is not overwritten
+        flawed = self._needs and self.repair and self._falls_short()
+        count = 3 if repairing or flawed else self._matrices
+        count += self._precomputed and (count > 1 or self._overwrites)  # the caller's is spared
         try:
             with using_backend("numpy"):
                 ensure_fits(Call("float64", "float64", "cpu", False), [(count, side, side)])
@@ -222,29 +210,38 @@ class KernelEstimator(ItemsEstimator):
     ) -> Array:
         """The vetted Gram matrix of the items, or of the `chosen` ones in order, which are kept."""
         self._ensure_room(len(items if chosen is None else chosen))
-        items = self._bind(items, place)
         chosen = None if chosen is None or len(chosen) == len(items) else chosen
+        items = self._bind(items, place, among=chosen)
         self._keep(items, chosen)
         return self._vetted(self._gram(items, place, chosen), fallback=fallback)
 
+    def _declared(self) -> str:
+        """The definiteness that the kernel guarantees."""
+        if self._precomputed:
+            return "unknown"
+        return definiteness(kernel_function(self.kernel, self.kernel_params))
+
+    def _falls_short(self) -> bool:
+        """Whether the kernel is known to be less definite than the estimator needs."""
+        return self._declared() not in (*ENOUGH[str(self._needs)], "unknown")
+
     def _vetted(self, gram: Array, *, fallback: str | None = None) -> Array:
-        """`gram`, repaired if that was asked for and is needed; otherwise a flaw is a warning.
+        """`gram`, repaired if it has a flaw. Where `repair` is None, the flaw is a warning.
 
         An estimator that cannot go on with the flaw names a `fallback` repair.
         """
-        if self._needs is None:
+        if self._needs is None or (declared := self._declared()) in ENOUGH[self._needs]:
             return gram
-        declared = "unknown" if self._precomputed else definiteness(self.kernel_)
-        if declared in ENOUGH[self._needs]:
+        if declared != "unknown":
+            found: str | None = f"is {WORDS[declared]}"
+        elif not (found := flaw(_sample(gram), self._needs)):
             return gram
         if self.repair is None:
-            if declared != "unknown":
-                self._warn(f"is {WORDS[declared]}")
-            elif checking() and (found := flaw(_sample(gram), self._needs)):
-                self._warn(found)
+            self._warn(str(found))
         method = self.repair or fallback
-        if method is None or not flaw(gram, self._needs):
+        if method is None or (declared != "unknown" and not flaw(gram, self._needs)):
             return gram
+        self._ensure_room(len(gram), repairing=True)
         dtype, gram = gram.dtype, owned(gram)
         self._correction = repair(gram, method)
         return gram.astype(dtype, copy=False)

@@ -32,17 +32,19 @@ class KernelKMeans(ClusterMixin, KernelEstimator):  # type: ignore[misc]
         How many clusters to find.
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
     n_init : int
         How many times to start; the result with the least inertia is kept.
     max_iter : int
         The most iterations from one start.
     random_state : int or RandomState, optional
         Seeds the starts.
-    repair : {None, "clip", "flip"}
-        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    repair : {"clip", "flip", None}
+        If the kernel is less definite than needed: zero or flip the negative eigenvalues, or warn.
     backend, device : str, optional
         Where to compute: by default on the active backend, and on the device that `X` is on.
 
@@ -76,7 +78,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):  # type: ignore[misc]
         kernel_params: dict[str, Any] | None = None,
         n_init: int = 10,
         max_iter: int = 300,
-        repair: str | None = None,
+        repair: str | None = "clip",
         random_state: Any = None,
         backend: str | None = None,
         device: str | None = None,

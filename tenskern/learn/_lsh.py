@@ -31,17 +31,19 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     ----------
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     n_bits : int
         The length of a key.
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
     n_pivots : int
         The most training items to draw as pivots.
     subset_size : int, optional
         How many pivots e marks; by default a quarter of them, and at most 30.
-    repair : {None, "clip", "flip"}
-        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    repair : {"clip", "flip", None}
+        If the kernel is less definite than needed: zero or flip the negative eigenvalues, or warn.
     random_state : int or RandomState, optional
         Seeds the pivots and the marks.
     backend, device : str, optional
@@ -83,7 +85,7 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         kernel_params: dict[str, Any] | None = None,
         n_pivots: int = 300,
         subset_size: int | None = None,
-        repair: str | None = None,
+        repair: str | None = "clip",
         random_state: Any = None,
         backend: str | None = None,
         device: str | None = None,

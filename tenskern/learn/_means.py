@@ -58,11 +58,13 @@ class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         The distance d. A kernel, which must be conditionally definite at least, replaces it.
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
-    repair : {None, "clip", "flip"}
-        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
+    repair : {"clip", "flip", None}
+        If the kernel is less definite than needed: zero or flip the negative eigenvalues, or warn.
     backend, device : str, optional
         Where to compute: by default on the active backend, and on the device that `X` is on.
 
@@ -90,7 +92,7 @@ class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         metric: str = "geodesic",
         kernel: Any = None,
         kernel_params: dict[str, Any] | None = None,
-        repair: str | None = None,
+        repair: str | None = "clip",
         backend: str | None = None,
         device: str | None = None,
     ) -> None:

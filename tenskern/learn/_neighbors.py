@@ -31,9 +31,11 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
         "geodesic", or another that `tenskern.grassmann.distance` names. A kernel replaces it.
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
     backend, device : str, optional
         Where to compute: by default on the active backend, and on the device that `X` is on.
 

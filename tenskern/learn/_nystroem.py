@@ -29,11 +29,13 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
     ----------
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     n_components : int
         How many pivots to find, which is the number of features.
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
     pivots : str, items or indices
         "random" training items, the centres of "soft-kmeans", or the pivots themselves: items like
         those of `X`, or the indices of training items.
@@ -42,8 +44,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
     temperature : float, optional
         How softly "soft-kmeans" shares an item among the centres; lower values are nearer to
         k-means.
-    repair : {None, "clip", "flip"}
-        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    repair : {"clip", "flip", None}
+        If the kernel is less definite than needed: zero or flip the negative eigenvalues, or warn.
     random_state : int or RandomState, optional
         Seeds the choice of pivots.
     backend, device : str, optional
@@ -86,7 +88,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
         pivots: Any = "random",
         centre: bool = False,
         temperature: float | None = None,
-        repair: str | None = None,
+        repair: str | None = "clip",
         random_state: Any = None,
         backend: str | None = None,
         device: str | None = None,

@@ -22,20 +22,22 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     .. math:: \Lambda^{-1/2} V^\top H \Big(k(x) - \frac1n \sum_i k(x_i)\Big) .
 
-    The kernel must be conditionally definite at least. One that is not is clipped after the
-    warning, since a variance cannot be negative.
+    The kernel must be conditionally definite at least. One that is not is always
+    repaired, since a variance cannot be negative.
 
     Parameters
     ----------
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     n_components : int, optional
         How many to keep; by default all whose variance is not zero.
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
-    repair : {None, "clip", "flip"}
-        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
+    repair : {"clip", "flip", None}
+        If the kernel is less definite than needed: zero or flip the negative eigenvalues, or warn.
     random_state : int or RandomState
         Seeds the iterative eigensolver, which finds few components of many items.
     backend, device : str, optional
@@ -66,7 +68,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         n_components: int | None = None,
         *,
         kernel_params: dict[str, Any] | None = None,
-        repair: str | None = None,
+        repair: str | None = "clip",
         random_state: Any = 0,
         backend: str | None = None,
         device: str | None = None,

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from tenskern._arrays import Array
-from tenskern._utils import check_positive
+from tenskern._utils import check_flag, check_positive
 from tenskern.learn._base import Place
-from tenskern.learn._gram import compose, largest, owned, positive_spectrum, rounding, strips
+from tenskern.learn._gram import compose, first_copies, largest, owned, positive_spectrum, rounding
 from tenskern.learn._kernel import KernelEstimator
 from tenskern.learn._lasso import lasso
 
@@ -22,17 +22,20 @@ class _Coder(KernelEstimator):
         *,
         kernel_params: dict[str, Any] | None = None,
         alpha: float = 0.01,
-        repair: str | None = None,
+        scale: bool = True,
+        repair: str | None = "clip",
         backend: str | None = None,
         device: str | None = None,
     ) -> None:
         self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
-        self.alpha, self.backend, self.device = alpha, backend, device
+        self.alpha, self.scale, self.backend, self.device = alpha, scale, backend, device
 
     def _fit_atoms(self, items: Any, place: Place) -> None:
         check_positive("alpha", self.alpha)
         gram = self._fit_gram(items, place)
-        self._atoms, floor = _distinct(gram), rounding(gram)
+        self._atoms = np.flatnonzero(first_copies(gram) == np.arange(len(gram)))
+        relative, floor = check_flag("scale", self.scale), rounding(gram)
+        self._unit = (abs(float(gram.diagonal().mean(dtype=float))) or 1.0) if relative else 1.0
         if len(self._atoms) < len(gram):
             gram = gram[np.ix_(self._atoms, self._atoms)]
         self._scale, gram = largest(gram) or 1.0, owned(gram)
@@ -41,20 +44,10 @@ class _Coder(KernelEstimator):
         self._products = compose(self._values, self._vectors, gram)
 
     def _encode_rows(self, rows: Array) -> Array:
-        penalty = 0.5 * check_positive("alpha", self.alpha) / self._scale
+        penalty = 0.5 * check_positive("alpha", self.alpha) * self._unit / self._scale
         codes, targets = np.zeros(rows.shape), rows[:, self._atoms].astype(float) / self._scale
         codes[:, self._atoms] = lasso(self._products, self._values, self._vectors, targets, penalty)
         return codes
-
-
-def _distinct(gram: Array) -> Array:
-    """The atoms that repeat no earlier one."""
-    own, repeats = gram.diagonal(), np.empty(len(gram), bool)
-    for rows in strips(len(gram)):
-        norms = own[rows, None] + own
-        same = np.abs(norms - 2 * gram[rows]) <= 64 * np.finfo(gram.dtype).eps * np.abs(norms)
-        repeats[rows] = np.tril(same, rows.start - 1).any(axis=1)
-    return np.flatnonzero(~repeats)
 
 
 class KernelSparseCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Coder):  # type: ignore[misc]
@@ -65,21 +58,24 @@ class KernelSparseCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Code
     .. math:: k(x, x) - 2\, y \cdot k(x) + y^\top K y + \alpha \lVert y \rVert_1 .
 
     The minimum is exact, and many items at once cost less each than one. Of atoms that repeat, only
-    the first is used. The kernel must be definite: otherwise there is no minimum, and only K's
-    positive eigenvalues are used.
+    the first is used. An indefinite kernel gives no minimum, so only K's positive eigenvalues
+    are used.
 
     Parameters
     ----------
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
     alpha : float
-        The penalty, in the kernel's units. Larger values use fewer atoms; from ``2 max |k(x)|`` up,
-        the code is zero.
-    repair : {None, "clip", "flip"}
-        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+        The penalty, which `scale` makes relative. Larger values use fewer atoms.
+    scale : bool
+        Divide the kernel by the atoms' mean k(x, x), so that its unit does not matter.
+    repair : {"clip", "flip", None}
+        If the kernel is less definite than needed: zero or flip the negative eigenvalues, or warn.
     backend, device : str, optional
         Where to compute: by default on the active backend, and on the device that `X` is on.
 
@@ -125,14 +121,17 @@ class SparseCodingClassifier(ClassifierMixin, _Coder):  # type: ignore[misc]
     ----------
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
     alpha : float
-        The penalty, in the kernel's units. Larger values use fewer atoms; from ``2 max |k(x)|`` up,
-        the code is zero.
-    repair : {None, "clip", "flip"}
-        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+        The penalty, which `scale` makes relative. Larger values use fewer atoms.
+    scale : bool
+        Divide the kernel by the atoms' mean k(x, x), so that its unit does not matter.
+    repair : {"clip", "flip", None}
+        If the kernel is less definite than needed: zero or flip the negative eigenvalues, or warn.
     backend, device : str, optional
         Where to compute: by default on the active backend, and on the device that `X` is on.
 

@@ -8,6 +8,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.svm import SVC
 
 from tenskern._arrays import Array
+from tenskern._utils import check_flag
+from tenskern.learn._gram import owned, standardise
 from tenskern.learn._items import gallery_allowed, in_batches
 from tenskern.learn._kernel import KernelEstimator
 
@@ -26,18 +28,23 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
     ----------
     kernel : str or callable
         On bases "projection", "binet-cauchy", "plucker" or "geometric-mean"; on tensors
-        "sum-product", "sum", "product" or "dusk"; a function ``k(X, Y)``; or "precomputed".
+        "sum-product", "sum", "product" or "dusk"; on sets of vectors "pooling"; a function
+        ``k(X, Y)``; or "precomputed".
     kernel_params : dict, optional
-        The kernel's options, such as ``{"kind": "rbf", "bandwidth": "median"}``.
+        The kernel's options, such as ``{"kind": "rbf"}``. Without a bandwidth among them, it is
+        the training set's median.
     C : float
         The cost of a training mistake. Lower values give a smoother boundary.
+    scale : bool
+        Divide the kernel by the training items' variance in its feature space, so that one `C`
+        suits every kernel and every unit of the data.
     class_weight : dict or "balanced", optional
         Multiplies `C` for each class. A class of weight zero is left out. "balanced" weighs the
         classes in inverse proportion to their sizes.
     tol : float
         The solver's stopping tolerance.
-    repair : {None, "clip", "flip"}
-        If the kernel is less definite than needed: warn, or zero or flip the negative eigenvalues.
+    repair : {"clip", "flip", None}
+        If the kernel is less definite than needed: zero or flip the negative eigenvalues, or warn.
     backend, device : str, optional
         Where to compute: by default on the active backend, and on the device that `X` is on.
 
@@ -65,6 +72,7 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
     GGDA : A classifier that gives an embedding too.
     """
 
+    _overwrites = True
     _subtracts = False  # libsvm keeps the kernel in float32 whatever it is given
 
     def __init__(
@@ -72,15 +80,16 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         kernel: Any = "projection",
         *,
         kernel_params: dict[str, Any] | None = None,
-        C: float = 1.0,
+        C: float = 100.0,
+        scale: bool = True,
         class_weight: Any = None,
         tol: float = 1e-3,
-        repair: str | None = None,
+        repair: str | None = "clip",
         backend: str | None = None,
         device: str | None = None,
     ) -> None:
         self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
-        self.C, self.class_weight, self.tol = C, class_weight, tol
+        self.C, self.scale, self.class_weight, self.tol = C, scale, class_weight, tol
         self.backend, self.device = backend, device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -89,13 +98,20 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
             kept, codes, weights = self._encode_weighted(y, sample_weight, len(items), by_class)
-            gram = self._fit_gram(items, place, kept)
+            gram = owned(self._fit_gram(items, place, kept))
+        means, variance = np.zeros(len(gram)), 1.0
+        if check_flag("scale", self.scale):
+            means, variance = standardise(gram, weights)
         balance = self.class_weight if by_class is None else None
-        solver = SVC(kernel="precomputed", C=self.C, class_weight=balance, tol=self.tol)
+        options = {"C": self.C, "class_weight": balance, "tol": self.tol}
+        # Under a tolerance that rounding cannot reach, the solver would never stop by itself.
+        solver = SVC(kernel="precomputed", max_iter=max(10**7, 1000 * len(gram)), **options)
         with gallery_allowed():
             solver.fit(gram, self.classes_[codes], sample_weight=weights)
         self.support_, self.n_support_ = kept[solver.support_], solver.n_support_
-        self.dual_coef_, self.intercept_ = solver.dual_coef_, solver.intercept_
+        # A duel's coefficients add up to zero, so centring has moved only its intercept.
+        self.dual_coef_ = solver.dual_coef_ / variance
+        self.intercept_ = solver.intercept_ - self._duel_sums(means[None, solver.support_])[0]
         self._support_columns = solver.support_
         if self._correction is None and self._pairwise():
             self._keep(self.X_fit_, solver.support_)
@@ -125,15 +141,19 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         """`function` of the (n, pairs) margins by which each class beats each later one."""
 
         def duels(rows: Array) -> Array:
-            stops, count = np.cumsum(self.n_support_)[:-1], len(self.classes_)
-            values = np.split(rows[:, self._support_columns], stops, axis=1)
-            coefficients = np.split(self.dual_coef_, stops, axis=1)
-            sums = np.stack([k @ a.T for k, a in zip(values, coefficients, strict=True)], axis=1)
-            first, second = np.triu_indices(count, 1)
-            margins = sums[:, first, second - 1] + sums[:, second, first] + self.intercept_
-            return function(-margins if count == 2 else margins)  # SVC flips a lone duel's sign
+            margins = self._duel_sums(rows[:, self._support_columns]) + self.intercept_
+            lone = len(self.classes_) == 2  # SVC flips a lone duel's sign
+            return function(-margins if lone else margins)
 
         return self._map_rows(X, lambda rows: in_batches(duels, rows, 4 * len(self.classes_) ** 2))
+
+    def _duel_sums(self, rows: Array) -> Array:
+        """The (n, pairs) sums of kernel values with the support vectors, times their a."""
+        stops = np.cumsum(self.n_support_)[:-1]
+        values, coefficients = (np.split(x, stops, axis=1) for x in (rows, self.dual_coef_))
+        sums = np.stack([k @ a.T for k, a in zip(values, coefficients, strict=True)], axis=1)
+        first, second = np.triu_indices(len(self.classes_), 1)
+        return sums[:, first, second - 1] + sums[:, second, first]
 
     def _votes(self, wins: Array) -> Array:
         return self._tally(wins, ~wins)

@@ -39,6 +39,7 @@ def cases():
         "kernel-kmeans": learn.KernelKMeans(3, kernel="binet-cauchy", **seeded),
         "kernel-lsh": learn.KernelLSH(n_bits=16, **seeded),
         "kernel-pca": learn.KernelPCA("plucker", 2, repair="clip"),
+        "kernel-ridge": learn.KernelRidge(kernel_params={"kind": "rbf"}),
         "kernel-sparse-coder": learn.KernelSparseCoder(alpha=0.1),
         "kernel-svc": learn.KernelSVC(kernel_params=median),
         "kernel-svc-default": learn.KernelSVC(),

@@ -68,7 +68,8 @@ def gaussian(X, Y):
 MACHINES = [
     (learn.Nystroem, {"n_components": 5, "centre": True}),
     (learn.KernelPCA, {"n_components": 2}),
-    (learn.KernelSVC, {"tol": 1e-12}),
+    (learn.KernelSVC, {"C": 1, "tol": 1e-12}),
+    (learn.KernelRidge, {}),
     (learn.GGDA, {}),
     (learn.KernelKMeans, {"n_clusters": 2, "n_init": 2}),
     (learn.KernelLSH, {}),
@@ -97,8 +98,8 @@ def label(estimator):
     return "-".join(filter(None, [type(estimator).__name__, getattr(kernel, "__name__", kernel)]))
 
 
-# The checks ask for more pivots than items, and round Gram matrices to indefinite integers.
-@pytest.mark.filterwarnings("ignore:n_components is", "ignore:.* needs a definite")
+# The checks ask for more pivots than items.
+@pytest.mark.filterwarnings("ignore:n_components is")
 @pytest.mark.parametrize("estimator", CHECKED, ids=label)
 def test_passes_the_checks(estimator):
     excused = {}

@@ -28,7 +28,8 @@ from tests.support.clusters import LINES, clustered_bases, clustered_tensors
 MACHINES = [
     learn.Nystroem(n_components=4, centre=True, random_state=0),
     learn.KernelPCA(n_components=2),
-    learn.KernelSVC(),
+    learn.KernelSVC(tol=1e-9),
+    learn.KernelRidge(),
     learn.GGDA(),
     learn.KernelKMeans(2, random_state=0),
     learn.KernelLSH(n_bits=16, random_state=0),
@@ -125,13 +126,14 @@ def test_named_callable_and_precomputed_kernels_agree(estimator, name):
         "sum-product": (sum_product_kernel, {"rank": 2}, clustered_tensors(15)[0]),
         "dusk": (dusk_kernel, {"rank": 1, "bandwidth": 3, "max_iter": 2}, clustered_tensors(15)[0]),
     }[name]
-    gram = function(items, **options)
+    width = {"bandwidth": median_bandwidth(items[:9], function, **options)}
+    gram = function(items, **width | options)
     expected = apply(
         changed(estimator, kernel="precomputed").fit(gram[:9, :9], Y[:9]), gram[9:, :9]
     )
     for way in (
         {"kernel": name, "kernel_params": options},
-        {"kernel": lambda A, B: function(A, B, **options)},
+        {"kernel": lambda A, B: function(A, B, **width | options)},
     ):
         fitted = changed(estimator, **way).fit(items[:9], Y[:9])
         assert_allclose(apply(fitted, items[9:]), expected, atol=1e-7)
@@ -197,15 +199,15 @@ PLUCKER = partial(grassmann_kernel, embedding="plucker")
 def test_an_indefinite_kernel_is_named_with_its_cure(estimator, kernel, named):
     items, labels = PLUCKER(LINES) if kernel == "precomputed" else LINES, [0, 0, 1, 1]
     with pytest.warns(UserWarning, match=f'{named}.*"binet-cauchy".*repair="clip"'):
-        fitted = changed(estimator, kernel=kernel).fit(items, labels)
+        fitted = changed(estimator, kernel=kernel, repair=None).fit(items, labels)
     assert np.isfinite(apply(fitted, items)).all()
-    changed(estimator, kernel=kernel, repair="clip").fit(items, labels)  # warnings are errors
+    changed(estimator, kernel=kernel).fit(items, labels)  # warnings are errors
 
 
 @each(NEED_DEFINITE)
 def test_the_warning_points_at_the_callers_line(estimator):
     with pytest.warns(UserWarning, match="is indefinite") as caught:
-        make_pipeline(changed(estimator, kernel="plucker")).fit(X, Y)
+        make_pipeline(changed(estimator, kernel="plucker", repair=None)).fit(X, Y)
     assert [warning.filename for warning in caught] == [__file__]
 
 
@@ -227,7 +229,7 @@ def test_new_rows_are_repaired_like_the_gram_matrix(repair, last):
 
 @pytest.mark.parametrize("kernel", ["projection", "precomputed"])
 def test_a_conditionally_definite_kernel_warns_only_where_that_is_too_little(kernel):
-    options = {"kernel": kernel, "kernel_params": {"kind": "log"}}
+    options = {"kernel": kernel, "kernel_params": {"kind": "log"}, "repair": None}
     items = grassmann_kernel(X, kind="log") if kernel == "precomputed" else X
     assert learn.KernelSVC(**options).fit(items, Y).score(items, Y) == 1
     with pytest.warns(UserWarning, match="only conditionally definite"):

@@ -23,7 +23,8 @@ pytestmark = pytest.mark.usefixtures("portable")
 MACHINES = [
     learn.Nystroem(n_components=4, random_state=0),
     learn.KernelPCA(n_components=2),
-    learn.KernelSVC(),
+    learn.KernelSVC(tol=1e-9),
+    learn.KernelRidge(),
     learn.GGDA(),
     learn.KernelKMeans(2, n_init=1, random_state=0),
     learn.KernelLSH(n_bits=16, random_state=0),

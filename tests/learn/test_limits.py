@@ -29,9 +29,10 @@ MACHINES = [
     learn.Nystroem(n_components=SIDE),
     learn.KernelLSH(n_bits=8, n_pivots=SIDE),
     learn.GGDA(),
+    learn.KernelRidge(),
 ]
 KERNELS = {
-    "named": {"kernel": "projection", "kernel_params": {"kind": "laplace"}},
+    "named": {"kernel": "projection", "kernel_params": {"kind": "laplace", "bandwidth": 1}},
     "precomputed": {"kernel": "precomputed"},
     "repaired": {"kernel": "plucker", "repair": "flip"},
 }

@@ -28,8 +28,10 @@ def test_the_svm_is_a_linear_one_on_projectors_and_keeps_only_its_support():
     options = {"C": 5, "tol": 1e-9, "class_weight": {0: 0.1}}
     bases, labels = clustered_bases(60, noise=0.4)
     fitted = learn.KernelSVC(**options).fit(bases, labels)
-    expected = SVC(kernel="linear", **options).fit(embedded(bases), labels)
-    assert_allclose(fitted.decision_function(TEST), expected.decision_function(G), atol=1e-6)
+    spread = np.cov(embedded(bases).T, aweights=np.where(labels, 1, 0.1), ddof=0).trace() ** 0.5
+    expected = SVC(kernel="linear", **options).fit(embedded(bases) / spread, labels)
+    scores = expected.decision_function(G / spread)
+    assert_allclose(fitted.decision_function(TEST), scores, atol=1e-6)
     assert len(fitted.X_fit_) == len(expected.support_) < 60
 
 
@@ -38,7 +40,7 @@ def test_the_svm_is_a_linear_one_on_projectors_and_keeps_only_its_support():
 def test_the_svm_votes_as_libsvm_does(classes, kernel):
     labels, options = np.arange(30) % classes, {"C": 5, "tol": 1e-9}  # noise, so that votes tie
     train, test = (F @ F.T, G @ F.T) if kernel == "precomputed" else (TRAIN, TEST)
-    fitted = learn.KernelSVC(kernel, **options).fit(train, labels)
+    fitted = learn.KernelSVC(kernel, scale=False, **options).fit(train, labels)
     expected = SVC(kernel="linear", **options).fit(F, labels)
     assert_array_equal(fitted.predict(test), expected.predict(G))
     assert_allclose(fitted.decision_function(test), expected.decision_function(G), atol=1e-5)
@@ -73,7 +75,8 @@ def test_ggda_takes_classes_of_one_item():
 )
 @pytest.mark.parametrize("alpha", [1e-3, 0.3])
 def test_sparse_codes_meet_the_conditions_of_the_minimum(atoms, alpha):
-    codes, D = learn.KernelSparseCoder(alpha=alpha).fit(atoms).transform(TEST[:4]), embedded(atoms)
+    coder, D = learn.KernelSparseCoder(alpha=alpha / 2), embedded(atoms)  # k(x, x) is 2
+    codes = coder.fit(atoms).transform(TEST[:4])
     slope, used = 2 * (G[:4] - codes @ D) @ D.T / alpha, np.abs(codes) > 1e-10
     assert used.any(axis=1).all()
     assert_allclose(slope[used], np.sign(codes[used]), atol=1e-5)
@@ -83,7 +86,8 @@ def test_sparse_codes_meet_the_conditions_of_the_minimum(atoms, alpha):
 @pytest.mark.parametrize("kind", ["linear", "rbf"])
 def test_sparse_codes_of_many_items_are_those_of_least_angle_regression(kind):
     bases = clustered_bases(260, side=9, noise=1.0)[0]
-    gram, options = grassmann_kernel(bases, kind=kind), {"kernel_params": {"kind": kind}}
+    gram = grassmann_kernel(bases, kind=kind)
+    options = {"kernel_params": {"kind": kind, "bandwidth": 1}, "scale": False}
     codes = learn.KernelSparseCoder(alpha=0.05, **options).fit(bases[:120]).transform(bases[120:])
     for i in (0, 139):  # of two batches
         path = {"n_samples": 1, "alpha_min": 0.025, "method": "lasso", "return_path": False}
