@@ -27,7 +27,13 @@ from tenskern.learn._base import Place, expanded, is_single, to_host, warn, wide
 from tenskern.learn._geometry import checked_bases
 from tenskern.learn._gram import ENOUGH, WORDS, borrowed, flaw, owned, repair
 from tenskern.learn._items import ItemsEstimator, in_batches, stacked
-from tenskern.learn._named import KERNELS, kernel_function, lacks_bandwidth, median_sample
+from tenskern.learn._named import (
+    KERNELS,
+    kernel_function,
+    lacks_bandwidth,
+    lacks_rank,
+    median_sample,
+)
 
 # The check of a matrix takes cubic time, so beyond this many items it looks at a sample.
 _CHECKED = 2000
@@ -108,6 +114,8 @@ class KernelEstimator(ItemsEstimator):
             return items
         self.kernel_ = kernel_function(self.kernel, self.kernel_params)
         items = self._comparable(items)
+        if lacks_rank(self.kernel_) and not isinstance(items, ModeSubspaces):
+            self.kernel_ = partial(self.kernel_, gamma=0.5)
         items = self._prepared(items, place) if prepare else items
         if BoundKernel.of(self.kernel_).wants_median or lacks_bandwidth(self.kernel_):
             among = np.arange(len(items)) if among is None else among
@@ -126,7 +134,7 @@ class KernelEstimator(ItemsEstimator):
             if modes or getattr(items, "ndim", 0) > 3:
                 raise ValueError(
                     f"X holds tensors, but the kernel {name} takes (n, d, p) bases; pass "
-                    'kernel="sum-product", with a rank in kernel_params'
+                    'kernel="sum-product"'
                 )
             return checked_bases(items, self.X_fit_)
         if modes and spec.items != "tensors":

@@ -49,6 +49,12 @@ def lacks_bandwidth(kernel: KernelFunction) -> bool:
     return bound.all_options().get("kind") not in ("linear", "polynomial")
 
 
+def lacks_rank(kernel: KernelFunction) -> bool:
+    """Whether it compares the modes of tensors, and has been given neither a rank nor `gamma`."""
+    bound = BoundKernel.of(kernel)
+    return bound.items == "tensors" and all(bound.options.get(x) is None for x in ("rank", "gamma"))
+
+
 def with_own_bandwidth(kernel: KernelFunction) -> KernelFunction:
     """The kernel with its default bandwidth bound, so that an estimator measures none for it."""
     if not lacks_bandwidth(kernel):

@@ -41,6 +41,7 @@ def test_the_datas_unit_does_not_matter(estimator):
     for train, test, options in [
         (gram[:20, :20], gram[20:, :20], {"kernel": "precomputed"}),
         (TENSORS[:20, 0], TENSORS[20:, 0], {"kernel": "pooling"}),
+        (TENSORS[:20], TENSORS[20:], {"kernel": "sum-product"}),
         (TENSORS[:20], TENSORS[20:], {"kernel": "dusk", "kernel_params": {"rank": 1}}),
     ]:
         expected = results(estimator, train, test, **options)
