@@ -6,8 +6,8 @@ kernel compares: (n, d, p) bases, (n, *shape) tensors, `ModeSubspaces`, or a lis
 
 A fitted kernel machine holds its kernel in `kernel_`, with the options bound. Unless they give a
 bandwidth, that is fixed at the training set's median. The items that it compares new ones with are
-in `X_fit_`. All but `KernelSVC` and `Nystroem` compute the kernel of float32 items in float64, unless
-``precision="single"`` is set or your function refuses it.
+in `X_fit_`. All but `KernelSVC` and `Nystroem` compute the kernel of float32 items in float64,
+unless ``precision="single"`` is set or your function refuses it.
 """
 
 from tenskern.learn._action import ActionClassifier

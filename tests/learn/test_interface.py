@@ -277,7 +277,7 @@ def test_items_of_the_wrong_kind():
     [
         (learn.KernelSVC("rbf"), "must be one of 'projection'"),
         (learn.KernelSVC("precomputed"), "square Gram matrix"),
-        (learn.KernelSVC("sum"), "rank is needed"),
+        (learn.KernelSVC("dusk"), "rank is needed"),
         (learn.KernelSVC(lambda A, B: 1.0), "return their Gram matrix"),
         (learn.KernelSVC(lambda A, B: np.tri(len(A))), "not symmetric"),
         (learn.KernelSVC(kernel_params="rbf"), "must be a dict"),
