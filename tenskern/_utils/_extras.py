@@ -7,6 +7,7 @@ from contextlib import contextmanager
 PACKAGES = {
     "cupy-cuda12": ["cupy-cuda12x>=14"],
     "dask": ["dask[array,distributed]>=2025.1", "zarr>=3.0.8"],
+    "formats": ["c3d>=0.6", "h5py>=3.11", "openpyxl>=3.1", "pandas>=2.2.2", "pyarrow>=16"],
     "images": ["pillow>=10"],
     "jax": ["jax>=0.6"],
     "plot": ["matplotlib>=3.9"],

@@ -21,6 +21,7 @@ _LAYOUTS = {
     "openpose25": skeleton.OPENPOSE25,
     "mediapipe-pose": skeleton.MEDIAPIPE_POSE,
     "mediapipe-hand": skeleton.MEDIAPIPE_HAND,
+    "mediapipe-holistic": skeleton.MEDIAPIPE_HOLISTIC,
 }
 
 
@@ -36,7 +37,7 @@ def add_reading(parser: argparse.ArgumentParser, usual_layout: str) -> None:
         help=f"{', '.join(_LAYOUTS)}, or a JSON file of names, bones and centre (default: "
         f"{usual_layout})",
     )
-    add("--key", help="the array to take from each .npz, .mat or JSON object")
+    add("--key", help="the array, table or sheet to take from each file that holds several")
     add("--axes", help="the axes of arrays, such as bodies,frames,joints,coordinates")
     add("--columns", help="what each joint's numbers are in arrays, such as y,x,confidence")
     add(
@@ -71,9 +72,10 @@ def parsed(text: str) -> Any:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def input_files(paths: list[Path], layout: str | None) -> list[Path]:
-    """The files to read, without a layout that lies among them."""
-    files = [file for path in paths for file in skeleton_files(path)]
+def input_files(paths: list[Path], layout: str | None, *others: Path | None) -> list[Path]:
+    """The files to read, without a layout that lies among them. The `others` hold no poses."""
+    known = [Path(x) for x in (layout, *others) if x is not None]
+    files = [file for path in paths for file in skeleton_files(path, known)]
     if layout is None or not Path(layout).is_file():
         return files
     return [file for file in files if not file.samefile(layout)]

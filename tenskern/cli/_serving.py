@@ -47,7 +47,7 @@ class ModelInputs:
 
     def read(self, options: argparse.Namespace) -> Recordings:
         """The recordings that the command was given, with the model's joints."""
-        files = input_files(options.files, options.layout)
+        files = input_files(options.files, options.layout, self.file)
         layout = chosen_layout(options.layout)
         if layout is None and all(map(is_plain, files)) and _is_named(self.layout):
             layout = self.layout

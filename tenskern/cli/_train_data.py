@@ -32,7 +32,7 @@ from tenskern.datasets import (
     protocol_splits,
     read_sequences,
 )
-from tenskern.datasets._internal import AmbiguousAxesWarning
+from tenskern.datasets._internal import AmbiguousAxesWarning, UnreadFilesWarning
 from tenskern.skeleton import Layout
 
 DATASETS = (*BENCHMARKS, "kinetics", "pyskl", "files")
@@ -46,7 +46,8 @@ def load(
     paths = _paths(options)
     protocol = "" if options.dataset == "pyskl" else _protocol(options)
     if options.dataset == "pyskl":  # its protocols are the splits that the file lists
-        parts = [load_pyskl(x, min_confidence=options.min_confidence) for x in paths]
+        layout = chosen_layout(options.layout)
+        parts = [load_pyskl(x, layout=layout, min_confidence=options.min_confidence) for x in paths]
         protocol = _protocol(options, parts[0])
     elif options.dataset == "files":
         parts = _own_files(paths, options, progress)
@@ -101,7 +102,7 @@ def _paths(options: argparse.Namespace) -> list[Path]:
     """The folder to train on, and any to test on."""
     path, test = options.path, options.test
     for name in _FOR_FILES if options.dataset != "files" else ():
-        if getattr(options, name) is not None:
+        if getattr(options, name) is not None and (options.dataset, name) != ("pyskl", "layout"):
             raise ValueError(f"--{name} is for the data set 'files'; {options.dataset} has its own")
     if options.min_confidence and options.dataset in BENCHMARKS:
         raise ValueError(
@@ -139,7 +140,11 @@ def _own_files(
     if sheet is not None and not sheet.is_file():
         raise FileNotFoundError(f"--labels {sheet} is not a file")
     for path in paths:
-        files = input_files([path], options.layout)
+        with warnings.catch_warnings(action="error", category=UnreadFilesWarning):
+            try:
+                files = input_files([path], options.layout, options.output, sheet)
+            except UnreadFilesWarning as doubt:  # a model would lack those clips for good
+                raise ValueError(str(doubt)) from None
         files = [file for file in files if sheet is None or not file.samefile(sheet)]
         found.append(_recordings(files, layout, options, progress))
         layout = found[-1].layout

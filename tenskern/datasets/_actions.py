@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.skeleton import Layout
+from tenskern.skeleton import COCO17, OPENPOSE18, OPENPOSE25, Layout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +62,13 @@ class ActionDataset:
             f"ActionDataset({len(self)} sequences, {len(set(self.labels))} actions, "
             f"{len(set(self.subjects))} subjects, {len(self.layout.names)} joints)"
         )
+
+
+def layout_among(layouts: tuple[Layout, ...], sequence: Any) -> Layout | None:
+    """The one that has the sequence's joints, and is 2-D only if the sequence is."""
+    joints, coordinates = sequence.shape[-2:]
+    fitting = (x for x in layouts if (x in (COCO17, OPENPOSE18, OPENPOSE25)) == (coordinates == 2))
+    return next((x for x in fitting if len(x.names) == joints), None)
 
 
 def in_float32(name: object, values: Any) -> Any:

@@ -1,8 +1,7 @@
 """What the packages above this one use of it, beyond its public names."""
 
 from tenskern.datasets._benchmarks._msr import SEQUENCES
-from tenskern.datasets._formats._numpy import _DAMAGE
-from tenskern.datasets._formats._options import AmbiguousAxesWarning
+from tenskern.datasets._formats._options import AmbiguousAxesWarning, UnreadFilesWarning
 from tenskern.datasets._formats._rows import rows_of, table_lines
 from tenskern.datasets._formats._text import is_number, parse_json
 from tenskern.datasets._opened import OpenedSequences
@@ -13,9 +12,9 @@ from tenskern.datasets._registry import is_plain
 __all__ = [
     "FORMATS",
     "SEQUENCES",
-    "_DAMAGE",
     "AmbiguousAxesWarning",
     "OpenedSequences",
+    "UnreadFilesWarning",
     "is_number",
     "is_plain",
     "parse_json",

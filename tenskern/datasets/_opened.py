@@ -45,7 +45,7 @@ def open_sequences(
     layout
         The joints. A table's named joints are put in its order.
     key
-        The array to take from each ``.npz``, ``.mat`` or JSON object.
+        The array, table or sheet to take from each file that holds several.
     axes
         The axes of arrays, if they are not (frames, joints, coordinates) or a stack of those:
         "bodies,frames,joints,coordinates", or "sequences,coordinates,frames,joints,bodies" for
@@ -61,7 +61,7 @@ def open_sequences(
 
     See Also
     --------
-    read_sequences : Reads them all at once, and lists the formats.
+    read_sequences : Reads them all at once.
 
     Examples
     --------

@@ -1,6 +1,7 @@
 """Unlabelled sequences from files of any readable format."""
 
 import os
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,18 +10,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tenskern._utils import check_number
 from tenskern.datasets._benchmarks._utkinect import LABEL_FILE, TAKE_FILE
 from tenskern.datasets._formats._batch import each_file
 from tenskern.datasets._formats._folders import files_below
-from tenskern.datasets._formats._openpose import openpose_clips
+from tenskern.datasets._formats._openpose import numbered_clips
 from tenskern.datasets._formats._options import (
     AmbiguousAxesWarning,
     Notes,
     Options,
+    UnreadFilesWarning,
     checked_axes,
     checked_columns,
 )
+from tenskern.datasets._formats._text import first_bytes
 from tenskern.datasets._formats._timeline import Recording, Timeline
 from tenskern.datasets._registry import (
     SUMMARY,
@@ -35,6 +40,14 @@ from tenskern.skeleton._internal import check_layout, misplaced
 Location = str | os.PathLike[str]
 Jobs = dict[Path, Callable[[], Content]]
 
+# A folder's files that cannot hold poses: media, documents, code, settings, and tools' side files.
+_NO_POSES = re.compile(
+    r"(?s).*\.(jpe?g|png|bmp|tiff?|webp|gif|svg|p[bgp]m|heic|mp4|m4v|avi|mov|mkv|webm|mpe?g|wmv|wav|mp3|"
+    r"md|rst|pdf|docx?|pptx?|html?|log|py|pyc|ipynb|m|r|sh|bat|toml|ini|cfg|db|lock|enf|xcp|model)|"
+    r"(readme|licen[cs]e)(\.txt)?|~\$.*|config\.ya?ml|.*_label\.(json|pkl)|.*dlc.*\.pickle"
+)
+_NUMBERS = re.compile(rb"(?:\d[\t ,;|\"()\[\]]++-?\.?\d[\d.e-]*?){3}|\d\.\d+.*\d\.\d+.*\d\.\d")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recordings:
@@ -48,7 +61,7 @@ class Recordings:
         Each one's file, followed by ``:key``, ``:clip`` or ``[index]`` where a file holds several.
     layout
         The one given, or else the format's own. None for arrays, and for tables whose joints are
-        not those of MediaPipe or YOLO.
+        not those of MediaPipe or COCO.
     timelines
         For each sequence, a `Timeline` of the file's own frame numbers and times.
 
@@ -87,27 +100,20 @@ def read_sequences(
 ) -> Recordings:
     """Read files, and the files in and below folders, each in the format that it has.
 
-    - Tables (``.csv``, ``.tsv``) with a frame or a joint in each row, among them those of
-      MediaPipe, YOLO, DeepLabCut and Vicon. Columns such as ``track_id`` and ``video`` part the
-      bodies and the clips.
-    - JSON from OpenPose, AlphaPose and Kinetics-Skeleton, and results in COCO's form. Those may
-      hold (x, y) pairs, with any confidences in ``keypoint_scores``. A flat list that divides
-      into both pairs and triples is told by the layout or by its values; if those leave doubt,
-      it is read as triples with a warning, and `columns` settles it.
-    - Arrays in ``.npy``, ``.npz``, ``.mat`` and ``.json``. Pickled objects are refused.
-    - The files of the benchmarks that this package loads.
-
-    Of several files, those that show nobody are left out with a warning. Each other doubt, such
-    as a column that was not understood, draws one warning however many files share it.
+    It reads tables, arrays, the results of pose estimators, and motion capture, as the manual's
+    "Reading files" lists them. A warning names any file of a folder that could hold poses and is
+    not read. Of several files, those that show nobody are left out with a warning. Each other
+    doubt, such as a column that was not understood, draws one warning however many files share it.
 
     Parameters
     ----------
     paths
-        One or several. Their order is kept, and a folder's files come in order of name.
+        One or several. Their order is kept, and a folder's files come in order of name. A pandas
+        data frame, or a list of them, is read as the same table in a file would be.
     layout
         The joints. A table's named joints are put in its order.
     key
-        The array to take from each ``.npz``, ``.mat`` or JSON object.
+        The array, table or sheet to take from each file that holds several.
     axes
         The axes of arrays, if they are not (frames, joints, coordinates) or a stack of those:
         "bodies,frames,joints,coordinates", or "sequences,coordinates,frames,joints,bodies" for
@@ -135,7 +141,13 @@ def read_sequences(
     [(9, 17, 2), (7, 17, 2)]
     """
     options = checked_options(layout, key, axes, columns, min_confidence)
-    reading = Reading(reading_jobs(listed_files(paths), options), progress)
+    tables: Any = paths if isinstance(paths, list | tuple) else [paths]
+    if tables and all(hasattr(x, "iloc") and hasattr(x, "columns") for x in tables):
+        sources = (Source(Path(f"table {i}"), options, table=x) for i, x in enumerate(tables))
+        jobs: Jobs = {x.file: partial(read_source, x) for x in sources}
+    else:
+        jobs = reading_jobs(listed_files(paths), options)
+    reading = Reading(jobs, progress)
     found = {name: x for _, sequences in reading for name, x in sequences.items()}
     sequences, timelines = map(list, zip(*found.values(), strict=True))
     return Recordings(sequences, list(found), reading.conclude(layout), timelines)
@@ -163,14 +175,37 @@ def listed_files(paths: Location | Iterable[Location]) -> list[Path]:
     return list(dict.fromkeys(file for path in given for file in skeleton_files(Path(path))))
 
 
-def skeleton_files(path: Path) -> list[Path]:
-    """The file itself, or those in and below the folder whose names say they hold skeletons."""
-    found = [path] if path.is_file() else list(filter(_is_sought, files_below(path)))
-    if files := [file for file in found if file.name != "zarr.json"]:
-        return files
-    if found:
-        raise ValueError(f"{path} holds stored descriptors, but no skeleton files")
-    raise ValueError(f"{path} holds no skeleton files: {SUMMARY}")
+def skeleton_files(path: Path, others: Iterable[Path] = ()) -> list[Path]:
+    """The file itself, or those in and below the folder whose names say that they hold skeletons.
+
+    A warning names the rest, but for the `others`, which are known to be something else.
+    """
+    if path.is_file():
+        return [path]
+    below, files, unread = files_below(path), [], []
+    stores = {file.parent for file in below if file.name == "zarr.json"}
+    known = {other.resolve() for other in others}
+    for file in (x for x in below if stores.isdisjoint(x.parents)):
+        if _NO_POSES.fullmatch(file.name.lower()):
+            continue
+        if any(kind.sought(file) for kind in formats_named_as(file)):
+            files.append(file)
+        elif file.resolve() not in known and (
+            file.suffix.lower() != ".txt" or _NUMBERS.search(first_bytes(file))
+        ):
+            unread.append(str(file))
+    more = f" and {len(unread) - 100} more" if len(unread) > 100 else ""
+    doubt = (
+        f"{', '.join(unread[:100])}{more} could hold poses, but cannot be read from a folder. "
+        "Save each as .csv, .trc, .c3d, .npy or SLEAP's analysis .h5, or move it away. A .txt "
+        "table only needs to be named .csv, and PYSKL's .pkl is read if you pass it by itself"
+    )
+    if not files:
+        cause = doubt if unread else "it holds stored descriptors" if stores else SUMMARY
+        raise ValueError(f"{path} holds no skeleton files: {cause}")
+    if unread:
+        warnings.warn(doubt, UnreadFilesWarning, stacklevel=4)
+    return files
 
 
 def takes_of(file: Path) -> list[Path]:
@@ -179,13 +214,9 @@ def takes_of(file: Path) -> list[Path]:
     return [take for take in below if TAKE_FILE.fullmatch(take.name.lower())]
 
 
-def _is_sought(file: Path) -> bool:
-    return any(kind.sought(file) for kind in formats_named_as(file)[:1])
-
-
 def reading_jobs(files: list[Path], options: Options) -> Jobs:
-    """What to read, in order. OpenPose's frames make one clip, and UTKinect's labels cut takes."""
-    clips = openpose_clips(files)
+    """What to read, in order. Numbered frames make one clip, and UTKinect's labels cut takes."""
+    clips = numbered_clips(files, layout=options.layout)
     starts = {min(frames.values()): clip for clip, frames in clips.items()}
     in_clips = {file for frames in clips.values() for file in frames.values()}
     labelled = [file.parent for file in files if file.name.lower() == LABEL_FILE.lower()]
@@ -193,19 +224,17 @@ def reading_jobs(files: list[Path], options: Options) -> Jobs:
     for file in files:
         cut = TAKE_FILE.fullmatch(file.name.lower()) and any(map(file.is_relative_to, labelled))
         if clip := starts.get(file):
-            jobs[clip] = partial(_read_openpose, clip, clips[clip], options.floor)
+            jobs[clip] = partial(_read, clip, clips[clip], **vars(options))
         elif not (cut or file in in_clips):
             jobs[file] = partial(_read, file, **vars(options))
     return jobs
 
 
-# Pickles of `open_sequences`' result name these two functions and their arguments.
-def _read(file: Path, **options: Any) -> Content:
-    return read_source(Source(file, Options(**options)))
-
-
-def _read_openpose(clip: Path, frames: dict[int, Path], floor: float) -> Content:
-    return read_source(Source(clip, Options(floor=floor), frames))
+def _read(
+    file: Path, frames: dict[int, Path] | None = None, floor: float = 0.0, **options: Any
+) -> Content:
+    """Pickles of `open_sequences`' result name this function and its arguments."""
+    return read_source(Source(file, Options(floor=floor, **options), frames))
 
 
 class Reading:
@@ -221,7 +250,17 @@ class Reading:
 
     def __iter__(self) -> Iterator[tuple[Path, dict[str, Recording]]]:
         """Each job's name, and its sequences by name."""
+        table: tuple[Path, list[Any]] = Path(), []
         for file, content in each_file(list(self._jobs), lambda x: self._jobs[x](), self._progress):
+            found = [x.sequence for x in content.recordings.values()]
+            if file.suffix == ".csv":
+                table = file.with_suffix(".h5"), found
+            elif (
+                file == table[0]
+                and found[0].shape == table[1][0].shape
+                and np.allclose(found[0], table[1][0], equal_nan=True)
+            ):
+                continue  # DeepLabCut saves one recording in both
             if content.plain or content.layout is None:
                 self._suggested.add(content.layout)
             else:

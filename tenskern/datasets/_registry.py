@@ -7,31 +7,31 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenskern.datasets._actions import ActionDataset
+from tenskern.datasets._actions import ActionDataset, layout_among
 from tenskern.datasets._benchmarks._florence import FLORENCE_FILE, load_florence3d
-from tenskern.datasets._benchmarks._kinetics import CLIP_FILE, kinetics_poses
+from tenskern.datasets._benchmarks._kinetics import kinetics_poses
 from tenskern.datasets._benchmarks._msr import MSR_FILE, read_msr
 from tenskern.datasets._benchmarks._ntu import ntu_poses
 from tenskern.datasets._benchmarks._pyskl import load_pyskl
 from tenskern.datasets._benchmarks._utkinect import LABEL_FILE, TAKE_FILE, load_utkinect, read_take
-from tenskern.datasets._formats._coco import coco_poses, entries_in
-from tenskern.datasets._formats._joints import are_named_as, numbers_of
+from tenskern.datasets._formats._columns import pandas_columns, read_c3d, read_parquet
+from tenskern.datasets._formats._entries import content_of, entries_in, is_saved_text
+from tenskern.datasets._formats._hdf5 import hdf5_table
 from tenskern.datasets._formats._json import array_in, read_json_array
-from tenskern.datasets._formats._matlab import may_hold_poses, read_matlab
-from tenskern.datasets._formats._numpy import read_numpy
-from tenskern.datasets._formats._openpose import clip_poses, is_frame, openpose_poses, people_in
+from tenskern.datasets._formats._matlab import may_hold_poses, read_only_array
+from tenskern.datasets._formats._numpy import read_frames, read_numpy
+from tenskern.datasets._formats._openpose import clip_entries
 from tenskern.datasets._formats._options import Notes, Options
+from tenskern.datasets._formats._people import form_of, objects_table, people_poses
 from tenskern.datasets._formats._poses import Poses, note_idle_floor, sequences_of
-from tenskern.datasets._formats._table import Table, read_table
-from tenskern.datasets._formats._text import parse_json
+from tenskern.datasets._formats._sheet import Sheet
+from tenskern.datasets._formats._table import read_table
 from tenskern.datasets._formats._timeline import Recording, Timeline, unnumbered
 from tenskern.datasets._formats._tracks import NobodyError
 from tenskern.skeleton import (
     COCO17,
     FLORENCE3D,
     KINECT_V1,
-    MEDIAPIPE_HAND,
-    MEDIAPIPE_POSE,
     MSR_ACTION3D,
     NTU_RGBD,
     OPENPOSE18,
@@ -45,21 +45,25 @@ from tenskern.skeleton._internal import occupied
 class Source:
     """A file that is being read. It is parsed once, however many formats look at it.
 
-    For a clip of OpenPose's, `file` is the clip's name and `frames` are its numbered files.
+    For a clip with a file for each frame, `file` is the clip's name and `frames` are its numbered
+    files. For a data frame, `file` only names the `table`.
     """
 
     file: Path
     options: Options
     frames: dict[int, Path] | None = None
+    table: Any = None
     notes: Notes = field(default_factory=dict)
 
     @cached_property
     def json(self) -> Any:
-        return parse_json(self.file)
+        return content_of(self.file, self.options.layout)
 
     @cached_property
-    def table(self) -> Table:
-        return read_table(self.file, self.options, self.notes)
+    def entries(self) -> Any:
+        if self.frames is not None:
+            return clip_entries(self.frames, self.options.layout)
+        return entries_in(self.file, self.json)
 
 
 @dataclass(frozen=True)
@@ -73,11 +77,13 @@ class Format:
     files
         Matches the lower-case names of its files.
     read
-        Gives the long form, or else the finished sequences by name.
+        Gives a table, the long form, or else the finished recordings by name.
     recognise
         Tells it from the later formats with the same `files`.
     layouts
-        The one with as many joints as the file has is its own.
+        The one with the file's count of joints and of coordinates is its own.
+    fixed
+        Whether that is certain. If not, any given layout replaces it.
     plain
         Whether it is a table or an array, whose layout the user may know better.
     sought
@@ -86,9 +92,10 @@ class Format:
 
     name: str
     files: re.Pattern[str]
-    read: Callable[[Source], Poses | dict[str, Any]]
+    read: Callable[[Source], Sheet | Poses | dict[str, Recording]]
     recognise: Callable[[Source], object] = lambda source: True
     layouts: tuple[Layout, ...] = ()
+    fixed: bool = True
     plain: bool = False
     sought: Callable[[Path], bool] = lambda file: True
 
@@ -129,61 +136,45 @@ def _unscored(source: Source, sequences: dict[str, Any]) -> dict[str, Any]:
     return sequences
 
 
-def _openpose(source: Source) -> Poses:
-    if source.frames is not None:
-        return clip_poses(source.file, source.frames, source.notes)
-    return openpose_poses(source.file, {0: people_in(source.file, source.json)}, source.notes)
+def _people(source: Source) -> Poses:
+    return people_poses(source.file, source.entries, source.options, source.notes)
+
+
+def _in_form(form: str) -> Callable[[Source], bool]:
+    return lambda source: form_of(source.entries) == form
+
+
+def _is_ultralytics(source: Source) -> bool:
+    listed = source.frames or source.file.suffix.lower() == ".json" or is_saved_text(source.file)
+    return bool(listed) and form_of(source.entries) == "Ultralytics"
+
+
+def _data_frame(source: Source, table: Any) -> Sheet | Poses:
+    """Ultralytics' ``to_df`` has an object in each cell of its keypoints."""
+    if "keypoints" in [*table.columns] and len(table):
+        source.entries = entries_in(source.file, table.to_dict("records"))
+        return _people(source)
+    return pandas_columns(source.file, table)
+
+
+def _array(source: Source) -> dict[str, Recording]:
+    return read_only_array(source.file, source.options, source.notes)
 
 
 def _is_kinetics(source: Source) -> bool:
-    found = isinstance(source.json, dict) and "data" in source.json
+    found = not source.frames and isinstance(source.json, dict) and "data" in source.json
     return found and array_in(source.json, "data") is None
 
 
-def _is_mediapipe(source: Source) -> bool:
-    joints, poses = source.table.joints, source.table.poses
-    solid = poses.coordinates.shape[-1] == 3
-    if len(joints) == len(MEDIAPIPE_POSE.names) and numbers_of(joints):
-        return solid and poses.confidence is not None
-    if len(joints) == len(MEDIAPIPE_HAND.names) and numbers_of(joints):
-        return solid and any("hand" in name for name in source.table.header.names)
-    return are_named_as(joints, MEDIAPIPE_POSE) or are_named_as(joints, MEDIAPIPE_HAND)
+def _plain(name: str, suffixes: str, read: Callable[[Source], Any], **more: Any) -> Format:
+    return Format(name, _ending(*suffixes.split()), read, plain=True, **more)
 
 
-def _is_yolo(source: Source) -> bool:
-    joints, poses = source.table.joints, source.table.poses
-    flat = poses.coordinates.shape[-1] == 2
-    if len(joints) == len(COCO17.names) and numbers_of(joints):
-        return flat and poses.confidence is not None
-    return are_named_as(joints, COCO17)
+def _sheet(source: Source) -> Sheet:
+    return Sheet(source.file, source.options.key)
 
 
-def _table(name: str, recognise: Callable[[Source], object], *layouts: Layout) -> Format:
-    """All tables have one reader. A ``.txt`` is one only if the user names it."""
-    return Format(
-        name,
-        _ending("csv", "tsv", "txt"),
-        lambda source: source.table.poses,
-        recognise,
-        layouts,
-        plain=True,
-        sought=lambda file: file.suffix.lower() != ".txt",
-    )
-
-
-def _json(
-    name: str,
-    recognise: Callable[[Source], object],
-    read: Callable[[Source], Poses | dict[str, Any]],
-    *layouts: Layout,
-) -> Format:
-    def sought(file: Path) -> bool:
-        return bool(CLIP_FILE.fullmatch(file.name.lower()))
-
-    return Format(name, _ending("json"), read, recognise, layouts, not layouts, sought)
-
-
-OPENPOSE = _json("OpenPose", lambda s: is_frame(s.json), _openpose, OPENPOSE18, OPENPOSE25)
+_JSON = _ending("json")
 
 # A file has the first format that matches its name and recognises it.
 FORMATS = (
@@ -217,40 +208,60 @@ FORMATS = (
         _ending("pkl", "pickle"),
         lambda s: _members(s, load_pyskl(s.file, min_confidence=s.options.floor)),
         layouts=(COCO17, NTU_RGBD),
+        fixed=False,
         sought=lambda file: False,  # most pickles in a folder are models
     ),
-    OPENPOSE,
-    _json("Kinetics-Skeleton", _is_kinetics, lambda s: kinetics_poses(s.file, s.json), OPENPOSE18),
-    _json(
-        "AlphaPose and COCO results",
-        lambda s: entries_in(s.json),
-        lambda s: coco_poses(s.file, entries_in(s.json) or [], s.options, s.notes),
-        COCO17,
+    Format(
+        "Kinetics-Skeleton",
+        _JSON,
+        lambda s: kinetics_poses(s.file, s.json),
+        _is_kinetics,
+        (OPENPOSE18,),
     ),
-    _json(
+    Format("OpenPose", _JSON, _people, _in_form("OpenPose"), (OPENPOSE18, OPENPOSE25)),
+    Format("COCO results", _JSON, _people, _in_form("COCO"), (COCO17,), fixed=False),
+    Format(
+        "Ultralytics",
+        _ending("json", "csv", "txt"),
+        _people,
+        _is_ultralytics,
+        (COCO17,),
+        fixed=False,
+        sought=is_saved_text,
+    ),
+    _plain(
+        "JSON keypoints",
+        "json",
+        lambda s: objects_table(s.file, s.entries, s.notes),
+        recognise=_in_form("objects"),
+    ),
+    _plain(
         "JSON array",
-        lambda s: array_in(s.json, s.options.key),
+        "json",
         lambda s: read_json_array(s.file, s.json, s.options, s.notes),
+        recognise=lambda s: array_in(s.json, s.options.key),
     ),
-    Format(
-        "NumPy", _ending("npy", "npz"), lambda s: read_numpy(s.file, s.options, s.notes), plain=True
+    _plain(
+        "NumPy",
+        "npy npz",
+        lambda s: (
+            read_frames(s.file, s.frames, s.options, s.notes)
+            if s.frames
+            else read_numpy(s.file, s.options, s.notes)
+        ),
     ),
-    Format(
-        "MATLAB",
-        _ending("mat"),
-        lambda s: read_matlab(s.file, s.options, s.notes),
-        plain=True,
-        sought=may_hold_poses,
+    _plain("MATLAB", "mat", _array, sought=may_hold_poses),
+    _plain("HDF5", "h5 hdf5 hdf", lambda s: hdf5_table(s.file, s.options.key) or _array(s)),
+    _plain("Parquet", "parquet pq", lambda s: _data_frame(s, read_parquet(s.file))),
+    _plain("C3D", "c3d", lambda s: read_c3d(s.file)),
+    _plain(
+        "Table", "csv tsv trc xlsx xlsm txt", _sheet, sought=lambda x: x.suffix.lower() != ".txt"
     ),
-    _table("DeepLabCut", lambda s: s.table.header.is_deeplabcut),
-    _table("Vicon", lambda s: "sub frame" in s.table.header.names),
-    _table("MediaPipe table", _is_mediapipe, MEDIAPIPE_POSE, MEDIAPIPE_HAND),
-    _table("YOLO table", _is_yolo, COCO17),
-    _table("Any other table", lambda s: True),
 )
+_DATA_FRAME = _plain("pandas", "", lambda s: _data_frame(s, s.table))
 SUMMARY = (
-    ".csv or .tsv tables, .json, .npy, .npz, .mat, .skeleton, PYSKL's .pkl, or the text files of "
-    "MSR-Action3D, UTKinect and Florence3D"
+    ".csv, .tsv, .xlsx, .parquet, .json, .npy, .npz, .mat, .h5, .c3d, .trc, .skeleton, "
+    "PYSKL's .pkl, or the text files of Ultralytics, MSR-Action3D, UTKinect and Florence3D"
 )
 
 
@@ -262,34 +273,35 @@ def formats_named_as(file: Path) -> list[Format]:
 
 def format_of(source: Source) -> Format:
     """The file's format, or an error that lists what it could have been."""
-    if source.frames is not None:
-        return OPENPOSE
-    if not (kinds := formats_named_as(source.file)):
+    if source.table is not None:
+        return _DATA_FRAME
+    if not (
+        kinds := formats_named_as(min(source.frames.values()) if source.frames else source.file)
+    ):
         raise ValueError(f"{source.file} is not named as a skeleton file: {SUMMARY}")
     if found := next((kind for kind in kinds if kind.recognise(source)), None):
         return found
     raise ValueError(
         f"{source.file} is in none of the formats {', '.join(kind.name for kind in kinds)}: "
-        "expected an object with the list 'data' or 'people', a list of objects with image_id and "
+        "expected an object with the list 'data' or 'people', a list of objects with "
         f"keypoints, or one array of numbers, but got {source.json!r:.60}"
     )
 
 
 def read_source(source: Source) -> Content:
-    """Read one file, or one clip of OpenPose's."""
+    """Read one file, or one clip of numbered files."""
     kind = format_of(source)
-    found = kind.read(source)
+    found, layout = kind.read(source), None
+    if isinstance(found, Sheet):
+        found, layout = read_table(found, source.options, source.notes)
     if isinstance(found, Poses):
         found = sequences_of(source.file, found, source.options.floor, source.notes)
-    joints = next(iter(found.values())).sequence.shape[-2]
-    layout = next((x for x in kind.layouts if len(x.names) == joints), None)
+    if kind.layouts and (kind.fixed or source.options.layout is None):
+        layout = layout_among(kind.layouts, next(iter(found.values())).sequence)
     return Content(found, layout, kind.plain, source.notes)
 
 
 def is_plain(file: Path) -> bool:
     """Whether the file is a table or an array, and so takes the layout that it is given."""
-    kinds = formats_named_as(file)
-    if kinds and kinds[0].files == OPENPOSE.files:
-        source = Source(file, Options())
-        return not any(kind.recognise(source) for kind in kinds if not kind.plain)
-    return bool(kinds) and kinds[0].plain
+    source, kinds = Source(file, Options()), formats_named_as(file)
+    return bool(kinds) and not any(kind.recognise(source) for kind in kinds if not kind.plain)

@@ -13,7 +13,7 @@ from tenskern._arrays import using_backend
 from tenskern._engine import check_finite, validate
 from tenskern._utils import check_int, check_number, check_positive
 from tenskern.plot._arguments import axes, evenly, on_host
-from tenskern.skeleton import Layout
+from tenskern.skeleton import MEDIAPIPE_HAND, Layout
 from tenskern.skeleton._internal import check_layout, depth_axis, joint_words, occupied
 
 _COLOURS = {"left": "tab:blue", "right": "tab:orange"}
@@ -50,7 +50,8 @@ def skeleton_strip(
     vertical
         The vertical axis of 3-D data: 1 for y, 2 for z.
     downward
-        Whether that axis points down. By default it does in 2-D, as in an image, and not in 3-D.
+        Whether that axis points down. By default it does in 2-D, as in an image, and in the 3-D
+        output of trackers that keep the image's y, such as MediaPipe.
     ax
         Where to draw; by default a new figure.
 
@@ -121,7 +122,8 @@ def skeleton_animation(
     vertical : int
         The vertical axis of 3-D data: 1 for y, 2 for z.
     downward : bool, optional
-        Whether that axis points down. By default it does in 2-D, as in an image, and not in 3-D.
+        Whether that axis points down. By default it does in 2-D, as in an image, and in the 3-D
+        output of trackers that keep the image's y, such as MediaPipe.
     ax : Axes, optional
         Where to draw; by default a new figure.
 
@@ -214,5 +216,15 @@ def _projected(
     across, up = poses[..., 0], poses[..., 1 if flat else vertical]
     if not flat:
         across = across * np.cos(turn) + poses[..., depth] * np.sin(turn)
-    sign = -1 if (flat if downward is None else downward) else 1
-    return np.stack([across, sign * up], axis=-1).swapaxes(0, 1)
+    if downward is None:
+        downward = flat or (vertical == 1 and _has_y_down(up, layout))
+    return np.stack([across, -up if downward else up], axis=-1).swapaxes(0, 1)
+
+
+def _has_y_down(heights: Any, layout: Layout) -> bool:
+    """Trackers of images find a nose, which then has a smaller y than the hips, or else a hand."""
+    words = joint_words(layout.names)
+    if ("nose",) not in words or layout.hips is None:
+        return layout.names == MEDIAPIPE_HAND.names
+    rise = heights[..., [words.index(("nose",))]] - heights[..., list(layout.hips)]
+    return bool((rise > 0).sum() <= (rise < 0).sum())

@@ -75,7 +75,7 @@ NTU_RGBD = Layout(
     ],
     bones=[
         (0, 1), (1, 20), (20, 2), (2, 3), (20, 4), (20, 8), (4, 5), (8, 9), (5, 6), (9, 10),
-        (6, 7), (10, 11), (7, 21), (11, 23), (6, 22), (10, 24), (0, 12), (0, 16), (12, 13),
+        (6, 7), (10, 11), (7, 21), (11, 23), (7, 22), (11, 24), (0, 12), (0, 16), (12, 13),
         (16, 17), (13, 14), (17, 18), (14, 15), (18, 19),
     ],
     centre=0,
@@ -162,6 +162,16 @@ MEDIAPIPE_HAND = Layout(
         ),
     ],
     bones=[(0 if joint % 4 == 1 else joint - 1, joint) for joint in range(1, 21)],
+    centre=0,
+)
+
+# The pose's joints, then the left hand's and the right's. Each hand hangs from the pose's wrist.
+MEDIAPIPE_HOLISTIC = Layout(
+    names=[*MEDIAPIPE_POSE.names, *_sides(*(f"hand_{name}" for name in MEDIAPIPE_HAND.names))],
+    bones=[
+        *MEDIAPIPE_POSE.bones, (15, 33), (16, 54),
+        *((first + a, first + b) for first in (33, 54) for a, b in MEDIAPIPE_HAND.bones),
+    ],
     centre=0,
 )
 # fmt: on

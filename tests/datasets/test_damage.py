@@ -10,6 +10,9 @@ import json
 import os
 import pickle
 import re
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -21,6 +24,7 @@ from scipy.io import savemat
 from tenskern.datasets import read_sequences
 from tenskern.skeleton import Layout
 from tests.support import skeleton_files as files
+from tests.support import tool_files as tools
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 EXAMPLES = int(os.environ.get("TENSKERN_FUZZ_EXAMPLES", 100))
@@ -43,7 +47,24 @@ def written(save, *content, **options):
     return stream.getvalue()
 
 
+def saved(write, name, *content, **options):
+    with TemporaryDirectory() as folder:
+        write(Path(folder, name), *content, **options)
+        return {name: Path(folder, name).read_bytes()}
+
+
+PEOPLE = TRIPLES[:, :17]
 SAMPLES = {
+    "a.trc": tools.trc_text(X, ["hip", "knee"]).encode(),
+    "mmpose.json": json.dumps(
+        [{"frame_id": 3, "instances": [{"keypoints": PEOPLE[0].tolist()}]}]
+    ).encode(),
+    "objects.json": json.dumps(
+        [{"keypoints": [{"x": x, "y": y} for x, y, _ in f]} for f in X.tolist()]
+    ).encode(),
+    **saved(tools.write_ultralytics, "yolo.json", PEOPLE, tracked=True),
+    **saved(tools.write_ultralytics, "yolo.csv", PEOPLE),
+    **saved(tools.write_ultralytics, "yolo.txt", PEOPLE),
     "wide.csv": table(["frame", *NAMES], *([t, *x] for t, x in enumerate(FLAT))),
     "tracks.csv": table(
         ["video", "time", "track_id", *NAMES],
@@ -72,7 +93,17 @@ SAMPLES = {
     "packed.mat": written(savemat, {"xyz": X}, do_compression=True),
     "a.pkl": pickle.dumps(files.pyskl_content(RNG), 4),
 }
-TABLES = [name for name in SAMPLES if name.endswith(".csv")]
+TABLES = [name for name in SAMPLES if name.endswith(".csv") and name != "yolo.csv"]
+if all(map(find_spec, ["c3d", "h5py", "openpyxl", "pandas", "pyarrow"])):
+    import pandas as pd
+
+    ANIMALS = (X / [1, 1, 1000]).reshape(2, 2, 2, 3)
+    SAMPLES |= saved(tools.write_deeplabcut, "deeplabcut.h5", ANIMALS)
+    SAMPLES |= saved(tools.write_sleap, "sleap.h5", ANIMALS)
+    SAMPLES |= saved(tools.write_matlab73, "hdf5.mat", xyz=X)
+    SAMPLES |= saved(tools.write_c3d, "a.c3d", X, ["hip", "knee"])
+    SAMPLES |= saved(tools.write_workbook, "a.xlsx", poses=[NAMES, *SCORED])
+    SAMPLES |= saved(pd.DataFrame(SCORED, columns=NAMES).to_parquet, "a.parquet")
 PIECES = [
     *(bytes([x]) for x in b'\0\n\r\t ",;|#-.09e[]{}:\xff\x81'),
     *(b"NaN", b"1e999", b"1e300", b"null", b"true", b"9" * 30, b"```", b"frame", b"x", b"[]"),
@@ -127,7 +158,7 @@ def test_a_cut_changes_no_value_but_the_last(read, name, share):
     if not isinstance(found, str):
         kept = np.concatenate([x[~np.isnan(x)] for x in found])
         assert np.isin(kept, np.concatenate(whole, axis=None), invert=True).sum() <= 1
-    elif not name.endswith((".npy", ".npz", ".mat")):
+    elif not name.endswith((".npy", ".npz", ".mat", ".h5", ".c3d", ".xlsx", ".parquet")):
         assert re.search(r"(line|byte) \d|no rows of numbers|numbers a row", found)
 
 

@@ -86,12 +86,13 @@ def test_one_array(tmp_path, rng, suffix, save):
 def test_matlab_files_that_are_not_one_array(tmp_path):
     np.save(tmp_path / "a.npy", x := np.ones((4, 5, 3)))
     savemat(file := tmp_path / "b.mat", {"labels": [1, 2, 3], "notes": {"by": "me"}})
-    assert len(read_sequences(tmp_path)) == 1
+    with pytest.warns(UserWarning, match="b.mat could hold poses"):
+        assert len(read_sequences(tmp_path)) == 1
     savemat(file, {"world": x, "image": 2 * x})
     assert_array_equal(read_sequences(file, key="image").sequences, [2 * x])
     with pytest.raises(ValueError, match="'world' .* 'image' .* give the key"):
         read_sequences(file)
-    file.write_bytes(b"MATLAB 7.3 MAT-file".ljust(200))
+    file.write_bytes(b"MATLAB 4".ljust(200))
     with pytest.raises(ValueError, match="save it with -v7"):
         read_sequences(file)
 
@@ -103,7 +104,7 @@ def test_matlab_files_that_are_not_one_array(tmp_path):
         ([[[1, "two"]]], r"\[0\]\[0\]\[1\] is 'two'"),
         ([{"image_id": 1, "keypoints": [1]}], "entry 0: keypoints has 1 numbers"),
         ([{"image_id": 1, "bbox": [1, 2]}], "entry 0: expected .* 'keypoints'"),
-        ([{"keypoints": [1, 2, 1]}], "entry 0: image_id is None"),
+        ([{"image_id": 1, "keypoints": []}, {"keypoints": []}], "entry 1: image_id is None"),
         ({"frames": 3}, "is in none of the formats"),
     ],
 )

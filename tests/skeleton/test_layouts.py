@@ -16,6 +16,7 @@ SIZES = {
     "OPENPOSE18": (18, "neck", (11, 8)),
     "OPENPOSE25": (25, "mid_hip", (12, 9)),
     "MEDIAPIPE_POSE": (33, "nose", (23, 24)),
+    "MEDIAPIPE_HOLISTIC": (75, "nose", (23, 24)),
 }
 
 

@@ -10,9 +10,11 @@ import numpy as np
 from tenskern._utils import check_number
 from tenskern.datasets._actions import ActionDataset, in_float32
 from tenskern.datasets._formats._batch import each_file
+from tenskern.datasets._formats._entries import entries_in
 from tenskern.datasets._formats._folders import files_below, note_once
 from tenskern.datasets._formats._json import list_at, numbers_at, whole_at
-from tenskern.datasets._formats._openpose import frame_poses
+from tenskern.datasets._formats._options import Options
+from tenskern.datasets._formats._people import people_poses
 from tenskern.datasets._formats._poses import Poses, sequence_of
 from tenskern.datasets._formats._text import parse_json
 from tenskern.skeleton import OPENPOSE18
@@ -120,13 +122,14 @@ def load_kinetics(
 
 def kinetics_poses(file: Path, clip: Any) -> Poses:
     """The long form of one clip's content."""
-    frames: dict[int, list[Any]] = {}
-    joints = len(OPENPOSE18.names)
+    frames, entries, joints = set(), [], len(OPENPOSE18.names)
     for i, entry in enumerate(list_at(file, clip, "data")):
         where = f"{file}, data[{i}]"
         if (frame := whole_at(where, entry, "frame_index")) in frames:
             raise ValueError(f"{where}: frame_index {frame} is repeated")
-        frames[frame] = []
+        frames.add(frame)
+        place = {"where": where, "image_id": frame, "form": "OpenPose"}
+        entries.append(place | {"keypoints": []})
         for person in list_at(where, entry, "skeleton"):
             pose, score = numbers_at(where, person, "pose"), numbers_at(where, person, "score")
             if (len(pose), len(score)) != (2 * joints, joints):
@@ -134,5 +137,5 @@ def kinetics_poses(file: Path, clip: Any) -> Poses:
                     f"{where}: a person has {len(pose)} numbers in pose and {len(score)} in "
                     f"score, not {2 * joints} and {joints}"
                 )
-            frames[frame].append(np.column_stack([pose.reshape(-1, 2), score]))
-    return frame_poses(file, frames)
+            entries.append(place | {"keypoints": np.c_[pose.reshape(-1, 2), score].tolist()})
+    return people_poses(file, entries or entries_in(file, []) or [], Options(), {})

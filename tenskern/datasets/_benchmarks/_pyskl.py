@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from tenskern._utils import check_number
-from tenskern.datasets._actions import ActionDataset, in_float32
+from tenskern.datasets._actions import ActionDataset, in_float32, layout_among
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import no_confidences
 from tenskern.datasets._formats._pickles import load_plain_pickle, plain
 from tenskern.datasets._formats._poses import with_gaps
 from tenskern.datasets._formats._tracks import NobodyError
 from tenskern.skeleton import COCO17, NTU_RGBD, Layout
-from tenskern.skeleton._internal import occupied
+from tenskern.skeleton._internal import check_layout, occupied
 
 _NTU_NAME = re.compile(r"S\d{3}C\d{3}P(\d{3})R\d{3}A\d{3}")
 
 
-def load_pyskl(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> ActionDataset:
+def load_pyskl(
+    path: str | os.PathLike[str], *, layout: Layout | None = None, min_confidence: float = 0.0
+) -> ActionDataset:
     """Read an annotation pickle of PYSKL or MMAction2, such as ``ntu60_hrnet.pkl``.
 
     Only plain containers and numeric NumPy arrays are built. A file that names any other class
@@ -35,6 +37,9 @@ def load_pyskl(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> 
     ----------
     path
         The file.
+    layout
+        The joints, which the file does not name. By default 17 in 2-D are `COCO17`, 25 in 3-D are
+        `NTU_RGBD`, and any others all hang from the first.
     min_confidence
         Joints whose score is not above this are missing. Clips without scores keep their joints,
         and draw a warning.
@@ -43,8 +48,7 @@ def load_pyskl(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> 
     -------
     Sequences of (bodies, frames, joints, 2 or 3) in float32, with the bodies in the file's order
     and NaN for missing joints and absent bodies. ``splits`` maps each split's name to its indices,
-    and ``confidences`` holds the scores. The layout is `COCO17` or `NTU_RGBD`; other counts of
-    joints get one in which every joint hangs from the first.
+    and ``confidences`` holds the scores.
 
     See Also
     --------
@@ -96,12 +100,18 @@ def load_pyskl(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> 
         warnings.warn(no_confidences(f"{_some(unscored)} of {file}", floor), stacklevel=2)
 
     labels, sequences, confidences = map(list, zip(*kept.values(), strict=True))
+    if layout is None:
+        star = Layout([*map(str, range(first[0]))], [(0, i) for i in range(1, first[0])], 0)
+        layout = layout_among((COCO17, NTU_RGBD), sequences[0]) or star
+    check_layout(layout)
+    if len(layout.names) != first[0]:
+        raise ValueError(f"{file} has {first[0]} joints, but the layout has {len(layout.names)}")
     performers = [int(match[1]) for match in map(_NTU_NAME.search, kept) if match]
     return ActionDataset(
         sequences,
         np.array(labels),
         np.array(performers) if len(performers) == len(kept) else np.arange(len(kept)) + 1,
-        _layout(first[0]),
+        layout,
         list(kept),
         {label: str(label) for label in sorted(set(labels))},
         "pyskl",
@@ -155,9 +165,3 @@ def _splits(file: Path, split: Any, names: list[str]) -> dict[str, Any]:
             raise ValueError(f"{file}: 'split' must map names to lists of clips")
         splits[key] = np.array(sorted({places[x] for x in map(str, listed) if x in places}), int)
     return splits
-
-
-def _layout(joints: int) -> Layout:
-    known = {len(layout.names): layout for layout in (COCO17, NTU_RGBD)}
-    star = [(0, i) for i in range(1, joints)]
-    return known.get(joints) or Layout([str(i) for i in range(joints)], star, 0)

@@ -8,10 +8,11 @@ from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import AXES, Notes, Options
 from tenskern.datasets._formats._poses import note_idle_floor, with_gaps
 from tenskern.datasets._formats._timeline import Recording, unnumbered
-from tenskern.skeleton import MEDIAPIPE_POSE
+from tenskern.skeleton import MEDIAPIPE_HOLISTIC, MEDIAPIPE_POSE
 
 _MOST_BODIES = 4  # a longer first axis is taken for sequences without a word
 _PIXELS, _SUREST = 50.0, 1.5  # OpenPose's confidences can pass 1
+_HOLISTIC_WIDTHS, _HANDS = (258, 1662), 2 * 21 * 3
 _MEDIAPIPE = ["x", "y", "z", "confidence"]
 
 
@@ -33,9 +34,10 @@ def split_array(
         raise ValueError(
             f"{name} is infinite at {list(map(int, index))}; mark a missing joint with NaN"
         )
-    if array.ndim == 2 and options.axes is None:
-        array = array.reshape(len(array), -1, len(joint_columns(name, array.shape[1], options)))
-    axes = options.axes or _usual_axes(name, array.shape, lengths is not None, notes)
+    axes = options.axes
+    if axes is None and (array.ndim < 3 or (array.ndim == 3 and _is_flat(array, options))):
+        array, axes = _parted(name, np.atleast_2d(array), options)
+    axes = axes or _usual_axes(name, array.shape, lengths is not None, notes)
     columns = _columns(name, array, axes, options)
     array = array.transpose([axes.index(axis) for axis in AXES if axis in axes])
     confidence = array[..., columns.index("confidence")] if "confidence" in columns else None
@@ -55,6 +57,32 @@ def split_array(
     }
 
 
+def _is_flat(array: Any, options: Options) -> bool:
+    """Whether the last of three axes holds whole frames, and not one joint or one coordinate."""
+    *_, middle, last = array.shape
+    if options.layout is None:
+        return last > max(len(_MEDIAPIPE), len(options.columns or ())) and middle not in (2, 3)
+    joints = len(options.layout.names)
+    return (
+        last >= 2 * joints
+        and (middle != joints or last > len(options.columns or _MEDIAPIPE))
+        and not (middle in (2, 3) and array.shape[0] == joints)
+    )
+
+
+def _parted(name: str, rows: Any, options: Options) -> tuple[Any, list[str]]:
+    """(..., frames, numbers) parted into joints, perhaps of two bodies, and its axes."""
+    *lead, width = rows.shape
+    axes, layout = list(AXES[2:] if rows.ndim == 2 else AXES[:1] + AXES[2:]), options.layout
+    if width in _HOLISTIC_WIDTHS and layout == MEDIAPIPE_HOLISTIC and not options.columns:
+        # The pose has visibilities, and any face stands between it and the hands.
+        pose = rows[..., : 4 * len(MEDIAPIPE_POSE.names)].reshape(*lead, -1, 4)[..., :3]
+        return np.concatenate([pose, rows[..., -_HANDS:].reshape(*lead, -1, 3)], axis=-2), axes
+    if layout and width == 2 * len(layout.names) * len(options.columns or "xyz"):
+        return rows.reshape(*lead, 2, len(layout.names), -1), [*axes[:-2], "bodies", *axes[-2:]]
+    return rows.reshape(*lead, -1, len(joint_columns(name, width, options))), axes
+
+
 def joint_columns(name: object, width: int, options: Options) -> list[str]:
     """What each joint's numbers are, in rows of `width` such as x y z x y z ..."""
     layout, columns = options.layout, options.columns
@@ -63,7 +91,7 @@ def joint_columns(name: object, width: int, options: Options) -> list[str]:
             return columns
         raise ValueError(
             f"{name} has {width} numbers a row and no column names such as hip_x, hip_y; give the "
-            "layout, so that they can be parted into joints"
+            "layout (--layout), so that they can be parted into joints"
         )
     joints = len(layout.names)
     choices = [columns] if columns else [["x", "y"], ["x", "y", "z"]]

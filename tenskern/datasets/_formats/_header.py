@@ -144,7 +144,7 @@ def parse_header(file: Path, headings: list[list[str]], n_joints: int | None) ->
     for column in _find_confidences(header, bodies, rest):
         if role := _role(header.names[column]):
             header.roles[role].append(column)
-    _keep_joints(header)
+    _keep_joints(header, n_joints)
     if len(header.points) != n_joints and not any(bodies):
         _part_bodies(header)
     return header
@@ -260,15 +260,18 @@ def _find_confidences(header: Header, bodies: list[str], columns: list[int]) -> 
     return rest
 
 
-def _keep_joints(header: Header) -> None:
+def _keep_joints(header: Header, n_joints: int | None) -> None:
     """Take boxes, velocities and second versions out of the points, and tell a long table."""
     if not (joints := dict.fromkeys(joint for _, joint in header.points)):
         return
     boxes = _boxes(set(joints), header.names)
     others = {joint for joint in joints if _NO_PLACE.intersection(joint.split())}
+    if header.is_deeplabcut:  # it lists nothing but body parts
+        boxes = others = set()
     kept = [joint for joint in joints if joint not in boxes | others] or list(joints)
     generic = [joint for joint in kept if _ANY_JOINT.issuperset(joint.split())]
     header.is_long = kept == [""] or bool(header.roles["joint"] and (generic == kept or "" in kept))
+    header.is_long |= generic == kept and len(kept) == 1 and n_joints != 1
     if header.is_long:
         kept = ["" if "" in kept else kept[0]]
     plainest = {_without(joint, _VERSIONS): joint for joint in sorted(kept, key=len, reverse=True)}

@@ -5,8 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tenskern.datasets._formats._options import Options
-from tenskern.skeleton import Layout
+from tenskern.skeleton import COCO17, MEDIAPIPE_HAND, MEDIAPIPE_HOLISTIC, MEDIAPIPE_POSE, Layout
 from tenskern.skeleton._internal import joint_keys, misplaced
+
+# The parts of MediaPipe Holistic's output, and the joints of its layout as tables number them.
+PARTS = {"pose": 33, "left hand": 21, "right hand": 21, "face": 0}
+_HOLISTIC = [f"{part} {i}" for part, count in PARTS.items() for i in range(count)]
 
 
 def arranged(file: Path, joints: list[str], options: Options) -> list[str]:
@@ -26,12 +30,24 @@ def arranged(file: Path, joints: list[str], options: Options) -> list[str]:
     return joints
 
 
-def are_named_as(joints: Sequence[str], layout: Layout) -> bool:
-    """Whether they are the layout's joints in its order, in any spelling."""
-    return len(joints) == len(layout.names) and _keys(joints) == _keys(layout.names)
+def known_layout(
+    joints: list[str], coordinates: int, *, scored: bool, of_hands: bool
+) -> Layout | None:
+    """The layout whose joints a table names in any spelling, or numbers as one tracker does."""
+    if joints == _HOLISTIC:
+        return MEDIAPIPE_HOLISTIC
+    likely = {
+        MEDIAPIPE_POSE: coordinates == 3 and scored,
+        MEDIAPIPE_HAND: coordinates == 3 and of_hands,
+        COCO17: coordinates == 2 and scored,
+    }
+    for layout in (x for x in (*likely, MEDIAPIPE_HOLISTIC) if len(x.names) == len(joints)):
+        if likely.get(layout) if _numbers_of(joints) else _keys(joints) == _keys(layout.names):
+            return layout
+    return None
 
 
-def numbers_of(joints: Sequence[str]) -> list[int] | None:
+def _numbers_of(joints: Sequence[str]) -> list[int] | None:
     """The numbers of joints that have nothing else to tell them apart, as in kp0, kp1, ..."""
     matches = [re.fullmatch(r"(\D*)(\d+)(\D*)", joint) for joint in joints]
     if all(matches) and len({(match[1], match[3]) for match in matches if match}) == 1:
@@ -48,12 +64,16 @@ def _keys(joints: Sequence[str]) -> list[frozenset[str]]:
 
 def _ordered(file: Path, joints: list[str], layout: Layout | None) -> list[str]:
     """The joints in the layout's order if it names them, else by their numbers or as they come."""
+    parts = {joint.rstrip("0123456789").strip() for joint in joints}
+    fits = layout is None or layout.names == MEDIAPIPE_HOLISTIC.names
+    if fits and len(parts) > 1 and parts.issubset(PARTS) and parts.isdisjoint(joints):
+        return _HOLISTIC
     wanted = joint_keys(layout.names) if layout else []
     for keys in (joint_keys(joints), _keys(joints)) if layout else ():
         known = dict(zip(keys, joints, strict=True))
         if len(known) == len(joints) and all(name in known for name in wanted):
             return [known[name] for name in wanted]
-    if numbers := numbers_of(joints):
+    if numbers := _numbers_of(joints):
         by_number = dict(zip(numbers, joints, strict=True))
         joints = [joint for _, joint in sorted(zip(numbers, joints, strict=True))]
         low, high = min(numbers), max(numbers)

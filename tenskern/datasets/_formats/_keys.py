@@ -8,7 +8,7 @@ import numpy as np
 
 from tenskern.datasets._formats._header import Header, unmerged
 from tenskern.datasets._formats._options import Notes
-from tenskern.datasets._formats._poses import row_codes
+from tenskern.datasets._formats._poses import Bodies, row_codes
 from tenskern.datasets._formats._sheet import MISSING, Sheet
 from tenskern.datasets._formats._text import natural_key
 from tenskern.datasets._formats._timeline import numbers_in
@@ -20,6 +20,10 @@ _VIDEO = re.compile(r"\.(mp4|avi|mov|mkv|webm)$", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"[-_. ]?\d{1,20}\D{0,20}$")
 _SECONDS_IN = {"ms|msec|millis(econds)?": 1e-3, "us": 1e-6, "ns": 1e-9, "s|secs?|seconds?": 1.0}
 _DATES = 1e8  # seconds; later times count from 1970, not from the start of the recording
+# Numbers under these names may be the order in which a frame's people were detected.
+_ORDER = re.compile(
+    r"(?!track)((hand|detection|det|pose|instance)( ?(id|num\w*|no|nr))?|.*(index|idx|ind))"
+)
 _ALWAYS_BODIES = ("body", "body id", "person", "person id")  # these give an axis of one body too
 
 
@@ -27,15 +31,15 @@ _ALWAYS_BODIES = ("body", "body id", "person", "person id")  # these give an axi
 class Keys:
     """A number for each row in `frame`, `body` and `clip`, as `Poses` takes them.
 
-    `used` are the columns that they came from. `untracked` says that `body` only numbers the
-    detections, so that no body is seen twice. `ranked` says that `frame` only gives an order.
+    `used` are the columns that they came from, and `bodies` says what the ids in `body` are worth,
+    as in `Poses`. `ranked` says that `frame` only gives an order.
     """
 
     frame: Any = None
     body: Any = None
     clip: Any = None
     clip_names: list[str] = field(default_factory=list)
-    untracked: bool = False
+    bodies: Bodies = "listed"
     ranked: bool = False
     used: set[int] = field(default_factory=set)
 
@@ -85,8 +89,18 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     `joint` numbers each row's joint, and is None where a row holds a whole skeleton.
     """
     keys, roles = Keys(), header.roles
-    bodies = sorted(roles["body"], key=lambda i: "track" not in header.names[i])
-    bodies.sort(key=lambda i: len(set(sheet.texts(i))) == 1)
+    bodies = list(roles["body"])
+    if any("hand" in header.names[i] for i in bodies):  # MediaPipe calls a hand's side its label
+        sides = (i for i in roles["label"] + roles["id"])
+        bodies += [i for i in sides if {*map(_folded, sheet.texts(i))} <= {"left", "right", ""}]
+    orders = [
+        i
+        for i in bodies
+        if _ORDER.fullmatch(header.names[i]) and not np.isinf(sheet.values(i)).any()
+    ]
+    bodies.sort(
+        key=lambda i: (len(set(sheet.texts(i))) == 1, i in orders, "track" not in header.names[i])
+    )
     clips = list(roles["clip"])
     for column in roles["subject"]:  # people who alternate are together, and others take turns
         codes = coded(unmerged(list(map(_folded, sheet.texts(column)))))[0]
@@ -98,6 +112,7 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
 
     if bodies:
         keys.body = _ids(sheet, bodies[0])
+        keys.bodies = "numbered" if bodies[0] in orders else "listed"
     clock = _set_frames(sheet, header, keys, clocks, images)
     for column in clips:
         _part_clips(sheet, keys, column, joint)
@@ -108,10 +123,23 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     if keys.frame is None:
         _count_frames(sheet, header, keys, joint, bodies)
 
-    spare = bodies[1:] + [i for i in roles["id"] if header.names[i] == "id"]
+    spare = [i for i in bodies[1:] if i not in orders or bodies[0] in orders]
+    spare += [i for i in roles["id"] if header.names[i] == "id"]
     while repeat := _first_repeat(keys.frame, keys.body, keys.clip, joint):
         if not spare:
-            raise _repeated(sheet, header, keys, clock, *repeat)
+            unsure = (
+                keys.body is None
+                or keys.body[repeat[0]] < 0
+                or orders
+                or "hand" in header.names[bodies[0]]
+            )
+            sure_of_frames = bodies or clock not in roles["time"]
+            people = _people(keys, joint) if unsure and sure_of_frames else None
+            differ = _differences(sheet, header, keys, *repeat)
+            if people is None or differ is None or (differ and not bodies):
+                raise _repeated(sheet, header, clock, differ, *repeat)
+            keys.body, keys.bodies = people, "untracked"
+            break
         keys.used.add(column := spare.pop(0))
         ids = _ids(sheet, column)
         keys.body = ids if keys.body is None else row_codes(keys.body, ids)
@@ -127,7 +155,9 @@ def _ids(sheet: Sheet, column: int) -> Any:
     """A number for each row's id, and -1 where it has none."""
     codes, names = coded(sheet.texts(column))
     folded = list(map(_folded, names))
-    return np.where([name in MISSING for name in folded], -1, coded(folded)[0])[codes]
+    return np.where([name in MISSING or name == "-1" for name in folded], -1, coded(folded)[0])[
+        codes
+    ]
 
 
 def _folded(name: str) -> str:
@@ -202,10 +232,14 @@ def _part_clips(sheet: Sheet, keys: Keys, column: int, joint: Any) -> None:
 
 
 def _count_frames(sheet: Sheet, header: Header, keys: Keys, joint: Any, bodies: list[int]) -> None:
-    """Where nothing tells the time, each row is the next frame."""
-    if joint is not None:
-        raise ValueError(f"{sheet.file} has a joint a row, so it needs the columns frame and joint")
+    """Where nothing tells the time, each row, or each round of the joints, is the next frame."""
     keys.frame, keys.ranked = np.arange(len(sheet)), True
+    if joint is not None:
+        keys.frame //= (count := joint.max() + 1)
+        if not np.array_equal(joint, np.resize(joint[:count], len(joint))) or len(joint) % count:
+            raise ValueError(
+                f"{sheet.file} has a joint a row, so it needs the columns frame and joint"
+            )
     if bodies and row_codes(keys.body, keys.clip).max() >= max(len(keys.clip_names), 1):
         raise ValueError(
             f"{sheet.file} has several bodies under {header.shown[bodies[0]]!r}, so it needs a "
@@ -214,7 +248,7 @@ def _count_frames(sheet: Sheet, header: Header, keys: Keys, joint: Any, bodies: 
 
 
 def _settle_bodies(header: Header, keys: Keys, bodies: list[int]) -> None:
-    if keys.body is None:
+    if keys.body is None or keys.bodies == "untracked":
         return
     count, frames = len(np.unique(keys.body)), row_codes(keys.frame, keys.clip).max() + 1
     if any(header.names[i] in _ALWAYS_BODIES for i in bodies):
@@ -222,7 +256,7 @@ def _settle_bodies(header: Header, keys: Keys, bodies: list[int]) -> None:
     if count == 1:
         keys.body = None
     elif frames > 2 and count == row_codes(keys.body, keys.frame, keys.clip).max() + 1:
-        keys.untracked = True
+        keys.bodies = "untracked"
 
 
 def _first_repeat(*columns: Any) -> tuple[int, int] | None:
@@ -235,13 +269,34 @@ def _first_repeat(*columns: Any) -> tuple[int, int] | None:
     return row, int(earliest[row])
 
 
+def _people(keys: Keys, joint: Any) -> Any:
+    """Each row's place among its frame's people, or None unless a frame's rows stand together."""
+    frames = row_codes(keys.frame, keys.clip)
+    order = np.argsort(places := row_codes(frames, joint), kind="stable")
+    people = (np.arange(len(order)) - np.searchsorted(places[order], places[order]))[
+        np.argsort(order)
+    ]
+    whole = not np.ptp(np.bincount(row_codes(frames, people)))  # else whose joint is lacking?
+    return people if whole and np.count_nonzero(np.diff(frames)) == frames.max() else None
+
+
+def _differences(
+    sheet: Sheet, header: Header, keys: Keys, row: int, earlier: int
+) -> list[str] | None:
+    """The headings of the unknown words in which two rows differ; None if they have one pose."""
+    differ = {i for i in range(sheet.width) if sheet.cell(row, i) != sheet.cell(earlier, i)}
+    points = {i for axes in header.points.values() for i in axes.values()}
+    others = sorted(differ - points - keys.used - {*header.roles["aside"]})
+    return (
+        [header.shown[i] for i in others if np.isinf(sheet.values(i)[row])]
+        if differ & points
+        else None
+    )
+
+
 def _repeated(
-    sheet: Sheet, header: Header, keys: Keys, clock: int, row: int, earlier: int
+    sheet: Sheet, header: Header, clock: int, differ: list[str] | None, row: int, earlier: int
 ) -> ValueError:
-    known = keys.used | {i for axes in header.points.values() for i in axes.values()}
-    known |= {*header.roles["aside"], *header.roles["confidence"], *header.roles["index"]}
-    others = (i for i in range(sheet.width) if i not in known)
-    differ = [header.shown[i] for i in others if sheet.cell(row, i) != sheet.cell(earlier, i)]
     hint = f" (the rows differ in {', '.join(map(repr, differ[:3]))})" if differ else ""
     what = f"{header.names[clock]} {sheet.cell(row, clock):.60}" if clock >= 0 else "this frame"
     return ValueError(

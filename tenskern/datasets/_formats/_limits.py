@@ -1,5 +1,6 @@
 """The limits on what is read. Each is checked before the work that it guards."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,28 @@ def check_nesting(what: object, depth: int) -> None:
             f"{what} is nested too deeply to hold skeletons: {depth:,} levels, and the limit is "
             f"{MAX_NESTING}"
         )
+
+
+def check_unpacked(file: Path, size: int) -> None:
+    """Refuse a file that unpacks to more than the limit, or than memory holds."""
+    check_size(f"{file} unpacks to", size, MAX_BINARY_BYTES)
+    check_memory(f"{file}, once unpacked,", size + size // 2)
+
+
+@contextmanager
+def naming_damage(file: Path) -> Iterator[None]:
+    """Turn whatever a binary parser raises for damaged bytes into an error that names the file."""
+    try:
+        yield
+    except TooLargeError:
+        raise
+    except Exception as error:
+        if re.search("allow_pickle|Python objects in dtype", str(error)):
+            raise ValueError(
+                f"{file} holds pickled objects, which are never read; save sequences of different "
+                "lengths with numpy.savez(file, *sequences), or give the key of a plain array"
+            ) from None
+        raise ValueError(f"{file} is damaged or cut short: {error}") from None
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""MATLAB files up to version 7 that hold a numeric array."""
+"""MATLAB and HDF5 files that hold a numeric array."""
 
 import math
 import struct
@@ -8,19 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from tenskern.datasets._formats._arrays import split_array
-from tenskern.datasets._formats._limits import MAX_BINARY_BYTES, check_file
-from tenskern.datasets._formats._numpy import check_unpacked, naming_damage
+from tenskern.datasets._formats._hdf5 import datasets_in, loaded
+from tenskern.datasets._formats._limits import (
+    MAX_BINARY_BYTES,
+    check_file,
+    check_unpacked,
+    naming_damage,
+)
 from tenskern.datasets._formats._options import Notes, Options
+from tenskern.datasets._formats._text import first_bytes
+from tenskern.datasets._formats._timeline import RATE_NAMES, stated_rate
 
 _HEADER, _COMPRESSED, _COMPLEX = 128, 15, 0x800
 _NUMERIC_CLASSES = range(6, 16)
 _ITEM_SIZES = {1: 1, 2: 1, 3: 2, 4: 2, 5: 4, 6: 4, 7: 4, 9: 8, 12: 8, 13: 8}
 
 
-def read_matlab(file: Path, options: Options, notes: Notes) -> dict[str, Any]:
+def read_only_array(file: Path, options: Options, notes: Notes) -> dict[str, Any]:
     """The sequences in the array that `key` names, or in the only one that could hold any."""
-    from scipy.io import loadmat
-
     shapes = _numeric_shapes(file)
     names = [options.key] if options.key in shapes else _candidates(shapes)
     if len(names) != 1 or options.key not in (None, names[0]):
@@ -28,23 +33,44 @@ def read_matlab(file: Path, options: Options, notes: Notes) -> dict[str, Any]:
         raise ValueError(
             f"{file} has the numeric arrays {listed}; give the key of the one with the joints"
             if shapes
-            else f"{file} holds no plain numeric array; cells and structures are not read"
+            else f"{file} holds no plain numeric array of its own; cells, structures and links are not read"
         )
     check_unpacked(file, 8 * math.prod(shapes[names[0]]))
-    with naming_damage(file), file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-        array = loadmat(stream, variable_names=names)[names[0]]
-        array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    arrays = _loaded(
+        file, names + [name for name in RATE_NAMES if shapes.get(name) in ((), (1, 1))]
+    )
+    array = arrays[names[0]].astype(arrays[names[0]].dtype.newbyteorder("="), copy=False)
     dropped = len(options.axes or ()) - array.ndim  # MATLAB drops last axes of length 1
-    return split_array(str(file), array.reshape(array.shape + (1,) * dropped), options, notes)
+    array = array.reshape(array.shape + (1,) * dropped)
+    return split_array(str(file), array, options, notes, fps=stated_rate(arrays))
 
 
 def may_hold_poses(file: Path) -> bool:
     """Whether a file found in a folder is worth reading. A damaged one is, so as to be reported."""
     try:
         shapes = _numeric_shapes(file)
-    except ValueError as error:
-        return "version 7.3" not in str(error)
+    except ValueError:
+        return True
     return any(len(shapes[name]) > 2 or len(shapes) == 1 for name in _candidates(shapes))
+
+
+def _is_hdf5(file: Path) -> bool:
+    return file.suffix.lower() != ".mat" or first_bytes(file).startswith(b"MATLAB 7.3")
+
+
+def _loaded(file: Path, names: list[str]) -> dict[str, Any]:
+    if _is_hdf5(file):  # MATLAB's version 7.3 stores the axes in reverse
+        with datasets_in(file) as sets:
+            return {
+                x: loaded(file, sets[x]).T
+                if "MATLAB_class" in sets[x].attrs
+                else loaded(file, sets[x])
+                for x in names
+            }
+    from scipy.io import loadmat
+
+    with naming_damage(file), file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        return loadmat(stream, variable_names=names)
 
 
 def _candidates(shapes: dict[str, tuple[int, ...]]) -> list[str]:
@@ -56,12 +82,14 @@ def _candidates(shapes: dict[str, tuple[int, ...]]) -> list[str]:
 def _numeric_shapes(file: Path) -> dict[str, tuple[int, ...]]:
     """The real numeric variables. SciPy trusts their tags and crashes on a wrong one, so check."""
     check_file(file, MAX_BINARY_BYTES, copies=0)
+    if _is_hdf5(file):
+        with datasets_in(file) as sets:
+            plain = (x for x in sets.items() if x[1].attrs.get("MATLAB_class") != b"char")
+            return {name: x.shape or () for name, x in plain if x.dtype.kind in "iuf"}
     with file.open("rb") as stream:
         header, shapes = stream.read(_HEADER), {}
-        if header.startswith(b"MATLAB 7.3"):
-            raise ValueError(f"{file} is in MATLAB's version 7.3, which is HDF5; save it with -v7")
         if not (order := {b"IM": "<", b"MI": ">"}.get(header[_HEADER - 2 :])):
-            raise ValueError(f"{file} is not a MATLAB file of version 5 to 7; save it with -v7")
+            raise ValueError(f"{file} is not a MATLAB file of version 5 or later; save it with -v7")
         with naming_damage(file):
             while tag := stream.read(8):
                 (kind, size), start = struct.unpack(f"{order}II", tag), stream.tell()

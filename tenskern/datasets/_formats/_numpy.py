@@ -1,33 +1,24 @@
 """NumPy's ``.npy`` and ``.npz`` files. Nothing is unpickled."""
 
-import struct
-import tokenize
-import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tenskern._engine import TooLargeError
 from tenskern.datasets._formats._arrays import split_array
 from tenskern.datasets._formats._limits import (
     MAX_BINARY_BYTES,
     check_file,
-    check_memory,
-    check_size,
+    check_unpacked,
+    naming_damage,
 )
 from tenskern.datasets._formats._options import Notes, Options
+from tenskern.datasets._formats._poses import Poses
 from tenskern.datasets._formats._timeline import RATE_NAMES, stated_rate
+from tenskern.skeleton import Layout
 
 _MAGIC = (b"\x93NUMPY", b"PK")
-# What the parsers of binary files raise, between them, for damaged bytes.
-_DAMAGE = (
-    ArithmeticError, EOFError, LookupError, MemoryError, OSError, RuntimeError, SyntaxError,
-    TypeError, ValueError, struct.error, tokenize.TokenError, zipfile.BadZipFile, zlib.error,
-)  # fmt: skip
 
 
 def read_numpy(file: Path, options: Options, notes: Notes) -> dict[str, Any]:
@@ -70,23 +61,25 @@ def load_arrays(file: Path, wanted: list[str] | None) -> tuple[dict[str, Any], l
             return {key: np.asarray(content[key]) for key in keys}, list(sizes)
 
 
-def check_unpacked(file: Path, size: int) -> None:
-    """Refuse a file that unpacks to more than the limit, or than memory holds."""
-    check_size(f"{file} unpacks to", size, MAX_BINARY_BYTES)
-    check_memory(f"{file}, once unpacked,", size + size // 2)
+def holds_a_frame(files: list[Path], layout: Layout | None) -> bool:
+    """Whether numbered ``.npy`` files each hold a flat row, or all hold one (joints, numbers)."""
+    with naming_damage(files[0]):
+        shape = np.load(files[0], mmap_mode="r", allow_pickle=False).shape
+    alike = len(shape) == 2 and len({file.stat().st_size for file in files}) == 1
+    alike = alike and (shape[0] == len(layout.names) if layout else shape[0] > 4)
+    return len(shape) == 1 or (alike and 2 <= shape[1] <= 4)
 
 
-@contextmanager
-def naming_damage(file: Path) -> Iterator[None]:
-    """Turn a binary parser's errors into one that names the file."""
-    try:
-        yield
-    except TooLargeError:
-        raise
-    except _DAMAGE as error:
-        if "allow_pickle" in str(error):
-            raise ValueError(
-                f"{file} holds pickled objects, which are never read; save sequences of different "
-                "lengths with numpy.savez(file, *sequences), or give the key of a plain array"
-            ) from None
-        raise ValueError(f"{file} is damaged or cut short: {error}") from None
+def read_frames(name: Path, files: dict[int, Path], options: Options, notes: Notes) -> Poses:
+    """A clip that has a ``.npy`` file for each frame."""
+    frames = [load_arrays(file, None)[0].get("", np.empty(0)) for file in files.values()]
+    for file, x in zip(files.values(), frames, strict=True):
+        if x.shape != frames[0].shape:
+            raise ValueError(f"{file} has shape {x.shape}, but other frames have {frames[0].shape}")
+    ((x, _),) = split_array(
+        str(name), np.stack(frames), replace(options, axes=None), notes
+    ).values()
+    body = np.arange(len(x)).repeat(len(files)) if x.ndim == 4 else None
+    return Poses(
+        x.reshape(-1, *x.shape[-2:]), None, np.resize(list(files), x[..., 0, 0].size), body
+    )

@@ -1,4 +1,4 @@
-"""OpenPose's output, which has a JSON file for each frame."""
+"""Clips that have a file for each frame, as OpenPose and Ultralytics write them."""
 
 import os
 import re
@@ -6,19 +6,16 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tenskern._utils import check_number
+from tenskern.datasets._formats._entries import Entry, content_of, entries_in, is_saved_text
 from tenskern.datasets._formats._folders import files_below
-from tenskern.datasets._formats._json import list_at, stacked
-from tenskern.datasets._formats._keypoints import CLEAR, grouped, grouping_costs, keypoints_at
-from tenskern.datasets._formats._options import Notes
-from tenskern.datasets._formats._poses import Poses, sequence_of
-from tenskern.datasets._formats._text import parse_json
-from tenskern.skeleton import OPENPOSE18
+from tenskern.datasets._formats._numpy import holds_a_frame
+from tenskern.datasets._formats._options import Notes, Options
+from tenskern.datasets._formats._people import people_poses
+from tenskern.datasets._formats._poses import sequence_of
+from tenskern.skeleton import Layout
 
 _OWN_NAME = re.compile(r"(.*?)[_-]?(\d+)_keypoints\.json", re.IGNORECASE)
-_CURE = "add a confidence of 1 to each joint"
 
 
 def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> Any:
@@ -59,7 +56,7 @@ def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
     """
     floor = check_number("min_confidence", min_confidence, least=0)
     given, notes = Path(path), Notes()
-    clips = {given: {0: given}} if given.is_file() else openpose_clips(files_below(given), 1)
+    clips = {given: {0: given}} if given.is_file() else numbered_clips(files_below(given), 1)
     if not clips:
         raise ValueError(f"{path} holds no numbered frames, such as NAME_NUMBER_keypoints.json")
     if len(clips) > 1:
@@ -68,95 +65,60 @@ def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
             f"{path} holds {len(clips)} clips, such as {first} and {second}; pass one clip's "
             "folder, or read them all with read_sequences"
         )
-    poses = clip_poses(path, clips.popitem()[1], notes)
+    poses = people_poses(given, clip_entries(clips.popitem()[1], None), Options(), notes)
     for note in notes.values():
         warnings.warn(note, stacklevel=2)
     return sequence_of(path, poses, floor)
 
 
-def is_frame(content: Any) -> bool:
-    """Whether a JSON file's content is one frame of OpenPose's."""
-    return isinstance(content, dict) and "people" in content
-
-
-def openpose_clips(files: list[Path], fewest: int = 2) -> dict[Path, dict[int, Path]]:
+def numbered_clips(
+    files: list[Path], fewest: int = 2, layout: Layout | None = None
+) -> dict[Path, dict[int, Path]]:
     """Each clip's numbered frames. A clip is named by its folder and the rest of its files' name.
 
     Files that are not named as OpenPose names them are a clip if at least the `fewest` differ only
-    in a number, and the first holds a frame.
+    in a number, and hold one frame each.
     """
     clips: dict[Path, dict[int, Path]] = {}
     alike: dict[tuple[Path, tuple[str, ...]], list[Path]] = {}
     for file in files:
         if match := _OWN_NAME.fullmatch(file.name):
             _add(clips.setdefault(file.parent / match[1], {}), int(match[2]), file)
-        elif file.suffix.lower() == ".json" and len(words := re.split(r"\d+", file.stem)) > 1:
-            alike.setdefault((file.parent, tuple(words)), []).append(file)
+        elif len(words := re.split(r"\d+", file.stem)) > 1:
+            alike.setdefault((file.parent, (*words, file.suffix)), []).append(file)
     for group in alike.values():
-        if len(group) >= fewest and is_frame(parse_json(group[0])):
+        if len(group) >= fewest and _are_frames(group, layout):
             pieces = [re.split(r"(\d+)", file.stem) for file in group]
             # Of a camera's number and a frame's, the frame's takes more values.
             at = max(range(len(pieces[0]) - 2, 0, -2), key=lambda i: len({x[i] for x in pieces}))
+            at = len(pieces[0]) - 2 if group[0].suffix == ".txt" else at  # as in VIDEO_FRAME.txt
             for file, parts in zip(group, pieces, strict=True):
                 name = ("".join(parts[:at]).rstrip("._- ") + "".join(parts[at + 1 :])).strip("._- ")
                 _add(clips.setdefault(file.parent / name, {}), int(parts[at]), file)
     return clips
 
 
-def clip_poses(name: object, files: dict[int, Path], notes: Notes) -> Poses:
-    """The people in one of `openpose_clips`."""
-    frames = {n: people_in(file, parse_json(file)) for n, file in files.items()}
-    return openpose_poses(name, frames, notes)
+def clip_entries(files: dict[int, Path], layout: Layout | None) -> list[Entry]:
+    """The people in the files of one of `numbered_clips`."""
+    entries = []
+    for number, file in files.items():
+        if (found := entries_in(file, content := content_of(file, layout))) is None:
+            raise ValueError(f"{file}: expected the people of one frame, got {content!r:.60}")
+        entries += [entry | {"image_id": number, "unnumbered": False} for entry in found]
+    return entries
 
 
-def openpose_poses(name: object, frames: dict[int, list[Any]], notes: Notes) -> Poses:
-    """`frame_poses`, unless the people are (x, y) pairs that were cut into triples."""
-    poses = frame_poses(name, frames)
-    joints = poses.confidence.shape[1]
-    if joints % 2 == 0 and joints != len(OPENPOSE18.names):
-        costs = grouping_costs(
-            np.dstack([poses.coordinates, poses.confidence]).reshape(-1, 3 * joints)
-        )
-        pairs, lead = 3 * joints // 2, costs[3] - costs.get(2, np.inf)
-        if lead > CLEAR:
-            raise ValueError(
-                f"{name} seems to hold {pairs} (x, y) pairs for each person, but OpenPose's form "
-                f"is x, y and a confidence; {_CURE}"
-            )
-        # No model of OpenPose's has 12 joints, but its 18 pairs make 12 triples.
-        if lead > -CLEAR and pairs == len(OPENPOSE18.names):
-            notes["pairs"] = (
-                f"{name} is read as {joints} triples of x, y and a confidence for each person, but "
-                f"could be {pairs} (x, y) pairs; if so, {_CURE}"
-            )
-    return poses
-
-
-def frame_poses(name: object, frames: dict[int, list[Any]]) -> Poses:
-    """The long form of the (joints, 3) people, without ids, of each numbered frame."""
-    if max(map(abs, frames), default=0) > 2**53:
-        raise ValueError(f"{name} has the frame number {max(frames)}; number them 0, 1, 2, ...")
-    people = stacked(name, [person for found in frames.values() for person in found])
-    numbers = np.array(list(frames), dtype=np.int64)
-    return Poses(
-        people[..., :2],
-        people[..., 2],
-        numbers.repeat([len(found) for found in frames.values()]),
-        bodies="untracked",
-        all_frames=numbers,
-        zero_is_lost=True,
-    )
-
-
-def people_in(file: Path, frame: Any) -> list[Any]:
-    """The (joints, 3) of each person in one frame's content."""
-    people = []
-    for i, person in enumerate(list_at(file, frame, "people")):
-        old = isinstance(person, dict) and "pose_keypoints" in person  # before OpenPose 1.3
-        key = "pose_keypoints" if old else "pose_keypoints_2d"
-        where = f"{file}, people[{i}]"
-        people.append(grouped(where, key, keypoints_at(where, person, key), 3))
-    return [person for person in people if len(person)]
+def _are_frames(files: list[Path], layout: Layout | None) -> bool:
+    """Whether files of like names hold one frame each, going by the first that is not empty."""
+    file = next((x for x in files if x.stat().st_size > len("[]\r\n")), files[0])
+    if (suffix := file.suffix.lower()) == ".npy":
+        return holds_a_frame(files, layout)
+    if not (suffix == ".json" or (suffix in (".txt", ".csv") and is_saved_text(file))):
+        return False
+    entries = entries_in(file, content := content_of(file, layout))
+    if isinstance(content, dict) and "people" in content:
+        return True
+    return bool(entries and entries[-1].get("unnumbered") and not entries[-1]["image_id"])
 
 
 def _add(frames: dict[int, Path], number: int, file: Path) -> None:

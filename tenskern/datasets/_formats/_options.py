@@ -22,6 +22,10 @@ class AmbiguousAxesWarning(UserWarning):
     """An array's short axis could count bodies, and was taken for something else."""
 
 
+class UnreadFilesWarning(UserWarning):
+    """A folder has files that could hold poses, and that were not read."""
+
+
 @dataclass(frozen=True)
 class Options:
     """The checked options of `read_sequences`. `floor` is its `min_confidence`.

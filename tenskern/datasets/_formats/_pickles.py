@@ -8,7 +8,7 @@ import pickle
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,9 +17,7 @@ from tenskern.datasets._formats._limits import (
     MAX_NESTING,
     check_file,
     check_nesting,
-    naming_exhaustion,
 )
-from tenskern.datasets._formats._numpy import _DAMAGE
 
 
 class _ForeignError(Exception):
@@ -97,20 +95,25 @@ class _Unpickler(pickle._Unpickler):
 def load_plain_pickle(file: Path) -> Any:
     """The content. Pass each of its values that may be an array through `plain`."""
     check_file(file, MAX_BINARY_BYTES, copies=3)
-    with file.open("rb") as stream, naming_exhaustion(file):
-        try:
-            content = _Unpickler(stream, encoding="latin-1").load()
-        except _ForeignError as error:
-            raise ValueError(
-                f"{file}, byte {stream.tell()}: it holds {error}, which is never built; only plain "
-                "containers and numeric NumPy arrays are"
-            ) from None
-        except (*_DAMAGE, AssertionError, AttributeError, pickle.UnpicklingError) as error:
-            raise ValueError(
-                f"{file}, byte {stream.tell()}: not a pickle, or damaged or cut short "
-                f"({type(error).__name__}: {error!s:.100})"
-            ) from None
-    check_nesting(file, _depth(content))
+    with file.open("rb") as stream:
+        return unpickled(file, stream)
+
+
+def unpickled(name: object, stream: IO[bytes]) -> Any:
+    """The same, of a stream."""
+    try:
+        content = _Unpickler(stream, encoding="latin-1").load()
+    except _ForeignError as error:
+        raise ValueError(
+            f"{name}, byte {stream.tell()}: it holds {error}, which is never built; only plain "
+            "containers and numeric NumPy arrays are"
+        ) from None
+    except Exception as error:
+        raise ValueError(
+            f"{name}, byte {stream.tell()}: not a pickle, or damaged or cut short "
+            f"({type(error).__name__}: {error!s:.100})"
+        ) from None
+    check_nesting(name, _depth(content))
     return content
 
 

@@ -12,9 +12,10 @@ import numpy as np
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import Notes, no_confidences
 from tenskern.datasets._formats._timeline import Recording, timeline_of
-from tenskern.datasets._formats._tracks import NobodyError, followed, main_actor_first
+from tenskern.datasets._formats._tracks import NobodyError, followed, main_actor_first, steadier
 from tenskern.skeleton._internal import lost_joints, occupied
 
+Bodies = Literal["listed", "numbered", "tracked", "untracked"]
 _SURE = 0.5  # YOLO moves every joint below this confidence to (0, 0)
 
 
@@ -34,6 +35,7 @@ class Poses:
     bodies
         How the bodies are told apart and ordered. "listed" keeps the order of `body`, "tracked"
         puts the main actor first, and "untracked" people are first followed from frame to frame.
+        "numbered" ones are listed, unless their numbers prove to be the order of detection.
     clip_names
         One for each clip.
     all_frames
@@ -51,7 +53,7 @@ class Poses:
     clip: Any = None
     joint: Any = None
     n_joints: int = 0
-    bodies: Literal["listed", "tracked", "untracked"] = "listed"
+    bodies: Bodies = "listed"
     clip_names: Sequence[str] = ()
     all_frames: Any = None
     zero_is_lost: bool = False
@@ -102,6 +104,7 @@ def with_gaps(points: Any, confidence: Any, floor: float, zero_is_lost: bool = F
             lost |= ~(confidence > floor)
         else:
             lost |= (confidence <= floor) & (True if floor else ~points.any(axis=-1))
+            lost |= (confidence == -1) & (points[..., 0] == -1)  # as DeepLabCut marks it
     if lost.any():
         points = np.where(lost[..., None], np.nan, points)
     if (marked := lost_joints(points)) is not None:
@@ -161,6 +164,7 @@ def _sequence(name: object, poses: Poses, rows: Any) -> Recording:
     frame, span = np.searchsorted(timeline.frames, frame), len(timeline.frames)
     if not seen.all():
         points, frame = points[seen], frame[seen]
+    is_listed = poses.bodies in ("listed", "numbered")
     if poses.bodies == "untracked":
         body = followed(name, frame, points)
         count = int(body.max()) + 1
@@ -168,14 +172,16 @@ def _sequence(name: object, poses: Poses, rows: Any) -> Recording:
         body, count = np.zeros(len(frame), dtype=int), 1
     else:
         ids = poses.body[rows]
-        named = (ids >= 0) & (poses.bodies == "listed")  # it keeps its place though never seen
+        named = (ids >= 0) & is_listed  # it keeps its place though never seen
         body = np.searchsorted(known := np.unique(ids[seen | named]), ids[seen])
         count = len(known)
+        if poses.bodies == "numbered":
+            body = steadier(name, frame, points, body)
     shape = (count, span, *points.shape[1:])
-    copies = 1 if poses.bodies == "listed" else 4
+    copies = 1 if is_listed else 4
     check_memory(f"{name}, of shape {shape},", copies * shape[0] * span * points[0].nbytes)
     bodies = np.full(shape, np.nan)
     bodies[body, frame] = points
-    if poses.bodies != "listed":
+    if not is_listed:
         return Recording(main_actor_first(bodies), timeline)
     return Recording(bodies[0] if poses.body is None else bodies, timeline)

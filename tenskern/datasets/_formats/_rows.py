@@ -2,11 +2,19 @@
 
 import csv
 import re
+import warnings
+import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tenskern.datasets._formats._limits import check_memory
+from tenskern._utils import needs_extra
+from tenskern.datasets._formats._limits import (
+    MAX_TEXT_BYTES,
+    check_memory,
+    check_size,
+    naming_damage,
+)
 from tenskern.datasets._formats._text import read_text, unfenced
 
 SEPARATORS = ";\t,| "
@@ -16,6 +24,7 @@ _MARKDOWN_RULE = re.compile(r"[ :|]*+-{3,}+[ :]*+\|[-:| ]*+")
 _VICON_SECTION = re.compile(
     r'^"?(Trajectories|Devices|Joints|Model Outputs|Segments|Events)[",;\t ]*$', re.MULTILINE
 )
+_TRC_AXES = re.compile(r"^[\t ,;\"]*X1\b.*", re.MULTILINE | re.IGNORECASE)
 _ONE_CELL = re.compile(r'"(?:[^"]++|"")*+"[,;\t ]*')
 _LIKE_A_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*+(?<!,)([eE][-+]?\d+)?")
 
@@ -28,9 +37,12 @@ class Row(NamedTuple):
     is_comment: bool
 
 
-def table_lines(file: Path) -> list[str]:
+def table_lines(file: Path, key: str | None = None) -> list[str]:
     """The file's lines, where those outside a Markdown fence or Vicon's trajectories are empty."""
-    text = unfenced(file, read_text(file))
+    is_workbook = file.suffix.lower() in (".xlsx", ".xlsm")
+    text = _workbook_text(file, key) if is_workbook else unfenced(file, read_text(file))
+    if "PathFileType" in text[:100]:  # TRC numbers the axes that stand under the markers' names
+        text = _TRC_AXES.sub(lambda row: re.sub(r"\d+", "", row[0]), text, count=1)
     if len(text) > _SMALL:
         cells = max(map(text.count, SEPARATORS))
         check_memory(file, 3 * len(text) + 100 * cells + 250 * text.count("\n"))
@@ -42,6 +54,35 @@ def table_lines(file: Path) -> list[str]:
             start, stop = spans[0]
             text = "\n" * text.count("\n", 0, start) + text[start:stop]
     return text.split("\n")
+
+
+def _workbook_text(file: Path, key: str | None) -> str:
+    """The values on the sheet that `key` names, or on the only one that has any, parted by tabs."""
+    with needs_extra("formats", f"reading {file}"):
+        from openpyxl import load_workbook
+    with naming_damage(file), file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
+        check_size(f"{file} unpacks to", size, MAX_TEXT_BYTES)
+        sheets, size = dict[str, str](), 0
+        book = load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        for sheet in (x for x in book.worksheets if key == x.title or key not in book):
+            sheet.reset_dimensions()  # a stated size can be wrong, and would cut the table
+            lines = []
+            for row in sheet.iter_rows(values_only=True):
+                lines.append(
+                    "\t".join(" ".join(str(x).split()) if x is not None else "" for x in row)
+                )
+                size += 8 + len(lines[-1])
+                check_size(f"{file} unpacks to", size, MAX_TEXT_BYTES)
+            width = max((line.count("\t") for line in lines), default=0)
+            check_memory(file, 100 * width * len(lines))
+            if "".join(lines).strip():
+                sheets[sheet.title] = "".join(
+                    x + "\t" * (width - x.count("\t")) + "\n" for x in lines
+                )
+    if len(sheets) > 1:
+        raise ValueError(f"{file} has the sheets {[*sheets][:10]}; give one as the key (--key)")
+    return "".join(sheets.values())
 
 
 def unwrapped(lines: list[str]) -> list[str]:

@@ -41,8 +41,8 @@ class Sheet:
     right are passed over.
     """
 
-    def __init__(self, file: Path) -> None:
-        self.file, lines = file, unwrapped(table_lines(file))
+    def __init__(self, file: Path, key: str | None = None) -> None:
+        self.file, lines = file, unwrapped(table_lines(file, key))
         lines = [x if x.isascii() else unicodedata.normalize("NFKC", x) for x in lines]
         self._ends_whole = not lines[-1].strip()
         rows = rows_of(file, lines, numeric_separator(lines))
@@ -111,7 +111,7 @@ class Sheet:
         for place in odd:
             cells = self.texts(columns[place])
             floats = _floats([cell.replace(",", ".") for cell in cells]) if commas else None
-            values[:, place] = [_value(x, commas) for x in cells] if floats is None else floats
+            values[:, place] = [cell_value(x, commas) for x in cells] if floats is None else floats
         return values
 
     def numbers(self, columns: Sequence[int]) -> Any:
@@ -260,8 +260,8 @@ def _floats(cells: list[str]) -> Any:
         return None
 
 
-def _value(cell: str, decimal_commas: bool) -> float:
-    """Infinity stands for anything unreadable."""
+def cell_value(cell: str, decimal_commas: bool = False) -> float:
+    """A cell's number. Infinity stands for anything unreadable."""
     cell = cell.replace("\N{MINUS SIGN}", "-")
     if grouped := _GROUPED.fullmatch(cell):
         cell = cell.replace(grouped[1] or grouped[2], "").replace(",", ".")

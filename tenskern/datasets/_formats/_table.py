@@ -1,38 +1,29 @@
 """The one reader of tables, whether a row holds a frame or a joint."""
 
 import re
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tenskern.datasets._formats._arrays import joint_columns, note_confidences
 from tenskern.datasets._formats._header import Header, parse_header, plain
-from tenskern.datasets._formats._joints import arranged
+from tenskern.datasets._formats._joints import PARTS, arranged, known_layout
 from tenskern.datasets._formats._keys import Keys, coded, row_keys, row_seconds
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import CONFIDENCE_WORDS, Notes, Options
 from tenskern.datasets._formats._poses import Poses, row_codes
-from tenskern.datasets._formats._sheet import MISSING, Sheet
+from tenskern.datasets._formats._sheet import MISSING, Sheet, cell_value
 from tenskern.datasets._formats._timeline import RATE_NAMES, stated_rate
+from tenskern.skeleton import COCO17, Layout
 
 _NO_COORDINATES = ("frame", "time", "body", "subject", "clip", "index", "label")
+_UNSEEN = 0.01  # YOLO gives a confidence below this to the joints that it has made up
 _PACKED = re.compile(r"[(\[]+ *[-+]?[\d.]+[,; ]+[-+]?[\d.]")  # a list or a tuple in one cell
 
 
-@dataclass(frozen=True)
-class Table:
-    """A table in the long form, with its header and its joints' names in their final order."""
-
-    poses: Poses
-    header: Header
-    joints: list[str]
-
-
-def read_table(file: Path, options: Options, notes: Notes) -> Table:
-    """Read any table of poses. Doubts about its meaning go into `notes`."""
-    sheet = Sheet(file)
+def read_table(sheet: Sheet, options: Options, notes: Notes) -> tuple[Poses, Layout | None]:
+    """Any table of poses, and the layout that it suggests. Doubts go into `notes`."""
+    file = sheet.file
     n_joints = None if options.layout is None else len(options.layout.names)
     unnamed = [f"column {i + 1}" for i in range(sheet.width)]
     header = (
@@ -72,6 +63,10 @@ def read_table(file: Path, options: Options, notes: Notes) -> Table:
         )
         beside = np.tile(np.arange(len(bodies)), len(sheet))
         body = beside if body is None else body * len(bodies) + beside
+    of_hands, scored = any("hand" in x for x in header.names), confidence is not None
+    layout = known_layout(joints * named, coordinates.shape[-1], scored=scored, of_hands=of_hands)
+    if layout == COCO17 and scored and not options.floor:
+        coordinates[(confidence > 0) & (confidence < _UNSEEN)] = np.nan
     poses = Poses(
         coordinates,
         confidence,
@@ -80,12 +75,12 @@ def read_table(file: Path, options: Options, notes: Notes) -> Table:
         clip,
         joint,
         n_joints=len(joints),
-        bodies="untracked" if keys.untracked else "listed",
+        bodies=keys.bodies,
         clip_names=keys.clip_names,
         seconds=seconds,
         fps=fps,
     )
-    return Table(poses, header, joints if named else [])
+    return poses, layout
 
 
 def _name_columns(sheet: Sheet, header: Header, options: Options) -> None:
@@ -99,7 +94,17 @@ def _name_columns(sheet: Sheet, header: Header, options: Options) -> None:
             rest.pop()
         if len(rest) > 2 and not _fits(len(rest), options) and _fits(len(rest) - 1, options):
             times = sheet.values(rest[0])
-            if _is_clock(times, restarts=bool(header.roles["clip"])):
+            if len(sheet) > 1 and (times == times[0]).all():  # a class's number
+                rest.pop(0)
+            elif _is_clock(times, restarts=bool(header.roles["clip"])):
+                for row in np.flatnonzero((times[1:] == times[:-1]) & (not header.roles["clip"]))[
+                    :1
+                ]:
+                    cause = (
+                        "repeats, so the column may hold a class's number or the frame of several "
+                        "people; add a row of headings that calls it label, clip or frame"
+                    )
+                    raise sheet.fault(row + 1, rest[0], cause)
                 counts = (times == np.round(times)).all() and np.isin(times + 1, times).any()
                 role = header.names[rest[0]] = "frame" if counts else "time"
                 header.roles[role].append(rest.pop(0))
@@ -178,15 +183,26 @@ def _joint_rows(
         loose = [i for role in ("id", "label", "index") for i in header.roles[role]]
         counts = {i: len(set(sheet.texts(i))) for i in loose if header.names[i]}
         columns += sorted(counts, key=lambda i: (counts[i] == len(sheet), -counts[i]))[:1]
-        if not columns or counts[columns[0]] == 1:
-            raise ValueError(
-                f"{sheet.file} has a joint a row, so it needs the columns frame and joint"
-            )
+        if not columns or counts[columns[0]] in (1, len(sheet)):
+            return _joints_in_turn(sheet, header, options)
         header.roles["id"] = [i for i in header.roles["id"] if i not in columns]
     spelt = {i: coded(sheet.texts(i)) for i in columns}
     numbered = [i for i in columns if all(x.isdecimal() or not x for x in spelt[i][1])]
     column = max(columns, key=lambda i: (len(spelt[i][1]), i not in numbered))
     codes, spellings = spelt[column]
+    unused = (
+        i for i in range(sheet.width) if i != column and np.isinf(cell_value(sheet.cell(0, i)))
+    )
+    for part in (i for i in unused if {*map(plain, {*sheet.texts(i)})} <= {*PARTS}):
+        if len({*sheet.texts(part)}) > 1 and numbered:  # each part numbers its joints afresh
+            cells = zip(
+                sheet.texts(part),
+                np.array(spelt[numbered[0]][1])[spelt[numbered[0]][0]],
+                strict=True,
+            )
+            codes, spellings = coded([f"{a} {b}" for a, b in cells])
+            header.roles = {role: [i for i in x if i != part] for role, x in header.roles.items()}
+            header.roles["joint"].append(part)
     merged, names = coded(["" if x.lower() in MISSING else plain(x) for x in spellings])
     codes = merged[codes]
     if "" in names:
@@ -205,6 +221,21 @@ def _joint_rows(
         notes["joints"] = f"{sheet.file}: left out {others[:20]}, which the layout lacks"
     places = {name: i for i, name in enumerate(joints)}
     return codes, joints, np.array([places.get(name, -1) for name in names])[codes]
+
+
+def _joints_in_turn(sheet: Sheet, header: Header, options: Options) -> tuple[Any, list[str], Any]:
+    """The same, where no column names the joints, so that they must come in the layout's order."""
+    clocks = header.roles["frame"] + header.roles["time"]
+    frames = len({*sheet.texts(clocks[0])}) if clocks else None
+    count = len(options.layout.names) if options.layout else int(frames == len(sheet))
+    runs = np.array(sheet.texts(clocks[0]) if clocks else [""] * len(sheet))
+    if not count or len(sheet) % count or (runs.reshape(-1, count).T != runs[::count]).any():
+        raise ValueError(
+            f"{sheet.file} has a joint a row, so it needs the columns frame and joint, or a layout "
+            f"(--layout) whose joints its {len(sheet)} rows list in turn"
+        )
+    codes = np.arange(len(sheet)) % count
+    return codes, [str(i) for i in range(count)], codes
 
 
 def _as_listed(sheet: Sheet, header: Header, codes: Any) -> list[int]:

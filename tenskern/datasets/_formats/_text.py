@@ -49,6 +49,12 @@ def read_text(file: Path) -> str:
     return text
 
 
+def first_bytes(file: Path) -> bytes:
+    """Enough of a file to tell its format by, without the zero bytes of UTF-16."""
+    with file.open("rb") as stream:
+        return stream.read(4096).replace(b"\0", b"")
+
+
 def unfenced(file: Path, text: str) -> str:
     """What stands within a Markdown fence, on the same lines, or else all of the text."""
     marked = "`" in text or "~" in text

@@ -55,6 +55,18 @@ def followed(name: object, frame: Any, people: Any) -> Any:
     return tracks
 
 
+def steadier(name: object, frame: Any, people: Any, numbers: Any) -> Any:
+    """The people's `numbers`, or their `followed` tracks if those travel under half as far."""
+
+    def travel(tracks: Any) -> float:
+        order = np.lexsort((frame, tracks))
+        steps = np.diff(people[order].clip(-_LARGEST, _LARGEST), axis=0)
+        return float(np.nansum(np.abs(steps[np.diff(tracks[order]) == 0])))
+
+    tracks = followed(name, frame, people)
+    return tracks if 2 * travel(tracks) < travel(numbers) else numbers
+
+
 def _assigned(now: Any, before: Any) -> list[int]:
     """Each person's track. Those beyond the tracks `before` are new, and come in order."""
     if not len(before) or len(now) == len(before) == 1:

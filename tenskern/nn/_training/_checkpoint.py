@@ -13,7 +13,6 @@ import torch
 
 from tenskern import __version__
 from tenskern._store import VERSIONS, atomic_file, check_version, claimed, converted, migrate
-from tenskern.datasets._internal import _DAMAGE
 
 FORMAT = "tenskern-uktl"
 FORMAT_VERSION = VERSIONS["checkpoint"]
@@ -49,7 +48,7 @@ def read(path: Path) -> dict[str, Any]:
             content = torch.load(stream, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
             raise ValueError(f"{foreign}: it holds pickled objects, which are never read") from None
-        except _DAMAGE as error:
+        except Exception as error:
             raise ValueError(f"{foreign}, or is damaged or cut short: {error}") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError(f"{foreign}; a bare state_dict goes to UKTL.load_state_dict")

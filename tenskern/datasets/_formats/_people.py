@@ -1,4 +1,4 @@
-"""Keypoint results in COCO's form, as AlphaPose, Detectron2 and MMPose write them."""
+"""From the entries of a pose estimator's results to the long form."""
 
 from pathlib import Path
 from statistics import mode
@@ -6,59 +6,94 @@ from typing import Any
 
 import numpy as np
 
+from tenskern.datasets._formats._columns import Columns
+from tenskern.datasets._formats._entries import Entry
 from tenskern.datasets._formats._json import numbers_at, stacked
 from tenskern.datasets._formats._keypoints import CLEAR, grouped, grouping_costs, keypoints_at
 from tenskern.datasets._formats._keys import coded, image_frames
 from tenskern.datasets._formats._options import Notes, Options
 from tenskern.datasets._formats._poses import Poses, row_codes
-from tenskern.skeleton import COCO17
+from tenskern.skeleton import COCO17, OPENPOSE18
 
 _NO_SCORE = 100  # above any percentage or logit: a pixel, from pairs that are cut into triples
 _SCORES = "keypoint_scores"  # where MMPose keeps the confidences of its pairs
 _ROUNDING = 0.01  # two copies of one confidence may differ by so much
+_UNSEEN = 0.25  # Ultralytics draws no joint below this confidence
 _DEPTH = "if the third numbers are depths, save the poses as an array, since COCO's form is 2-D"
 _CURE = "give the layout, or columns='x,y' (--columns)"
 
 
-def entries_in(content: Any) -> list[Any] | None:
-    """The list of results, or an annotation file's, if its first entry has keypoints."""
-    entries = content.get("annotations") if isinstance(content, dict) else content
-    first = entries[0] if isinstance(entries, list) and entries else None
-    return entries if isinstance(first, dict) and {"keypoints", "image_id"} & {*first} else None
-
-
-def coco_poses(file: Path, entries: list[Any], options: Options, notes: Notes) -> Poses:
+def people_poses(file: Path, entries: list[Entry], options: Options, notes: Notes) -> Poses:
     """A frame for each image id. Entries that share an id are its people."""
     points, confidence = _joints(file, entries, options, notes)
-    for i, entry in enumerate(entries):
-        if not isinstance(image := entry.get("image_id"), str | int | float):
-            raise ValueError(f"{file}, entry {i}: image_id is {image!r:.60}, not a name or number")
-    images, names = coded([str(entry["image_id"]) for entry in entries])
-    clip, clip_names = coded([str(entry.get("video_id")) for entry in entries])
-    frame = image_frames(names, images, clip)
+    if form_of(entries) == "Ultralytics" and confidence is not None and not options.floor:
+        confidence = np.where(confidence < _UNSEEN, 0, confidence)
+    frame, clip, clip_names = _frames(file, entries, notes)
 
     # Without its tracker AlphaPose writes an idx too, but the same for all, or a new one each time.
     ids = [entry.get("track_id", entry.get("idx")) for entry in entries]
     body = coded(list(map(str, ids)))[0]
-    tracked = all(isinstance(x, int | float | str) for x in ids)
-    tracked = tracked and body.max() < row_codes(frame, body, clip).max() == len(entries) - 1
+    shown = [i for i, entry in enumerate(entries) if len(entry["keypoints"])]
+    tracked = bool(shown) and all(isinstance(ids[i], int | float | str) for i in shown)
+    tracked = tracked and len({*body[shown]}) < len({*row_codes(frame, body, clip)[shown]}) == len(
+        shown
+    )
+    bodies: Any = "tracked" if tracked else "untracked"
     return Poses(
         points,
         confidence,
         frame,
         body,
         clip,
-        bodies="tracked" if tracked else "untracked",
+        bodies=bodies,
         clip_names=clip_names,
         zero_is_lost=True,
     )
 
 
+def form_of(entries: list[Entry] | None) -> str | None:
+    """The form of the keypoints: "COCO", "OpenPose", "Ultralytics" or "objects"."""
+    return next((x["form"] for x in entries if x["keypoints"]), "COCO") if entries else None
+
+
+def objects_table(file: Path, entries: list[Entry], notes: Notes) -> Columns:
+    """A table with a row for each keypoint, where those are objects such as {"x": 1, "y": 2}."""
+    rows = []
+    for entry, frame in zip(entries, _frames(file, entries, notes)[0], strict=True):
+        lead = {"frame": frame, "track": entry.get("track_id"), "video": entry.get("video_id")}
+        for i, point in enumerate(entry["keypoints"] or [{"joint": ""}]):
+            rows.append(lead | {"joint": i} | (point if isinstance(point, dict) else {}))
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    columns = [np.fromiter((row.get(name) for row in rows), object) for name in names[:50]]
+    return Columns(file, [["joint name" if x == "name" else x for x in names[:50]]], columns)
+
+
+def _frames(file: Path, entries: list[Entry], notes: Notes) -> tuple[Any, Any, list[str]]:
+    """Each entry's frame and clip, and the clips' names."""
+    for entry in (x for x in entries if not isinstance(x["image_id"], str | int | float)):
+        raise ValueError(
+            f"{entry['where']}: image_id is {entry['image_id']!r:.60}, not a name or number"
+        )
+    images, names = coded([str(entry["image_id"]) for entry in entries])
+    clip, clip_names = coded([str(entry.get("video_id")) for entry in entries])
+    if entries[0].get("unnumbered") and len(names) > 1:
+        notes["frames"] = (
+            f"{file} numbers no frames, so a new one begins where a person comes again, and any "
+            "that show nobody are lost; save each frame in a numbered file of its own"
+        )
+    return image_frames(names, images, clip), clip, clip_names
+
+
 def _joints(file: Path, entries: list[Any], options: Options, notes: Notes) -> tuple[Any, Any]:
     """(entries, joints, 2) coordinates, and their confidences or None."""
-    places = [f"{file}, entry {i}" for i in range(len(entries))]
+    places = [entry["where"] for entry in entries]
     lists = [keypoints_at(*pair, "keypoints") for pair in zip(places, entries, strict=True)]
     width = _width(file, entries, lists, options, notes)
+    if (is_openpose := form_of(entries) == "OpenPose") and width == 2:
+        raise ValueError(
+            f"{file} seems to hold {max(x.size for x in lists) // 2} (x, y) pairs for each person, but OpenPose's "
+            "form is x, y and a confidence; add a confidence of 1 to each joint"
+        )
     people = [grouped(where, "keypoints", x, width) for where, x in zip(places, lists, strict=True)]
     nobody = np.full((max(map(len, people)) or 1, width), np.nan)
     joints = stacked(file, [x if len(x) else nobody for x in people])
@@ -72,7 +107,8 @@ def _joints(file: Path, entries: list[Any], options: Options, notes: Notes) -> t
                 )
             confidence[i] = scores
     if width == 3:
-        confidence = _confidences(places, joints[..., 2], confidence, notes)
+        thirds = joints[..., 2]
+        confidence = thirds if is_openpose else _confidences(places, thirds, confidence, notes)
     return joints[..., :2], confidence
 
 
@@ -105,7 +141,7 @@ def _width(file: Path, entries: list[Any], lists: list[Any], options: Options, n
     if nested := [x.shape[1:] for x in lists if x.ndim > 1]:
         return 2 if nested[0] == (2,) else 3
     size = mode([x.size for x in lists if x.size] or [3])  # so that a damaged entry gets the blame
-    if size % 2:
+    if size % 2 or (form_of(entries), size) == ("OpenPose", 3 * len(OPENPOSE18.names)):
         return 3
     scores = next(filter(None, (entry.get(_SCORES) for entry in entries)), None)
     for joints in (scores, options.layout and options.layout.names):
