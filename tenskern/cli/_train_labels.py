@@ -117,7 +117,7 @@ def listed_labels(
     file: Path, names: list[str], *, target: str | None = None
 ) -> dict[str, tuple[str, Any]]:
     """Each recording's one label and its subject, which is None without a column of subjects."""
-    found = {}
+    found: dict[str, tuple[str, Any]] = {}
     for name, (first, *others) in label_rows(file, names, target=target).items():
         found[name] = first.label, first.subject
         for row in (row for row in others if (row.label, row.subject) != found[name]):

@@ -125,9 +125,8 @@ def _single(source: Source, frames: Any, sequence: Any) -> dict[str, Recording]:
 
 
 def _members(source: Source, data: ActionDataset) -> dict[str, Any]:
-    return {
-        f"{source.file}:{n}": unnumbered(x) for n, x in zip(data.names, data.sequences, strict=True)
-    }
+    names = (f"{source.file}:{name}" for name in data.names)
+    return dict(zip(names, map(unnumbered, data.sequences), strict=True))
 
 
 def _unscored(source: Source, sequences: dict[str, Any]) -> dict[str, Any]:
@@ -275,9 +274,8 @@ def format_of(source: Source) -> Format:
     """The file's format, or an error that lists what it could have been."""
     if source.table is not None:
         return _DATA_FRAME
-    if not (
-        kinds := formats_named_as(min(source.frames.values()) if source.frames else source.file)
-    ):
+    file = min(source.frames.values()) if source.frames else source.file
+    if not (kinds := formats_named_as(file)):
         raise ValueError(f"{source.file} is not named as a skeleton file: {SUMMARY}")
     if found := next((kind for kind in kinds if kind.recognise(source)), None):
         return found

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import asdict
@@ -78,6 +79,16 @@ def test_detect_reports_the_files_own_frames_and_times(root, tmp_path, capsys, f
     assert [[int(x["start"]), int(x["stop"])] for x in found] == spans.tolist()
     times = [[float(x["start_seconds"]), float(x["stop_seconds"])] for x in found]
     np.testing.assert_allclose(times, spans / (50 if title else 25))
+
+
+def test_fit_refuses_a_folder_that_would_lose_a_class(root, tmp_path, capsys):
+    shutil.copytree(root / "clips", clips := tmp_path / "clips")
+    (clips / "jump").mkdir()
+    (clips / "jump/a.bvh").write_text("HIERARCHY")
+    flags = "--layout", root / "layout.json", "--axes", AXES, "-o", clips / "out"
+    assert run("fit", clips, *flags) == 1
+    assert "a.bvh could hold poses" in capsys.readouterr().err
+    assert not (clips / "out").exists()
 
 
 def test_detect_says_what_to_try_when_it_finds_nothing(root, tmp_path, capsys):

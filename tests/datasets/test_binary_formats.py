@@ -74,7 +74,7 @@ def test_hdf5_reads_nothing_from_other_files(tmp_path, kind):
             parts = h5py.VirtualLayout(MARKERS.shape, float)
             parts[:] = h5py.VirtualSource(other, "xyz", MARKERS.shape)
             root.create_virtual_dataset("xyz", parts)
-    with pytest.raises(ValueError, match="holds no plain numeric array of its own"):
+    with pytest.raises(ValueError, match="holds no plain numeric array"):
         read_sequences(tmp_path / "a.h5", key="xyz")
 
 

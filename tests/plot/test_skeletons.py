@@ -4,7 +4,7 @@ from matplotlib.colors import to_hex
 from PIL import Image, ImageSequence
 
 from tenskern import plot
-from tenskern.skeleton import Layout
+from tenskern.skeleton import MEDIAPIPE_POSE, Layout
 
 ARMS = Layout(["neck", "HandLeft", "right_hand"], [(1, 0), (0, 2)], 0)
 POSE = np.array([[1.0, 2, 3], [0, 4, 5], [3, 1, 9]])
@@ -48,6 +48,14 @@ def test_a_strip_passes_over_what_is_missing_and_keeps_frames_apart(ax):
 def test_the_first_body_that_appears_is_solid(ax):
     plot.skeleton_strip([[POSE * np.nan], [POSE], [POSE + 1]], ARMS, ax=ax)
     assert (ax.collections[0].get_colors()[:, 3] == 1).tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_mediapipes_3d_poses_stand_upright_whichever_way_y_points(ax, rng, sign):
+    pose = rng.uniform(size=(1, 33, 3))
+    pose[..., 1] = sign * np.linspace(-0.7, 0.8, 33)
+    plot.skeleton_strip(pose, MEDIAPIPE_POSE, ax=ax)
+    assert ax.collections[-1].get_offsets()[[0, 32], 1].tolist() == [0.7, -0.8]
 
 
 def test_a_single_still_joint(ax):

@@ -91,7 +91,15 @@ def trc_text(markers, labels, rate=60):
     count = len(markers)
     rows = [
         ["PathFileType", 4, "(X/Y/Z)", "walk.trc"],
-        "DataRate CameraRate NumFrames NumMarkers Units OrigDataRate OrigDataStartFrame".split(),
+        [
+            "DataRate",
+            "CameraRate",
+            "NumFrames",
+            "NumMarkers",
+            "Units",
+            "OrigDataRate",
+            "OrigDataStartFrame",
+        ],
         [rate, rate, count, len(labels), "mm", rate, 1],
         ["Frame#", "Time", *(x for label in labels for x in (label, "", ""))],
         ["", "", *(f"{axis}{i + 1}" for i in range(len(labels)) for axis in "XYZ")],

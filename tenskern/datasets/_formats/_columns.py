@@ -88,7 +88,7 @@ def read_c3d(file: Path) -> Columns:
         others, count = {"", *listed(*_NO_MARKERS)}, reader.point_used
         labels = listed("LABELS", "LABELS2")[:count] or [f"marker {i}" for i in range(count)]
         if not (kept := [i for i, x in enumerate(labels) if x not in others and x[0] != "*"]):
-            raise ValueError("it has no labelled markers")
+            raise ValueError(f"{file} has no labelled markers")
         points = np.array([x[kept, :4] for _, x, _ in reader.read_frames()])
         if len(points) != reader.frame_count:
             raise ValueError(f"it ends after {len(points)} of its {reader.frame_count} frames")

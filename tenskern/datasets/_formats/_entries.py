@@ -78,8 +78,8 @@ def entries_in(file: Path, content: Any) -> list[Entry] | None:
         if content and all(isinstance(x, dict) and {*_PEOPLE} & {*x} for x in content.values()):
             listed = [x | {"image_id": name} for name, x in content.items()]
         content = listed if isinstance(listed, list) else [content]
-    first = next(filter(None, content), None) if isinstance(content, list) else None
-    sample = first[0] if isinstance(first, list) else first
+    first: Any = next(filter(None, content), None) if isinstance(content, list) else None
+    sample: Any = first[0] if isinstance(first, list) else first
     if not (isinstance(sample, dict) and {*_PEOPLE, *_KEYPOINTS, "image_id"} & {*sample}):
         return [{"where": str(file), "image_id": 0, "keypoints": []}] if content == [] else None
     entries, numbered = [], _first(sample, _FRAME) is not None

@@ -42,17 +42,14 @@ def hdf5_table(file: Path, key: str | None) -> Columns | None:
     with datasets_in(file) as sets:
         if "tracks" in sets and "node_names" in sets:
             parts = _sleap(file, sets)
+        elif keys := {x.parent.name[1:] for x in sets.values() if "pandas_type" in x.parent.attrs}:
+            if len(chosen := keys & {key} or keys) > 1:
+                raise ValueError(
+                    f"{file} has the tables {sorted(keys)}; give one as the key (--key)"
+                )
+            parts = _pandas(file, sets, chosen.pop())
         else:
-            frames = {x.parent.name[1:] for x in sets.values() if "pandas_type" in x.parent.attrs}
-            if not frames:
-                return None
-            parts = _pandas(file, sets, key if key in frames else min(frames))
-            if len(frames) > 1 and key not in frames:
-                parts = None
-    if parts is None:
-        raise ValueError(
-            f"{file} has the tables {sorted(frames)[:10]}; give the key (--key) of one"
-        )
+            return None
     index, labels, columns, levels = parts
     headings = [[str(x) for x in row] for row in zip(levels, *labels, strict=False)]
     return Columns(file, headings, [index, *columns])
@@ -79,7 +76,7 @@ def _pandas(file: Path, sets: dict[str, Any], key: str) -> Any:
     """The index, labels and columns of a frame, and its levels' names. Labels are pickled."""
 
     def pickled(owner: Any, name: str) -> Any:
-        return unpickled(f"its attribute {name}", io.BytesIO(bytes(owner.attrs[name])))
+        return unpickled(f"{file}, attribute {name}", io.BytesIO(bytes(owner.attrs[name])))
 
     def stored(axis: str) -> list[Any]:
         """One axis of the fixed format. Each level is its distinct labels, and codes for them."""
@@ -100,8 +97,11 @@ def _pandas(file: Path, sets: dict[str, Any], key: str) -> Any:
         order, index = stored("axis0"), np.array(["/".join(x) for x in stored("axis1")])
         names = [x[len(key) + 1 : -7] for x in sets if x.startswith(key) and x.endswith("_values")]
         blocks = [(stored(f"{x}_items"), loaded(file, sets[f"{key}/{x}_values"])) for x in names]
+    if any(block.dtype.hasobject for _, block in blocks):
+        raise ValueError(f"{file} has pickled columns of text; save it with format='table'")
     found = {k: x for labels, block in blocks for k, x in zip(labels, block.T, strict=True)}
-    columns = [x.astype(str) if x.dtype.kind == "S" else x for x in (index, *map(found.get, order))]
+    columns = [index, *(found[label] for label in order)]
+    columns = [np.char.decode(x) if x.dtype.kind == "S" else x for x in columns]
     labels = [x if isinstance(x, tuple) else (x,) for x in order]
     levels = {3: ["scorer", *_DEEPLABCUT[2:]], 4: _DEEPLABCUT}.get(len(labels[0]), ["", ""])
     return columns[0], labels, columns[1:], levels

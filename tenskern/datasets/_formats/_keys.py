@@ -64,8 +64,7 @@ def image_frames(names: list[str], codes: Any, clip: Any) -> Any:
 
 def _ranks(frame: Any, clip: Any) -> Any:
     """Numbers in the same order that count from 0 in each clip."""
-    if clip is None:
-        return row_codes(frame)
+    clip = np.zeros_like(frame) if clip is None else clip
     ranks, first = row_codes(clip, frame), np.full(clip.max() + 1, len(frame))
     np.minimum.at(first, clip, ranks)
     return ranks - first[clip]
@@ -89,18 +88,7 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     `joint` numbers each row's joint, and is None where a row holds a whole skeleton.
     """
     keys, roles = Keys(), header.roles
-    bodies = list(roles["body"])
-    if any("hand" in header.names[i] for i in bodies):  # MediaPipe calls a hand's side its label
-        sides = (i for i in roles["label"] + roles["id"])
-        bodies += [i for i in sides if {*map(_folded, sheet.texts(i))} <= {"left", "right", ""}]
-    orders = [
-        i
-        for i in bodies
-        if _ORDER.fullmatch(header.names[i]) and not np.isinf(sheet.values(i)).any()
-    ]
-    bodies.sort(
-        key=lambda i: (len(set(sheet.texts(i))) == 1, i in orders, "track" not in header.names[i])
-    )
+    bodies, orders = _body_columns(sheet, header)
     clips = list(roles["clip"])
     for column in roles["subject"]:  # people who alternate are together, and others take turns
         codes = coded(unmerged(list(map(_folded, sheet.texts(column)))))[0]
@@ -125,24 +113,16 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
 
     spare = [i for i in bodies[1:] if i not in orders or bodies[0] in orders]
     spare += [i for i in roles["id"] if header.names[i] == "id"]
-    while repeat := _first_repeat(keys.frame, keys.body, keys.clip, joint):
-        if not spare:
-            unsure = (
-                keys.body is None
-                or keys.body[repeat[0]] < 0
-                or orders
-                or "hand" in header.names[bodies[0]]
-            )
-            sure_of_frames = bodies or clock not in roles["time"]
-            people = _people(keys, joint) if unsure and sure_of_frames else None
-            differ = _differences(sheet, header, keys, *repeat)
-            if people is None or differ is None or (differ and not bodies):
-                raise _repeated(sheet, header, clock, differ, *repeat)
-            keys.body, keys.bodies = people, "untracked"
-            break
+    while (repeat := _first_repeat(keys.frame, keys.body, keys.clip, joint)) and spare:
         keys.used.add(column := spare.pop(0))
         ids = _ids(sheet, column)
         keys.body = ids if keys.body is None else row_codes(keys.body, ids)
+    if repeat:  # several people without ids, or with only a hand's side or a place in a list
+        weak = bool(orders) or any("hand" in header.names[i] for i in bodies)
+        several = weak or keys.body[repeat[0]] < 0 if bodies else clock not in roles["time"]
+        people = _people(keys, joint) if several else None
+        _check_repeat(sheet, header, keys, clock, repeat, are_people=people is not None)
+        keys.body, keys.bodies = people, "untracked"
     if clock in roles["time"]:
         _note_disorder(sheet, header, keys, clock, joint, notes)
     if keys.ranked:  # each clip's frames follow each other without gaps
@@ -151,13 +131,23 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     return keys
 
 
+def _body_columns(sheet: Sheet, header: Header) -> tuple[list[int], list[int]]:
+    """The columns that tell bodies apart, the surest first, and those that may only count them."""
+    bodies, names = list(header.roles["body"]), header.names
+    if any("hand" in names[i] for i in bodies):  # MediaPipe calls a hand's side its label
+        sides = header.roles["label"] + header.roles["id"]
+        bodies += [i for i in sides if {*map(_folded, sheet.texts(i))} <= {"left", "right", ""}]
+    orders = [i for i in bodies if _ORDER.fullmatch(names[i]) and sheet.is_numeric(i)]
+    bodies.sort(key=lambda i: (len({*sheet.texts(i)}) == 1, i in orders, "track" not in names[i]))
+    return bodies, orders
+
+
 def _ids(sheet: Sheet, column: int) -> Any:
     """A number for each row's id, and -1 where it has none."""
     codes, names = coded(sheet.texts(column))
     folded = list(map(_folded, names))
-    return np.where([name in MISSING or name == "-1" for name in folded], -1, coded(folded)[0])[
-        codes
-    ]
+    absent = [name in MISSING or name == "-1" for name in folded]
+    return np.where(absent, -1, coded(folded)[0])[codes]
 
 
 def _folded(name: str) -> str:
@@ -237,9 +227,7 @@ def _count_frames(sheet: Sheet, header: Header, keys: Keys, joint: Any, bodies: 
     if joint is not None:
         keys.frame //= (count := joint.max() + 1)
         if not np.array_equal(joint, np.resize(joint[:count], len(joint))) or len(joint) % count:
-            raise ValueError(
-                f"{sheet.file} has a joint a row, so it needs the columns frame and joint"
-            )
+            raise ValueError(f"{sheet.file} has a joint a row, so it needs a column named frame")
     if bodies and row_codes(keys.body, keys.clip).max() >= max(len(keys.clip_names), 1):
         raise ValueError(
             f"{sheet.file} has several bodies under {header.shown[bodies[0]]!r}, so it needs a "
@@ -273,33 +261,26 @@ def _people(keys: Keys, joint: Any) -> Any:
     """Each row's place among its frame's people, or None unless a frame's rows stand together."""
     frames = row_codes(keys.frame, keys.clip)
     order = np.argsort(places := row_codes(frames, joint), kind="stable")
-    people = (np.arange(len(order)) - np.searchsorted(places[order], places[order]))[
-        np.argsort(order)
-    ]
+    people = np.empty_like(order)
+    people[order] = np.arange(len(order)) - np.searchsorted(places[order], places[order])
     whole = not np.ptp(np.bincount(row_codes(frames, people)))  # else whose joint is lacking?
     return people if whole and np.count_nonzero(np.diff(frames)) == frames.max() else None
 
 
-def _differences(
-    sheet: Sheet, header: Header, keys: Keys, row: int, earlier: int
-) -> list[str] | None:
-    """The headings of the unknown words in which two rows differ; None if they have one pose."""
-    differ = {i for i in range(sheet.width) if sheet.cell(row, i) != sheet.cell(earlier, i)}
+def _check_repeat(
+    sheet: Sheet, header: Header, keys: Keys, clock: int, rows: tuple[int, int], *, are_people: bool
+) -> None:
+    """Refuse two rows for one place, unless they are two poses that no unknown word parts."""
+    row, earlier = rows
+    changed = {i for i in range(sheet.width) if sheet.cell(row, i) != sheet.cell(earlier, i)}
     points = {i for axes in header.points.values() for i in axes.values()}
-    others = sorted(differ - points - keys.used - {*header.roles["aside"]})
-    return (
-        [header.shown[i] for i in others if np.isinf(sheet.values(i)[row])]
-        if differ & points
-        else None
-    )
-
-
-def _repeated(
-    sheet: Sheet, header: Header, clock: int, differ: list[str] | None, row: int, earlier: int
-) -> ValueError:
+    others = sorted(changed - points - keys.used - {*header.roles["aside"]})
+    differ = [header.shown[i] for i in others if not sheet.is_numeric(i)]
+    if are_people and changed & points and (keys.body is not None or not differ):
+        return
     hint = f" (the rows differ in {', '.join(map(repr, differ[:3]))})" if differ else ""
     what = f"{header.names[clock]} {sheet.cell(row, clock):.60}" if clock >= 0 else "this frame"
-    return ValueError(
+    raise ValueError(
         f"{sheet.file}, line {sheet.lines[row]}: {what} was given on line {sheet.lines[earlier]}"
         f"{hint}; several bodies need a column named body, several clips one named clip, and "
         "frames that share a time one named frame"

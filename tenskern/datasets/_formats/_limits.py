@@ -63,6 +63,8 @@ def naming_damage(file: Path) -> Iterator[None]:
     except TooLargeError:
         raise
     except Exception as error:
+        if isinstance(error, ValueError) and str(error).startswith(str(file)):
+            raise
         if re.search("allow_pickle|Python objects in dtype", str(error)):
             raise ValueError(
                 f"{file} holds pickled objects, which are never read; save sequences of different "

@@ -33,7 +33,7 @@ def read_only_array(file: Path, options: Options, notes: Notes) -> dict[str, Any
         raise ValueError(
             f"{file} has the numeric arrays {listed}; give the key of the one with the joints"
             if shapes
-            else f"{file} holds no plain numeric array of its own; cells, structures and links are not read"
+            else f"{file} holds no plain numeric array; cells, structures and links are not read"
         )
     check_unpacked(file, 8 * math.prod(shapes[names[0]]))
     arrays = _loaded(
@@ -55,18 +55,14 @@ def may_hold_poses(file: Path) -> bool:
 
 
 def _is_hdf5(file: Path) -> bool:
-    return file.suffix.lower() != ".mat" or first_bytes(file).startswith(b"MATLAB 7.3")
+    return file.suffix.lower() != ".mat" or b"\x89HDF\r\n" in first_bytes(file)[:520]
 
 
 def _loaded(file: Path, names: list[str]) -> dict[str, Any]:
     if _is_hdf5(file):  # MATLAB's version 7.3 stores the axes in reverse
         with datasets_in(file) as sets:
-            return {
-                x: loaded(file, sets[x]).T
-                if "MATLAB_class" in sets[x].attrs
-                else loaded(file, sets[x])
-                for x in names
-            }
+            arrays = {name: loaded(file, sets[name]) for name in names}
+            return {k: x.T if "MATLAB_class" in sets[k].attrs else x for k, x in arrays.items()}
     from scipy.io import loadmat
 
     with naming_damage(file), file.open("rb") as stream, warnings.catch_warnings(action="ignore"):

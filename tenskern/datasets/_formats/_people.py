@@ -1,5 +1,6 @@
 """From the entries of a pose estimator's results to the long form."""
 
+from dataclasses import replace
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -34,21 +35,10 @@ def people_poses(file: Path, entries: list[Entry], options: Options, notes: Note
     ids = [entry.get("track_id", entry.get("idx")) for entry in entries]
     body = coded(list(map(str, ids)))[0]
     shown = [i for i, entry in enumerate(entries) if len(entry["keypoints"])]
-    tracked = bool(shown) and all(isinstance(ids[i], int | float | str) for i in shown)
-    tracked = tracked and len({*body[shown]}) < len({*row_codes(frame, body, clip)[shown]}) == len(
-        shown
-    )
-    bodies: Any = "tracked" if tracked else "untracked"
-    return Poses(
-        points,
-        confidence,
-        frame,
-        body,
-        clip,
-        bodies=bodies,
-        clip_names=clip_names,
-        zero_is_lost=True,
-    )
+    tracked = all(isinstance(ids[i], int | float | str) for i in shown)
+    tracked &= len({*body[shown]}) < len({*row_codes(frame, body, clip)[shown]}) == len(shown)
+    poses = Poses(points, confidence, frame, body, clip, clip_names=clip_names, zero_is_lost=True)
+    return replace(poses, bodies="tracked" if tracked else "untracked")
 
 
 def form_of(entries: list[Entry] | None) -> str | None:
@@ -91,8 +81,8 @@ def _joints(file: Path, entries: list[Any], options: Options, notes: Notes) -> t
     width = _width(file, entries, lists, options, notes)
     if (is_openpose := form_of(entries) == "OpenPose") and width == 2:
         raise ValueError(
-            f"{file} seems to hold {max(x.size for x in lists) // 2} (x, y) pairs for each person, but OpenPose's "
-            "form is x, y and a confidence; add a confidence of 1 to each joint"
+            f"{file} seems to hold {max(map(np.size, lists)) // 2} (x, y) pairs for each person, "
+            "but OpenPose's form is x, y and a confidence; add a confidence of 1 to each joint"
         )
     people = [grouped(where, "keypoints", x, width) for where, x in zip(places, lists, strict=True)]
     nobody = np.full((max(map(len, people)) or 1, width), np.nan)

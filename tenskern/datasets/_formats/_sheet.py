@@ -94,6 +94,10 @@ class Sheet:
         """One column's numbers, with NaN for cells that have none and infinity for other text."""
         return self.parsed([column])[:, 0]
 
+    def is_numeric(self, column: int) -> bool:
+        """Whether a column holds nothing but numbers and gaps."""
+        return not np.isinf(self.values(column)).any()
+
     def parsed(self, columns: Sequence[int]) -> Any:
         """The `values` of several columns, which must agree on their decimal mark."""
         values, stride, odd = np.empty((len(self), len(columns))), self._stride, set()

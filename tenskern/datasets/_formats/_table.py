@@ -12,12 +12,16 @@ from tenskern.datasets._formats._keys import Keys, coded, row_keys, row_seconds
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import CONFIDENCE_WORDS, Notes, Options
 from tenskern.datasets._formats._poses import Poses, row_codes
-from tenskern.datasets._formats._sheet import MISSING, Sheet, cell_value
-from tenskern.datasets._formats._timeline import RATE_NAMES, stated_rate
+from tenskern.datasets._formats._sheet import MISSING, Sheet
+from tenskern.datasets._formats._timeline import stated_rate
 from tenskern.skeleton import COCO17, Layout
 
 _NO_COORDINATES = ("frame", "time", "body", "subject", "clip", "index", "label")
 _UNSEEN = 0.01  # YOLO gives a confidence below this to the joints that it has made up
+_REPEATS = (
+    "repeats, so the column may hold a class's number or the frame of several people; add a row of "
+    "headings that calls it label, clip or frame"
+)
 _PACKED = re.compile(r"[(\[]+ *[-+]?[\d.]+[,; ]+[-+]?[\d.]")  # a list or a tuple in one cell
 
 
@@ -50,10 +54,8 @@ def read_table(sheet: Sheet, options: Options, notes: Notes) -> tuple[Poses, Lay
         note_confidences(file, coordinates, notes, named=named)
 
     frame, body, clip = keys.frame, keys.body, keys.clip
-    rates = {header.names[i].replace(" ", "_"): i for i in header.roles["aside"]}
-    fps = sheet.fps or stated_rate(
-        {x: sheet.values(i)[0] for x, i in rates.items() if x in RATE_NAMES}
-    )
+    rates = (i for i in header.roles["aside"] if header.names[i] in ("fps", "frame rate"))
+    fps = sheet.fps or stated_rate({"fps": sheet.values(i)[0] for i in rates})
     seconds = row_seconds(sheet, header)
     if seconds is None and fps and "sub frame" in header.names:  # Vicon's frame 1 is time 0
         seconds = (frame - 1) / fps
@@ -97,14 +99,8 @@ def _name_columns(sheet: Sheet, header: Header, options: Options) -> None:
             if len(sheet) > 1 and (times == times[0]).all():  # a class's number
                 rest.pop(0)
             elif _is_clock(times, restarts=bool(header.roles["clip"])):
-                for row in np.flatnonzero((times[1:] == times[:-1]) & (not header.roles["clip"]))[
-                    :1
-                ]:
-                    cause = (
-                        "repeats, so the column may hold a class's number or the frame of several "
-                        "people; add a row of headings that calls it label, clip or frame"
-                    )
-                    raise sheet.fault(row + 1, rest[0], cause)
+                if (same := times[1:] == times[:-1]).any() and not header.roles["clip"]:
+                    raise sheet.fault(same.argmax() + 1, rest[0], _REPEATS)
                 counts = (times == np.round(times)).all() and np.isin(times + 1, times).any()
                 role = header.names[rest[0]] = "frame" if counts else "time"
                 header.roles[role].append(rest.pop(0))
@@ -183,24 +179,18 @@ def _joint_rows(
         loose = [i for role in ("id", "label", "index") for i in header.roles[role]]
         counts = {i: len(set(sheet.texts(i))) for i in loose if header.names[i]}
         columns += sorted(counts, key=lambda i: (counts[i] == len(sheet), -counts[i]))[:1]
-        if not columns or counts[columns[0]] in (1, len(sheet)):
+        if not columns or counts[columns[0]] == 1:
             return _joints_in_turn(sheet, header, options)
         header.roles["id"] = [i for i in header.roles["id"] if i not in columns]
     spelt = {i: coded(sheet.texts(i)) for i in columns}
     numbered = [i for i in columns if all(x.isdecimal() or not x for x in spelt[i][1])]
     column = max(columns, key=lambda i: (len(spelt[i][1]), i not in numbered))
     codes, spellings = spelt[column]
-    unused = (
-        i for i in range(sheet.width) if i != column and np.isinf(cell_value(sheet.cell(0, i)))
-    )
-    for part in (i for i in unused if {*map(plain, {*sheet.texts(i)})} <= {*PARTS}):
-        if len({*sheet.texts(part)}) > 1 and numbered:  # each part numbers its joints afresh
-            cells = zip(
-                sheet.texts(part),
-                np.array(spelt[numbered[0]][1])[spelt[numbered[0]][0]],
-                strict=True,
-            )
-            codes, spellings = coded([f"{a} {b}" for a, b in cells])
+    words = (i for i in range(sheet.width) if plain(sheet.cell(0, i)) in PARTS)
+    for part in (i for i in words if numbered and {*map(plain, {*sheet.texts(i)})}.issubset(PARTS)):
+        if len({*sheet.texts(part)}) > 1:  # each part numbers its joints afresh
+            pairs = zip(sheet.texts(part), sheet.whole_numbers(numbered[0]), strict=True)
+            codes, spellings = coded([f"{name} {number}" for name, number in pairs])
             header.roles = {role: [i for i in x if i != part] for role, x in header.roles.items()}
             header.roles["joint"].append(part)
     merged, names = coded(["" if x.lower() in MISSING else plain(x) for x in spellings])
@@ -226,10 +216,9 @@ def _joint_rows(
 def _joints_in_turn(sheet: Sheet, header: Header, options: Options) -> tuple[Any, list[str], Any]:
     """The same, where no column names the joints, so that they must come in the layout's order."""
     clocks = header.roles["frame"] + header.roles["time"]
-    frames = len({*sheet.texts(clocks[0])}) if clocks else None
-    count = len(options.layout.names) if options.layout else int(frames == len(sheet))
     runs = np.array(sheet.texts(clocks[0]) if clocks else [""] * len(sheet))
-    if not count or len(sheet) % count or (runs.reshape(-1, count).T != runs[::count]).any():
+    count = len(options.layout.names) if options.layout else int(len({*runs} - {""}) == len(runs))
+    if not count or len(sheet) % count or (runs[::count] != runs.reshape(-1, count).T).any():
         raise ValueError(
             f"{sheet.file} has a joint a row, so it needs the columns frame and joint, or a layout "
             f"(--layout) whose joints its {len(sheet)} rows list in turn"
