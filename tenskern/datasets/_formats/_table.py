@@ -13,7 +13,7 @@ from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import CONFIDENCE_WORDS, Notes, Options
 from tenskern.datasets._formats._poses import Poses, row_codes
 from tenskern.datasets._formats._sheet import MISSING, Sheet
-from tenskern.datasets._formats._timeline import stated_rate
+from tenskern.datasets._formats._timeline import RATE_NAMES, stated_rate
 from tenskern.skeleton import COCO17, Layout
 
 _NO_COORDINATES = ("frame", "time", "body", "subject", "clip", "index", "label")
@@ -54,8 +54,8 @@ def read_table(sheet: Sheet, options: Options, notes: Notes) -> tuple[Poses, Lay
         note_confidences(file, coordinates, notes, named=named)
 
     frame, body, clip = keys.frame, keys.body, keys.clip
-    rates = (i for i in header.roles["aside"] if header.names[i] in ("fps", "frame rate"))
-    fps = sheet.fps or stated_rate({"fps": sheet.values(i)[0] for i in rates})
+    names = {name.replace(" ", "_"): i for i, name in enumerate(header.names)}
+    fps = sheet.fps or stated_rate({x: sheet.values(names[x])[0] for x in RATE_NAMES if x in names})
     seconds = row_seconds(sheet, header)
     if seconds is None and fps and "sub frame" in header.names:  # Vicon's frame 1 is time 0
         seconds = (frame - 1) / fps
