@@ -43,9 +43,10 @@ Jobs = dict[Path, Callable[[], Content]]
 # A folder's files that cannot hold poses: media, documents, code, settings, and tools' side files.
 _NO_POSES = re.compile(
     r"(?s).*\.(jpe?g|png|bmp|tiff?|webp|gif|svg|p[bgp]m|heic|mp4|m4v|avi|mov|mkv|webm|mpe?g|wmv|wav|mp3|"
-    r"md|rst|pdf|docx?|pptx?|html?|log|py|pyc|ipynb|m|r|sh|bat|toml|ini|cfg|db|lock|enf|xcp|model)|"
-    r"(readme|licen[cs]e)(\.txt)?|~\$.*|config\.ya?ml|.*_label\.(json|pkl)|.*dlc.*\.pickle"
+    r"md|rst|pdf|docx?|pptx?|html?|py|pyc|ipynb|m|r|sh|bat|toml|ini|cfg|lock|enf|xcp|model)|"
+    r"(readme|licen[cs]e)(\.txt)?|~\$.*|thumbs\.db|.*(train|val)_label\.(json|pkl)|.*dlc.*\.pickle"
 )
+_PROSE = (".txt", ".log", ".yaml", ".yml")  # these could hold poses only if they list numbers
 _NUMBERS = re.compile(rb"(?:\d[\t ,;|\"()\[\]]++-?\.?\d[\d.e-]*?){3}|\d\.\d+.*\d\.\d+.*\d\.\d")
 
 
@@ -191,7 +192,7 @@ def skeleton_files(path: Path, others: Iterable[Path] = ()) -> list[Path]:
         if any(kind.sought(file) for kind in formats_named_as(file)):
             files.append(file)
         elif file.resolve() not in known and (
-            file.suffix.lower() != ".txt" or _NUMBERS.search(first_bytes(file))
+            file.suffix.lower() not in _PROSE or _NUMBERS.search(first_bytes(file))
         ):
             unread.append(str(file))
     more = f" and {len(unread) - 100} more" if len(unread) > 100 else ""

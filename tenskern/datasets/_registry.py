@@ -15,7 +15,7 @@ from tenskern.datasets._benchmarks._ntu import ntu_poses
 from tenskern.datasets._benchmarks._pyskl import load_pyskl
 from tenskern.datasets._benchmarks._utkinect import LABEL_FILE, TAKE_FILE, load_utkinect, read_take
 from tenskern.datasets._formats._columns import pandas_columns, read_c3d, read_parquet
-from tenskern.datasets._formats._entries import content_of, entries_in, is_saved_text
+from tenskern.datasets._formats._entries import SAVED_TXT, content_of, entries_in, is_saved_text
 from tenskern.datasets._formats._hdf5 import hdf5_table
 from tenskern.datasets._formats._json import array_in, read_json_array
 from tenskern.datasets._formats._matlab import may_hold_poses, read_only_array
@@ -26,6 +26,7 @@ from tenskern.datasets._formats._people import form_of, objects_table, people_po
 from tenskern.datasets._formats._poses import Poses, note_idle_floor, sequences_of
 from tenskern.datasets._formats._sheet import Sheet
 from tenskern.datasets._formats._table import read_table
+from tenskern.datasets._formats._text import first_bytes
 from tenskern.datasets._formats._timeline import Recording, Timeline, unnumbered
 from tenskern.datasets._formats._tracks import NobodyError
 from tenskern.skeleton import (
@@ -97,7 +98,7 @@ class Format:
     layouts: tuple[Layout, ...] = ()
     fixed: bool = True
     plain: bool = False
-    sought: Callable[[Path], bool] = lambda file: True
+    sought: Callable[[Path], object] = lambda file: True
 
 
 class Content(NamedTuple):
@@ -144,7 +145,8 @@ def _in_form(form: str) -> Callable[[Source], bool]:
 
 
 def _is_ultralytics(source: Source) -> bool:
-    listed = source.frames or source.file.suffix.lower() == ".json" or is_saved_text(source.file)
+    file, layout = source.file, source.options.layout
+    listed = source.frames or file.suffix.lower() == ".json" or is_saved_text(file, layout)
     return bool(listed) and form_of(source.entries) == "Ultralytics"
 
 
@@ -226,7 +228,7 @@ FORMATS = (
         _is_ultralytics,
         (COCO17,),
         fixed=False,
-        sought=is_saved_text,
+        sought=lambda file: SAVED_TXT.match(first_bytes(file)),
     ),
     _plain(
         "JSON keypoints",

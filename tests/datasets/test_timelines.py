@@ -40,6 +40,7 @@ def test_frames_follow_each_other_at_the_files_step(tmp_path, numbers, frames, h
     ("title", "heading", "marks", "fps", "span"),
     [
         ("", "frame,time", ["10,1.0", "15,1.2", "20,1.4"], 25, (1.2, 1.6)),
+        ("", "frame,time", ["10,1.0", "15,1.2", "20,"], 25, (1.2, 1.6)),
         ("", "Timestamp (ms)", [0, 40, 80], 25, (0.04, 0.12)),
         ("", "timestamp", [1.7e9, 1.7e9 + 0.5, 1.7e9 + 1], 2, (0.5, 1.5)),
         ("", "frame,fps", ["50,25", "51,25", "52,25"], 25, (2.04, 2.12)),

@@ -59,7 +59,7 @@ def test_ultralytics_appended_to_one_file_for_each_video(tmp_path, tracked):
 
 def test_ultralytics_with_other_joints_needs_their_layout(tmp_path):
     tools.write_ultralytics(file := tmp_path / "a.txt", walkers(21)[:, 0])
-    with pytest.raises(ValueError, match="line 1: .* give the layout"):
+    with pytest.raises(ValueError, match="68 numbers a row .* give the layout"):
         read_sequences(file)
     assert_array_equal(
         read_sequences(file, layout=MEDIAPIPE_HAND).sequences, [walkers(21)[:, :1, :, :2]]

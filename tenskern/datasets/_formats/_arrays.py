@@ -59,15 +59,10 @@ def split_array(
 
 def _is_flat(array: Any, options: Options) -> bool:
     """Whether the last of three axes holds whole frames, and not one joint or one coordinate."""
-    *_, middle, last = array.shape
-    if options.layout is None:
-        return last > max(len(_MEDIAPIPE), len(options.columns or ())) and middle not in (2, 3)
-    joints = len(options.layout.names)
-    return (
-        last >= 2 * joints
-        and (middle != joints or last > len(options.columns or _MEDIAPIPE))
-        and not (middle in (2, 3) and array.shape[0] == joints)
-    )
+    first, middle, last = array.shape
+    joints = len(options.layout.names) if options.layout else last
+    is_turned = {first, middle} in ({joints, 2}, {joints, 3})  # with the frames last
+    return last >= 2 * joints and last > len(options.columns or _MEDIAPIPE) and not is_turned
 
 
 def _parted(name: str, rows: Any, options: Options) -> tuple[Any, list[str]]:
@@ -172,7 +167,8 @@ def _columns(name: str, array: Any, axes: list[str], options: Options) -> list[s
     wanted = ", ".join(options.columns) if options.columns else "2 or 3 coordinates"
     raise ValueError(
         f"{name} has shape {array.shape}, which is not ({', '.join(axes)}) with {wanted}; give its "
-        "axes= (--axes), or its columns= (--columns) as in x,y,z,confidence"
+        "axes= (--axes), or its columns= (--columns) as in x,y,z,confidence. If the last axis holds "
+        "whole frames, give the layout (--layout) instead"
     )
 
 

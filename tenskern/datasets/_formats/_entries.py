@@ -24,15 +24,17 @@ _FRAME = ("image_id", "frame_id", "frame", "frame_index", "frame_idx", "frame_nu
 _KEPT = ("keypoint_scores", "track_id", "idx", "video_id")
 _SAME_PERSON = 0.15  # of a person's extent; two people of one frame lie farther apart
 # Ultralytics' save_txt begins a line with a class and a box in fractions of the image.
-_SAVED_TXT = re.compile(rb"\d{1,3}( [01](\.\d+)?| \d(\.\d+)?e-\d+){4}( -?\d[-\d.e]*){34,}\s")
-_SAVED_CSV = re.compile(rb"keypoints.*\{['\"]+x['\"]+: \[", re.DOTALL)
+SAVED_TXT = re.compile(rb"\d{1,3}( [01](\.\d+)?| \d(\.\d+)?e-\d+){4}( -?\d[-\d.e]*){4,}")
+_SAVED_CSV = re.compile(rb"(?i)keypoints.*\{['\"]+x['\"]+: \[", re.DOTALL)
 
 
-def is_saved_text(file: Path) -> bool:
-    """Whether it is what Ultralytics' ``save_txt`` or ``to_csv`` writes."""
+def is_saved_text(file: Path, layout: Layout | None = None) -> bool:
+    """Whether it is what Ultralytics' ``to_csv`` writes, or ``save_txt`` for the layout's joints."""
     start = first_bytes(file)
-    saved = _SAVED_TXT.match(start + b"\n") if file.suffix.lower() == ".txt" else None
-    return bool(saved or _SAVED_CSV.search(start))
+    if file.suffix.lower() == ".txt" and (line := SAVED_TXT.match(start)):
+        width, more = divmod(len(line[0].split()) - 5, len((layout or COCO17).names))
+        return width in (2, 3) and more <= 2
+    return bool(_SAVED_CSV.search(start))
 
 
 def content_of(file: Path, layout: Layout | None = None) -> Any:
@@ -40,7 +42,7 @@ def content_of(file: Path, layout: Layout | None = None) -> Any:
     if file.suffix.lower() == ".json":
         return parse_json(file)
     lines = table_lines(file)
-    heading = next((x for x in lines if "keypoints" in x), None)
+    heading = next((x for x in lines if "keypoints" in x.lower()), None)
     if heading is None:
         rows = rows_of(file, lines, " ")
         return [_saved_line(f"{file}, line {x.line}", x.cells, layout) for x in rows]
@@ -63,7 +65,7 @@ def _saved_line(where: str, cells: list[str], layout: Layout | None) -> Entry:
     if width not in (2, 3) or more > 2:
         raise ValueError(
             f"{where}: expected a class, a box and 2 or 3 numbers for each of {joints} joints, but "
-            f"found {len(cells)} fields; give the layout (--layout) if the model has other joints"
+            f"found {len(cells)} fields; is the line cut short?"
         )
     columns = numbers[: joints * width].reshape(joints, width).T.tolist()
     track = int(numbers[-1]) if more and cells[-1].isdecimal() else None

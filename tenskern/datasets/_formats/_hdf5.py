@@ -44,9 +44,7 @@ def hdf5_table(file: Path, key: str | None) -> Columns | None:
             parts = _sleap(file, sets)
         elif keys := {x.parent.name[1:] for x in sets.values() if "pandas_type" in x.parent.attrs}:
             if len(chosen := keys & {key} or keys) > 1:
-                raise ValueError(
-                    f"{file} has the tables {sorted(keys)}; give the key of one"
-                )
+                raise ValueError(f"{file} has the tables {sorted(keys)}; give the key of one")
             parts = _pandas(file, sets, chosen.pop())
         else:
             return None

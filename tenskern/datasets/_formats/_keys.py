@@ -74,11 +74,11 @@ def row_seconds(sheet: Sheet, header: Header) -> Any:
     """Each row's time, or None. A column without a unit is in seconds if it steps by fractions."""
     for column in header.roles["time"]:
         times, words = sheet.values(column), " ".join(words_of(header.shown[column]))
-        if not np.isfinite(times).all() or not len(steps := np.diff(np.unique(times))):
+        if not len(steps := np.diff(known := np.unique(times[np.isfinite(times)]))):
             continue
         units = [x for name, x in _SECONDS_IN.items() if re.search(rf"\b({name})\b", words)]
         for unit in units or [1.0] * bool(np.median(steps) < 1):
-            return unit * (times - times.min() if unit * times.min() > _DATES else times)
+            return unit * (times - known[0] if unit * known[0] > _DATES else times)
     return None
 
 

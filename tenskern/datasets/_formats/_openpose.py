@@ -113,7 +113,7 @@ def _are_frames(files: list[Path], layout: Layout | None) -> bool:
     file = next((x for x in files if x.stat().st_size > len("[]\r\n")), files[0])
     if (suffix := file.suffix.lower()) == ".npy":
         return holds_a_frame(files, layout)
-    if not (suffix == ".json" or (suffix in (".txt", ".csv") and is_saved_text(file))):
+    if not (suffix == ".json" or (suffix in (".txt", ".csv") and is_saved_text(file, layout))):
         return False
     entries = entries_in(file, content := content_of(file, layout))
     if isinstance(content, dict) and "people" in content:

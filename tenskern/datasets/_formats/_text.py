@@ -50,9 +50,9 @@ def read_text(file: Path) -> str:
 
 
 def first_bytes(file: Path) -> bytes:
-    """Enough of a file to tell its format by, without the zero bytes of UTF-16."""
+    """Enough of a file to tell its format by, without a byte-order mark or UTF-16's zero bytes."""
     with file.open("rb") as stream:
-        return stream.read(4096).replace(b"\0", b"")
+        return stream.read(4096).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
 
 
 def unfenced(file: Path, text: str) -> str:

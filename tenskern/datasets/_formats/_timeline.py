@@ -84,9 +84,12 @@ def timeline_of(name: object, numbers: Any, seconds: Any, fps: float | None) -> 
             "times, number the frames 0, 1, 2, ..."
         )
     frames = np.interp(np.arange(places[-1] + 1), places, known).round().astype(np.int64)
-    if seconds is not None and len(known) > 1 and (np.diff(times := seconds[rows]) > 0).all():
-        fps = fps or float(f"{(known[-1] - known[0]) / (times[-1] - times[0]):.6g}")
-        return Timeline(frames, fps, np.interp(frames, known, times))
+    times = np.full(len(rows), np.nan) if seconds is None else seconds[rows]
+    timed, times = known[np.isfinite(times)], times[np.isfinite(times)]
+    if len(timed) > 1 and (np.diff(times) > 0).all():
+        fps = fps or float(f"{(timed[-1] - timed[0]) / (times[-1] - times[0]):.6g}")
+        beyond = frames - frames.clip(timed[0], timed[-1])
+        return Timeline(frames, fps, np.interp(frames, timed, times) + beyond / fps)
     return Timeline(frames, fps, frames / fps if fps else None)
 
 
