@@ -39,7 +39,7 @@ from tenskern.skeleton import (
     OPENPOSE25,
     Layout,
 )
-from tenskern.skeleton._internal import occupied
+from tenskern.skeleton._internal import holds_confidences, occupied
 
 
 @dataclass
@@ -296,8 +296,15 @@ def read_source(source: Source) -> Content:
         found, layout = read_table(found, source.options, source.notes)
     if isinstance(found, Poses):
         found = sequences_of(source.file, found, source.options.floor, source.notes)
+    first = next(iter(found.values())).sequence
     if kind.layouts and (kind.fixed or source.options.layout is None):
-        layout = layout_among(kind.layouts, next(iter(found.values())).sequence)
+        layout = layout_among(kind.layouts, first)
+    if kind.plain and not source.options.columns and holds_confidences(first):
+        source.notes["confidences"] = (
+            f"{source.file} is read as 3-D, but looks like x, y and a confidence, which estimators "
+            "leave out. Say which with columns='x,y,confidence' or 'x,y,z' (--columns), or head a "
+            "table's columns as hip_confidence"
+        )
     return Content(found, layout, kind.plain, source.notes)
 
 

@@ -117,7 +117,7 @@ def test_bad_json(tmp_path, content, message):
 def test_a_last_column_of_scores(tmp_path, rng):
     yx, scores = rng.uniform(0.2, 0.8, (6, 17, 2)), rng.uniform(0.3, 1, (6, 17, 1))
     np.save(tmp_path / "a.npy", both := np.concatenate([yx, scores], axis=-1))
-    with pytest.warns(UserWarning, match="fractions of the image and a confidence.*columns="):
+    with pytest.warns(UserWarning, match="x, y and a confidence.*columns="):
         read_sequences(tmp_path)
     found = read_sequences(tmp_path, columns="y,x,score", min_confidence=0.5)
     assert_array_equal(found.sequences, [np.where(scores > 0.5, yx[..., ::-1], np.nan)])

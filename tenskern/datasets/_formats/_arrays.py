@@ -11,7 +11,6 @@ from tenskern.datasets._formats._timeline import Recording, unnumbered
 from tenskern.skeleton import MEDIAPIPE_HOLISTIC, MEDIAPIPE_POSE
 
 _MOST_BODIES = 4  # a longer first axis is taken for sequences without a word
-_PIXELS, _SUREST = 50.0, 1.5  # OpenPose's confidences can pass 1
 _HOLISTIC_WIDTHS, _HANDS = (258, 1662), 2 * 21 * 3
 _MEDIAPIPE = ["x", "y", "z", "confidence"]
 
@@ -46,8 +45,6 @@ def split_array(
     cure = "; if it has some, say where, as in columns='x,y,confidence' (--columns)"
     note_idle_floor(name, confidence, options.floor, notes, cure)
     array = with_gaps(array, confidence, options.floor)
-    if confidence is None and not options.columns:
-        note_confidences(name, array, notes, named=False)
     check_memory(name, 400 * len(array) * ("sequences" in axes))
     items = list(array) if "sequences" in axes else [array]
     if lengths is not None:
@@ -101,37 +98,6 @@ def joint_columns(name: object, width: int, options: Options) -> list[str]:
     )
 
 
-def note_confidences(name: object, points: Any, notes: Notes, *, named: bool) -> None:
-    """Pose estimators save (x, y, confidence), which has the shape of 3-D data.
-
-    Beside fractions of the image the doubt is slighter, so it is dropped where a table has
-    `named` the third coordinate z, and where all three fill one cube alike.
-    """
-    if points.shape[-1] != 3 or "confidences" in notes:
-        return
-    third, plane = points[..., 2], points[..., :2]
-    if (third < 0).any():
-        return
-    low, high = np.fmin.reduce(third, axis=None), np.fmax.reduce(third, axis=None)
-    if not 0 < high <= _SUREST:
-        return
-    least, most = np.fmin.reduce(plane, axis=None), np.fmax.reduce(plane, axis=None)
-    if max(most, -least) > _PIXELS:
-        unit = "pixels"
-    elif named or high > 1 or not -0.25 <= least <= most <= 1.25:
-        return
-    else:
-        unit = "fractions of the image"
-        shift = np.nanmean(third, dtype=float) - np.nanmean(plane, dtype=float)
-        if max(abs(low - least), abs(high - most), abs(shift) / 2) < 0.05:
-            return
-    cure = "pass columns='x,y,confidence' (--columns), or 'y,x,confidence' for MoveNet's order"
-    notes["confidences"] = (
-        f"{name} is read as 3-D, but looks like x and y in {unit} and a confidence; if so, "
-        + ("name its columns as hip_confidence, not hip_z" if named else cure)
-    )
-
-
 def _usual_axes(name: str, shape: tuple[int, ...], has_lengths: bool, notes: Notes) -> list[str]:
     if len(shape) == 3:
         return list(AXES[2:])
@@ -167,8 +133,8 @@ def _columns(name: str, array: Any, axes: list[str], options: Options) -> list[s
     wanted = ", ".join(options.columns) if options.columns else "2 or 3 coordinates"
     raise ValueError(
         f"{name} has shape {array.shape}, which is not ({', '.join(axes)}) with {wanted}; give its "
-        "axes= (--axes), or its columns= (--columns) as in x,y,z,confidence. If the last axis holds "
-        "whole frames, give the layout (--layout) instead"
+        "axes= (--axes), or its columns= (--columns) as in x,y,z,confidence. If the last axis "
+        "holds whole frames, give the layout (--layout) instead"
     )
 
 

@@ -29,7 +29,7 @@ _SAVED_CSV = re.compile(rb"(?i)keypoints.*\{['\"]+x['\"]+: \[", re.DOTALL)
 
 
 def is_saved_text(file: Path, layout: Layout | None = None) -> bool:
-    """Whether it is what Ultralytics' ``to_csv`` writes, or ``save_txt`` for the layout's joints."""
+    """Whether Ultralytics' ``to_csv`` wrote it, or its ``save_txt`` for the layout's joints."""
     start = first_bytes(file)
     if file.suffix.lower() == ".txt" and (line := SAVED_TXT.match(start)):
         width, more = divmod(len(line[0].split()) - 5, len((layout or COCO17).names))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.datasets._formats._arrays import joint_columns, note_confidences
+from tenskern.datasets._formats._arrays import joint_columns
 from tenskern.datasets._formats._header import Header, parse_header, plain
 from tenskern.datasets._formats._joints import PARTS, arranged, known_layout
 from tenskern.datasets._formats._keys import Keys, coded, row_keys, row_seconds
@@ -50,8 +50,6 @@ def read_table(sheet: Sheet, options: Options, notes: Notes) -> tuple[Poses, Lay
         codes, joints, joint = _joint_rows(sheet, header, coordinates, options, notes)
     keys = row_keys(sheet, header, codes, notes)
     _note_the_rest(sheet, header, keys, notes)
-    if confidence is None and not options.columns:
-        note_confidences(file, coordinates, notes, named=named)
 
     frame, body, clip = keys.frame, keys.body, keys.clip
     names = {name.replace(" ", "_"): i for i, name in enumerate(header.names)}
