@@ -46,6 +46,8 @@ def _calls(rng):
         (partial(descriptors.dck, **few, bandwidth=1.0), walks),
         (partial(descriptors.sck_plus, **few, bandwidth=1.0), walks),
         (lambda x: grassmann.distance(x[0], x[1:3]), bases),
+        (lambda x: grassmann.distance(x[0], x[1]), bases),
+        (lambda x: grassmann.principal_angles(x[0], x[1]), bases),
         *(
             (partial(grassmann.pairwise_distances, metric=m), bases)
             for m in ("geodesic", "martin", "projection")

@@ -15,6 +15,7 @@ Backward: TypeAlias = Callable[..., Sequence[Array]]
 Rule: TypeAlias = Callable[[Array, Array, Array], Array]
 
 _SHORT_SUM = 128
+_NO_CONTEXT = nullcontext()
 
 
 class Primitives:
@@ -59,7 +60,7 @@ class Primitives:
 
     def scope(self, device: Device) -> AbstractContextManager[Any]:
         """A context in which work runs on `device`, in the full precision of its dtypes."""
-        return nullcontext()
+        return _NO_CONTEXT
 
     def synchronize(self, device: Device) -> None:
         """Wait until the device has finished its queue."""
@@ -146,6 +147,10 @@ class Primitives:
 
     def maximum(self, x: Array, y: Array) -> Array:
         return self.xp.maximum(x, y)
+
+    def clipped_sqrt(self, x: Array) -> Array:
+        """``sqrt(max(x, 0))``, without a derivative."""
+        return self.xp.sqrt(self.xp.maximum(self.detach(x), 0.0))
 
     def copysign(self, magnitude: Array, sign: Array) -> Array:
         return self.xp.copysign(magnitude, sign)

@@ -128,6 +128,9 @@ class Primitives(_numpy.Primitives):
     def sum(self, x: Array, axis: int | tuple[int, ...]) -> Array:
         return x.sum(axis, keepdim=True)
 
+    def clipped_sqrt(self, x: Array) -> Array:
+        return x.detach().clamp(min=0.0).sqrt()
+
     def inv(self, x: Array) -> Array:
         return torch.linalg.inv_ex(x).inverse  # the _ex forms do not wait for the device
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,7 +55,8 @@ class Call:
         return ops.astype(result, self.dtype)
 
 
-_shared_call = lru_cache(maxsize=64, typed=True)(Call)  # finding one is quicker than making one
+_FLOAT64 = np.dtype("float64")
+_USUAL = Call("float64", "float64", "cpu", tracked=False)
 
 
 def validate(
@@ -68,9 +68,13 @@ def validate(
     one is widened a chunk at a time by `Call.load`. `spectral` work runs in float64 unless the
     precision setting is "single".
     """
+    usual = tl.get_backend() == "numpy"  # and all in float64, which leaves nothing to work out
     for name, x in arrays.items():
         if x is None and name != optional:
             raise TypeError(f"{name} must be an array of numbers, got None")
+        usual = usual and (x is None or (type(x) is np.ndarray and x.dtype is _FLOAT64))
+    if usual:
+        return _USUAL, [*arrays.values()]
     call = validate_types(arrays.items(), spectral=spectral)
     return call, [None if x is None else as_array(name, x, call) for name, x in arrays.items()]
 
@@ -82,8 +86,7 @@ def validate_types(arguments: Iterable[tuple[str, Any]], *, spectral: bool = Fal
     devices: dict[Device, str] = {}
     own = []
     for name, argument in arguments:
-        leaves = [(name, argument)] if type(argument) is np.ndarray else _leaves(name, argument)
-        for label, leaf in leaves:
+        for label, leaf in _leaves(name, argument):
             owned = library.owns(leaf)
             if leaf.dtype not in (named := dtypes[not owned]):  # naming a dtype is slow
                 named[leaf.dtype] = _real(label, library.dtype(leaf) if owned else leaf.dtype.name)
@@ -100,12 +103,12 @@ def validate_types(arguments: Iterable[tuple[str, Any]], *, spectral: bool = Fal
     double = dtype == "float64" or (
         spectral and get_config().precision == "double" and library.has_float64()
     )
-    return _shared_call(dtype, "float64" if double else "float32", device, chosen.tracked)
+    return Call(dtype, "float64" if double else "float32", device, chosen.tracked)
 
 
 def as_array(name: str, x: Any, call: Call) -> Array:
     """One validated argument as an array of the backend; a list of arrays is stacked."""
-    return call.place(x if type(x) is np.ndarray else unlisted(name, x, call))
+    return call.place(unlisted(name, x, call))
 
 
 def unlisted(name: str, x: Any, call: Call) -> Array:

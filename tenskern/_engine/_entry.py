@@ -19,13 +19,7 @@ from tenskern._arrays import (
     primitives,
     using_backend,
 )
-from tenskern._engine._deferred import (
-    COMPILED,
-    collecting_flags,
-    deferring,
-    nan_if,
-    without_checks,
-)
+from tenskern._engine._deferred import COMPILED, collecting_flags, deferring, nan_if, without_checks
 from tenskern._engine._policy import Policy, decide, following, logger, may_compile
 from tenskern._engine._values import check_result
 
@@ -64,7 +58,7 @@ def entry_point(
         def run(arguments: Any, options: Any, policy: Policy | None = None) -> Any:
             policy = policy or policy_of(arguments, options)
             logger.debug("%s", policy)
-            with following(policy), ops.scope(policy.device):
+            with following(policy), primitives(policy.backend).scope(policy.device):
                 if not (policy.traced or deferring()):
                     return checked(arguments, options, policy)
                 with collecting_flags(enabled=policy.traced and get_config().check_values) as flags:

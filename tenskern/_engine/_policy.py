@@ -18,6 +18,7 @@ logger = logging.getLogger("tenskern")
 
 # A call on fewer numbers than this would never repay loading, let alone compiling, a kernel.
 _TINY = 1024
+_SCALARS = frozenset((str, int, float, bool))
 
 
 class Policy(NamedTuple):
@@ -98,7 +99,7 @@ def _collect(items: Iterable[Any], owns: Callable[[Any], bool], arrays: list[Arr
     """Add the backend's arrays within `items` to `arrays`, and count the numbers of all."""
     size = 0
     for x in items:
-        if x is None or type(x) in (str, int, float, bool):
+        if x is None or type(x) in _SCALARS:
             size += 1
         elif isinstance(x, np.ndarray) and x.dtype.kind != "O":
             size += x.size

@@ -168,8 +168,8 @@ def routes_taken(
     Examples
     --------
     >>> from tenskern.grassmann import distance
-    >>> routes_taken(distance, [[1], [0]], [[0], [1]])["sines_and_cosines"]
-    ['by_lapack']
+    >>> routes_taken(distance, [[1], [0]], [[0], [1]])
+    {'paired_distances': ['of_one_pair']}
     """
     taken: dict[str, set[str]] = {}
     token = _taken.set(taken)

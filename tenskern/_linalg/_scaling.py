@@ -8,9 +8,13 @@ import tensorly as tl
 from tenskern._arrays import Array, ops
 from tenskern._engine import LARGEST, Parameter
 
+_FEW_NUMBERS = 2**12  # on fewer, a call of NumPy costs more than a copy
+
 
 def max_abs(x: Array, axes: int) -> Array:
     """Each item's largest magnitude over its last `axes` axes, which are kept; no gradient."""
+    if type(x) is np.ndarray and x.size < _FEW_NUMBERS:
+        return np.abs(x).max(tuple(range(-axes, 0)), keepdims=True)
     x = ops.detach(x)
     lead = tuple(x.shape[: x.ndim - axes])
     flat = x.reshape(*lead, math.prod(x.shape[x.ndim - axes :]))

@@ -223,7 +223,7 @@ def not_negative(x: Array) -> Array:
 
 def root(x: Array, floor: float = 0.0) -> Array:
     """``sqrt(max(x, 0))``. A root of at most `floor` stands at the cusp, and has derivative 0."""
-    value = tl.sqrt(tl.clip(ops.detach(x), 0.0))
+    value = ops.clipped_sqrt(x)
     if not ops.tracks(x):
         return value
     return tl.where(value > floor, tl.sqrt(tl.where(value > floor, x, 1.0)), value)

@@ -29,7 +29,7 @@ class AngleSum:
     curvature: Callable[[Array, Array], Array]
 
     def __call__(self, sines: Array, cosines: Array) -> Array:
-        return tl.sum(self.term(sines**2, cosines**2), axis=1)
+        return self.term(sines * sines, cosines * cosines).sum(1)
 
     def of_spectrum(self, products: Array, values: Array, vectors: Array, sines: Array) -> Array:
         """The sum as a function of ``C'C``, from its decomposition and the squared `sines`."""
@@ -56,7 +56,8 @@ def paired_measure(call: Call, measure: OfAngles, left: Array, right: Array) -> 
 
 def _squared_arc(sines: Array, cosines: Array) -> Array:
     if not ops.tracks(sines):
-        return ops.xp.arctan2(tl.sqrt(sines), tl.sqrt(cosines)) ** 2
+        xp = ops.xp
+        return xp.arctan2(xp.sqrt(sines), xp.sqrt(cosines)) ** 2
     series = sines * (
         1 + sines * (1 / 3 + sines * (8 / 45 + sines * (4 / 35 + sines * 128 / 1575)))
     )

@@ -12,6 +12,7 @@ from tenskern._engine import EPS, Call, Policy, entry_point, formula, map_broadc
 from tenskern._linalg import gram, polish, root, safe_divisor, singular_values
 from tenskern._plans import contract_chunk
 from tenskern.grassmann._bases import check_pair
+from tenskern.grassmann._one_pair import angles_of_one_pair, is_one_small_pair
 
 OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair
 
@@ -45,6 +46,18 @@ def principal_angles(X: Any, Y: Any) -> Array:
     array([1.e-12])
     """
     call, (X, Y) = validate(X=X, Y=Y, spectral=True)
+    return paired_angles(call, X, Y)
+
+
+@route(is_one_small_pair)
+def of_one_pair(call: Call, X: Array, Y: Array) -> Array:
+    found = angles_of_one_pair(X, Y)
+    return NotImplemented if found is None else np.sort(np.arctan2(*found)[0])
+
+
+@formula(of_one_pair)
+def paired_angles(call: Call, X: Array, Y: Array) -> Array:
+    """The angles between bases behind any batch axes, whose values are yet to be checked."""
     check_pair(call, X, Y)
 
     def compute(left: Array, right: Array) -> Array:

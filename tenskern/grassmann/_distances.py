@@ -7,18 +7,22 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import TileFunction, entry_point, map_broadcast, validate
+from tenskern._engine import (
+    Call,
+    TileFunction,
+    entry_point,
+    formula,
+    map_broadcast,
+    route,
+    validate,
+)
 from tenskern._linalg import root
 from tenskern._utils import check_choice
 from tenskern.grassmann._angle_sums import arcs, half_chords, log_volume, paired_measure
-from tenskern.grassmann._angles import (
-    OfAngles,
-    cusp,
-    paired_cost,
-    squared_chord,
-)
+from tenskern.grassmann._angles import OfAngles, cusp, paired_cost, squared_chord
 from tenskern.grassmann._bases import check_pair
 from tenskern.grassmann._basis_pair import validate_pair
+from tenskern.grassmann._one_pair import angles_of_one_pair, is_one_small_pair
 from tenskern.grassmann._pairs import angle_measures, log_volumes, squared_chords
 
 
@@ -87,6 +91,20 @@ def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
     """
     chosen = _METRICS[check_choice("metric", metric, _METRICS)]
     call, (X, Y) = validate(X=X, Y=Y, spectral=True)
+    return paired_distances(call, X, Y, chosen)
+
+
+@route(is_one_small_pair)
+def of_one_pair(call: Call, X: Array, Y: Array, chosen: _Metric) -> Array:
+    if (found := angles_of_one_pair(X, Y)) is None:
+        return NotImplemented
+    total = chosen.measure(*found) if chosen.measure else (found[0] ** 2).sum(1)
+    return chosen.finish(total, 0.0).reshape(())
+
+
+@formula(of_one_pair)
+def paired_distances(call: Call, X: Array, Y: Array, chosen: _Metric) -> Array:
+    """The distances between bases behind any batch axes, whose values are yet to be checked."""
     check_pair(call, X, Y)
     floor = cusp(call, min(X.shape[-1], Y.shape[-1]))
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context
-from tenskern.grassmann import distance, pairwise_distances
+from tenskern.grassmann import distance, pairwise_distances, principal_angles
 from tests.support import emulated_cupy
 from tests.support.oracles import orthonormal
 from tests.support.subspaces import METRICS, all_angles, assert_gradient, at_angles, cluster
@@ -199,3 +199,18 @@ def test_cosines_that_underflow(be, rng, cosine):
 def test_pairwise_distances_name_both_shapes_when_the_spaces_differ():
     with pytest.raises(ValueError, match=r"\(1, 4, 2\) and Y \(1, 5, 2\).* one space"):
         pairwise_distances([np.eye(4, 2)], [np.eye(5, 2)])
+
+
+def test_one_pair_alone_gives_what_it_gives_in_a_batch(rng):
+    first, other = orthonormal(rng, 2, 9, 3)
+    near = [np.linalg.qr(first + step * other)[0] for step in (1e-9, 1e-3, 0.4)]
+    for second in (other, *near, other * (1 + 1e-6)):
+        pair, batch = (first, second), (first[None], second[None])
+        assert_allclose(principal_angles(*pair), principal_angles(*batch)[0], 1e-12, 2e-15)
+        for metric in METRICS:
+            found, expected = (distance(*x, metric=metric) for x in (pair, batch))
+            assert found.shape == ()
+            assert_allclose(found, expected[0], 1e-12, 2e-15)
+    for bad, message in [(2 * other, "Y does not have orthonormal"), (np.nan * other, "finite")]:
+        with pytest.raises(ValueError, match=message):
+            distance(first, bad)
