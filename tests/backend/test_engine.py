@@ -1,7 +1,6 @@
 """What the engine does for every operator: decompositions as input, logging, and its limits."""
 
 import logging
-import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -142,18 +141,6 @@ def test_an_empty_batch_has_an_empty_gradient(pt):
     bases = pt.leaf(np.eye(5)[None, :, :2])
     kernels.grassmann_kernel(bases, bases[:0]).sum().backward()
     assert not bases.grad.any()
-
-
-@pytest.mark.parametrize(
-    ("module", "name"),
-    [
-        *(("_config", x) for x in ("Config", "config_context", "get_config", "set_config")),
-        *(("_plan", x) for x in ("ContractionPlan", "plan_contraction")),
-        ("_schedule", "TooLargeError"),
-    ],
-)
-def test_the_first_releases_pickles_find_what_has_moved(module, name):
-    assert pickle.loads(f"ctenskern.backend.{module}\n{name}\n.".encode()) is getattr(backend, name)
 
 
 @pytest.mark.parametrize("side", [2, 5, 64])

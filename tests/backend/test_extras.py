@@ -29,6 +29,7 @@ def test_the_command_names_the_extras_own_packages(extra):
     ]
 
 
+@pytest.mark.thorough
 def test_naming_a_missing_backend_gives_the_command():
     script = """
 import sys

@@ -44,6 +44,7 @@ def test_evaluate_on_generated_files(tmp_path, capsys):
     assert "100%" in captured.err
 
 
+@pytest.mark.thorough
 def test_evaluate_on_the_real_set(real_data, capsys):
     assert main(["evaluate", "msr-action3d", str(real_data("msr_action3d"))]) == 0
     assert accuracies(capsys.readouterr().out)[0] >= 89.5

@@ -37,6 +37,7 @@ def pictures(folder):
 
 
 @needs_matplotlib
+@pytest.mark.thorough
 def test_demo(tmp_path, capsys, drawn):
     assert main(["demo", "--figures", str(tmp_path / "new" / "folder")]) == 0
     assert pictures(tmp_path / "new" / "folder") == [

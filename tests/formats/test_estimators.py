@@ -127,6 +127,7 @@ def test_a_kernel_keeps_the_defaults_that_it_was_fitted_with(monkeypatch):
     assert not np.allclose(fitted.decision_function(X), expected)
 
 
+@pytest.mark.thorough
 def test_opens_where_its_backend_is_missing(pt, tmp_path):
     pivots, device = pt.array(X[:4]), pt.array(X).device
     fitted = learn.Nystroem(pivots=pivots, backend="pytorch", device=device).fit(pt.array(X))

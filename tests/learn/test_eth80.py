@@ -14,6 +14,7 @@ def script():
     return runpy.run_path(str(Path(__file__).parents[2] / "docs/scripts/eth80.py"))
 
 
+@pytest.mark.thorough
 def test_no_choice_looks_at_the_test_objects(script):
     bases, labels = clustered_bases(18)
     noise = np.linalg.qr(np.random.default_rng(1).normal(size=bases.shape))[0]

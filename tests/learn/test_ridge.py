@@ -63,6 +63,7 @@ def test_every_backend(be):
     assert_allclose(model.coef_, oracle(x, y, 0.01).coef_, atol=1e-9)
 
 
+@pytest.mark.thorough
 def test_neither_fitting_nor_splitting_loads_the_matrix(tmp_path):
     x, y = problem(600, 600)
     rows, limit = stored(x, tmp_path / "x"), 2**20

@@ -203,6 +203,7 @@ def test_any_backend_gives_the_same_features(be):
         assert_close(found, head(x))
 
 
+@pytest.mark.thorough
 def test_evaluation_stays_on_the_device_and_reads_nothing_back():
     from torch._subclasses.fake_tensor import FakeTensorMode
 

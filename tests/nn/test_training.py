@@ -49,6 +49,7 @@ def run(tmp_path_factory):
     return fit(checkpoint=file, class_names={5: "cheer"}, bones=True, align="sequence"), file
 
 
+@pytest.mark.thorough
 def test_it_learns_to_classify_new_subjects():
     sequences, labels, *_ = actions(seed=1)
     trained = fit(epochs=20, model={"hidden": 16, "channels": 8, "n_triplets": 40, "n_pivots": 12})

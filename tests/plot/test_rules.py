@@ -81,6 +81,7 @@ def test_without_axes_it_makes_one_figure(name):
         PLOTS[name](np.asarray, ax=Figure())
 
 
+@pytest.mark.thorough
 def test_without_matplotlib_the_import_gives_the_install_command():
     code = "import sys; sys.modules['matplotlib'] = None; import tenskern.plot"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
