@@ -149,3 +149,13 @@ def test_tepn_of_a_long_matrix_is_the_power_of_its_singular_values(rng):
     left, right = (np.linalg.qr(rng.normal(size=(side, 3)))[0] for side in (200, 3))
     found = epn.tepn((left * [4, 4, 1]) @ right.T, 0.5, order=2)
     assert_allclose(found, (left * [2, 2, 1]) @ right.T, atol=1e-7)
+
+
+@pytest.mark.parametrize("right_angles", [1, 2, 3])
+def test_one_shortest_path_at_right_angles(be, rng, right_angles):
+    frames = np.linalg.qr(rng.normal(size=(40, 7, 7)))[0]
+    turns = np.linalg.qr(rng.normal(size=(2, 40, 3, 3)))[0]
+    x, y = frames[:, :, :3] @ turns[0], frames[:, :, right_angles:][:, :, :3] @ turns[1]
+    with using_backend("numpy"), config_context(compiled=False):
+        expected = grassmann.log(x, y)
+    assert_same(grassmann.log(be.array(x), be.array(y)), expected, EXACT)

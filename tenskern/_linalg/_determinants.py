@@ -7,6 +7,7 @@ import tensorly as tl
 from tenskern._arrays import Array, identity, ops, with_value
 from tenskern._engine import EPS, Call, formula, route
 from tenskern._linalg._planes import LARGEST_PLANES, as_planes, log_abs_determinant
+from tenskern._linalg._scaling import unit_scaled
 from tenskern._linalg._singular import square_svd
 from tenskern._linalg._solvers import gram
 
@@ -59,7 +60,7 @@ def determinant(call: Call, matrix: Array) -> Array:
         return value
     if side < 3:
         return with_value(_small_determinant(matrix), value)
-    left, values, right = square_svd(call, matrix)
+    left, values, right = square_svd(call, unit_scaled(matrix, 2)[0])
     inner = left.swapaxes(1, 2) @ matrix @ right
     regular = values[:, -3] > 64 * EPS[call.work] * values[:, 0]
     lead = tl.where(regular[:, None, None], inner[:, :-2, :-2], identity(matrix, side - 2))

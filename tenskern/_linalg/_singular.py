@@ -177,12 +177,15 @@ def singular_values(call: Call, matrix: Array, floor: float) -> Array:
 
 
 def square_svd(call: Call, matrix: Array) -> tuple[Array, Array, Array]:
-    """U, s and V of square matrices ``U diag(s) V'``; no derivative."""
-    matrix, scale = unit_scaled(ops.detach(matrix), 2)
-    side = matrix.shape[1]
+    """U, s and V of square matrices ``U diag(s) V'`` with entries up to 1; no derivative.
+
+    Values within rounding of 0 have the same vectors on every route.
+    """
+    matrix, side = ops.detach(matrix), matrix.shape[1]
     left, values = principal_axes(call, matrix, side)
     null = values <= max(side, 32) * EPS[call.work]
-    return left, values * scale[:, 0], _images(matrix.swapaxes(1, 2), left, values, null)
+    left = fix_signs(settle_ties(left, null[:, :-1] & null[:, 1:], side))
+    return left, values, _images(matrix.swapaxes(1, 2), left, values, null)
 
 
 def polar(matrix: Array, left: Array, values: Array, right: Array) -> Array:

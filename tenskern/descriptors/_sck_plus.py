@@ -65,9 +65,6 @@ def sck_plus(
     which hold the `pivot_map` of the frame's place in the window, and of the window's start and
     length. The windows are never listed, so the cost is linear in the number of frames.
 
-    With the default windows, a still joint has tied singular values in a sequence of exactly 29
-    frames, so its tEPN is not unique. Unequal :math:`\beta_2` and :math:`\beta_3` remove the tie.
-
     Parameters
     ----------
     sequences : a list of (frames, joints, coordinates) of any lengths, or one array of them

@@ -67,7 +67,8 @@ def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
         \end{array}
 
     All keep small angles, and have gradient 0 between equal subspaces. Martin's is infinite
-    where an angle is pi/2. A subspace is at distance 0 from any that contains it.
+    where an angle is pi/2, or about 9 if rounding leaves its cosine above zero. A subspace is at
+    distance 0 from any that contains it.
 
     Parameters
     ----------

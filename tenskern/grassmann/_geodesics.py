@@ -73,7 +73,7 @@ def log(X: Any, Y: Any) -> Array:
 
     Here :math:`\theta` are the principal angles, :math:`X V` the principal vectors in `X`, and
     :math:`W` the unit directions in which they turn. Its norm is the geodesic distance. Where an
-    angle is pi/2 several tangents are shortest, and this is one of them.
+    angle is pi/2 several tangents are shortest, and every backend picks the same one.
 
     Parameters
     ----------

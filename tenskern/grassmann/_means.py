@@ -70,7 +70,7 @@ def mean(
     `tol`, and gives a `ConvergenceWarning` if it is not. It is unique for subspaces within pi/4 of
     one centre, and else the stationary point that descent reaches. Its gradient is that of the
     exact minimum, for any function of the subspace rather than its basis. It has no other
-    derivative.
+    derivative. It holds about three copies of one set in memory, however many steps it takes.
 
     Parameters
     ----------
