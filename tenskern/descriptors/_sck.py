@@ -2,27 +2,12 @@
 
 from typing import Any
 
-import tensorly as tl
-
-from tenskern._arrays import Array, ops
-from tenskern._engine import (
-    Part,
-    check_parameter,
-    check_result,
-    checking,
-    deferring,
-    entry_point,
-    is_fixed,
-)
+from tenskern._arrays import Array
+from tenskern._engine import check_parameter, entry_point
+from tenskern.descriptors._each_joint import pool_each_joint
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
-from tenskern.descriptors._sequences import (
-    check_range,
-    describe_parts,
-    frame_times,
-    map_joints,
-    validate_sequences,
-)
-from tenskern.epn._internal import RIDGE, Pooling, pooled
+from tenskern.descriptors._sequences import check_range, validate_sequences
+from tenskern.epn._internal import RIDGE, Pooling
 
 
 @entry_point(always_compiled=True, threaded=True)
@@ -102,36 +87,11 @@ def sck(
     time = Pivots.checked("time_", n_time_pivots, time_bandwidth, time_pivot_range)
     time_weight = check_parameter("time_weight", time_weight, least=0, most=1)
     collection = validate_sequences(sequences)
-    call, (joints, coordinates) = collection.call, collection.rest
-    side = coordinates * space.count + time.count
-    size = pooling.size(side)
+    side = collection.rest[1] * space.count + time.count
 
-    def cost(frames: int) -> int:
-        return pooled.cost(call, pooling, side, frames) + 2 * side * frames
+    def feature_map(x: Array, t: Array) -> list[Array]:
+        return [space.features(x, 1 - time_weight), time.features(t, time_weight)]
 
-    def describe(part: Part) -> Array:
-        poses, lengths = collection.padded(part), collection.lengths[part]
-        count, frames = poses.shape[:2]
-        times, shares = frame_times(lengths, frames, poses)
-        clock = time.features(times, time_weight)
-
-        def describe_joints(tracks: Array) -> Array:
-            """(joints, n, coordinates, frames) to (joints, n, size)."""
-            lead = tracks.shape[0], count
-            place = space.features(tracks, 1 - time_weight).reshape(*lead, -1, frames)
-            clocks = ops.broadcast_to(clock, (*lead, time.count, frames))
-            columns = tl.concatenate([place, clocks], axis=2)
-            weights: Any = 1 / frames
-            if lengths.min() < frames:
-                weights = ops.broadcast_to(shares, (*lead, frames)).reshape(-1, 1, frames)
-            return pooled(pooling, columns.reshape(-1, side, frames), weights, None, True)
-
-        tracks = ops.contiguous(tl.transpose(poses, (2, 0, 3, 1)))
-        return map_joints(call, describe_joints, tracks, size, cost(frames))
-
-    result = describe_parts(collection, describe, joints, size, cost, progress)
-    powers = pooling.rule.gamma, pooling.rule.entry_gamma
-    if (checking() or deferring()) and not (is_fixed(*powers) and max(powers) <= 1):
-        check_result("sck", result)
+    descriptors = pool_each_joint(collection, feature_map, side, pooling, progress=progress)
     check_range(collection, space)
-    return result
+    return descriptors

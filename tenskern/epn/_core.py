@@ -59,5 +59,8 @@ def thin_ranks(shape: Shape) -> Shape:
 
 
 def by_eigenvalues(shape: Shape) -> bool:
-    """Whether these are matrices small or square enough to take ``[[0, X], [X', 0]]`` apart."""
+    """Whether these are matrices for which ``[[0, X], [X', 0]]`` is cheap enough to decompose.
+
+    That holds if they are small, or if neither side is over three times as long as the other.
+    """
     return len(shape) == 2 and sum(shape) <= max(128, 4 * min(shape))

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, Shape, flattened, ops, with_value
+from tenskern._arrays import Array, flattened, ops, with_value
 from tenskern._engine import (
     Call,
     Policy,
@@ -35,7 +35,7 @@ from tenskern.algebra._internal import (
     transform,
     unfolding,
 )
-from tenskern.epn._core import by_eigenvalues, from_core, tepn_cost, thin_ranks
+from tenskern.epn._core import by_eigenvalues, tepn_cost, thin_ranks
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._tepn_routes import as_simplices, by_one_decomposition, in_one_read_and_one_write
 
@@ -124,30 +124,41 @@ def _may_be_symmetric(
 def detecting_symmetry(call: Call, rule: Normalization, x: Array, symmetric: None) -> Array:
     found = asymmetry(x) <= noise_floor(call)
     if (every := bool(found.all())) or not bool(found.any()):
-        return normalize_tensors(call, rule, x, every)
+        return normalize_tensors(call, rule, x, symmetric=every)
     # An item's result must not depend on its batch.
-    return tl.where(found, *(normalize_tensors(call, rule, x, each) for each in (True, False)))
+    both = [normalize_tensors(call, rule, x, symmetric=each) for each in (True, False)]
+    return tl.where(found, *both)
 
 
 @formula(detecting_symmetry, as_simplices)
 def normalize_tensors(call: Call, rule: Normalization, x: Array, symmetric: bool | None) -> Array:
     """tEPN of a chunk. If `symmetric`, one factor serves all modes; None means that it may."""
-    shape, noise = tuple(x.shape[1:]), noise_floor(call)
-    x, scale = unit_scaled(x, len(shape))
-    scale, exact = flattened(scale), _mirrored if symmetric else lambda tensors: tensors
-    if by_eigenvalues(shape):  # at order 2 tEPN is a matrix function, which ties do not disturb
-        block = rule.of_matrices(symmetric_block(x), noise_floor(call, sum(shape)), scale, copies=2)
-        result = block[:, : shape[0], shape[0] :]
-    else:
-        if len(shape) == 2:
-            factors = singular_pairs(call, x, rule.gradient_floor)
-        else:
-            find = _shared_factors if symmetric else mode_factors
-            factors = find(call, x, thin_ranks(shape), rule.gradient_floor)
-        # Rounding could put an entry of a symmetric core above the floor and its image below.
-        core = exact(transform(x, factors, transpose=True))
-        result = from_core(rule, core, factors, noise * max_abs(flattened(core), 1), scale)
-    return rule.rescaled(flattened(exact(result)), scale).reshape(x.shape)
+    x, scale = unit_scaled(x, x.ndim - 1)
+    normalize = _as_matrix_function if by_eigenvalues(tuple(x.shape[1:])) else _through_hosvd
+    result = normalize(call, rule, x, flattened(scale), symmetric=bool(symmetric))
+    result = _mirrored(result) if symmetric else result
+    return rule.rescaled(flattened(result), flattened(scale)).reshape(x.shape)
+
+
+def _through_hosvd(
+    call: Call, rule: Normalization, x: Array, scale: Array, *, symmetric: bool
+) -> Array:
+    """Take the tensors apart, apply the rule to their cores, and put them together again."""
+    factors = _factors(call, x, rule.gradient_floor, symmetric=symmetric)
+    core = transform(x, factors, transpose=True)
+    # Rounding could put an entry of a symmetric core above the floor and its mirror image below.
+    entries = flattened(_mirrored(core) if symmetric else core)
+    entries = rule.of_core(entries, noise_floor(call) * max_abs(entries, 1), scale, 1)
+    return transform(entries.reshape(core.shape), factors)
+
+
+def _as_matrix_function(
+    call: Call, rule: Normalization, x: Array, scale: Array, *, symmetric: bool
+) -> Array:
+    """At order 2 tEPN is a function of ``[[0, X], [X', 0]]``, which ties do not disturb."""
+    rows, columns = x.shape[1:]
+    block = rule.of_matrices(symmetric_block(x), noise_floor(call, rows + columns), scale, copies=2)
+    return block[:, :rows, rows:]
 
 
 @formula(by_one_decomposition)
@@ -158,10 +169,15 @@ def normalize_formed(call: Call, rule: Normalization, x: Array) -> Array:
     return normalize_tensors(call.wide, rule, x, False)
 
 
-def _shared_factors(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array]:
-    """One factor, which follows each mode's own unfolding, since a change need not be symmetric."""
+def _factors(call: Call, x: Array, floor: float, *, symmetric: bool) -> list[Array]:
+    """The HOSVD's factors, whose gradients leave out singular values under `floor`."""
+    if x.ndim == 3:
+        return singular_pairs(call, x, floor)
+    if not symmetric:
+        return mode_factors(call, x, thin_ranks(tuple(x.shape[1:])), floor)
+    # All modes share one factor, but it follows each unfolding: a change need not be symmetric.
     basis, _ = settled_axes(call, unfolding(x, 0), x.shape[1])
-    unfoldings = [unfolding(x, mode) for mode in range(len(ranks))]
+    unfoldings = [unfolding(x, mode) for mode in range(x.ndim - 1)]
     return [track_axes(matrix_gram, [matrix], basis, floor=floor) for matrix in unfoldings]
 
 
