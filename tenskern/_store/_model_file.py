@@ -1,29 +1,37 @@
-"""The file that a model's ``save`` writes: an uncompressed NumPy archive with no pickle in it.
+"""The file that a model's ``save`` writes: a NumPy archive with no pickle in it.
 
 Its array ``header`` is JSON text with the entries ``format``, ``version``, ``model`` (the name of
 the class), ``content`` (the estimator's state as plain data) and ``checksum`` (of the last two).
 In the content, an object with the key ``array`` names another array of the archive. One with the
 keys ``kind`` and ``value`` is a tuple, bytes, a dict, an array of objects, a layout or an estimator
 within the model.
+
+A large array is cut into pieces, which are deflated on several threads: the object with the key
+``pieces`` names arrays of bytes that inflate, one after the other, to its ``.npy`` file. Deflating
+the archive as a whole is many times slower, and saves no more.
 """
 
 import io
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import Array
 from tenskern._store._files import atomic_file
 from tenskern._store._migrations import KIND, VERSIONS, State, check_version, migrate
 from tenskern._store._plain import field_values, is_operator_path
 
 _FORMAT, _FIRST_FORMAT = "tenskern-model", "tenskern-action-classifier"
 _HEADER = "header"
+_LARGE_BYTES, _PIECE_BYTES = 2**12, 2**22
 _CONTAINERS = {"tuple": tuple, "bytes": bytes, "dict": dict}
 
 
@@ -43,7 +51,11 @@ def write_model(path: Path, model: str, state: State, classes: Mapping[str, type
     header = {"format": form, "version": VERSIONS["model file"], "model": model, "content": content}
     header["checksum"] = _checksum(header)
     with atomic_file(path) as stream:
-        np.savez(stream, **{_HEADER: np.array(json.dumps(header))}, **arrays)
+        pieces = {name: x for name, x in arrays.items() if isinstance(x, memoryview)}
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            arrays.update(zip(pieces, threads.map(_deflated, pieces.values()), strict=True))
+        arrays = {_HEADER: np.array(json.dumps(header))} | arrays
+        np.savez(stream, **arrays)
 
 
 def read_model(path: Path, classes: Mapping[str, type]) -> tuple[str, State]:
@@ -83,6 +95,12 @@ def blaming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path} is damaged ({reason}); copy or fit it again") from None
 
 
+def _deflated(piece: memoryview) -> Array:
+    """Descriptors repeat nothing but runs, so the slow search for other repeats is left out."""
+    packer = zlib.compressobj(1, memLevel=9, strategy=zlib.Z_RLE)
+    return np.frombuffer(packer.compress(piece) + packer.flush(), np.uint8)
+
+
 def _checksum(header: State) -> int:
     return zlib.crc32(json.dumps([header["model"], header["content"]]).encode())
 
@@ -92,6 +110,12 @@ def _encoded(x: Any, arrays: dict[str, Any], names: Mapping[type, str]) -> Any:
     kind = type(x)
     if isinstance(x, np.ndarray) and x.dtype.kind in "OT":
         return {"kind": "objects", "value": _encoded(x.tolist(), arrays, names)}
+    if isinstance(x, np.ndarray) and x.nbytes >= _LARGE_BYTES:
+        np.save(file := io.BytesIO(), x, allow_pickle=False)
+        starts = range(0, file.tell(), _PIECE_BYTES)
+        pieces = {f"array{len(arrays) + i}": start for i, start in enumerate(starts)}
+        arrays |= {name: file.getbuffer()[i : i + _PIECE_BYTES] for name, i in pieces.items()}
+        return {"pieces": list(pieces)}
     if isinstance(x, np.ndarray | np.generic):
         arrays[name := f"array{len(arrays)}"] = x
         return {"array": name}
@@ -118,6 +142,9 @@ def _decoded(x: Any, archive: zipfile.ZipFile, classes: Mapping[str, type]) -> A
         return x
     if "array" in x:
         return _array(archive, x["array"])[()]
+    if "pieces" in x:
+        file = b"".join(zlib.decompress(_array(archive, name)) for name in x["pieces"])
+        return np.load(io.BytesIO(file), allow_pickle=False)
     kind, value = x["kind"], _decoded(x["value"], archive, classes)
     if kind == "objects":
         return np.fromiter(value, dtype=object, count=len(value))

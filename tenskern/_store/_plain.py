@@ -159,7 +159,7 @@ class Versioned:
 
 def _defaults(function: Callable[..., Any]) -> dict[str, object]:
     options = inspect.signature(function).parameters.values()
-    simple = bool | int | float | str | tuple | None
+    simple = bool, int, float, str, tuple, type(None)
     return {
         x.name: x.default
         for x in options

@@ -116,6 +116,16 @@ def test_a_header_with_a_missing_or_ill_typed_entry_is_refused(model, released, 
             ActionClassifier.load(file)
 
 
+def test_a_large_array_is_deflated_in_pieces(model, tmp_path):
+    large = copy.copy(model)
+    large._notes = {
+        "codes": np.random.default_rng(0).integers(4, size=(2500, 2000), dtype="int8").T
+    }
+    large.save(file := tmp_path / "model")
+    assert file.stat().st_size < 2e6
+    assert_array_equal(ActionClassifier.load(file)._notes["codes"], large._notes["codes"])
+
+
 def test_a_file_can_name_no_function_but_an_operator(model, tmp_path):
     odd = copy.copy(model)
     odd._notes = {"__tenskern__": "function", "path": "os:getcwd", "defaults": {}}
