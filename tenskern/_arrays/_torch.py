@@ -213,5 +213,5 @@ _full_products = Shared(_without_rounded_products)
 
 @contextmanager
 def _with_full_products(context: AbstractContextManager[Any]) -> Iterator[None]:
-    with context, _full_products.held():
+    with context, _full_products.entered():
         yield

@@ -1,5 +1,6 @@
 """How a call runs: validation, chunks and tiles, threads, and the choice of a route."""
 
+from tenskern._arrays import Parameter
 from tenskern._engine._budget import (
     TooLargeError,
     at_once,
@@ -19,21 +20,21 @@ from tenskern._engine._call import (
     LARGEST,
     Call,
     as_array,
+    as_one_array,
     library_of,
     promoted,
-    unlisted,
     validate,
     validate_types,
 )
 from tenskern._engine._chunks import (
     Part,
     broadcast_batches,
+    cached_reader,
     map_batch,
     map_broadcast,
     map_parts,
-    prepared,
 )
-from tenskern._engine._collection import Collection, kernel_arguments, listed
+from tenskern._engine._collection import Collection, kernel_arguments, objects_as_list
 from tenskern._engine._deferred import defer, defer_finite, deferring, nan_if, without_checks
 from tenskern._engine._diagonals import asks_median
 from tenskern._engine._entry import ENTRY_FRAMES, entry_point, with_own_code
@@ -62,16 +63,15 @@ from tenskern._engine._shapes import check_mode, check_ranks, split_axes, split_
 from tenskern._engine._threads import run_tasks, thread_count
 from tenskern._engine._tiles import TileFunction, Tiles, check_tiles_agree, map_tiles
 from tenskern._engine._values import (
-    Parameter,
     check_finite,
     check_items,
     check_parameter,
     check_result,
     checking,
+    float_if_readable,
     inverse_floor,
     is_finite,
     is_fixed,
-    known,
     noise_floor,
     none_left,
     rank_floor,
@@ -98,11 +98,13 @@ __all__ = [
     "Tiles",
     "TooLargeError",
     "as_array",
+    "as_one_array",
     "asks_median",
     "at_once",
     "blocks",
     "broadcast_batches",
     "budget",
+    "cached_reader",
     "check_finite",
     "check_items",
     "check_mode",
@@ -120,14 +122,13 @@ __all__ = [
     "ensure_host_room",
     "entry_point",
     "even_slices",
+    "float_if_readable",
     "formula",
     "inverse_floor",
     "is_finite",
     "is_fixed",
     "kernel_arguments",
-    "known",
     "library_of",
-    "listed",
     "logger",
     "map_batch",
     "map_broadcast",
@@ -138,9 +139,9 @@ __all__ = [
     "nan_if",
     "noise_floor",
     "none_left",
+    "objects_as_list",
     "own_gram",
     "policy",
-    "prepared",
     "promoted",
     "rank_floor",
     "registered",
@@ -157,7 +158,6 @@ __all__ = [
     "thread_count",
     "tolerance",
     "tracked",
-    "unlisted",
     "untracked",
     "validate",
     "validate_types",

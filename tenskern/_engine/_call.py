@@ -108,10 +108,10 @@ def validate_types(arguments: Iterable[tuple[str, Any]], *, spectral: bool = Fal
 
 def as_array(name: str, x: Any, call: Call) -> Array:
     """One validated argument as an array of the backend; a list of arrays is stacked."""
-    return call.place(unlisted(name, x, call))
+    return call.place(as_one_array(name, x, call))
 
 
-def unlisted(name: str, x: Any, call: Call) -> Array:
+def as_one_array(name: str, x: Any, call: Call) -> Array:
     """One validated argument as an array, left on the host if it is there."""
     if isinstance(x, np.ndarray):
         return np.asarray(x)
@@ -133,7 +133,7 @@ def unlisted(name: str, x: Any, call: Call) -> Array:
 
 def _full_tensor(name: str, x: Any, call: Call) -> Array:
     """The tensor that one of TensorLy's decompositions stands for."""
-    first, *factors = (call.load(unlisted(name, part, call)) for part in (x[0], *x[1]))
+    first, *factors = (call.load(as_one_array(name, part, call)) for part in (x[0], *x[1]))
     full = tl.tucker_to_tensor if isinstance(x, TuckerTensor) else tl.cp_to_tensor
     return call.finish(full((first, factors)))
 

@@ -52,7 +52,7 @@ def map_batch(
     if at_once(count * cost) and not progress:
         logger.debug("%s items in one chunk", count)
         chunks = [call.load(x.reshape(count, *x.shape[len(batch) :])) for x in arrays]
-        results = list(map(ops.contiguous, _cast(_listed(function(*chunks)), dtypes)))
+        results = list(map(ops.contiguous, _cast(_as_sequence(function(*chunks)), dtypes)))
     else:
         ensure_fits(call, [batch + shape for shape in shapes], cost)
         parts, threads = chunks_of(call, count, cost)
@@ -70,7 +70,7 @@ def _checked(
 ) -> Any:
     if not is_finite(chunks[0]):
         check_finite(name, whole)
-    first, *others = _listed(function(*chunks))
+    first, *others = _as_sequence(function(*chunks))
     check_result(policy().name, first := call.finish(first))
     return first, *others
 
@@ -116,7 +116,7 @@ def map_parts(
     logger.debug("%s items in %s chunks of %s, on up to %s threads", *sizes)
 
     def compute(part: Part) -> list[Array]:
-        results = zip(_listed(function(part)), shapes, strict=True)
+        results = zip(_as_sequence(function(part)), shapes, strict=True)
         advance(_length(part))
         return [x.reshape(_length(part), *shape) for x, shape in results]
 
@@ -140,7 +140,7 @@ def map_parts(
         return outputs
 
 
-def prepared(
+def cached_reader(
     call: Call,
     read: Callable[[slice], Array],
     count: int,
@@ -195,7 +195,7 @@ def _length(part: Part) -> int:
     return part.stop - part.start if isinstance(part, slice) else len(part)
 
 
-def _listed(results: Any) -> Sequence[Array]:
+def _as_sequence(results: Any) -> Sequence[Array]:
     return results if isinstance(results, list | tuple) else [results]
 
 

@@ -9,13 +9,13 @@ import tensorly as tl
 
 from tenskern._arrays import Array, Shape, ops
 from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices
-from tenskern._engine._call import Call, unlisted
+from tenskern._engine._call import Call, as_one_array
 from tenskern._engine._chunks import Part, map_parts
 from tenskern._engine._deferred import defer_finite
 from tenskern._engine._values import check_finite, checking, extent, is_finite
 
 
-def listed(x: Any) -> Any:
+def objects_as_list(x: Any) -> Any:
     """An object array of arrays, as scikit-learn and pandas hand them on, as a list."""
     if not ops.compiling() and getattr(x, "dtype", None) == np.dtype(object):
         return list(x)
@@ -23,8 +23,8 @@ def listed(x: Any) -> Any:
 
 
 def kernel_arguments(X: Any, Y: Any) -> dict[str, Any]:
-    """A kernel's `X`, and its `Y` if it has one, `listed` under their names."""
-    return {"X": listed(X)} | ({} if Y is None else {"Y": listed(Y)})
+    """A kernel's `X`, and its `Y` if it has one, by name; object arrays become lists."""
+    return {"X": objects_as_list(X)} | ({} if Y is None else {"Y": objects_as_list(Y)})
 
 
 class Collection:
@@ -40,10 +40,10 @@ class Collection:
         self.name, self.call, self._extents = name, call, [(math.inf, -math.inf)]
         self.ranged = ranged
         if isinstance(items, list | tuple):
-            self.items = [unlisted(f"{name}[{i}]", x, call) for i, x in enumerate(items)]
+            self.items = [as_one_array(f"{name}[{i}]", x, call) for i, x in enumerate(items)]
             shapes = [tuple(x.shape) for x in self.items]
         else:
-            self.items = array = unlisted(name, items, call)
+            self.items = array = as_one_array(name, items, call)
             if array.ndim == 0:
                 raise ValueError(f"{name} must be a list of arrays or an array, got one number")
             shapes = [tuple(map(ops.concrete, array.shape[1:]))] * len(array)

@@ -71,8 +71,8 @@ def entry_point(
                 _check_overflow(function.__name__, result, overflow == "any")
             return result
 
-        def in_graph(plain: Any) -> Any:
-            arguments, options, unchecked = _restored(plain)
+        def in_graph(packed: Any) -> Any:
+            arguments, options, unchecked = _from_graph(packed)
             with without_checks() if unchecked else nullcontext():
                 return run(arguments, options)
 
@@ -83,7 +83,7 @@ def entry_point(
                 if nested:
                     return library.outside_graph(run, arguments, options)
                 return library.in_graph(
-                    key, _plain((arguments, options, COMPILED.unchecked_blocks))
+                    key, _for_graph((arguments, options, COMPILED.unchecked_blocks))
                 )
             policy = policy_of(arguments, options)
             if threaded and (views := _host_views(policy, arguments, options)) is not None:
@@ -106,11 +106,11 @@ def with_own_code(wrapper: Operator) -> Operator:
 
 
 def _host_views(policy: Policy, arguments: Any, options: Any) -> tuple[int, Any, Any] | None:
-    """The backend's threads and the arguments on NumPy, if all but the first are plain values."""
+    """The backend's threads and the arguments on NumPy, if all but the first are literals."""
     threads = ops.own_threads()
     if threads is None or policy.tracked or not arguments or not may_compile(policy):
         return None
-    if not all(_is_plain(x) for x in (*arguments[1:], *options.values())):
+    if not all(_is_literal(x) for x in (*arguments[1:], *options.values())):
         return None
     items = arguments[0] if isinstance(arguments[0], list | tuple) else [arguments[0]]
     if not items or not all(ops.owns(x) and ops.dtype(x) in ("float32", "float64") for x in items):
@@ -121,9 +121,9 @@ def _host_views(policy: Policy, arguments: Any, options: Any) -> tuple[int, Any,
     return threads, (views if items is arguments[0] else views[0], *arguments[1:]), options
 
 
-def _is_plain(x: Any) -> bool:
+def _is_literal(x: Any) -> bool:
     if isinstance(x, list | tuple | range):
-        return all(map(_is_plain, x))
+        return all(map(_is_literal, x))
     return isinstance(x, int | float | str | None)
 
 
@@ -135,33 +135,33 @@ def _check_overflow(name: str, result: Any, wide_too: bool) -> None:
         check_result(name, result)
 
 
-def _plain(x: Any) -> Any:
+def _for_graph(x: Any) -> Any:
     """`x` in the tuples, lists and dicts that a compiler's graph can hold."""
     if isinstance(x, CPTensor | TuckerTensor):
-        return {"class": type(x).__name__, "parts": [_plain((x[0], list(x[1])))]}
+        return {"class": type(x).__name__, "parts": [_for_graph((x[0], list(x[1])))]}
     if type(x) in CONTAINERS:
         return {
             "class": type(x).__name__,
-            "parts": [_plain(getattr(x, name)) for name in x.__match_args__],
+            "parts": [_for_graph(getattr(x, name)) for name in x.__match_args__],
         }
     if isinstance(x, dict):
-        return {"items": {name: _plain(item) for name, item in x.items()}}
+        return {"items": {name: _for_graph(item) for name, item in x.items()}}
     if isinstance(x, list | tuple | range):
         return (
-            [_plain(item) for item in x]
+            [_for_graph(item) for item in x]
             if isinstance(x, list)
-            else tuple(_plain(item) for item in x)
+            else tuple(_for_graph(item) for item in x)
         )
     return x
 
 
-def _restored(x: Any) -> Any:
-    """The inverse of `_plain`."""
+def _from_graph(x: Any) -> Any:
+    """The inverse of `_for_graph`."""
     if isinstance(x, dict) and "class" in x:
         classes = {cls.__name__: cls for cls in (CPTensor, TuckerTensor, *CONTAINERS)}
-        return classes[x["class"]](*_restored(x["parts"]))
+        return classes[x["class"]](*_from_graph(x["parts"]))
     if isinstance(x, dict):
-        return {name: _restored(item) for name, item in x["items"].items()}
+        return {name: _from_graph(item) for name, item in x["items"].items()}
     if isinstance(x, list | tuple):
-        return (list if isinstance(x, list) else tuple)(map(_restored, x))
+        return (list if isinstance(x, list) else tuple)(map(_from_graph, x))
     return x

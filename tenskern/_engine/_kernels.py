@@ -151,8 +151,8 @@ class BoundKernel:
             arguments = kernel.args + arguments
             kernel, options = kernel.func, {**kernel.keywords, **options}
         spec = getattr(kernel, "_spec", None)  # functools.wraps copies it to other functions
-        known = isinstance(spec, KernelSpec) and spec.function is kernel
-        return cls(kernel, options, spec if known else None, declared, arguments)
+        is_ours = isinstance(spec, KernelSpec) and spec.function is kernel
+        return cls(kernel, options, spec if is_ours else None, declared, arguments)
 
     @property
     def items(self) -> str | None:
@@ -181,8 +181,8 @@ class BoundKernel:
         """A float, or a tuple if the options give each mode a bandwidth of its own."""
         if self.spec is None or self.spec.median is None:
             raise ValueError(
-                "kernel must be one of grassmann_kernel, sum_kernel, product_kernel, "
-                f"sum_product_kernel and dusk_kernel, or a partial of one; got {self.function!r}"
+                "kernel must be one of the library's kernels with a bandwidth, or a partial "
+                f"of one; got {self.function!r}"
             )
         return _floats(self.spec.median(X, self.all_options()))
 

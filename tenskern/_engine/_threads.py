@@ -107,7 +107,7 @@ def run_tasks(work: Callable[[Task], None], tasks: Sequence[Task], threads: int)
     # Where memory allows fewer tasks at once than there are threads, BLAS gets the rest.
     workers = min(threads, len(tasks))
     with (
-        _blas_limit.held(max(1, thread_count() // workers)),
+        _blas_limit.entered(max(1, thread_count() // workers)),
         ThreadPoolExecutor(workers, thread_name_prefix="tenskern") as pool,
     ):
         try:

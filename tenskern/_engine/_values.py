@@ -1,17 +1,15 @@
 """Checks of the values in arrays, which the check_values setting turns off."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Parameter, ops
 from tenskern._engine._call import EPS, Call
 from tenskern._engine._deferred import defer, defer_finite, deferring
 from tenskern._engine._policy import policy
 from tenskern._utils import check_number, check_positive
-
-Parameter: TypeAlias = Any  # a float, or an array of no axes
 
 
 def checking(*arrays: Array) -> bool:
@@ -112,7 +110,7 @@ def is_fixed(*parameters: Parameter) -> bool:
     return all(isinstance(x, float | int) for x in parameters)
 
 
-def known(x: Array) -> Parameter:
+def float_if_readable(x: Array) -> Parameter:
     """An array of no axes as a float, if it can be read; any other as it is."""
     readable = not is_fixed(x) and x.ndim == 0 and policy(x).may_wait
     return float(ops.detach(x)) if readable else x

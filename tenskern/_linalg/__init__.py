@@ -3,12 +3,7 @@
 from tenskern._linalg._descent import HISTORY, conjugate_gradients, descend
 from tenskern._linalg._determinants import determinant, log_abs_det, regular_inverses
 from tenskern._linalg._eigenvectors import ONE_SHIFT, TWO_SHIFTS, inverse_gaps
-from tenskern._linalg._orthonormal import (
-    cholesky_qr,
-    orthogonality_error,
-    polish,
-    polisher,
-)
+from tenskern._linalg._orthonormal import cholesky_qr, orthogonality_error, polish, polisher
 from tenskern._linalg._planes import (
     LARGEST_PLANES,
     NODES_AT_ONCE,
@@ -38,9 +33,9 @@ from tenskern._linalg._singular import (
 )
 from tenskern._linalg._solvers import eigh, gram, in_solver_batches, inv_definite, symmetric_part
 from tenskern._linalg._spectral import (
+    constant_where,
     eigenvalues,
     floored_power,
-    held,
     map_spectrum,
     matrix_function,
     not_negative,
@@ -64,6 +59,7 @@ __all__ = [
     "bounded",
     "cholesky_qr",
     "conjugate_gradients",
+    "constant_where",
     "descend",
     "determinant",
     "eigenvalues",
@@ -72,7 +68,6 @@ __all__ = [
     "fix_signs",
     "floored_power",
     "gram",
-    "held",
     "in_solver_batches",
     "inv_definite",
     "inverse_gaps",

@@ -55,9 +55,9 @@ def unguarded(x: Array) -> tuple[Array, Array]:
 @formula(compiled_descending_eigh, in_compiled_float64, unguarded)
 def descending_eigh(x: Array) -> tuple[Array, Array]:
     """A matrix that is not finite gives NaN, where the solvers would raise."""
-    spoilt = 0 * ops.sum(x, (1, 2))
-    negated, basis = in_solver_batches(ops.solve_eigh, tl.where(spoilt == 0, -x, 0.0))
-    return spoilt[:, 0] - negated, basis  # negating is cheaper than reversing the columns
+    nan_or_zero = 0 * ops.sum(x, (1, 2))
+    negated, basis = in_solver_batches(ops.solve_eigh, tl.where(nan_or_zero == 0, -x, 0.0))
+    return nan_or_zero[:, 0] - negated, basis  # negating is cheaper than reversing the columns
 
 
 def in_solver_batches(solve: Callable[[Array], tuple[Array, ...]], x: Array) -> tuple[Array, ...]:

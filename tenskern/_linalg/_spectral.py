@@ -238,6 +238,6 @@ def unit_trace(matrix: Array, ridge: Parameter) -> tuple[Array, Array]:
     ), size
 
 
-def held(x: Array, mask: Callable[[Array], Array]) -> Array:
+def constant_where(x: Array, mask: Callable[[Array], Array]) -> Array:
     """`x`, without a derivative wherever `mask` of its values is set."""
     return tl.where(mask(ops.detach(x)), ops.detach(x), x) if ops.tracks(x) else x

@@ -5,7 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from tenskern._arrays import Array, matmul, ops
-from tenskern._engine import Call, logger, map_tiles, may_compile, policy, prepared, working_numbers
+from tenskern._engine import (
+    Call,
+    cached_reader,
+    logger,
+    map_tiles,
+    may_compile,
+    policy,
+    working_numbers,
+)
 from tenskern._plans._blocks import BlockMeasure, measured_blocks
 from tenskern._plans._plan import ContractionPlan, Layout, steps_behind
 from tenskern._plans._planner import Strategy, plan_for
@@ -147,7 +155,9 @@ class ContractionTiles:
                     cost = 3 * math.prod(item) + sum(x.entries + x.scratch for x in steps) // count
                     stores = shares * len(set(last.inputs[:2]))
                     # The cost is overstated so that a CPU's chunks stay in its nearer caches.
-                    found[layout, axis] = prepared(call, read, count, item, 2 * cost, shares=stores)
+                    found[layout, axis] = cached_reader(
+                        call, read, count, item, 2 * cost, shares=stores
+                    )
                     if found[layout, axis] is read:
                         self.item_cost = max(self.item_cost, cost)
             self.sides.append(found[layout, axis])

@@ -12,7 +12,7 @@ from tenskern._engine import Policy, Route, may_compile, policy
 
 # Beyond this side, lanes of matrices and tensors outgrow the cache, and BLAS and LAPACK win.
 LARGEST_SIDE = 64
-# The kernels on simplices may leave so many large items to the portable route: half the lanes.
+# The routines on simplices decline a batch of large items that fills half the lanes or fewer.
 MOST_DECLINED = 4
 # Likewise, the kernels on pairs of bases leave larger ranks than this to BLAS and LAPACK.
 LARGEST_RANK = 32

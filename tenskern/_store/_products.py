@@ -20,7 +20,7 @@ _LONGEST_STRIP = 4096  # which also bounds the terms that are summed in float32
 def working_bytes() -> int:
     """The host's working memory."""
     with using_backend("numpy"):
-        return 8 * working_numbers(Call("float64", "float64", "cpu", False))
+        return 8 * working_numbers(Call("float64", "float64", "cpu", tracked=False))
 
 
 def tile_side() -> int:

@@ -14,7 +14,7 @@ class Shared:
         self.holders: set[object] = set()
 
     @contextmanager
-    def held(self, *arguments: Any) -> Iterator[None]:
+    def entered(self, *arguments: Any) -> Iterator[None]:
         """The first holder's `arguments` go to the context. An interrupt leaves nothing behind."""
         holder = object()
         try:

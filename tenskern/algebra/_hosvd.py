@@ -2,20 +2,13 @@
 
 import math
 
-from tenskern._arrays import Array, Shape
-from tenskern._engine import (
-    Call,
-    entry_point,
-    formula,
-    map_batch,
-    split_filled,
-    validate,
-)
+from tenskern._arrays import Array, Rank, Shape
+from tenskern._engine import Call, entry_point, formula, map_batch, split_filled, validate
 from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scaled
 from tenskern.algebra._contractions import transform
 from tenskern.algebra._factors import from_mode_grams
 from tenskern.algebra._modes import unfolding
-from tenskern.algebra._shares import ModeRanks, Rank
+from tenskern.algebra._shares import ModeRanks
 
 
 @entry_point()

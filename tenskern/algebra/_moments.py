@@ -141,7 +141,7 @@ def validate_features(
 
 
 def with_weights(call: Call, name: str, x: Array, axes: int, weights: Array) -> tuple[Shape, Any]:
-    """The batch shape, and sets of items of so many `axes` with their weights, broadcast to it."""
+    """The batch shape, and `x` and its weights broadcast to it. One item of `x` has `axes` axes."""
     batch, shape = tuple(x.shape[: -1 - axes]), tuple(x.shape[-1 - axes :])
     if tuple(weights.shape[-1:]) != shape[:1]:
         raise ValueError(

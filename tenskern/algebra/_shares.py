@@ -8,15 +8,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TypeAlias, TypeGuard
+from typing import TypeGuard
 
 import tensorly as tl
 
-from tenskern._arrays import Array, Shape, indices, ops
+from tenskern._arrays import Array, Rank, Shape, indices, ops
 from tenskern._engine import EPS, check_ranks, policy
 from tenskern.algebra._modes import unfolding
-
-Rank: TypeAlias = int | float | Sequence[int | float | None] | None
 
 
 def has_share(rank: Rank | Array) -> bool:

@@ -4,16 +4,8 @@ import math
 
 import tensorly as tl
 
-from tenskern._arrays import Array, identity, ops
-from tenskern._engine import (
-    EPS,
-    Call,
-    entry_point,
-    formula,
-    none_left,
-    split_filled,
-    validate,
-)
+from tenskern._arrays import Array, Rank, identity, ops
+from tenskern._engine import EPS, Call, entry_point, formula, none_left, split_filled, validate
 from tenskern._linalg import cholesky_qr, fix_signs, gram, inv_definite, singular_basis
 from tenskern._utils import check_int, check_number
 from tenskern.algebra._contractions import transform
@@ -21,7 +13,7 @@ from tenskern.algebra._hosvd import hosvd_cost, mode_factors
 from tenskern.algebra._missing import map_observed, standardized, validate_mask
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._products import project
-from tenskern.algebra._shares import ModeRanks, Rank
+from tenskern.algebra._shares import ModeRanks
 
 _SWEEPS, _MASKED_SWEEPS = 25, 100
 

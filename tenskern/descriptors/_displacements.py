@@ -8,7 +8,16 @@ from typing import Any
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import LARGEST, Call, Policy, formula, known, may_wait, route, square_slices
+from tenskern._engine import (
+    LARGEST,
+    Call,
+    Policy,
+    float_if_readable,
+    formula,
+    may_wait,
+    route,
+    square_slices,
+)
 from tenskern._plans import contract_chunk
 from tenskern.descriptors._gaussians import lag_weights, split_block
 from tenskern.descriptors._joint_pairs import Lags
@@ -34,7 +43,9 @@ def by_split_gaussians(
     """On tracks centred and in bandwidths, unless `split_block`'s factors could overflow."""
     plain = ops.detach(tracks)
     low, high = ops.min(plain, (2, 3)) / 2, ops.max(plain, (2, 3)) / 2
-    reach = (float((high - low).max()) + max(-space.low, space.high)) / known(space.bandwidth)
+    reach = (float((high - low).max()) + max(-space.low, space.high)) / float_if_readable(
+        space.bandwidth
+    )
     if reach > math.sqrt(0.5 * math.log(LARGEST[call.work])):
         return NotImplemented
     return over_frame_pairs(

@@ -11,7 +11,7 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, Shape, constant_table, ops
-from tenskern._engine import ENTRY_FRAMES, Collection, Part, checking, known, map_batch
+from tenskern._engine import ENTRY_FRAMES, Collection, Part, checking, float_if_readable, map_batch
 from tenskern._utils import check_int, check_positive
 from tenskern.descriptors._pivots import Pivots
 from tenskern.descriptors._sequences import HOPELESS, WrongUnitError, describe_parts
@@ -111,7 +111,7 @@ def describe_pairs(
 
 def _check_width(name: str, width: float, space: Pivots) -> None:
     """Refuse a skeleton in the wrong unit, and warn of one that the pivots see only in part."""
-    if width <= _TOO_WIDE * (seen := space.high - space.low + known(space.bandwidth)):
+    if width <= _TOO_WIDE * (seen := space.high - space.low + float_if_readable(space.bandwidth)):
         return
     message = (
         f"{name} has joints {width:.3g} apart, far outside the pivots' range [{space.low:g}, "

@@ -8,7 +8,7 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import LARGEST, Collection, Part, listed, validate_types
+from tenskern._engine import LARGEST, Collection, Part, objects_as_list, validate_types
 from tenskern._utils import check_number
 from tenskern.descriptors._pivots import Pivots
 from tenskern.descriptors._sequences import sequence_collection
@@ -64,13 +64,13 @@ class Modalities:
 
 def _named(sequences: Any, scores: Any) -> dict[str, tuple[str, Any]]:
     """Each modality's key, and its name in messages with its collection."""
-    named = {} if sequences is None else {JOINTS: ("sequences", listed(sequences))}
+    named = {} if sequences is None else {JOINTS: ("sequences", objects_as_list(sequences))}
     if isinstance(scores, Mapping):
         if JOINTS in scores:
             raise ValueError(f"scores has a stream named {JOINTS!r}; pass joints as sequences")
-        named |= {key: (f"scores[{key!r}]", listed(x)) for key, x in scores.items()}
+        named |= {key: (f"scores[{key!r}]", objects_as_list(x)) for key, x in scores.items()}
     elif scores is not None:
-        named["scores"] = ("scores", listed(scores))
+        named["scores"] = ("scores", objects_as_list(scores))
     if not named:
         raise ValueError("there is nothing to describe: pass sequences, scores= or both")
     return named

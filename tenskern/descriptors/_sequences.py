@@ -13,9 +13,9 @@ from tenskern._engine import (
     Collection,
     Part,
     checking,
-    known,
-    listed,
+    float_if_readable,
     map_batch,
+    objects_as_list,
     validate_types,
 )
 from tenskern.descriptors._pivots import Pivots
@@ -48,7 +48,7 @@ def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
 
 def validate_sequences(sequences: Any) -> Collection:
     """The input of a descriptor whose only array argument is `sequences`."""
-    sequences = listed(sequences)
+    sequences = objects_as_list(sequences)
     call = validate_types([("sequences", sequences)], spectral=True)
     return sequence_collection("sequences", sequences, call)
 
@@ -98,7 +98,7 @@ def check_range(sequences: Collection, pivots: Pivots) -> None:
     """Refuse coordinates in the wrong unit, and warn of a few that the pivots cannot see."""
     if not checking():
         return
-    (low, high), reach = sequences.extent, _FAR * known(pivots.bandwidth)
+    (low, high), reach = sequences.extent, _FAR * float_if_readable(pivots.bandwidth)
     excess = max(pivots.low - low, high - pivots.high)
     if excess <= reach:
         return

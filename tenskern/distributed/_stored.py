@@ -112,7 +112,7 @@ class StoredMatrix:
     def read(self) -> Array:
         """The selected values, as a NumPy array."""
         with using_backend("numpy"):
-            ensure_fits(Call(self.dtype.name, "float64", "cpu", False), [self.shape])
+            ensure_fits(Call(self.dtype.name, "float64", "cpu", tracked=False), [self.shape])
         self._folder.ensure_present()
         result = np.empty(self.shape, self.dtype)
         columns = list(_by_chunk(self._axes[1], self.chunks[1]))

@@ -81,7 +81,7 @@ class InMemory:
     def __init__(self, grid: Grid) -> None:
         try:
             with using_backend("numpy"):
-                ensure_fits(Call(grid.dtype, "float64", "cpu", False), [grid.shape])
+                ensure_fits(Call(grid.dtype, "float64", "cpu", tracked=False), [grid.shape])
         except TooLargeError as error:
             raise TooLargeError(f"{error}, or put the matrix on disk with .store(path)") from None
         self.grid, self.matrix = grid, np.empty(grid.shape, grid.dtype)

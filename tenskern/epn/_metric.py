@@ -17,8 +17,9 @@ from tenskern._engine import (
     validate,
 )
 from tenskern._linalg import root, unit_scaled
+from tenskern.epn._core import tepn_cost
 from tenskern.epn._normalization import Normalization
-from tenskern.epn._tepn import normalize_tensors, tepn_cost
+from tenskern.epn._tepn import normalize_tensors
 
 
 @entry_point(overflow="any")

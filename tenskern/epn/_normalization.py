@@ -8,10 +8,10 @@ import tensorly as tl
 from tenskern._arrays import Array, ops
 from tenskern._engine import EPS, LARGEST, Parameter, check_parameter, is_fixed
 from tenskern._linalg import (
+    constant_where,
     eigenvalues,
     eigh,
     floored_power,
-    held,
     map_spectrum,
     max_abs,
     safe_divisor,
@@ -90,7 +90,7 @@ class Normalization:
 
         `counts` says how many entries of the tensor each one stands for.
         """
-        core = held(core, lambda values: self.constant_entries(values, floor))
+        core = constant_where(core, lambda values: self.constant_entries(values, floor))
         if self.function != "power":
             gain = self._gain(core, floor, scale, degree, counts)
             core, floor = core * gain, floor * ops.detach(gain)

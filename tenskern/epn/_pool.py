@@ -118,7 +118,7 @@ def pool(
         if kept is not None:  # a vector that is masked out must neither set the scale nor overflow
             vectors = tl.where(kept | (tl.abs(vectors) <= 1e6 * scale), vectors, 0.0)
         columns = ops.contiguous((vectors / scale).swapaxes(1, 2))
-        return pooled(pooling, columns, unit_weights(shares, count), scale[:, :, 0], False)
+        return pooled(pooling, columns, unit_weights(shares, count), scale[:, :, 0], positive=False)
 
     shape, cost = (pooling.size(side),), pooled.cost(call, pooling, side, count)
     return map_batch(call, compute, arrays, batch, [shape], cost, progress=progress)[0]
@@ -227,7 +227,7 @@ def detecting_positive(
     pooling: Pooling, columns: Array, weights: Any, scale: Array, positive: bool
 ) -> Array:
     return (
-        pooled(pooling, columns, weights, scale, True)
+        pooled(pooling, columns, weights, scale, positive=True)
         if bool(columns.min() >= 0)
         else NotImplemented
     )

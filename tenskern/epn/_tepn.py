@@ -166,7 +166,7 @@ def normalize_formed(call: Call, rule: Normalization, x: Array) -> Array:
     """tEPN of a chunk without symmetry that a descriptor has formed in the working precision."""
     if rule.is_identity:
         return rule.rescaled(flattened(x), None).reshape(x.shape)
-    return normalize_tensors(call.wide, rule, x, False)
+    return normalize_tensors(call.wide, rule, x, symmetric=False)
 
 
 def _factors(call: Call, x: Array, floor: float, *, symmetric: bool) -> list[Array]:

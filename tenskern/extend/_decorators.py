@@ -23,10 +23,10 @@ from tenskern._engine import (
     checking,
     describe,
     entry_point,
-    listed,
     map_batch,
     map_tiles,
     nan_if,
+    objects_as_list,
     promoted,
     registered,
     validate,
@@ -184,7 +184,7 @@ def kernel(
 
         @entry_point()
         def run(X: Any, Y: Any, options: Options) -> Array:
-            call, sides = validate(X=listed(X), Y=listed(Y), optional="Y")
+            call, sides = validate(X=objects_as_list(X), Y=objects_as_list(Y), optional="Y")
             named = {name: x for name, x in zip("XY", sides, strict=True) if x is not None}
             for name, x in named.items():
                 check_finite(name, x)

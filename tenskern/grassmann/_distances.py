@@ -153,9 +153,9 @@ def pairwise_distances(
     chosen = _METRICS[check_choice("metric", metric, _METRICS)]
     pair = validate_pair(X, Y, spectral=chosen.measure is not None)
     if chosen.measure is None:
-        source = squared_chords(pair, True, False)
+        source = squared_chords(pair, exact=True, weighted=False)
     elif chosen.measure is log_volume:
-        source = log_volumes(pair, True)
+        source = log_volumes(pair, exact=True)
     else:
         source = angle_measures(pair, chosen.measure)
     floor = cusp(pair.call, min(pair.ranks))

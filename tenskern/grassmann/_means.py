@@ -13,8 +13,8 @@ from tenskern._engine import (
     EPS,
     Call,
     entry_point,
+    float_if_readable,
     is_fixed,
-    known,
     map_batch,
     validate,
     with_backward,
@@ -133,7 +133,7 @@ def mean(
     cost = count * rank * (3 * side + 24 * rank) + singular_cost(side, count * rank, rank)
     cost += 2 * HISTORY * side * rank
     centre, residual = map_batch(call.wide, compute, arrays, batch, [(side, rank), ()], cost)
-    if karcher and is_fixed(late := known((residual > tol).sum())) and late:
+    if karcher and is_fixed(late := float_if_readable((residual > tol).sum())) and late:
         warnings.warn(
             f"{late:.0f} of {math.prod(batch)} Karcher means did not converge in {steps} steps: "
             f"the mean tangent has norm {float(residual.max()):.1e}, above the tolerance "

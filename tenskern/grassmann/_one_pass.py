@@ -119,7 +119,8 @@ def _one_pass(call: Call, x: Array, ranks: list[int]) -> list[Array]:
 
 
 def _by_formula(call: Call, mode: int, rank: int, x: Array) -> Array:
-    return leading(call, unfolding(unit_scaled(call.load(x), x.ndim - 1)[0], mode), rank, True)[0]
+    matrix = unfolding(unit_scaled(call.load(x), x.ndim - 1)[0], mode)
+    return leading(call, matrix, rank, zero=True)[0]
 
 
 def _half_gram(matrix: Array) -> Array:

@@ -42,7 +42,7 @@ def random_subspaces(
     sizes = tuple(check_int("each entry of shape", size, least=0) for size in shape)
     if not 0 < sizes[-1] <= sizes[-2]:
         raise ValueError(f"shape is {sizes}, but bases are (..., d, p) with 1 <= p <= d")
-    ensure_fits(Call(dtype, "float64", ops.find_device(device), False), [sizes])
+    ensure_fits(Call(dtype, "float64", ops.find_device(device), tracked=False), [sizes])
     rng, bases = np.random.default_rng(seed), np.empty(sizes, dtype)
     flat = bases.reshape(-1, *sizes[-2:])
     step = max(1, 2**20 // (sizes[-2] * sizes[-1]))

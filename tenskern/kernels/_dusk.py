@@ -19,8 +19,8 @@ from tenskern._engine import (
     TileFunction,
     asks_median,
     entry_point,
+    float_if_readable,
     kernel_arguments,
-    known,
     map_tiles,
     registered,
     validate_types,
@@ -159,7 +159,7 @@ def _bandwidths(bandwidth: Bandwidths, factors: list[Array]) -> list[Parameter]:
     order = len(factors)
     given = map(check_bandwidth, per_mode("bandwidth", bandwidth, range(order), order))
     return [
-        known(_median_width(factor, order)) if width is None else width
+        float_if_readable(_median_width(factor, order)) if width is None else width
         for width, factor in zip(given, factors, strict=True)
     ]
 

@@ -15,8 +15,8 @@ from tenskern._engine import (
     TileFunction,
     Tiles,
     check_parameter,
+    float_if_readable,
     is_fixed,
-    known,
 )
 from tenskern._linalg import floored_power, root, safe_divisor
 from tenskern._utils import check_choice, check_int
@@ -88,7 +88,7 @@ class GrassmannKernel:
 
     def check_range(self, call: Call, ranks: Sequence[int]) -> None:
         """Refuse a polynomial whose product over factors of these ranks would overflow."""
-        if self.kind != "polynomial" or not is_fixed(offset := known(self.offset)):
+        if self.kind != "polynomial" or not is_fixed(offset := float_if_readable(self.offset)):
             return
         peaks = [offset + (rank if self.embedding == "projection" else 1) for rank in ranks]
         digits = self.degree * sum(map(math.log10, peaks))
@@ -116,7 +116,7 @@ class GrassmannKernel:
         """Tiles of what `of` takes. `weighted` bases have columns of any lengths, even 0."""
         width = self.bandwidth
         if not is_fixed(width) and 0 not in width.shape:  # each of a batch has its own median
-            width = known(width.min())
+            width = float_if_readable(width.min())
         narrow = width < _NARROW[pair.call.work] if is_fixed(width) else None
         exact = self.kind == "laplace" or narrow
         if self.embedding != "projection":

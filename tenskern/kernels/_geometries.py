@@ -15,10 +15,10 @@ from tenskern._engine import (
     Call,
     Collection,
     Part,
+    cached_reader,
     check_items,
     checking,
     deferring,
-    prepared,
     require_values,
     slices,
     tolerance,
@@ -53,7 +53,9 @@ class Geometry(ABC):
             return self.enter(mode.stacked(part))
 
         shape = tuple(read(slice(0, 1)).shape[1:])
-        return prepared(self.call, read, self.count, shape, 3 * self.size, shares=len(self.modes))
+        return cached_reader(
+            self.call, read, self.count, shape, 3 * self.size, shares=len(self.modes)
+        )
 
     def read(self, part: slice) -> list[Array]:
         return [read(part) for read in self.readers]

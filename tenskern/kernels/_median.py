@@ -8,7 +8,7 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, constant_table, indices, ops
-from tenskern._engine import Call, Parameter, known
+from tenskern._engine import Call, Parameter, float_if_readable
 from tenskern._linalg import max_abs, safe_divisor
 from tenskern.grassmann._internal import BasisPair, cusp
 from tenskern.kernels._family import GrassmannKernel
@@ -36,7 +36,9 @@ def median_distance(
         squares = pair.matrix(radial.source(pair, weighted=weighted))
         varies = ops.astype(max_abs(squares, 2) > floor, plain.work)
         total, informative = total + squares * varies, informative + varies
-    return known(tl.sqrt(median_where(total / safe_divisor(informative), total > floor, 1.0)))
+    return float_if_readable(
+        tl.sqrt(median_where(total / safe_divisor(informative), total > floor, 1.0))
+    )
 
 
 def sample(items: Array, axis: int = 0) -> Array:

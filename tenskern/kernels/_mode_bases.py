@@ -16,15 +16,15 @@ from tenskern._engine import (
     Parameter,
     Tiles,
     as_array,
+    as_one_array,
     broadcast_batches,
     check_finite,
     check_items,
     check_mode,
     check_ranks,
     kernel_arguments,
-    listed,
+    objects_as_list,
     split_filled,
-    unlisted,
     validate_types,
 )
 from tenskern.grassmann import ModeSubspaces
@@ -129,8 +129,8 @@ def per_mode(name: str, value: Any, modes: Sequence[int], order: int) -> list[An
 
 
 def gathered(name: str, x: Any) -> Any:
-    """`listed`, with the single tensors' `ModeSubspaces` that splitters hand on as one stack."""
-    x = listed(x)
+    """`objects_as_list`, which also stacks the single `ModeSubspaces` that splitters hand on."""
+    x = objects_as_list(x)
     if not isinstance(x, list | tuple) or not x or not isinstance(x[0], ModeSubspaces):
         return x
     shapes = []
@@ -168,7 +168,7 @@ class _Side:
             self.shape = tuple(basis.shape[-2] for basis in self.bases)
             return
         if order is not None:
-            x = unlisted(name, x, call)
+            x = as_one_array(name, x, call)
             self.lead, shape = split_filled(name, x, order)
             if not self.lead:
                 raise ValueError(f"{name} is one tensor of order {order}; pass it as {name}[None]")

@@ -16,18 +16,18 @@ from tenskern._engine import (
     Parameter,
     TileFunction,
     Tiles,
+    as_one_array,
     broadcast_batches,
     check_finite,
     check_parameter,
     check_result,
     checking,
+    float_if_readable,
     kernel_arguments,
-    known,
     map_batch,
     map_tiles,
     noise_floor,
     split_filled,
-    unlisted,
     validate_types,
 )
 from tenskern._linalg import (
@@ -118,7 +118,7 @@ class PowerModes:
             *batch, count = some.sides[0].shape[:-2]
             squares = map_tiles(call, some.half_squares(), count, batch=tuple(batch))
             total = total + squares * (pair.unit / unit) ** 2 / len(which)
-        return known(safe_divisor(unit * tl.sqrt(median_where(total, total > 0, 0.0))))
+        return float_if_readable(safe_divisor(unit * tl.sqrt(median_where(total, total > 0, 0.0))))
 
     def spread(self) -> Array:
         """As `median` of all modes, for the mean over a few tensors, and with its derivatives."""
@@ -165,7 +165,7 @@ def power_modes(X: Array, Y: Array | None, options: ModeOptions) -> PowerModes:
     if any(isinstance(x, ModeSubspaces) for x in data.values()):
         raise ValueError("gamma needs the tensors themselves, since ModeSubspaces have no sizes")
     call = validate_types(data.items(), spectral=True)
-    arrays = {name: unlisted(name, x, call) for name, x in data.items()}
+    arrays = {name: as_one_array(name, x, call) for name, x in data.items()}
     leads, shapes = zip(*(_axes(name, x, options.order) for name, x in arrays.items()), strict=True)
     if (shape := shapes[0]) != shapes[-1]:
         raise ValueError(f"X holds tensors of shape {shape} but Y of shape {shapes[-1]}")

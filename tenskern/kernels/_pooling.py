@@ -13,14 +13,14 @@ from tenskern._engine import (
     Collection,
     TileFunction,
     TooLargeError,
+    as_one_array,
     broadcast_batches,
+    cached_reader,
     check_finite,
     entry_point,
     kernel_arguments,
     map_tiles,
-    prepared,
     registered,
-    unlisted,
     validate_types,
 )
 from tenskern._linalg import unit_scaled
@@ -86,7 +86,9 @@ def pooling_kernel(
     >>> np.allclose(pooling_kernel(X), pooled @ pooled.T)
     True
     """
-    pooling = Pooling.checked(gamma, order, "whiten", "power", 1.0, True, ridge, centre)
+    pooling = Pooling.checked(
+        gamma, order, "whiten", "power", 1.0, weighted=True, ridge=ridge, centre=centre
+    )
     if order > _LARGEST_ORDER:
         raise TooLargeError(
             f"order is {order:,}, and the limit is {_LARGEST_ORDER:,}, beyond which such powers "
@@ -119,7 +121,7 @@ class _Sets:
     def __init__(self, call: Call, name: str, x: Any, pooling: Pooling, shares: int) -> None:
         self.pooling, self.batch = pooling, tuple(getattr(x, "shape", ())[:-3])
         if self.batch:  # the sets of all episodes at one position make one item
-            x = unlisted(name, x, call)
+            x = as_one_array(name, x, call)
             check_finite(name, call.place(x))  # while its indices are still the caller's
             x = x.reshape(-1, *x.shape[-3:]).swapaxes(0, 1)
         self.sets = Collection(name, x, call)
@@ -132,7 +134,7 @@ class _Sets:
         self.longest = self.sets.rest[0] if self.batch else int(self.sets.lengths.max())
         self.cost = 4 * self.longest * self.side + 12 * min(self.longest, self.side) ** 2
         shape, episodes = (*self.batch, self.longest, self.side), math.prod(self.batch)
-        self._whitened: Callable[[slice], Array] = prepared(
+        self._whitened: Callable[[slice], Array] = cached_reader(
             call, self._whiten, self.count, shape, episodes * self.cost, shares=shares
         )
 

@@ -14,7 +14,7 @@ from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern._arrays import BACKENDS, Device, ops, primitives, using_backend
-from tenskern._engine import library_of, listed, validate, validate_types
+from tenskern._engine import library_of, objects_as_list, validate, validate_types
 from tenskern._utils import check_choice
 from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces
@@ -90,7 +90,7 @@ def warn(message: str) -> None:
 
 def to_host(x: Any) -> Any:
     """`x` with NumPy arrays for those of other libraries, in lists and other containers too."""
-    if isinstance(x := listed(x), _CONTAINERS):
+    if isinstance(x := objects_as_list(x), _CONTAINERS):
         with using_backend("numpy"):
             return _rebuilt(x, to_host)
     return x if library_of(x) in (None, "numpy") else to_numpy(x)
@@ -135,7 +135,7 @@ def _first_device_array(x: Any) -> Any:
 
 
 def _first_array(x: Any) -> Any:
-    x = x.bases if isinstance(x, ModeSubspaces) else listed(x)
+    x = x.bases if isinstance(x, ModeSubspaces) else objects_as_list(x)
     x = x.factors if isinstance(x, DECOMPOSITIONS) else x
     if isinstance(x, list | tuple):
         return _first_array(x[0]) if x else None
@@ -143,7 +143,7 @@ def _first_array(x: Any) -> Any:
 
 
 def _moved(x: Any, device: Device) -> Any:
-    x = listed(x)
+    x = objects_as_list(x)
     if ops.name == "numpy":
         return x
     if isinstance(x, list | tuple) and _joinable(x):

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._engine import ensure_host_room, listed
+from tenskern._engine import ensure_host_room, objects_as_list
 from tenskern.backend import config_context
 from tenskern.descriptors import dck, dck_plus, sck
 from tenskern.descriptors._internal import COORDINATES, JOINTS, TIME, WINDOW_LENGTH, WrongUnitError
@@ -53,7 +53,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
     def fit(self, X: Any, y: Any = None) -> Self:
         """Note the descriptors' size, and the `coordinates` and `vertical` that `X` shows."""
         self._learn(X)
-        items = listed(X)
+        items = objects_as_list(X)
         first = items[:1] if isinstance(items, Sequence) or hasattr(items, "shape") else items
         self._n_features_out = self._describe(first, progress=False).shape[1]
         return self
@@ -80,7 +80,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
 
     def _ensure_room(self, X: Any) -> None:
         """Refuse a result that cannot be held, before the time that preparing many items takes."""
-        items = listed(X)
+        items = objects_as_list(X)
         if (isinstance(items, Sequence) or getattr(items, "ndim", 0)) and len(items) > _FEW_ITEMS:
             row = self._describe(items[:1], progress=False)
             ensure_host_room(
@@ -95,7 +95,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         if self.layout is None or (poses := self._joints(X)) is None:
             return
         check_layout(self.layout)
-        items = listed(poses)
+        items = objects_as_list(poses)
         if not (isinstance(items, Sequence) or hasattr(items, "shape")):
             return
         try:
@@ -164,7 +164,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
 
 def _joints_of(X: Any) -> Any:
     """Of clips that are dicts of modalities, the joints; other sequences as they are."""
-    clips = listed(X)
+    clips = objects_as_list(X)
     if not (isinstance(clips, list | tuple) and clips and isinstance(clips[0], Mapping)):
         return X
     for i, clip in enumerate(clips):

@@ -195,7 +195,7 @@ class KernelEstimator(ItemsEstimator):
         count += self._precomputed and (count > 1 or self._overwrites)  # the caller's is spared
         try:
             with using_backend("numpy"):
-                ensure_fits(Call("float64", "float64", "cpu", False), [(count, side, side)])
+                ensure_fits(Call("float64", "float64", "cpu", tracked=False), [(count, side, side)])
         except TooLargeError as error:
             raise TooLargeError(
                 f"{type(self).__name__} holds {count} x {side:,} x {side:,} numbers while it fits: "

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from tenskern._arrays import using_backend
-from tenskern._engine import Collection, listed, validate_types
+from tenskern._engine import Collection, objects_as_list, validate_types
 from tenskern._utils import check_int
 from tenskern.descriptors import sck_plus
 from tenskern.descriptors._internal import JOINTS, WINDOW_LENGTHS
@@ -147,7 +147,7 @@ class SCKPlus(Pooled):
 
     def _streams(self, X: Any) -> dict[str, Any]:
         """Each modality's items, in the order of the modalities' names."""
-        items = listed(X)
+        items = objects_as_list(X)
         first: Any = items[0] if isinstance(items, list | tuple) and items else None
         if isinstance(first, Mapping):
             for i, item in enumerate(items):

@@ -12,7 +12,7 @@ from tenskern._arrays import using_backend
 from tenskern._utils import check_int
 from tenskern.descriptors import sck, sck_plus
 from tenskern.nn._learning import POSITIVE, SHARE, Names, Range, pooling_ranges
-from tenskern.nn._pooling import call_operator, spoilt_like, unit_rows
+from tenskern.nn._pooling import call_operator, nan_unless_finite, unit_rows
 from tenskern.nn._recording import WHITEN, RecordsOptions
 from tenskern.nn._room import checked_width
 
@@ -75,7 +75,9 @@ class _Descriptor(RecordsOptions):
             link = sum(x.sum() for x in sources if isinstance(x, Tensor))  # for a backward pass
             return link + sequences.new_zeros(0, self.out_features)
         options = self.options | self.learned() | ({"scores": streams} if streams else {})
-        rows = spoilt_like(call_operator(self.function, items, **options), items, *streams.values())
+        rows = nan_unless_finite(
+            call_operator(self.function, items, **options), items, *streams.values()
+        )
         return unit_rows(rows) if self.normalize else rows
 
 

@@ -156,7 +156,7 @@ class HigherOrderPooling(RecordsOptions):
             x = x.to(torch.float32 if self.normalize else dtype)
         shares = None if weights is None else weights.to(x.dtype)
         options = self.options | self.learned()
-        pooled = spoilt_like(call_operator(pool, x, weights=shares, **options), x)
+        pooled = nan_unless_finite(call_operator(pool, x, weights=shares, **options), x)
         if type(x.shape[0]) is int and not x.shape[0]:  # every parameter still needs a gradient
             pooled = pooled + sum(value.sum() for value in self.learned().values())
         return unit_rows(pooled).to(dtype) if self.normalize else pooled
@@ -194,15 +194,15 @@ def call_operator(operator: Callable[..., Result], *arguments: Any, **options: A
         return operator(*arguments, **options)
 
 
-def spoilt_like(result: Tensor, *inputs: Tensor | Sequence[Tensor]) -> Tensor:
+def nan_unless_finite(result: Tensor, *inputs: Tensor | Sequence[Tensor]) -> Tensor:
     """Under autocast, NaN for each sample that overflowed earlier, for a loss scaler to see."""
     for x in inputs if _autocasting() else ():
         if isinstance(x, Tensor):
             finite = x.isfinite().flatten(1).all(1)
         else:
             finite = torch.stack([torch.as_tensor(y).isfinite().all().to(result.device) for y in x])
-        spoilt = torch.where(finite, 0.0, torch.nan).to(result.dtype)
-        result = result + spoilt.reshape(-1, *(1,) * (result.ndim - 1))
+        nan_or_zero = torch.where(finite, 0.0, torch.nan).to(result.dtype)
+        result = result + nan_or_zero.reshape(-1, *(1,) * (result.ndim - 1))
     return result
 
 

@@ -10,7 +10,7 @@ from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern._arrays import using_backend
-from tenskern._engine import library_of, listed
+from tenskern._engine import library_of, objects_as_list
 from tenskern.backend import to_numpy
 
 
@@ -19,7 +19,7 @@ def on_host(x: Any) -> Any:
     if isinstance(x, CPTensor | TuckerTensor):
         with using_backend("numpy"):
             return type(x)((on_host(x[0]), on_host(x[1])))
-    if isinstance(x := listed(x), list | tuple):
+    if isinstance(x := objects_as_list(x), list | tuple):
         return [on_host(item) for item in x]
     return x if library_of(x) in (None, "numpy") else to_numpy(x)
 
