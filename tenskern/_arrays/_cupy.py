@@ -20,7 +20,7 @@ class Primitives(_numpy.Primitives):
     name = "cupy"
     xp = cupy
 
-    def owns(self, x: Any) -> bool:
+    def owns(self, x: object) -> bool:
         return isinstance(x, cupy.ndarray)
 
     def device(self, x: Array) -> Device:

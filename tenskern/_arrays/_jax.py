@@ -21,7 +21,7 @@ class Primitives(_numpy.Primitives):
     xp = jnp
     mutable = False
 
-    def owns(self, x: Any) -> bool:
+    def owns(self, x: object) -> bool:
         return isinstance(x, jax.Array)
 
     def device(self, x: Array) -> Device:

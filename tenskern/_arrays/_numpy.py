@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tenskern._arrays._ops import Array, Device, dispatch
+from tenskern._arrays._types import ArrayLike
 from tenskern._utils import host_memory
 
 Backward: TypeAlias = Callable[..., Sequence[Array]]
@@ -27,7 +28,7 @@ class Primitives:
 
     # Arrays and devices
 
-    def owns(self, x: Any) -> bool:
+    def owns(self, x: object) -> bool:
         return isinstance(x, np.ndarray)
 
     def dtype(self, x: Array) -> str:
@@ -85,7 +86,7 @@ class Primitives:
     def empty(self, shape: Sequence[int], dtype: str, device: Device) -> Array:
         return self.xp.empty(tuple(shape), dtype=dtype)
 
-    def constant(self, values: Any, like: Array) -> Array:
+    def constant(self, values: ArrayLike, like: Array) -> Array:
         """Host values on the device of `like`: floats take its dtype, indices stay indices."""
         values = np.asarray(values)
         moved = self.from_numpy(values, self.device(like))

@@ -12,6 +12,7 @@ from tenskern._arrays import _numpy
 from tenskern._arrays._numpy import Backward, Rule
 from tenskern._arrays._ops import Array, Device
 from tenskern._arrays._torch_autograd import WithBackward, WithDerivative, is_transformed
+from tenskern._arrays._types import ArrayLike
 from tenskern._utils import Shared
 
 _internals: Any = torch._C  # nothing public tells whether a tracer is at work
@@ -26,7 +27,7 @@ class Primitives(_numpy.Primitives):
     name = "pytorch"
     xp = torch
 
-    def owns(self, x: Any) -> bool:
+    def owns(self, x: object) -> bool:
         return isinstance(x, torch.Tensor)
 
     def dtype(self, x: Array) -> str:
@@ -92,7 +93,7 @@ class Primitives(_numpy.Primitives):
     def empty(self, shape: Sequence[int], dtype: str, device: Device) -> Array:
         return torch.empty(tuple(shape), dtype=getattr(torch, dtype), device=device)
 
-    def constant(self, values: Any, like: Array) -> Array:
+    def constant(self, values: ArrayLike, like: Array) -> Array:
         values = np.asarray(values)
         if self.compiling():  # the compiler reads a user's formula, but not NumPy's dtypes
             host = torch.as_tensor(values)

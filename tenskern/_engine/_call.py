@@ -9,7 +9,7 @@ import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern._arrays import BACKENDS, Array, Device, get_config, ops, primitives
+from tenskern._arrays import BACKENDS, Array, ArrayLike, Device, get_config, ops, primitives
 from tenskern._engine._policy import policy
 
 EPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
@@ -60,7 +60,7 @@ _USUAL = Call("float64", "float64", "cpu", tracked=False)
 
 
 def validate(
-    *, spectral: bool = False, optional: str = "", **arrays: Any
+    *, spectral: bool = False, optional: str = "", **arrays: ArrayLike
 ) -> tuple[Call, list[Array]]:
     """Check the named arguments and return them as arrays of the backend.
 
@@ -106,12 +106,12 @@ def validate_types(arguments: Iterable[tuple[str, Any]], *, spectral: bool = Fal
     return Call(dtype, "float64" if double else "float32", device, chosen.tracked)
 
 
-def as_array(name: str, x: Any, call: Call) -> Array:
+def as_array(name: str, x: ArrayLike, call: Call) -> Array:
     """One validated argument as an array of the backend; a list of arrays is stacked."""
     return call.place(as_one_array(name, x, call))
 
 
-def as_one_array(name: str, x: Any, call: Call) -> Array:
+def as_one_array(name: str, x: ArrayLike, call: Call) -> Array:
     """One validated argument as an array, left on the host if it is there."""
     if isinstance(x, np.ndarray):
         return np.asarray(x)
@@ -131,20 +131,20 @@ def as_one_array(name: str, x: Any, call: Call) -> Array:
     return tl.stack([ops.astype(item, call.dtype) for item in items], axis=0)
 
 
-def _full_tensor(name: str, x: Any, call: Call) -> Array:
+def _full_tensor(name: str, x: ArrayLike, call: Call) -> Array:
     """The tensor that one of TensorLy's decompositions stands for."""
     first, *factors = (call.load(as_one_array(name, part, call)) for part in (x[0], *x[1]))
     full = tl.tucker_to_tensor if isinstance(x, TuckerTensor) else tl.cp_to_tensor
     return call.finish(full((first, factors)))
 
 
-def library_of(x: Any) -> str | None:
+def library_of(x: object) -> str | None:
     """The backend that `x` is an array of, found without importing any library."""
     packages = {cls.__module__.partition(".")[0].removesuffix("lib") for cls in type(x).__mro__}
     return next((backend for backend, package in BACKENDS.items() if package in packages), None)
 
 
-def _leaves(name: str, x: Any) -> Iterator[tuple[str, Array]]:
+def _leaves(name: str, x: ArrayLike) -> Iterator[tuple[str, Array]]:
     """The arrays in an argument. Python's numbers have no dtype, and so no say."""
     if isinstance(x, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; call .filled()")
@@ -169,7 +169,7 @@ def _is_numbers(items: list[Any] | tuple[Any, ...]) -> bool:
     return all(type(item) in (bool, int, float) for item in items)
 
 
-def _host_array(name: str, x: Any) -> Array:
+def _host_array(name: str, x: ArrayLike) -> Array:
     array = np.asarray(x)
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must be an array of numbers, got {type(x).__name__}")

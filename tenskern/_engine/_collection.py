@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, Shape, ops
+from tenskern._arrays import Array, ItemsLike, Shape, ops
 from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices
 from tenskern._engine._call import Call, as_one_array
 from tenskern._engine._chunks import Part, map_parts
@@ -15,14 +15,14 @@ from tenskern._engine._deferred import defer_finite
 from tenskern._engine._values import check_finite, checking, extent, is_finite
 
 
-def objects_as_list(x: Any) -> Any:
+def objects_as_list(x: ItemsLike) -> Any:
     """An object array of arrays, as scikit-learn and pandas hand them on, as a list."""
     if not ops.compiling() and getattr(x, "dtype", None) == np.dtype(object):
         return list(x)
     return x
 
 
-def kernel_arguments(X: Any, Y: Any) -> dict[str, Any]:
+def kernel_arguments(X: ItemsLike, Y: ItemsLike) -> dict[str, Any]:
     """A kernel's `X`, and its `Y` if it has one, by name; object arrays become lists."""
     return {"X": objects_as_list(X)} | ({} if Y is None else {"Y": objects_as_list(Y)})
 
@@ -35,7 +35,7 @@ class Collection:
     while value checks are on and if the collection is `ranged`.
     """
 
-    def __init__(self, name: str, items: Any, call: Call, *, ranged: bool = False) -> None:
+    def __init__(self, name: str, items: ItemsLike, call: Call, *, ranged: bool = False) -> None:
         """`items` must have been validated for `call`."""
         self.name, self.call, self._extents = name, call, [(math.inf, -math.inf)]
         self.ranged = ranged

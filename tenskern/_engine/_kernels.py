@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial, wraps
 from typing import Any, TypeAlias
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike
 from tenskern._engine._diagonals import asks_median, derived
 from tenskern._engine._entry import entry_point, with_own_code
 from tenskern._utils import check_choice
@@ -177,7 +177,7 @@ class BoundKernel:
             return "unknown"
         return self.spec.definiteness(self.all_options())
 
-    def median(self, X: Any) -> Any:
+    def median(self, X: ItemsLike) -> Any:
         """A float, or a tuple if the options give each mode a bandwidth of its own."""
         if self.spec is None or self.spec.median is None:
             raise ValueError(
@@ -186,7 +186,7 @@ class BoundKernel:
             )
         return _floats(self.spec.median(X, self.all_options()))
 
-    def prepare(self, X: Any) -> Any:
+    def prepare(self, X: ItemsLike) -> Any:
         """`X` after the kernel's work on single items, if it has any."""
         if self.spec is None or self.spec.prepare is None:
             return X
@@ -209,7 +209,7 @@ def _floats(widths: Array | tuple[Array, ...]) -> float | tuple[float, ...]:
     return tuple(map(float, widths)) if isinstance(widths, tuple) else float(widths)
 
 
-def own_gram(kernel: Callable[..., Any], items: Any) -> Array:
+def own_gram(kernel: Callable[..., Any], items: ItemsLike) -> Array:
     """``k(X, X)``, leaving the second argument out where the kernel can then use symmetry."""
     try:
         second = list(inspect.signature(getattr(kernel, "forward", kernel)).parameters.values())[1]

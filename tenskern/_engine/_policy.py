@@ -43,7 +43,7 @@ class Policy(NamedTuple):
 _active: ContextVar[Policy | None] = ContextVar("tenskern_policy", default=None)
 
 
-def policy(*arguments: Any) -> Policy:
+def policy(*arguments: object) -> Policy:
     """The policy of the running operator or, outside any, one that suits `arguments`."""
     active = _active.get()
     if active is not None and active.backend == tl.get_backend():

@@ -180,17 +180,17 @@ def routes_taken(
     return {name: sorted(routes) for name, routes in taken.items()}
 
 
-def tracked(chosen: Policy, *arguments: Any) -> bool:
+def tracked(chosen: Policy, *arguments: object) -> bool:
     """A `when` for routes that gain only through their backward pass."""
     return ops.tracks(*arguments)
 
 
-def untracked(chosen: Policy, *arguments: Any) -> bool:
+def untracked(chosen: Policy, *arguments: object) -> bool:
     """A `when` for routes that have no derivative."""
     return not ops.tracks(*arguments)
 
 
-def may_wait(chosen: Policy, *arguments: Any) -> bool:
+def may_wait(chosen: Policy, *arguments: object) -> bool:
     """A `when` for routes that look at values."""
     return chosen.may_wait
 

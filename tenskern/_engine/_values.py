@@ -1,7 +1,6 @@
 """Checks of the values in arrays, which the check_values setting turns off."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -87,7 +86,9 @@ def extent(x: Array) -> tuple[float, float]:
         return float(x.min()), float(x.max())
 
 
-def check_parameter(name: str, value: Any, *, positive: bool = False, **bounds: float) -> Parameter:
+def check_parameter(
+    name: str, value: Parameter, *, positive: bool = False, **bounds: float
+) -> Parameter:
     """A number that may be learnt: a float or, if it is an array of the backend, one of no axes."""
     check = check_positive if positive else check_number
     if type(value) is float or isinstance(value, np.ndarray) or not ops.owns(value):

@@ -23,7 +23,7 @@ INCIDENTAL = frozenset({"progress", "backend", "device"})  # options that leave 
 _INSTALLED = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
 
 
-def fingerprint(*things: Any) -> str:
+def fingerprint(*things: object) -> str:
     """A digest of arrays by value, of functions by code, and of other objects by their state.
 
     An object may give what stands for it in an ``_identity`` method. What cannot be pickled
@@ -32,7 +32,7 @@ def fingerprint(*things: Any) -> str:
     return _digest(things, frozenset())
 
 
-def significant(owner: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+def significant(owner: object, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options of a function or a class that tell one job from another, in order."""
     ours = [x for x in getattr(owner, "__mro__", [owner]) if _is_ours(x)]
     own_name = getattr(ours[0], "__name__", "") if ours else ""
@@ -42,12 +42,12 @@ def significant(owner: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: options[name] for name in sorted(options.keys() - INCIDENTAL - unchanged)}
 
 
-def is_array(x: Any) -> bool:
+def is_array(x: object) -> bool:
     """Whether `x` holds a backend's numbers; PyTorch's modules and data sets do not."""
     return bool(library_of(x)) and hasattr(x, "shape") and str(x.dtype) != "object"
 
 
-def _digest(thing: Any, enclosing: frozenset[int]) -> str:
+def _digest(thing: object, enclosing: frozenset[int]) -> str:
     digest = hashlib.sha256()
     try:
         _Pickler(digest, enclosing | {id(thing)}, thing).dump(thing)
@@ -64,7 +64,7 @@ class _Pickler(pickle.Pickler):
         self.fast = True  # no memo, so that equal values count alike whether shared or not
         self.enclosing, self.root, self.started = enclosing, root, False
 
-    def persistent_id(self, x: Any) -> str | None:
+    def persistent_id(self, x: object) -> str | None:
         if x is self.root and not self.started:
             self.started = True
             return self._summary(x)
@@ -72,7 +72,7 @@ class _Pickler(pickle.Pickler):
             return None
         return "itself" if id(x) in self.enclosing else _digest(x, self.enclosing)
 
-    def _summary(self, x: Any) -> str | None:
+    def _summary(self, x: object) -> str | None:
         inner = partial(_digest, enclosing=self.enclosing)
         if isinstance(x, type) and _is_users(x.__module__):
             return inner((x.__name__, x.__bases__, _members(x)))
@@ -105,7 +105,7 @@ def array_digest(arrays: Iterable[Array], *, shape_first: bool = False) -> str:
     return digest.hexdigest()
 
 
-def _is_ours(x: Any) -> bool:
+def _is_ours(x: object) -> bool:
     return str(getattr(x, "__module__", "")).startswith("tenskern.")
 
 

@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern._store._files import atomic_file
 from tenskern._store._migrations import VERSIONS
 
@@ -112,7 +113,7 @@ class Folder:
                 "worker needs the same file system, under the same path"
             )
 
-    def write(self, index: Index, block: Any) -> None:
+    def write(self, index: Index, block: HostArray) -> None:
         self.ensure_present()
         if short := self.grid.chunks[1] - block.shape[1]:
             block = np.pad(block, ((0, 0), (0, short)))

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
 
-def check_int(name: str, value: Any, *, least: int = 1) -> int:
+def check_int(name: str, value: object, *, least: int = 1) -> int:
     """`value` as an int, if it is a whole number of at least `least`."""
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise TypeError(f"{name} must be a whole number, got {value!r}")
@@ -18,7 +17,7 @@ def check_int(name: str, value: Any, *, least: int = 1) -> int:
 
 
 def check_number(
-    name: str, value: Any, *, least: float = -math.inf, most: float = math.inf
+    name: str, value: object, *, least: float = -math.inf, most: float = math.inf
 ) -> float:
     """`value` as a Python float, which never promotes an array, if it is finite and in range."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
@@ -33,7 +32,7 @@ def check_number(
     return float(value)
 
 
-def check_positive(name: str, value: Any) -> float:
+def check_positive(name: str, value: object) -> float:
     """`value` as a Python float, if it is finite and above zero."""
     checked = check_number(name, value)
     if checked <= 0:
@@ -41,14 +40,14 @@ def check_positive(name: str, value: Any) -> float:
     return checked
 
 
-def check_choice(name: str, value: Any, allowed: Collection[str]) -> str:
+def check_choice(name: str, value: object, allowed: Collection[str]) -> str:
     """`value`, if it is one of the `allowed` words."""
     if not isinstance(value, str) or value not in allowed:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}")
     return value
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     """`value`, if it is True or False."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, got {value!r}")

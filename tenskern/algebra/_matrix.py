@@ -1,10 +1,8 @@
 """Powers and logarithms of symmetric positive semi-definite matrices."""
 
-from typing import Any
-
 import tensorly as tl
 
-from tenskern._arrays import Array, Shape, ops
+from tenskern._arrays import Array, ArrayLike, Parameter, Shape, ops
 from tenskern._engine import (
     Call,
     check_finite,
@@ -34,7 +32,7 @@ from tenskern.algebra._symmetric import check_symmetric
 
 
 @entry_point(overflow="any")
-def matrix_power(x: Any, exponent: Any) -> Array:
+def matrix_power(x: ArrayLike, exponent: Parameter) -> Array:
     r"""A real power of symmetric positive semi-definite matrices.
 
     .. math:: X^a = U \operatorname{diag}(\lambda^a) U^\top
@@ -91,7 +89,7 @@ def matrix_power(x: Any, exponent: Any) -> Array:
     return result
 
 
-def inverse_sqrt(x: Any) -> Array:
+def inverse_sqrt(x: ArrayLike) -> Array:
     """The inverse square root :math:`X^{-1/2}` on the range of `x`, and zero elsewhere.
 
     Parameters
@@ -117,7 +115,7 @@ def inverse_sqrt(x: Any) -> Array:
 
 
 @entry_point()
-def matrix_log(x: Any, *, ridge: Any = 0.0) -> Array:
+def matrix_log(x: ArrayLike, *, ridge: Parameter = 0.0) -> Array:
     r"""The logarithm of symmetric positive definite matrices, as in log-Euclidean pooling.
 
     .. math:: \log(X + \epsilon \operatorname{tr}(X) I) = U \operatorname{diag}(\log \lambda) U^\top
@@ -161,7 +159,7 @@ def matrix_log(x: Any, *, ridge: Any = 0.0) -> Array:
     return call.finish(result)
 
 
-def validate_symmetric(x: Any, *, spectral: bool = True) -> tuple[Call, Array, Shape, int]:
+def validate_symmetric(x: ArrayLike, *, spectral: bool = True) -> tuple[Call, Array, Shape, int]:
     """The call, the checked symmetric matrices, their batch shape and their side."""
     call, (x,) = validate(x=x, spectral=spectral)
     batch, side = split_cubic("x", x, 2)

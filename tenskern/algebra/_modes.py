@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, ArrayLike, ops
 from tenskern._engine import (
     as_array,
     broadcast_batches,
@@ -20,7 +20,9 @@ from tenskern._utils import check_choice, check_int
 
 
 @entry_point(overflow="none")
-def unfold(x: Any, mode: int, *, order: int | None = None, convention: str = "tensorly") -> Array:
+def unfold(
+    x: ArrayLike, mode: int, *, order: int | None = None, convention: str = "tensorly"
+) -> Array:
     """The unfolding :math:`X_{(m)}`: the matrix whose columns are the fibres along one mode.
 
     Parameters
@@ -64,7 +66,9 @@ def unfolding(x: Array, mode: int, lead: int = 1, convention: str = "tensorly") 
 
 
 @entry_point(overflow="none")
-def fold(matrix: Any, mode: int, shape: Sequence[int], *, convention: str = "tensorly") -> Array:
+def fold(
+    matrix: ArrayLike, mode: int, shape: Sequence[int], *, convention: str = "tensorly"
+) -> Array:
     """The tensor that has a given unfolding.
 
     Parameters

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tenskern._arrays import Array, Shape, ops
+from tenskern._arrays import Array, ArrayLike, Shape, Weights, ops
 from tenskern._engine import (
     LARGEST,
     Call,
@@ -22,7 +22,9 @@ from tenskern.algebra._contractions import simplex_moment
 
 
 @entry_point()
-def moment(features: Any, *, order: int = 3, weights: Any = None, centre: bool = False) -> Array:
+def moment(
+    features: ArrayLike, *, order: int = 3, weights: ArrayLike = None, centre: bool = False
+) -> Array:
     r"""The moment of feature vectors: the weighted mean of their r-fold outer powers.
 
     .. math:: \mathcal{X} = \sum_i w_i v_i^{\otimes r} \Big/ \sum_i w_i
@@ -57,10 +59,10 @@ def moment(features: Any, *, order: int = 3, weights: Any = None, centre: bool =
 
 @entry_point()
 def packed_moment(
-    features: Any,
+    features: ArrayLike,
     *,
     order: int = 3,
-    weights: Any = None,
+    weights: ArrayLike = None,
     weighted: bool = True,
     centre: bool = False,
 ) -> Array:
@@ -98,7 +100,11 @@ def packed_moment(
 
 
 def _moments(
-    features: Any, order: int, weights: Any, centre: bool, finish: Callable[..., Array] | None
+    features: ArrayLike,
+    order: int,
+    weights: ArrayLike,
+    centre: bool,
+    finish: Callable[..., Array] | None,
 ) -> Array:
     order, centre = check_int("order", order), check_flag("centre", centre)
     call, batch, arrays, largest = validate_features(features, weights)
@@ -123,7 +129,7 @@ def _moments(
 
 
 def validate_features(
-    features: Any, weights: Any, *, spectral: bool = False
+    features: ArrayLike, weights: ArrayLike, *, spectral: bool = False
 ) -> tuple[Call, Shape, list[Array], float]:
     """The call, its batch shape, [features] or [features, weights], and the largest feature."""
     call, (features, weights) = validate(
@@ -164,7 +170,7 @@ def unit_weights(weights: Array, count: int) -> Any:
     return (weights / safe_divisor(ops.sum(weights, -1)))[:, None, :]
 
 
-def centred(columns: Array, weights: Any) -> Array:
+def centred(columns: Array, weights: Weights) -> Array:
     """The columns less their mean under `unit_weights`. A second pass removes the rounding."""
     for _ in range(2):
         columns = columns - ops.sum(columns * weights, 2)

@@ -1,15 +1,7 @@
 """Products of super-symmetric tensors that stay packed."""
 
-from typing import Any
-
-from tenskern._arrays import Array
-from tenskern._engine import (
-    check_finite,
-    entry_point,
-    map_broadcast,
-    split_filled,
-    validate,
-)
+from tenskern._arrays import Array, ArrayLike
+from tenskern._engine import check_finite, entry_point, map_broadcast, split_filled, validate
 from tenskern._linalg import simplices
 from tenskern._plans import contract_chunk
 from tenskern._utils import check_int
@@ -18,7 +10,9 @@ from tenskern.algebra._symmetric import packed_side
 
 
 @entry_point(overflow="any")
-def packed_transform(packed: Any, matrix: Any, *, order: int = 3, weighted: bool = True) -> Array:
+def packed_transform(
+    packed: ArrayLike, matrix: ArrayLike, *, order: int = 3, weighted: bool = True
+) -> Array:
     r"""Multiply packed super-symmetric tensors by one matrix along every mode.
 
     .. math:: \operatorname{pack}(\mathcal{X} \times_0 M \times_1 M \cdots \times_{r-1} M)
@@ -67,7 +61,7 @@ def packed_transform(packed: Any, matrix: Any, *, order: int = 3, weighted: bool
 
 @entry_point(overflow="any")
 def packed_contract(
-    packed: Any, vector: Any, times: int = 1, *, order: int = 3, weighted: bool = True
+    packed: ArrayLike, vector: ArrayLike, times: int = 1, *, order: int = 3, weighted: bool = True
 ) -> Array:
     r"""Contract packed super-symmetric tensors with one vector along some of their modes.
 

@@ -6,20 +6,14 @@ from typing import Any
 
 from opt_einsum import get_symbol
 
-from tenskern._arrays import Array
-from tenskern._engine import (
-    broadcast_batches,
-    check_mode,
-    entry_point,
-    split_axes,
-    validate,
-)
+from tenskern._arrays import Array, ArrayLike
+from tenskern._engine import broadcast_batches, check_mode, entry_point, split_axes, validate
 from tenskern._plans import contract_chunk, map_contraction
 
 
 @entry_point(overflow="none")
 def mode_product(
-    x: Any, matrix: Any, mode: int, *, order: int | None = None, transpose: bool = False
+    x: ArrayLike, matrix: ArrayLike, mode: int, *, order: int | None = None, transpose: bool = False
 ) -> Array:
     r"""The mode product: every fibre along one mode is multiplied by a matrix.
 
@@ -56,7 +50,7 @@ def mode_product(
 
 @entry_point(overflow="none")
 def multi_mode_product(
-    x: Any,
+    x: ArrayLike,
     matrices: Sequence[Any],
     modes: Sequence[int] | None = None,
     *,
@@ -100,7 +94,11 @@ def multi_mode_product(
 
 
 def _product(
-    x: Any, named: dict[str, Any], modes: Sequence[int] | None, order: int | None, transpose: bool
+    x: ArrayLike,
+    named: dict[str, Any],
+    modes: Sequence[int] | None,
+    order: int | None,
+    transpose: bool,
 ) -> Array:
     call, (x, *matrices) = validate(x=x, spectral=False, **named)
     batch, shape = split_axes("x", x, order)

@@ -1,9 +1,8 @@
 """Packed storage of super-symmetric tensors."""
 
 import math
-from typing import Any
 
-from tenskern._arrays import Array, flattened, ops
+from tenskern._arrays import Array, ArrayLike, flattened, ops
 from tenskern._engine import (
     Call,
     check_finite,
@@ -44,7 +43,9 @@ def packed_size(side: int, *, order: int = 3) -> int:
 
 
 @entry_point(overflow="any")
-def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "raise") -> Array:
+def pack(
+    x: ArrayLike, *, order: int = 3, weighted: bool = True, asymmetric: str = "raise"
+) -> Array:
     r"""The distinct entries of super-symmetric tensors, as vectors.
 
     .. math:: \sqrt{c_{i_1 \dots i_r}} \, \mathcal{X}_{i_1 \dots i_r}, \quad i_1 \le \dots \le i_r
@@ -93,7 +94,7 @@ def pack(x: Any, *, order: int = 3, weighted: bool = True, asymmetric: str = "ra
 
 
 @entry_point()
-def unpack(packed: Any, *, order: int = 3, weighted: bool = True) -> Array:
+def unpack(packed: ArrayLike, *, order: int = 3, weighted: bool = True) -> Array:
     """The dense super-symmetric tensors, (..., d, ..., d), that packed vectors stand for.
 
     Parameters
@@ -140,7 +141,7 @@ def packed_side(packed: Array, order: int) -> int:
 
 
 @entry_point()
-def symmetrize(x: Any, *, order: int = 3) -> Array:
+def symmetrize(x: ArrayLike, *, order: int = 3) -> Array:
     r"""The nearest super-symmetric tensor: the mean over all permutations of the modes.
 
     .. math:: \frac{1}{r!} \sum_\pi \mathcal{X}_{i_{\pi(1)} \dots i_{\pi(r)}}

@@ -1,16 +1,14 @@
 """Moving arrays to and from the active backend."""
 
-from typing import Any
-
 import numpy as np
 from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern._arrays import Array, ops, primitives, using_backend
+from tenskern._arrays import Array, ArrayLike, ops, primitives, using_backend
 from tenskern._engine import library_of, validate
 
 
-def to_backend(x: Any, *, device: str | None = None) -> Array:
+def to_backend(x: ArrayLike, *, device: str | None = None) -> Array:
     """Host data as an array of the active backend.
 
     Unlike ``tl.tensor``, it keeps float64 exact and takes the same arguments on every backend.
@@ -43,7 +41,7 @@ def to_backend(x: Any, *, device: str | None = None) -> Array:
     return ops.from_numpy(host, ops.find_device(device))
 
 
-def to_numpy(x: Any) -> Array:
+def to_numpy(x: ArrayLike) -> Array:
     """An array of any backend as a NumPy array, whichever backend is active.
 
     Parameters

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray, LabelsLike
 from tenskern.backend import config_context, to_backend, to_numpy
 from tenskern.cli._figures import Figures, add_figures_option
 from tenskern.cli._svm import descriptor_gram, svm_accuracy
@@ -95,7 +96,7 @@ def _on_host(kernel: Callable[[int], Any], rank: int) -> Any:
     return to_numpy(kernel(rank))
 
 
-def _validated(gram: Any, labels: Any, train: Any) -> float:
+def _validated(gram: HostArray, labels: LabelsLike, train: HostArray) -> float:
     """Three-fold accuracy within the training sets."""
     folds = [train[start::3] for start in range(3)]
     return sum(svm_accuracy([gram], labels, np.setdiff1d(train, fold), fold) for fold in folds) / 3

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import LabelsLike
 from tenskern._store import atomic_file
 from tenskern._utils import needs_extra, printable
 from tenskern.cli._output import add_overwrite, check_file
@@ -52,7 +53,7 @@ class Figures:
             check_file(folder / f"{name}.png", overwrite=self.overwrite)
 
     def kernel(
-        self, stem: str, title: str, grams: Sequence[Any], labels: Any, names: Any = None
+        self, stem: str, title: str, grams: Sequence[Any], labels: LabelsLike, names: Any = None
     ) -> None:
         """The kernel that the SVM makes of `grams`, by class and in two dimensions."""
         if self.folder is None:
@@ -70,7 +71,12 @@ class Figures:
                 ax.set_title(title, **LITERAL)
 
     def confusion(
-        self, stem: str, title: str, truth: Any, guesses: Any, classes: Mapping[int, str]
+        self,
+        stem: str,
+        title: str,
+        truth: LabelsLike,
+        guesses: LabelsLike,
+        classes: Mapping[int, str],
     ) -> None:
         """What each action was taken for, in counts."""
         if self.folder is None:

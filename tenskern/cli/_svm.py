@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import using_backend
+from tenskern._arrays import HostArray, LabelsLike, using_backend
 from tenskern._engine import TooLargeError, ensure_fits, validate_types
 from tenskern.backend import to_backend, to_numpy
 from tenskern.datasets import ActionDataset
@@ -60,12 +60,14 @@ def _ensure_room(count: int) -> None:
         ) from None
 
 
-def svm_accuracy(grams: Sequence[Any], labels: Any, train: Any, test: Any) -> float:
+def svm_accuracy(
+    grams: Sequence[Any], labels: LabelsLike, train: HostArray, test: HostArray
+) -> float:
     """The share of `svm_guesses` that are right."""
     return float(np.mean(svm_guesses(grams, labels, train, test) == labels[test]))
 
 
-def svm_guesses(grams: Sequence[Any], labels: Any, train: Any, test: Any) -> Any:
+def svm_guesses(grams: Sequence[Any], labels: LabelsLike, train: HostArray, test: HostArray) -> Any:
     """The predictions for `test` of a one-against-rest SVM fitted on `train` (index arrays).
 
     In each kernel's feature space the points get unit norm, and are then centred and scaled to
@@ -79,7 +81,7 @@ def svm_guesses(grams: Sequence[Any], labels: Any, train: Any, test: Any) -> Any
     return svm.predict(kernel[test])
 
 
-def _standardized(gram: Any, train: Any) -> Any:
+def _standardized(gram: HostArray, train: HostArray) -> Any:
     from sklearn.preprocessing import KernelCenterer
 
     norms = np.sqrt(gram.diagonal(), dtype=np.float64)

@@ -4,10 +4,10 @@ import argparse
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern.cli._benchmarks import (
     BENCHMARKS,
     check_protocol,
@@ -16,12 +16,7 @@ from tenskern.cli._benchmarks import (
     warn_if_partial,
 )
 from tenskern.cli._copies import find_originals
-from tenskern.cli._reading import (
-    chosen_layout,
-    input_files,
-    reading_options,
-    star_layout,
-)
+from tenskern.cli._reading import chosen_layout, input_files, reading_options, star_layout
 from tenskern.cli._train_labels import folder_labels, listed_labels
 from tenskern.datasets import (
     ActionDataset,
@@ -189,7 +184,7 @@ def _recordings(
             raise ValueError(str(doubt).replace("is read as", "could be")) from None
 
 
-def _part(data: ActionDataset, indices: Any) -> ActionDataset:
+def _part(data: ActionDataset, indices: HostArray) -> ActionDataset:
     return replace(
         data,
         sequences=[data.sequences[i] for i in indices],

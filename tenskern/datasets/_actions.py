@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import ArrayLike, HostArray
 from tenskern.skeleton import COCO17, OPENPOSE18, OPENPOSE25, Layout
 
 
@@ -64,14 +65,14 @@ class ActionDataset:
         )
 
 
-def layout_among(layouts: tuple[Layout, ...], sequence: Any) -> Layout | None:
+def layout_among(layouts: tuple[Layout, ...], sequence: ArrayLike) -> Layout | None:
     """The one that has the sequence's joints, and is 2-D only if the sequence is."""
     joints, coordinates = sequence.shape[-2:]
     fitting = (x for x in layouts if (x in (COCO17, OPENPOSE18, OPENPOSE25)) == (coordinates == 2))
     return next((x for x in fitting if len(x.names) == joints), None)
 
 
-def in_float32(name: object, values: Any) -> Any:
+def in_float32(name: object, values: HostArray) -> Any:
     """A copy in the sensors' precision, which halves a data set's memory."""
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = values.astype(np.float32)

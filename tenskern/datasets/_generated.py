@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray, Seed
 from tenskern._engine import ensure_host_room
 from tenskern._utils import check_int, check_number
 from tenskern.datasets._actions import ActionDataset
@@ -39,7 +40,7 @@ def make_actions(
     n_repeats: int = 3,
     frames: tuple[int, int] = (24, 64),
     noise: float = 0.03,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> ActionDataset:
     """Generate a stick figure with the MSR-Action3D joints doing eight actions.
 
@@ -90,7 +91,7 @@ def make_actions(
     return ActionDataset(sequences, labels, subjects, MSR_ACTION3D, names, classes)
 
 
-def _animate(moves: list[Any], phase: Any, vigour: float, heading: float) -> Any:
+def _animate(moves: list[Any], phase: HostArray, vigour: float, heading: float) -> Any:
     from scipy.spatial.transform import Rotation
 
     layout = MSR_ACTION3D

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tenskern._arrays import ArrayLike
 from tenskern.datasets._actions import ActionDataset, layout_among
 from tenskern.datasets._benchmarks._florence import FLORENCE_FILE, load_florence3d
 from tenskern.datasets._benchmarks._kinetics import kinetics_poses
@@ -118,7 +119,7 @@ def _exactly(name: str) -> re.Pattern[str]:
     return re.compile(re.escape(name.lower()))
 
 
-def _single(source: Source, frames: Any, sequence: Any) -> dict[str, Recording]:
+def _single(source: Source, frames: Any, sequence: ArrayLike) -> dict[str, Recording]:
     if not occupied(sequence).any():
         raise NobodyError(source.file)
     timeline = Timeline(range(len(sequence)) if frames is None else frames.astype(int))

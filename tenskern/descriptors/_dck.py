@@ -1,9 +1,8 @@
 """The dynamics compatibility kernel's descriptor."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, HostArray, Parameter, Sequences
 from tenskern._engine import entry_point
 from tenskern.descriptors._displacements import pair_moments
 from tenskern.descriptors._joint_pairs import Lags, chosen_joints, describe_pairs
@@ -14,20 +13,20 @@ from tenskern.epn._internal import Normalization
 
 @entry_point(always_compiled=True, threaded=True)
 def dck(
-    sequences: Any,
+    sequences: Sequences,
     *,
     joints: Sequence[int] | None = None,
-    gamma: Any = 0.85,
+    gamma: Parameter = 0.85,
     n_pivots: int = 5,
-    bandwidth: Any = 0.3,
+    bandwidth: Parameter = 0.3,
     n_time_pivots: int = 6,
-    time_bandwidth: Any = 0.3,
+    time_bandwidth: Parameter = 0.3,
     lag_bandwidth: float = 0.25,
     past_only: bool = False,
     pivot_range: tuple[float, float] = COORDINATES,
     time_pivot_range: tuple[float, float] = TIME,
     function: str = "power",
-    entry_gamma: Any = 1.0,
+    entry_gamma: Parameter = 1.0,
     progress: bool = False,
 ) -> Array:
     r"""Dynamics compatibility kernel (DCK) descriptors: how joints move against each other.
@@ -87,7 +86,7 @@ def dck(
     def cost(frames: int) -> int:
         return channels * pair_moments.cost(space, time, frames)
 
-    def moments(tracks: Array, lengths: Any) -> Array:
+    def moments(tracks: Array, lengths: HostArray) -> Array:
         return pair_moments(call, tracks, lengths, space, time, lags)
 
     modes = time.count, time.count

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Sequences, ops
 from tenskern._engine import (
     LARGEST,
     Collection,
@@ -26,8 +26,8 @@ from tenskern.descriptors._windows import spread
 @registered("sequences", "definite", block=1)
 @entry_point(overflow="any")
 def dck_kernel(
-    X: Any,
-    Y: Any = None,
+    X: Sequences,
+    Y: Sequences = None,
     *,
     joints: Sequence[int] | None = None,
     bandwidth: float = 0.3,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, HostArray, Parameter, Sequences, ops
 from tenskern._engine import entry_point, slices
 from tenskern._plans import contract_chunk
 from tenskern._utils import check_int
@@ -21,14 +21,14 @@ WINDOW_LENGTH = 4
 
 @entry_point(always_compiled=True, threaded=True)
 def dck_plus(
-    sequences: Any,
+    sequences: Sequences,
     *,
     joints: Sequence[int] | None = None,
-    gamma: Any = 0.85,
+    gamma: Parameter = 0.85,
     window_length: int = WINDOW_LENGTH,
     stride: int = 1,
     n_pivots: int = 5,
-    bandwidth: Any = 0.3,
+    bandwidth: Parameter = 0.3,
     n_time_pivots: int = 6,
     time_bandwidth: float = 0.3,
     n_start_pivots: int = 4,
@@ -38,7 +38,7 @@ def dck_plus(
     pivot_range: tuple[float, float] = COORDINATES,
     time_pivot_range: tuple[float, float] = TIME,
     function: str = "power",
-    entry_gamma: Any = 1.0,
+    entry_gamma: Parameter = 1.0,
     progress: bool = False,
 ) -> Array:
     r"""DCK+ descriptors: the joints' relative speeds, by `dck` within sliding windows.
@@ -100,7 +100,7 @@ def dck_plus(
     def per_frame(frames: int) -> int:
         return 2 * min(window, frames) * (width + 4 * side * len(chosen))
 
-    def moments(tracks: Array, lengths: Any) -> Array:
+    def moments(tracks: Array, lengths: HostArray) -> Array:
         count, _, _, frames = tracks.shape
         sizes = np.minimum(lengths, window)
         lag, within = _within_windows(sizes, time, lags, tracks)
@@ -127,7 +127,7 @@ def dck_plus(
     return describe_pairs(collection, chosen, space, modes, rule, moments, cost, progress)
 
 
-def _within_windows(sizes: Any, time: Pivots, lags: Lags, like: Array) -> tuple[Any, Array]:
+def _within_windows(sizes: HostArray, time: Pivots, lags: Lags, like: Array) -> tuple[Any, Array]:
     """The lags s - u, and ``w(s, u) phi(time_s) o phi(time_u)`` in each sequence's windows.
 
     The latter is (n, 1, lags * time * time, place of s). A pair of frames has the same velocity
@@ -146,7 +146,9 @@ def _within_windows(sizes: Any, time: Pivots, lags: Lags, like: Array) -> tuple[
     return lag, table if len(distinct) == 1 else ops.take(table, ops.constant(which, like), 0)
 
 
-def _start_features(frame: Any, lengths: Any, sizes: Any, stride: int, start: Pivots) -> Any:
+def _start_features(
+    frame: Any, lengths: HostArray, sizes: HostArray, stride: int, start: Pivots
+) -> Any:
     """(n, frames, place, pivots): the start of the window that has this frame at this place."""
     starts = frame - np.arange(max(2, sizes.max()))
     lengths, sizes = lengths[:, None, None], sizes[:, None, None]

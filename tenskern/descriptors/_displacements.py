@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable
 from itertools import product
-from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, HostArray, ops
 from tenskern._engine import (
     LARGEST,
     Call,
@@ -38,7 +37,7 @@ def _split_cost(policy: Policy, space: Pivots, time: Pivots, frames: int) -> int
 
 @route(may_wait, cost=_split_cost)
 def by_split_gaussians(
-    call: Call, tracks: Array, lengths: Any, space: Pivots, time: Pivots, lags: Lags
+    call: Call, tracks: Array, lengths: HostArray, space: Pivots, time: Pivots, lags: Lags
 ) -> Array:
     """On tracks centred and in bandwidths, unless `split_block`'s factors could overflow."""
     plain = ops.detach(tracks)
@@ -55,7 +54,7 @@ def by_split_gaussians(
 
 @formula(by_split_gaussians, cost=frame_pair_cost)
 def pair_moments(
-    call: Call, tracks: Array, lengths: Any, space: Pivots, time: Pivots, lags: Lags
+    call: Call, tracks: Array, lengths: HostArray, space: Pivots, time: Pivots, lags: Lags
 ) -> Array:
     """(n, coordinates, joints, frames) to (n, pairs, coordinates * pivots, time, time)."""
     return over_frame_pairs(_block, space.count, call, tracks, lengths, space, time, lags)
@@ -66,7 +65,7 @@ def over_frame_pairs(
     copies: int,
     call: Call,
     tracks: Array,
-    lengths: Any,
+    lengths: HostArray,
     space: Pivots,
     time: Pivots,
     lags: Lags,

@@ -1,10 +1,8 @@
 """What the exact kernels share."""
 
-from typing import Any
-
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Sequences, ops
 from tenskern._engine import (
     LARGEST,
     Collection,
@@ -16,7 +14,7 @@ from tenskern._engine import (
 from tenskern.descriptors._sequences import sequence_collection
 
 
-def validate_collections(X: Any, Y: Any) -> tuple[Collection, Collection]:
+def validate_collections(X: Sequences, Y: Sequences) -> tuple[Collection, Collection]:
     """The collections of a Gram matrix's rows and of its columns, which are X's if Y is None."""
     named = kernel_arguments(X, Y).items()
     call = validate_types(named)

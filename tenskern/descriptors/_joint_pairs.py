@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, Shape, constant_table, ops
+from tenskern._arrays import Array, HostArray, Shape, constant_table, ops
 from tenskern._engine import ENTRY_FRAMES, Collection, Part, checking, float_if_readable, map_batch
 from tenskern._utils import check_int, check_positive
 from tenskern.descriptors._pivots import Pivots
@@ -57,7 +57,7 @@ class Lags:
     def checked(cls, bandwidth: float, past_only: bool) -> "Lags":
         return cls(check_positive("lag_bandwidth", bandwidth), bool(past_only))
 
-    def weights(self, lengths: Any, longest: int) -> Any:
+    def weights(self, lengths: HostArray, longest: int) -> Any:
         """(n, 2 longest - 1) host weights, from lag 1 - longest up, that sum to 1 over (s, u)."""
         lag, lengths = np.arange(1 - longest, longest), lengths[:, None]
         pairs = np.maximum(lengths - abs(lag), 0) * (lag > 0 if self.past_only else lag != 0)

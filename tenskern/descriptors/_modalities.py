@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Sequences, ops
 from tenskern._engine import LARGEST, Collection, Part, objects_as_list, validate_types
 from tenskern._utils import check_number
 from tenskern.descriptors._pivots import Pivots
@@ -20,7 +20,13 @@ class Modalities:
     """The checked inputs of one call, which share the weight `total` between them."""
 
     def __init__(
-        self, sequences: Any, scores: Any, weights: Any, total: float, space: Pivots, rectify: bool
+        self,
+        sequences: Sequences,
+        scores: Any,
+        weights: Any,
+        total: float,
+        space: Pivots,
+        rectify: bool,
     ) -> None:
         named = _named(sequences, scores)
         self.call = validate_types(named.values(), spectral=True)
@@ -62,7 +68,7 @@ class Modalities:
         return blocks[0] if len(blocks) == 1 and not streams else tl.concatenate(blocks, axis=2)
 
 
-def _named(sequences: Any, scores: Any) -> dict[str, tuple[str, Any]]:
+def _named(sequences: Sequences, scores: Any) -> dict[str, tuple[str, Any]]:
     """Each modality's key, and its name in messages with its collection."""
     named = {} if sequences is None else {JOINTS: ("sequences", objects_as_list(sequences))}
     if isinstance(scores, Mapping):

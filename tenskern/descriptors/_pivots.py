@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, constant_table
+from tenskern._arrays import Array, ArrayLike, constant_table
 from tenskern._engine import (
     Parameter,
     check_finite,
@@ -26,10 +26,10 @@ TIME = (0.0, 1.0)
 
 @entry_point()
 def pivot_map(
-    x: Any,
+    x: ArrayLike,
     *,
     n_pivots: int = 5,
-    bandwidth: Any = 0.6,
+    bandwidth: Parameter = 0.6,
     pivot_range: tuple[float, float] = COORDINATES,
 ) -> Array:
     r"""The pivot map: features of a number whose dot products approximate a Gaussian kernel.
@@ -81,7 +81,7 @@ class Pivots:
     high: float
 
     @classmethod
-    def checked(cls, kind: str, count: int, bandwidth: Any, span: Any) -> "Pivots":
+    def checked(cls, kind: str, count: int, bandwidth: Parameter, span: Any) -> "Pivots":
         """`kind` is the word in the options' names: "time_" for n_time_pivots."""
         name = f"{kind}pivot_range"
         if np.shape(span) != (2,) or not check_number(name, span[0]) < check_number(name, span[1]):
@@ -94,7 +94,7 @@ class Pivots:
         )
 
     @classmethod
-    def fixed(cls, kind: str, count: int, bandwidth: Any, span: Any) -> "Pivots":
+    def fixed(cls, kind: str, count: int, bandwidth: Parameter, span: Any) -> "Pivots":
         """Pivots whose features are tabled on the host, so that their width cannot be learnt."""
         return cls.checked(kind, count, check_positive(f"{kind}bandwidth", bandwidth), span)
 

@@ -1,8 +1,6 @@
 """The sequence compatibility kernel's descriptor."""
 
-from typing import Any
-
-from tenskern._arrays import Array
+from tenskern._arrays import Array, Parameter, Sequences
 from tenskern._engine import check_parameter, entry_point
 from tenskern.descriptors._each_joint import pool_each_joint
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
@@ -12,23 +10,23 @@ from tenskern.epn._internal import RIDGE, Pooling
 
 @entry_point(always_compiled=True, threaded=True)
 def sck(
-    sequences: Any,
+    sequences: Sequences,
     *,
-    gamma: Any = 0.36,
+    gamma: Parameter = 0.36,
     n_pivots: int = 5,
-    bandwidth: Any = 0.6,
+    bandwidth: Parameter = 0.6,
     n_time_pivots: int = 6,
-    time_bandwidth: Any = 0.5,
-    time_weight: Any = 0.5,
+    time_bandwidth: Parameter = 0.5,
+    time_weight: Parameter = 0.5,
     pivot_range: tuple[float, float] = COORDINATES,
     time_pivot_range: tuple[float, float] = TIME,
     order: int = 3,
     method: str = "tepn",
     function: str = "power",
-    entry_gamma: Any = 1.0,
+    entry_gamma: Parameter = 1.0,
     weighted: bool = True,
     progress: bool = False,
-    ridge: Any = RIDGE,
+    ridge: Parameter = RIDGE,
     centre: bool = False,
 ) -> Array:
     r"""Sequence compatibility kernel (SCK) descriptors: where each joint is, and when.

@@ -1,10 +1,8 @@
 """The sequence compatibility kernel itself, without pivots."""
 
-from typing import Any
-
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Parameter, Sequences, ops
 from tenskern._engine import (
     Collection,
     TileFunction,
@@ -23,12 +21,12 @@ from tenskern.descriptors._sequences import frame_times
 @registered("sequences", "definite", block=2)
 @entry_point(overflow="any")
 def sck_kernel(
-    X: Any,
-    Y: Any = None,
+    X: Sequences,
+    Y: Sequences = None,
     *,
-    bandwidth: Any = 0.6,
-    time_bandwidth: Any = 0.5,
-    time_weight: Any = 0.5,
+    bandwidth: Parameter = 0.6,
+    time_bandwidth: Parameter = 0.5,
+    time_weight: Parameter = 0.5,
     order: int = 3,
     progress: bool = False,
 ) -> Array:

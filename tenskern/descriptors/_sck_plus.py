@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, constant_table, ops
+from tenskern._arrays import Array, HostArray, Parameter, Sequences, constant_table, ops
 from tenskern._engine import Call, Part, Policy, entry_point, formula
 from tenskern._linalg import simplices
 from tenskern._plans import contract_chunk, moment_cost, monomials
@@ -30,14 +30,14 @@ WINDOW_LENGTHS = tuple(range(6, 25, 2))
 
 @entry_point(overflow="any", always_compiled=True, threaded=True)
 def sck_plus(
-    sequences: Any = None,
+    sequences: Sequences = None,
     *,
     scores: Any = None,
-    gamma: Any = 0.36,
+    gamma: Parameter = 0.36,
     window_lengths: Iterable[int] | int = WINDOW_LENGTHS,
     stride: int = 1,
     n_pivots: int = 5,
-    bandwidth: Any = 0.6,
+    bandwidth: Parameter = 0.6,
     n_time_pivots: Sequence[int] | int = (5, 5, 3),
     time_bandwidth: Sequence[float] | float = 0.5,
     time_weight: Sequence[float] | float = 0.5,
@@ -48,10 +48,10 @@ def sck_plus(
     order: int = 3,
     method: str = "tepn",
     function: str = "power",
-    entry_gamma: Any = 1.0,
+    entry_gamma: Parameter = 1.0,
     weighted: bool = True,
     progress: bool = False,
-    ridge: Any = RIDGE,
+    ridge: Parameter = RIDGE,
     centre: bool = False,
 ) -> Array:
     r"""SCK+ descriptors: `sck` over sliding windows of several lengths, with classifier scores.
@@ -159,7 +159,7 @@ def sck_plus(
     return result
 
 
-def _time_moments(windows: Windows, lengths: Any, order: int, like: Array) -> list[Array]:
+def _time_moments(windows: Windows, lengths: HostArray, order: int, like: Array) -> list[Array]:
     """`Windows.moments` of each sequence, padded with zeros to the frames on `like`'s last axis."""
     distinct, which = np.unique(lengths, return_inverse=True)
     *lower, top = zip(*(windows.moments(int(frames), order) for frames in distinct), strict=True)

@@ -2,11 +2,10 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, HostArray, Sequences, ops
 from tenskern._engine import (
     ENTRY_FRAMES,
     Call,
@@ -30,7 +29,7 @@ class WrongUnitError(ValueError):
     """The coordinates lie so far beyond the pivots that the descriptors would be blank."""
 
 
-def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
+def sequence_collection(name: str, sequences: Sequences, call: Call) -> Collection:
     """Validated `sequences` as a collection of (frames, joints, coordinates) arrays."""
     collection = Collection(name, sequences, call, ranged=True)
     if len(collection.rest) != 2:
@@ -46,7 +45,7 @@ def sequence_collection(name: str, sequences: Any, call: Call) -> Collection:
     return collection
 
 
-def validate_sequences(sequences: Any) -> Collection:
+def validate_sequences(sequences: Sequences) -> Collection:
     """The input of a descriptor whose only array argument is `sequences`."""
     sequences = objects_as_list(sequences)
     call = validate_types([("sequences", sequences)], spectral=True)
@@ -83,7 +82,7 @@ def map_joints(
     return blocks.swapaxes(0, 1)
 
 
-def frame_times(lengths: Any, padded: int, like: Array) -> tuple[Array, Array]:
+def frame_times(lengths: HostArray, padded: int, like: Array) -> tuple[Array, Array]:
     """Each frame's time on [0, 1] and its share of the mean, both (n, padded).
 
     A lone frame is at 0.5. Padding has no share.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import using_backend
+from tenskern._arrays import HostArray, using_backend
 from tenskern._engine import even_slices
 from tenskern._plans import moment_cost
 from tenskern._utils import check_int, check_number
@@ -32,7 +32,7 @@ def window_starts(starts: Any, frames: Any, length: Any, stride: int) -> tuple[A
     return (between == 0) & (index >= 0) & (index < count), spread(index, count), count
 
 
-def host_features(pivots: Pivots, positions: Any, weight: float = 1.0) -> Any:
+def host_features(pivots: Pivots, positions: HostArray, weight: float = 1.0) -> Any:
     """`Pivots.features` of a host array, whatever the backend."""
     with using_backend("numpy"):
         return pivots.features(np.asarray(positions, dtype=np.float64), weight)

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, Sequences
 from tenskern._engine import BoundKernel
 from tenskern._store import INCIDENTAL, Grid, as_json, significant, working_bytes
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
@@ -35,11 +36,11 @@ _ENTRIES: dict[Any, str] = {
 
 
 def lazy_descriptors(
-    sequences: Any,
+    sequences: Sequences,
     descriptor: Any = sck,
     *,
     names: Sequence[str] | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     chunk_size: int | None = None,
     backend: str | None = None,
     device: str | None = None,
@@ -116,7 +117,7 @@ def lazy_rows(
     function: Any,
     *,
     names: Sequence[str] | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     chunk_size: int | None = None,
 ) -> LazyMatrix:
     """The rows ``block(host items, place)``. `function` stands for it in the fingerprint."""
@@ -166,19 +167,21 @@ def identity(function: Any) -> Any:
     return function, arguments, significant(owner, options)
 
 
-def _as_it_is(part: Any, place: Place) -> Any:
+def _as_it_is(part: ItemsLike, place: Place) -> Any:
     return part
 
 
-def _rows(block: Callable[[Any, Place], Array], part: Any, columns: None, place: Place) -> Array:
+def _rows(
+    block: Callable[[Any, Place], Array], part: ItemsLike, columns: None, place: Place
+) -> Array:
     return block(loaded(part), place)
 
 
-def _described(function: Callable[[Any], Array], items: Any, place: Place) -> Array:
+def _described(function: Callable[[Any], Array], items: ItemsLike, place: Place) -> Array:
     return function(place(items))
 
 
-def _transformed(transform: Callable[[Any], Array], items: Any, place: Place) -> Array:
+def _transformed(transform: Callable[[Any], Array], items: ItemsLike, place: Place) -> Array:
     """scikit-learn's transformers take host data. This library's follow it to its device."""
     own = hasattr(getattr(transform, "__self__", None), "_placement")
     return transform(place(items) if own else items)

@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, Seed
 from tenskern._engine import BoundKernel, check_tiles_agree, even_slices, own_gram
 from tenskern._store import Grid, strip_products, tile_side, working_bytes
 from tenskern.distributed._descriptors import _as_it_is, identity, lazy_rows, settings_of
@@ -28,11 +29,11 @@ _PROBED = 6  # items on each side, on which a caller's kernel is tried
 
 
 def lazy_gram(
-    X: Any,
-    Y: Any = None,
+    X: ItemsLike,
+    Y: ItemsLike = None,
     *,
     kernel: Any = None,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     chunk_size: int | None = None,
     backend: str | None = None,
     device: str | None = None,
@@ -112,13 +113,13 @@ def lazy_gram(
 
 
 def lazy_nystroem_features(
-    X: Any,
+    X: ItemsLike,
     pivots: Any,
     *,
     kernel: Any = None,
     repair: str | None = None,
-    seed: Any = 0,
-    dtype: Any = None,
+    seed: Seed = 0,
+    dtype: DTypeLike = None,
     chunk_size: int | None = None,
     backend: str | None = None,
     device: str | None = None,
@@ -211,10 +212,10 @@ class _Kernel(KernelEstimator):
                 sample = self._stacked("X", columns.take(chosen))
             self._bind(sample, place)
 
-    def prepare(self, part: Any, place: Place) -> Any:
+    def prepare(self, part: ItemsLike, place: Place) -> Any:
         return self._prepared(self._stacked("X", loaded(part)), place)
 
-    def tile(self, rows: Any, columns: Any, place: Place) -> Array:
+    def tile(self, rows: ItemsLike, columns: ItemsLike, place: Place) -> Array:
         if columns is not None:
             return self.kernel_(place(rows), place(columns))
         tile = np.asarray(to_host(own_gram(self.kernel_, place(rows))))
@@ -277,7 +278,7 @@ def _dot(X: Array, Y: Array) -> Array:
 _dot.definiteness = "definite"  # type: ignore[attr-defined]
 
 
-def _dot_tile(dtype: str | None, rows: Any, columns: Any, place: Place) -> Array:
+def _dot_tile(dtype: str | None, rows: ItemsLike, columns: ItemsLike, place: Place) -> Array:
     sides = [
         x if isinstance(x, StoredMatrix) else np.asarray(loaded(x))
         for x in (rows, columns)
@@ -299,5 +300,5 @@ def _symmetric(tile: Array) -> Array:
     return np.where(np.tri(len(tile), dtype=bool), tile, tile.T)
 
 
-def _features(model: Nystroem, items: Any, place: Place) -> Array:
+def _features(model: Nystroem, items: ItemsLike, place: Place) -> Array:
     return model.transform(place(items))

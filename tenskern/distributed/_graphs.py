@@ -10,6 +10,7 @@ import dask.array
 import numpy as np
 from dask.callbacks import Callback
 
+from tenskern._arrays import ItemsLike
 from tenskern._store import Folder, Index, fingerprint
 from tenskern.distributed._plan import Plan
 from tenskern.distributed._task import Recipe
@@ -102,9 +103,9 @@ class _Nodes:
 class _Held:
     """Keeps Dask from searching a list of items for tasks."""
 
-    def __init__(self, part: Any) -> None:
+    def __init__(self, part: ItemsLike) -> None:
         self.part = part
 
 
-def _prepare(recipe: Recipe, part: Any, span: slice) -> Any:
+def _prepare(recipe: Recipe, part: ItemsLike, span: slice) -> Any:
     return recipe.prepared(part.part if isinstance(part, _Held) else part, span)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import ItemsLike
 from tenskern._store import fingerprint, is_array
 from tenskern.datasets._internal import OpenedSequences
 from tenskern.distributed._stored import StoredMatrix
@@ -31,14 +32,14 @@ class Window:
         return to_host([self.source[i] for i in range(self.span.start, self.span.stop)])
 
 
-def loaded(part: Any) -> Any:
+def loaded(part: ItemsLike) -> Any:
     """A part's items, in memory."""
     if isinstance(part, StoredMatrix | Window):
         return part.read()
     return list(part) if isinstance(part, OpenedSequences) else part
 
 
-def n_bytes(x: Any) -> int:
+def n_bytes(x: ItemsLike) -> int:
     x = x.bases if isinstance(x, ModeSubspaces) else getattr(x, "factors", x)
     return sum(map(n_bytes, x)) if isinstance(x, list | tuple) else getattr(x, "nbytes", 8)
 

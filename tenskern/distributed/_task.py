@@ -16,6 +16,7 @@ from tenskern._arrays import (
     Array,
     Config,
     Device,
+    ItemsLike,
     config_context,
     get_config,
     ops,
@@ -37,7 +38,7 @@ class Placement:
     config: Config
 
     @classmethod
-    def of(cls, items: Any, backend: str | None, device: str | None) -> "Placement":
+    def of(cls, items: ItemsLike, backend: str | None, device: str | None) -> "Placement":
         """By default the active backend, and the device that `items` are on."""
         backend = check_choice(
             "backend", tl.get_backend() if backend is None else backend, BACKENDS
@@ -106,11 +107,11 @@ class Recipe:
     block: Callable[[Any, Any, Place], Array]
     what: str  # the caller's function, for messages
 
-    def prepared(self, part: Any, span: slice) -> Any:
+    def prepared(self, part: ItemsLike, span: slice) -> Any:
         with self.placement.active() as place, _counted_from(span, span):
             return self.prepare(part, place)
 
-    def trial(self, rows: Any, columns: Any) -> Array:
+    def trial(self, rows: ItemsLike, columns: ItemsLike) -> Array:
         """The result for a few items. A real chunk will repeat its warnings."""
         recipe, span = replace(self, placement=self.placement.here()), slice(0, len(rows))
         with warnings.catch_warnings():
@@ -119,7 +120,11 @@ class Recipe:
             return recipe.chunk(sides[0], sides[1], (span, None), None)
 
     def chunk(
-        self, rows: Any, columns: Any, spans: tuple[slice, slice | None], dtype: str | None
+        self,
+        rows: ItemsLike,
+        columns: ItemsLike,
+        spans: tuple[slice, slice | None],
+        dtype: str | None,
     ) -> Array:
         """A checked host array. The trial has no `dtype` yet, and no span of columns."""
         with self.placement.active() as place, _counted_from(spans[0], spans[1] or spans[0]):
@@ -142,7 +147,9 @@ class Recipe:
             )
         return block
 
-    def write(self, sink: Sink, index: Index, mirrored: bool, rows: Any, columns: Any) -> None:
+    def write(
+        self, sink: Sink, index: Index, mirrored: bool, rows: ItemsLike, columns: ItemsLike
+    ) -> None:
         """Compute a chunk and store it, with its mirror image if it has one."""
         grid = sink.grid
         spans = grid.span(0, index[0]), grid.span(1, index[1])

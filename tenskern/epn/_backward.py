@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, constant_table, flattened, ops
+from tenskern._arrays import Array, Weights, constant_table, flattened, ops
 from tenskern._engine import EPS
 from tenskern._linalg import bounded, floored_power, inverse_gaps, simplices, symmetric_part
 from tenskern._plans import moment_gradient
@@ -15,7 +15,12 @@ from tenskern.epn._normalization import Normalization
 
 
 def packed_backward(
-    gradient: Array, rule: Normalization, columns: Array, weights: Any, scale: Array, *saved: Any
+    gradient: Array,
+    rule: Normalization,
+    columns: Array,
+    weights: Weights,
+    scale: Array,
+    *saved: Any,
 ) -> Sequence[Array]:
     """With ``Y = f(E) x A``, the gradient reaches the core E directly and by turning A.
 

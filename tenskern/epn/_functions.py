@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops, with_value
+from tenskern._arrays import Array, ArrayLike, ops, with_value
 from tenskern._engine import (
     Parameter,
     check_finite,
@@ -29,7 +29,7 @@ class Curve:
     def smooth(cls, value: Callable[..., Array], slope: Callable[..., Array]) -> "Curve":
         """From functions of magnitudes. The slope is bounded, and so holds within the floor too."""
 
-        def odd(x: Array, parameter: Parameter, floor: Any) -> Array:
+        def odd(x: Array, parameter: Parameter, floor: Array) -> Array:
             sign = signs(x)
             result = sign * value(sign * x, parameter)
             return with_value(result, result * (sign * x > floor))
@@ -56,7 +56,7 @@ ASINHE = Curve.smooth(
 
 
 @entry_point(overflow="any")
-def signed_power(x: Any, gamma: Any) -> Array:
+def signed_power(x: ArrayLike, gamma: Parameter) -> Array:
     r"""The signed power :math:`\operatorname{sign}(x) |x|^\gamma`, entry by entry.
 
     Parameters
@@ -79,7 +79,7 @@ def signed_power(x: Any, gamma: Any) -> Array:
 
 
 @entry_point()
-def maxexp(x: Any, eta: Any) -> Array:
+def maxexp(x: ArrayLike, eta: Parameter) -> Array:
     r"""MaxExp, :math:`\operatorname{sign}(x) (1 - (1 - |x|)^\eta)`, entry by entry.
 
     Parameters
@@ -102,7 +102,7 @@ def maxexp(x: Any, eta: Any) -> Array:
 
 
 @entry_point()
-def sigme(x: Any, eta: Any) -> Array:
+def sigme(x: ArrayLike, eta: Parameter) -> Array:
     r"""SigmE, the sigmoid :math:`\tanh(\eta x / 2)`, entry by entry.
 
     Parameters
@@ -125,7 +125,7 @@ def sigme(x: Any, eta: Any) -> Array:
 
 
 @entry_point(overflow="any")
-def asinhe(x: Any, gamma: Any) -> Array:
+def asinhe(x: ArrayLike, gamma: Parameter) -> Array:
     r"""AsinhE, :math:`\operatorname{asinh}(\gamma x)`, entry by entry.
 
     Parameters
@@ -147,7 +147,7 @@ def asinhe(x: Any, gamma: Any) -> Array:
     return _entrywise(ASINHE, x, check_parameter("gamma", gamma, positive=True))
 
 
-def _entrywise(curve: Curve, x: Any, parameter: Parameter) -> Array:
+def _entrywise(curve: Curve, x: ArrayLike, parameter: Parameter) -> Array:
     call, (x,) = validate(x=x, spectral=True)
     check_finite("x", x)
     return map_broadcast(call, lambda chunk: curve.value(chunk, parameter, 0.0), (), 6, x=(x, 0))

@@ -1,10 +1,8 @@
 """MaxExp of a matrix by repeated squaring."""
 
-from typing import Any
-
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, ArrayLike, ops
 from tenskern._engine import check_items, entry_point, map_batch, tolerance
 from tenskern._linalg import max_abs, safe_divisor, symmetric_part, unit_scaled
 from tenskern._utils import check_int
@@ -12,7 +10,7 @@ from tenskern.algebra._internal import validate_symmetric
 
 
 @entry_point()
-def matrix_maxexp(x: Any, eta: int) -> Array:
+def matrix_maxexp(x: ArrayLike, eta: int) -> Array:
     r"""MaxExp of a matrix's eigenvalues, from matrix products alone.
 
     .. math:: I - (I - X / \operatorname{tr} X)^\eta

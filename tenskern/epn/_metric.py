@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, flattened, ops
+from tenskern._arrays import Array, ArrayLike, Parameter, flattened, ops
 from tenskern._engine import (
     broadcast_batches,
     check_finite,
@@ -24,7 +23,7 @@ from tenskern.epn._tepn import normalize_tensors
 
 @entry_point(overflow="any")
 def power_euclidean_product(
-    x: Any, y: Any, gamma: Any, *, order: int = 3, function: str = "power"
+    x: ArrayLike, y: ArrayLike, gamma: Parameter, *, order: int = 3, function: str = "power"
 ) -> Array:
     r"""The Tensor Power-Euclidean product: the inner product of tensors after `tepn`.
 
@@ -60,7 +59,7 @@ def power_euclidean_product(
 
 @entry_point(overflow="any")
 def power_euclidean_distance(
-    x: Any, y: Any, gamma: Any, *, order: int = 3, function: str = "power"
+    x: ArrayLike, y: ArrayLike, gamma: Parameter, *, order: int = 3, function: str = "power"
 ) -> Array:
     r"""The Tensor Power-Euclidean metric: the distance between tensors after `tepn`.
 
@@ -104,7 +103,12 @@ def _distance(a: Array, b: Array) -> Array:
 
 
 def _compare(
-    x: Any, y: Any, gamma: Any, order: int, function: str, measure: Callable[..., Array]
+    x: ArrayLike,
+    y: ArrayLike,
+    gamma: Parameter,
+    order: int,
+    function: str,
+    measure: Callable[..., Array],
 ) -> Array:
     rule = Normalization.checked(function, gamma, 1.0, order)
     call, (x, y) = validate(x=x, y=y, spectral=True)

@@ -1,7 +1,6 @@
 """The options that tEPN, sEPN and pooling share, and how they act on a spectrum."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import tensorly as tl
 
@@ -48,7 +47,9 @@ class Normalization:
     order: int
 
     @classmethod
-    def checked(cls, function: str, gamma: Any, entry_gamma: Any, order: int) -> "Normalization":
+    def checked(
+        cls, function: str, gamma: Parameter, entry_gamma: Parameter, order: int
+    ) -> "Normalization":
         if _CURVES[check_choice("function", function, _CURVES)] is MAXEXP:
             check_parameter("gamma, which is MaxExp's eta,", gamma, least=1)
         return cls(
@@ -84,7 +85,7 @@ class Normalization:
         return tiny | ((count > core.shape[1] / 100) & (sizes < _GRADED_FLOOR * top))
 
     def of_core(
-        self, core: Array, floor: Array, scale: Array, degree: int = 1, counts: Any = 1
+        self, core: Array, floor: Array, scale: Array, degree: int = 1, counts: Array = 1
     ) -> Array:
         """The function of every entry of (n, size) cores, zero at or below the (n, 1) `floor`.
 
@@ -103,7 +104,7 @@ class Normalization:
         scale: Array,
         degree: int = 1,
         *,
-        floor: Any = 0.0,
+        floor: Array = 0.0,
         copies: int = 1,
     ) -> Array:
         """The function of the eigenvalues of (n, d, d) symmetric matrices; `scale` is (n, 1).
@@ -132,7 +133,9 @@ class Normalization:
             return result
         return times_power(result, scale, degree * self.gamma * self.entry_gamma)
 
-    def _gain(self, spectrum: Array, floor: Any, scale: Array, degree: int, counts: Any) -> Array:
+    def _gain(
+        self, spectrum: Array, floor: Array, scale: Array, degree: int, counts: Array
+    ) -> Array:
         """What divides by the sum of magnitudes, or by ``kappa = r^(-r/2)`` at true scale."""
         if self.function != "maxexp-kappa":
             sizes = signs(spectrum) * spectrum

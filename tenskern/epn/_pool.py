@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, get_config, ops
+from tenskern._arrays import Array, ArrayLike, Weights, get_config, ops
 from tenskern._engine import (
     Call,
     Parameter,
@@ -37,17 +37,17 @@ RIDGE = 1e-4
 
 @entry_point(overflow="any", threaded=True)
 def pool(
-    features: Any,
-    gamma: Any,
+    features: ArrayLike,
+    gamma: Parameter,
     *,
     order: int = 3,
-    weights: Any = None,
+    weights: ArrayLike = None,
     method: str = "tepn",
     function: str = "power",
-    entry_gamma: Any = 1.0,
+    entry_gamma: Parameter = 1.0,
     weighted: bool = True,
     progress: bool = False,
-    ridge: Any = RIDGE,
+    ridge: Parameter = RIDGE,
     centre: bool = False,
 ) -> Array:
     r"""Higher-order pooling: the moment of feature vectors, with its spectrum flattened, packed.
@@ -137,13 +137,13 @@ class Pooling:
     @classmethod
     def checked(
         cls,
-        gamma: Any,
+        gamma: Parameter,
         order: int,
         method: str,
         function: str,
-        entry_gamma: Any,
+        entry_gamma: Parameter,
         weighted: bool,
-        ridge: Any = RIDGE,
+        ridge: Parameter = RIDGE,
         centre: bool = False,
     ) -> "Pooling":
         rule = Normalization.checked(function, gamma, entry_gamma, order)
@@ -217,14 +217,14 @@ def lanes_cost(policy: Policy, call: Call, pooling: Pooling, side: int, count: i
 
 
 def _may_be_positive(
-    policy: Policy, pooling: Pooling, columns: Array, weights: Any, scale: Array, positive: bool
+    policy: Policy, pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> bool:
     return policy.may_wait and pooling.by_core and not (positive or pooling.centre)
 
 
 @route(_may_be_positive, cost=lanes_cost)
 def detecting_positive(
-    pooling: Pooling, columns: Array, weights: Any, scale: Array, positive: bool
+    pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> Array:
     return (
         pooled(pooling, columns, weights, scale, positive=True)
@@ -234,7 +234,9 @@ def detecting_positive(
 
 
 @formula(detecting_positive, cost=_cost)
-def pooled(pooling: Pooling, columns: Array, weights: Any, scale: Array, positive: bool) -> Array:
+def pooled(
+    pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
+) -> Array:
     """Pool the columns of a (n, d, count) chunk, which were divided by any (n, 1) `scale`.
 
     `weights` comes from `unit_weights`, and `positive` promises that no entry is negative.

@@ -1,9 +1,8 @@
 """Slice-wise eigenvalue power normalisation."""
 
 import math
-from typing import Any
 
-from tenskern._arrays import Array, flattened, ops
+from tenskern._arrays import Array, ArrayLike, Parameter, flattened, ops
 from tenskern._engine import (
     check_finite,
     check_items,
@@ -21,7 +20,12 @@ from tenskern.epn._normalization import Normalization
 
 @entry_point(overflow="any")
 def sepn(
-    x: Any, gamma: Any, *, order: int = 3, function: str = "power", entry_gamma: Any = 1.0
+    x: ArrayLike,
+    gamma: Parameter,
+    *,
+    order: int = 3,
+    function: str = "power",
+    entry_gamma: Parameter = 1.0,
 ) -> Array:
     r"""Slice-wise eigenvalue power normalisation (sEPN): a signed power of each slice's spectrum.
 
@@ -85,7 +89,12 @@ def sepn_cost(size: int) -> int:
 
 
 def normalize_slices(
-    rule: Normalization, x: Array, relative: float, scale: Array, degree: int = 1, floor: Any = 0.0
+    rule: Normalization,
+    x: Array,
+    relative: float,
+    scale: Array,
+    degree: int = 1,
+    floor: Array = 0.0,
 ) -> Array:
     """sEPN of a chunk, before rescaling; the arguments are those of `rule.of_matrices`."""
     count, side = x.shape[:2]

@@ -1,10 +1,8 @@
 """Eigenvalue power normalisation through the HOSVD."""
 
-from typing import Any
-
 import tensorly as tl
 
-from tenskern._arrays import Array, flattened, ops, with_value
+from tenskern._arrays import Array, ArrayLike, Parameter, flattened, ops, with_value
 from tenskern._engine import (
     Call,
     Policy,
@@ -42,12 +40,12 @@ from tenskern.epn._tepn_routes import as_simplices, by_one_decomposition, in_one
 
 @entry_point()
 def tepn(
-    x: Any,
-    gamma: Any,
+    x: ArrayLike,
+    gamma: Parameter,
     *,
     order: int = 3,
     function: str = "power",
-    entry_gamma: Any = 1.0,
+    entry_gamma: Parameter = 1.0,
     symmetric: bool | None = None,
 ) -> Array:
     r"""Tensor eigenvalue power normalisation (tEPN): a signed power of the `hosvd` core.

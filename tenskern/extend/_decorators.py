@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, Shape, ops
+from tenskern._arrays import Array, ArrayLike, Shape, ops
 from tenskern._engine import (
     DEFINITENESS,
     EPS,
@@ -96,7 +96,7 @@ def operator(
             return tuple(parts) if isinstance(result, tuple) else parts[0]
 
         @entry_point()
-        def run(x: Any, options: Options) -> Any:
+        def run(x: ArrayLike, options: Options) -> Any:
             call, (x,) = validate(x=x)
             batch, item = _split("x", x, item_axes, 0)
             check_finite("x", x)
@@ -115,7 +115,7 @@ def operator(
 
         @with_own_code
         @wraps(formula)
-        def operator(x: Any, *values: Any, **options: Any) -> Any:
+        def operator(x: ArrayLike, *values: Any, **options: Any) -> Any:
             if values:
                 options = dict(**dict(zip(names[: len(values)], values, strict=True)), **options)
             if not _compiler_reads(x):
@@ -183,7 +183,7 @@ def kernel(
             return result
 
         @entry_point()
-        def run(X: Any, Y: Any, options: Options) -> Array:
+        def run(X: ArrayLike, Y: ArrayLike, options: Options) -> Array:
             call, sides = validate(X=objects_as_list(X), Y=objects_as_list(Y), optional="Y")
             named = {name: x for name, x in zip("XY", sides, strict=True) if x is not None}
             for name, x in named.items():
@@ -212,7 +212,7 @@ def kernel(
 
         @with_own_code
         @wraps(formula)
-        def kernel(X: Any, Y: Any = None, **options: Any) -> Array:
+        def kernel(X: ArrayLike, Y: ArrayLike = None, **options: Any) -> Array:
             if not _compiler_reads(X, X if Y is None else Y):
                 return run(X, Y, options)
             _, left, right = _broadcast({"X": X, "Y": X if Y is None else Y}, item_axes)
@@ -291,7 +291,7 @@ def _parts(formula: Callable[..., Any], result: Any) -> tuple[Array, ...]:
     return parts
 
 
-def _check_array(formula: Callable[..., Any], y: Any) -> None:
+def _check_array(formula: Callable[..., Any], y: ArrayLike) -> None:
     if not (ops.owns(y) or isinstance(y, np.generic)):
         raise TypeError(f"{describe(formula)} returned {type(y).__name__}, not a {ops.name} array")
 

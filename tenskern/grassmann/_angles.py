@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, identity, ops
+from tenskern._arrays import Array, ArrayLike, identity, ops
 from tenskern._engine import EPS, Call, Policy, entry_point, formula, map_broadcast, route, validate
 from tenskern._linalg import gram, polish, root, safe_divisor, singular_values
 from tenskern._plans import contract_chunk
@@ -18,7 +18,7 @@ OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one
 
 
 @entry_point()
-def principal_angles(X: Any, Y: Any) -> Array:
+def principal_angles(X: ArrayLike, Y: ArrayLike) -> Array:
     r"""The principal angles between two subspaces, ascending, in radians.
 
     .. math:: \cos \theta = \operatorname{svd}(X^\top Y), \qquad

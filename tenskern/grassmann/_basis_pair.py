@@ -1,11 +1,10 @@
 """The two stacks of bases that a matrix of kernels or distances compares."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, ArrayLike, ops
 from tenskern._engine import Call, Tiles, broadcast_batches, map_tiles, validate
 from tenskern.grassmann._bases import check_bases, check_one_space, check_shape
 
@@ -53,7 +52,7 @@ class BasisPair:
         )
 
 
-def validate_pair(X: Any, Y: Any, *, spectral: bool = False) -> BasisPair:
+def validate_pair(X: ArrayLike, Y: ArrayLike, *, spectral: bool = False) -> BasisPair:
     """The arguments of a kernel or of pairwise distances, with their batch axes broadcast."""
     call, (X, Y) = validate(X=X, Y=Y, optional="Y", spectral=spectral)
     named = {name: x for name, x in (("X", X), ("Y", Y)) if x is not None}

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, ArrayLike, ops
 from tenskern._engine import (
     Call,
     TileFunction,
@@ -52,7 +51,7 @@ _METRICS = {
 
 
 @entry_point(overflow="none")
-def distance(X: Any, Y: Any, *, metric: str = "geodesic") -> Array:
+def distance(X: ArrayLike, Y: ArrayLike, *, metric: str = "geodesic") -> Array:
     r"""The distance between each subspace of `X` and its partner in `Y`.
 
     With :math:`\theta` the `principal_angles` and :math:`b = \prod_i \cos \theta_i`:
@@ -119,7 +118,7 @@ def paired_distances(call: Call, X: Array, Y: Array, chosen: _Metric) -> Array:
 
 @entry_point(overflow="none")
 def pairwise_distances(
-    X: Any, Y: Any = None, *, metric: str = "geodesic", progress: bool = False
+    X: ArrayLike, Y: ArrayLike = None, *, metric: str = "geodesic", progress: bool = False
 ) -> Array:
     """The matrix of distances :math:`D_{ij} = d(X_i, Y_j)` between two collections of subspaces.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, constant_table, ops
+from tenskern._arrays import Array, ArrayLike, constant_table, ops
 from tenskern._engine import (
     TooLargeError,
     ensure_fits,
@@ -22,7 +22,7 @@ from tenskern.grassmann._bases import check_bases
 
 
 @entry_point()
-def projection_embedding(X: Any) -> Array:
+def projection_embedding(X: ArrayLike) -> Array:
     r"""The projectors :math:`X X^\top`, packed so that dot products are :math:`\|X^\top Y\|_F^2`.
 
     Parameters
@@ -50,7 +50,7 @@ def projection_embedding(X: Any) -> Array:
 
 
 @entry_point()
-def plucker_coordinates(X: Any) -> Array:
+def plucker_coordinates(X: ArrayLike) -> Array:
     r"""The Plücker coordinates: the p x p minors of a basis, by rows in lexicographic order.
 
     They form a unit vector, and dot products are :math:`\det X^\top Y`. A subspace fixes them up

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, identity, ops
+from tenskern._arrays import Array, ArrayLike, Parameter, identity, ops
 from tenskern._engine import (
     EPS,
     Call,
@@ -26,7 +26,7 @@ from tenskern.grassmann._bases import check_bases, check_pair
 
 
 @entry_point()
-def exp(X: Any, tangent: Any) -> Array:
+def exp(X: ArrayLike, tangent: ArrayLike) -> Array:
     r"""The exponential map: where the geodesic from `X` with a given velocity is after unit time.
 
     .. math:: \exp_X(W \Theta V^\top) = (X V \cos \Theta + W \sin \Theta) V^\top
@@ -66,7 +66,7 @@ def exp(X: Any, tangent: Any) -> Array:
 
 
 @entry_point()
-def log(X: Any, Y: Any) -> Array:
+def log(X: ArrayLike, Y: ArrayLike) -> Array:
     r"""The logarithmic map: the shortest tangent at `X` whose `exp` spans `Y`.
 
     .. math:: \log_X(Y) = W \operatorname{diag}(\theta) V^\top
@@ -100,7 +100,7 @@ def log(X: Any, Y: Any) -> Array:
 
 
 @entry_point()
-def geodesic(X: Any, Y: Any, t: Any) -> Array:
+def geodesic(X: ArrayLike, Y: ArrayLike, t: Parameter) -> Array:
     r"""Points :math:`\exp_X(t \log_X Y)` on the shortest path between two subspaces.
 
     Parameters
@@ -135,7 +135,7 @@ def geodesic(X: Any, Y: Any, t: Any) -> Array:
 
 
 @entry_point()
-def parallel_transport(X: Any, Y: Any, tangent: Any) -> Array:
+def parallel_transport(X: ArrayLike, Y: ArrayLike, tangent: ArrayLike) -> Array:
     r"""Parallel transport: a tangent at `X`, carried along the shortest geodesic to `Y`.
 
     Inner products are kept, and :math:`\log_X Y` arrives as :math:`-\log_Y X`.

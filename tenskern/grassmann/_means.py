@@ -3,11 +3,10 @@
 import math
 import warnings
 from functools import partial
-from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, ArrayLike, ops
 from tenskern._engine import (
     ENTRY_FRAMES,
     EPS,
@@ -54,9 +53,9 @@ class ConvergenceWarning(UserWarning):
 
 @entry_point()
 def mean(
-    bases: Any,
+    bases: ArrayLike,
     *,
-    weights: Any = None,
+    weights: ArrayLike = None,
     metric: str = "geodesic",
     tol: float | None = None,
     max_iter: int = 500,

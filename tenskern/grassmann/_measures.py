@@ -6,7 +6,6 @@ it are measured again.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import tensorly as tl
 
@@ -206,7 +205,7 @@ class Volumes(_Measure):
         return paired_measure(self.call, log_volume, left, right)
 
 
-def _can_refine(policy: Policy, pair: BasisPair, exact: bool | None = True, *rest: Any) -> bool:
+def _can_refine(policy: Policy, pair: BasisPair, exact: bool | None = True, *rest: object) -> bool:
     """Finding doubtful pairs is a wait. Float64 cosines of narrower input leave none in doubt.
 
     These routes make one matrix, with at least one entry.

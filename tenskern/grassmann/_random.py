@@ -1,18 +1,17 @@
 """Random subspaces."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Seed, ops
 from tenskern._engine import Call, ensure_fits
 from tenskern._utils import check_choice, check_int
 from tenskern.backend import to_backend
 
 
 def random_subspaces(
-    shape: Sequence[int], *, seed: Any = None, dtype: str = "float64", device: str | None = None
+    shape: Sequence[int], *, seed: Seed = None, dtype: str = "float64", device: str | None = None
 ) -> Array:
     """Random orthonormal bases, uniform over subspaces and over their bases.
 

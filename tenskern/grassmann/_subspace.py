@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import CONTAINERS, Array, Shape, ops
+from tenskern._arrays import CONTAINERS, Array, ArrayLike, Rank, Shape, ops
 from tenskern._engine import (
     Call,
     Collection,
@@ -67,7 +67,7 @@ CONTAINERS.append(ModeSubspaces)
 
 
 @entry_point()
-def subspace(x: Any, rank: int, *, deficient: str = "raise") -> Array:
+def subspace(x: ArrayLike, rank: int, *, deficient: str = "raise") -> Array:
     r"""An orthonormal basis of the directions that best fit the columns of a matrix.
 
     .. math:: \arg\min_{U^\top U = I} \| X - U U^\top X \|_F
@@ -121,7 +121,7 @@ def subspace(x: Any, rank: int, *, deficient: str = "raise") -> Array:
 
 
 def mode_subspaces(
-    x: Any, rank: Any, *, order: int | None = None, deficient: str = "raise"
+    x: ArrayLike, rank: Rank, *, order: int | None = None, deficient: str = "raise"
 ) -> ModeSubspaces:
     r"""The mode subspaces of tensors: the leading left singular vectors of every unfolding.
 
@@ -156,7 +156,7 @@ def mode_subspaces(
 
 
 @entry_point()
-def _mode_bases(x: Any, rank: Any, order: int | None, deficient: str) -> tuple[Array, ...]:
+def _mode_bases(x: ArrayLike, rank: Rank, order: int | None, deficient: str) -> tuple[Array, ...]:
     zero = _zeroes(deficient)
     call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)

@@ -1,22 +1,20 @@
 """CP factors in one canonical form, from tensors or from TensorLy's `CPTensor`."""
 
-from typing import Any
-
 import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, ArrayLike, ItemsLike, ops
 from tenskern._engine import Call, Collection, Part, as_array, check_finite, noise_floor
 from tenskern._linalg import safe_divisor
 from tenskern.algebra._internal import check_terms, cp_cost, cp_terms, signed_terms
 
 
-def is_cp(x: Any) -> bool:
+def is_cp(x: ArrayLike) -> bool:
     """Whether `x` is a list of decompositions."""
     return isinstance(x, list | tuple) and len(x) > 0 and all(isinstance(i, CPTensor) for i in x)
 
 
-def given_factors(call: Call, name: str, items: Any) -> list[Array]:
+def given_factors(call: Call, name: str, items: ItemsLike) -> list[Array]:
     """One (n, d_m, rank) array for each mode; the first carries the weights."""
     for i, item in enumerate(items):
         if (item.shape, item.rank) != (items[0].shape, items[0].rank):

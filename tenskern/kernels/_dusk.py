@@ -8,7 +8,7 @@ from typing import Any
 import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Bandwidth, ItemsLike, ops
 from tenskern._engine import (
     EPS,
     LARGEST,
@@ -34,12 +34,12 @@ from tenskern.kernels._mode_bases import per_mode
 from tenskern.kernels._mode_kernels import Bandwidths
 
 
-def _median(X: Any, options: Options) -> tuple[Parameter, ...]:
+def _median(X: ItemsLike, options: Options) -> tuple[Parameter, ...]:
     given = options["bandwidth"] if asks_median(options) else "median"
     return tuple(_bandwidths(given, _cp_factors(X, None, options)[1][0]))
 
 
-def _prepare(X: Any, options: Options) -> Any:
+def _prepare(X: ItemsLike, options: Options) -> Any:
     if is_cp(X) or options["rank"] is None:
         return X
     call, (factors,) = _cp_factors(X, None, options)
@@ -49,12 +49,12 @@ def _prepare(X: Any, options: Options) -> Any:
 @registered("decompositions", "definite", median=_median, prepare=_prepare, block=64)
 @entry_point(overflow="any")
 def dusk_kernel(
-    X: Any,
-    Y: Any = None,
+    X: ItemsLike,
+    Y: ItemsLike = None,
     *,
     rank: int | None = None,
     kind: str = "rbf",
-    bandwidth: Any = 1.0,
+    bandwidth: Bandwidth = 1.0,
     max_iter: int = 100,
     tol: float = 1e-8,
     progress: bool = False,
@@ -175,7 +175,7 @@ def _median_width(factor: Array, order: int) -> Array:
     return scale[0, 0] * tl.sqrt(median_where(squares, apart, 1.0) * order / 2)
 
 
-def _cp_factors(X: Any, Y: Any, options: Options) -> tuple[Call, list[list[Array]]]:
+def _cp_factors(X: ItemsLike, Y: ItemsLike, options: Options) -> tuple[Call, list[list[Array]]]:
     """The call, and for X (and Y, if given) the balanced (n, d_m, rank) factors of each mode."""
     sweeps = check_int("max_iter", options["max_iter"])
     tol = check_number("tol", options["tol"], least=0)

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Bandwidth, ops
 from tenskern._engine import (
     LARGEST,
     Call,
@@ -37,7 +37,7 @@ _NARROW = {"float64": 0.01, "float32": 0.05}
 _LEAST = {dtype: LARGEST[dtype] ** -0.2 for dtype in _NARROW}  # narrower ones would overflow
 
 
-def check_bandwidth(bandwidth: Any) -> Parameter | None:
+def check_bandwidth(bandwidth: Bandwidth) -> Parameter | None:
     """A positive parameter, or None for "median"."""
     if not isinstance(bandwidth, str):
         return check_parameter("bandwidth", bandwidth, positive=True)
@@ -58,7 +58,7 @@ class GrassmannKernel:
 
     @classmethod
     def checked(
-        cls, embedding: Any, kind: Any, bandwidth: Any, degree: Any, offset: Any
+        cls, embedding: Any, kind: Any, bandwidth: Bandwidth, degree: Parameter, offset: Parameter
     ) -> "GrassmannKernel":
         check_choice("embedding", embedding, EMBEDDINGS)
         if check_choice("kind", kind, KINDS) == "polynomial":

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, flattened, ops
+from tenskern._arrays import Array, ItemsLike, flattened, ops
 from tenskern._engine import (
     EPS,
     Call,
@@ -176,7 +176,7 @@ def geometry_of(call: Call, data: dict[str, Any], space: str) -> tuple[Geometry,
     return geometry, [geometry.enter(x.stacked(slice(0, len(x)))) for x in sides.get("pivots", [])]
 
 
-def _modes(call: Call, name: str, x: Any) -> list[Collection]:
+def _modes(call: Call, name: str, x: ItemsLike) -> list[Collection]:
     if not isinstance(x, ModeSubspaces):
         return [Collection(name, x, call)]
     return [Collection(f"{name}.bases[{m}]", bases, call) for m, bases in enumerate(x.bases)]

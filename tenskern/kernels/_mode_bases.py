@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, Shape, ops
+from tenskern._arrays import Array, ItemsLike, Rank, Shape, ops
 from tenskern._engine import (
     LARGEST,
     Call,
@@ -76,7 +76,7 @@ class SubspaceModes:
         return self.pairs[0].matrix(tiles, progress)
 
 
-def subspace_modes(X: Any, Y: Any, options: ModeOptions) -> SubspaceModes:
+def subspace_modes(X: ItemsLike, Y: ItemsLike, options: ModeOptions) -> SubspaceModes:
     """The validated input of a tensor kernel with ranks, in the working dtype of its call."""
     data = {name: gathered(name, x) for name, x in kernel_arguments(X, Y).items()}
     sigmas = {
@@ -128,7 +128,7 @@ def per_mode(name: str, value: Any, modes: Sequence[int], order: int) -> list[An
     return [value[i] for i in (range(len(modes)) if len(value) == len(modes) else modes)]
 
 
-def gathered(name: str, x: Any) -> Any:
+def gathered(name: str, x: ItemsLike) -> Any:
     """`objects_as_list`, which also stacks the single `ModeSubspaces` that splitters hand on."""
     x = objects_as_list(x)
     if not isinstance(x, list | tuple) or not x or not isinstance(x[0], ModeSubspaces):
@@ -159,7 +159,7 @@ def _stack(name: str, bases: Sequence[Array]) -> Array:
 class _Side:
     """X or Y: tensors of `shape`, or their `bases`, behind the axes `lead`, which end in n."""
 
-    def __init__(self, call: Call, name: str, x: Any, order: int | None) -> None:
+    def __init__(self, call: Call, name: str, x: ItemsLike, order: int | None) -> None:
         self.call, self.name = call, name
         self.bases: list[Array] = []
         if isinstance(x, ModeSubspaces):
@@ -212,7 +212,7 @@ def chosen_modes(modes: Any, order: int) -> list[int]:
     return chosen
 
 
-def _ranks(rank: Any, modes: list[int], shape: Shape, given: list[list[Array]]) -> dict[int, int]:
+def _ranks(rank: Rank, modes: list[int], shape: Shape, given: list[list[Array]]) -> dict[int, int]:
     """The rank of each chosen mode, which subspaces that were `given` must have too."""
     own = [tuple(bases[mode].shape[-1] for mode in modes) for bases in given]
     if rank is None and not own:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, identity, ops
+from tenskern._arrays import Array, ArrayLike, ItemsLike, Parameter, Seed, identity, ops
 from tenskern._engine import (
     as_array,
     check_finite,
@@ -33,15 +33,15 @@ CURE = (
 
 
 def nystroem_features(
-    X: Any,
+    X: ItemsLike,
     pivots: Any,
     *,
     kernel: Callable[..., Any] = grassmann_kernel,
     selection: str = "random",
     repair: str | None = None,
-    ridge: Any = 0.0,
-    mean: Any = None,
-    seed: Any = 0,
+    ridge: Parameter = 0.0,
+    mean: ArrayLike = None,
+    seed: Seed = 0,
 ) -> Array:
     r"""Nyström features: vectors whose dot products approximate a kernel, from a few pivot items.
 
@@ -116,7 +116,7 @@ def nystroem_features(
 
 @entry_point()
 def _features(
-    rows: Any, among: Any, items: int, ridge: Any, repair: str | None, mean: Any
+    rows: Any, among: Any, items: int, ridge: Parameter, repair: str | None, mean: ArrayLike
 ) -> tuple[Array, Array]:
     """The features from the kernel's two matrices, and any eigenvalue that shows it indefinite."""
     ridge = check_parameter("ridge", ridge, least=0)
@@ -143,7 +143,7 @@ def _features(
     return outer.finish(features), lowest * (lowest < -slack(call))
 
 
-def subset(items: Any, indices: Any) -> Any:
+def subset(items: ItemsLike, indices: Any) -> Any:
     """The items at host `indices` of an array, a list or `ModeSubspaces`."""
     if isinstance(items, ModeSubspaces):
         return ModeSubspaces(tuple(subset(basis, indices) for basis in items.bases))

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, ItemsLike, Parameter, ops
 from tenskern._engine import (
     Call,
     Collection,
@@ -34,12 +33,12 @@ _LARGEST_ORDER = 1000
 @registered("sets", "definite", block=8)
 @entry_point(overflow="any")
 def pooling_kernel(
-    X: Any,
-    Y: Any = None,
+    X: ItemsLike,
+    Y: ItemsLike = None,
     *,
-    gamma: Any = 0.5,
+    gamma: Parameter = 0.5,
     order: int = 3,
-    ridge: Any = RIDGE,
+    ridge: Parameter = RIDGE,
     centre: bool = False,
     progress: bool = False,
 ) -> Array:
@@ -118,7 +117,7 @@ def pooling_kernel(
 class _Sets:
     """Sets of vectors. `read` gives ``W v / count^(1 / r)``, zero-padded: (..., n, longest, d)."""
 
-    def __init__(self, call: Call, name: str, x: Any, pooling: Pooling, shares: int) -> None:
+    def __init__(self, call: Call, name: str, x: ItemsLike, pooling: Pooling, shares: int) -> None:
         self.pooling, self.batch = pooling, tuple(getattr(x, "shape", ())[:-3])
         if self.batch:  # the sets of all episodes at one position make one item
             x = as_one_array(name, x, call)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from tenskern._arrays import ItemsLike
 from tenskern._engine import BoundKernel, entry_point, require_values
 from tenskern.kernels._grassmann import grassmann_kernel
 
@@ -43,7 +44,9 @@ def definiteness(kernel: Callable[..., Any] | None = None, **options: Any) -> st
 
 
 @entry_point()
-def median_bandwidth(X: Any, kernel: Callable[..., Any] | None = None, **options: Any) -> float:
+def median_bandwidth(
+    X: ItemsLike, kernel: Callable[..., Any] | None = None, **options: Any
+) -> float:
     r"""The median heuristic: the bandwidth that puts the median pair of items at distance 1.
 
     That is the median of :math:`\sqrt{m - s}` over the pairs that differ, or 1 if none do. For a

@@ -1,12 +1,11 @@
 """Checking a Gram matrix for definiteness, and repairing one that lacks it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, Shape, identity, ops
+from tenskern._arrays import Array, ArrayLike, Shape, identity, ops
 from tenskern._engine import (
     Call,
     check_finite,
@@ -68,7 +67,7 @@ class GramReport:
 
 
 @entry_point()
-def check_gram(gram: Any) -> GramReport:
+def check_gram(gram: ArrayLike) -> GramReport:
     """A `GramReport` on whether one Gram matrix is definite, conditionally definite or neither.
 
     A negative eigenvalue counts once it passes sqrt(eps) times the largest magnitude, eps being
@@ -112,7 +111,7 @@ def check_gram(gram: Any) -> GramReport:
 
 
 @entry_point(overflow="any")
-def repair_gram(gram: Any, *, method: str = "clip") -> Array:
+def repair_gram(gram: ArrayLike, *, method: str = "clip") -> Array:
     r"""A positive semi-definite stand-in for an indefinite Gram matrix.
 
     .. math:: U \operatorname{diag}(\lambda) U^\top \mapsto U \operatorname{diag}(f(\lambda)) U^\top
@@ -181,7 +180,7 @@ def slack(call: Call) -> float:
     return call.eps**0.5
 
 
-def validate_gram(name: str, gram: Any) -> tuple[Call, Array, Shape, int]:
+def validate_gram(name: str, gram: ArrayLike) -> tuple[Call, Array, Shape, int]:
     """The call, the checked Gram matrices, their batch shape and their side."""
     call, (gram,) = validate(spectral=True, **{name: gram})
     batch, side = split_cubic(name, gram, 2)

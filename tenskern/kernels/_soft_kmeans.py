@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, ItemsLike, Parameter, Seed, ops
 from tenskern._engine import (
     EPS,
     LARGEST,
@@ -27,13 +27,13 @@ from tenskern.kernels._mode_bases import gathered
 
 @entry_point()
 def soft_kmeans(
-    X: Any,
+    X: ItemsLike,
     pivots: Any,
     *,
-    temperature: Any = None,
+    temperature: Parameter = None,
     n_iter: int = 20,
     space: str = "auto",
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> tuple[Any, Array]:
     r"""Soft k-means: cluster centres, with each item shared among them by its distances.
 
@@ -120,7 +120,7 @@ def check_count(pivots: Any, items: int) -> int:
     return count
 
 
-def _seeds(geometry: Geometry, count: int, seed: Any) -> list[Array]:
+def _seeds(geometry: Geometry, count: int, seed: Seed) -> list[Array]:
     """k-means++. Each draw is a race of exponential clocks, run on the device."""
     rng, parts, nearest, centres = np.random.default_rng(seed), geometry.parts(1), None, []
     for _ in range(count):

@@ -13,7 +13,7 @@ import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern._arrays import BACKENDS, Device, ops, primitives, using_backend
+from tenskern._arrays import BACKENDS, Device, ItemsLike, ops, primitives, using_backend
 from tenskern._engine import library_of, objects_as_list, validate, validate_types
 from tenskern._utils import check_choice
 from tenskern.backend import to_numpy
@@ -55,7 +55,7 @@ class BackendEstimator(StoredEstimator):
                 self.backend = self.device = None
 
     @contextmanager
-    def _placement(self, X: Any = None) -> Iterator[Place]:
+    def _placement(self, X: ItemsLike = None) -> Iterator[Place]:
         """Make the estimator's backend active in this thread, and yield a mover to its device.
 
         Without `backend` that is the active one. Without `device` it is the device that `X` is
@@ -88,7 +88,7 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def to_host(x: Any) -> Any:
+def to_host(x: ItemsLike) -> Any:
     """`x` with NumPy arrays for those of other libraries, in lists and other containers too."""
     if isinstance(x := objects_as_list(x), _CONTAINERS):
         with using_backend("numpy"):
@@ -96,12 +96,12 @@ def to_host(x: Any) -> Any:
     return x if library_of(x) in (None, "numpy") else to_numpy(x)
 
 
-def is_single(x: Any) -> bool:
+def is_single(x: ItemsLike) -> bool:
     """Whether these host items are in float32."""
     return bool(getattr(_first_array(x), "dtype", None) == np.float32)
 
 
-def widened(x: Any) -> Any:
+def widened(x: ItemsLike) -> Any:
     """Host items with float64 arrays for those in float32."""
     if isinstance(x, _CONTAINERS):
         with using_backend("numpy"):
@@ -109,7 +109,7 @@ def widened(x: Any) -> Any:
     return x.astype(float) if is_single(x) else x
 
 
-def expanded(x: Any) -> Any:
+def expanded(x: ItemsLike) -> Any:
     """Host items with full tensors for TensorLy's decompositions, alone or in a list."""
     if isinstance(x, list):
         return [expanded(item) if isinstance(item, DECOMPOSITIONS) else item for item in x]
@@ -119,7 +119,7 @@ def expanded(x: Any) -> Any:
         return validate(X=x)[1][0]
 
 
-def _rebuilt(x: Any, function: Callable[[Any], Any]) -> Any:
+def _rebuilt(x: ItemsLike, function: Callable[[Any], Any]) -> Any:
     """One of the `_CONTAINERS` with `function` of each of its parts. A tuple becomes a list."""
     if isinstance(x, ModeSubspaces):
         return replace(x, bases=tuple(map(function, x.bases)))
@@ -129,12 +129,12 @@ def _rebuilt(x: Any, function: Callable[[Any], Any]) -> Any:
     return [function(item) for item in x]
 
 
-def _first_device_array(x: Any) -> Any:
+def _first_device_array(x: ItemsLike) -> Any:
     x = _first_array(x)
     return None if library_of(x) in (None, "numpy") else x
 
 
-def _first_array(x: Any) -> Any:
+def _first_array(x: ItemsLike) -> Any:
     x = x.bases if isinstance(x, ModeSubspaces) else objects_as_list(x)
     x = x.factors if isinstance(x, DECOMPOSITIONS) else x
     if isinstance(x, list | tuple):
@@ -142,7 +142,7 @@ def _first_array(x: Any) -> Any:
     return x
 
 
-def _moved(x: Any, device: Device) -> Any:
+def _moved(x: ItemsLike, device: Device) -> Any:
     x = objects_as_list(x)
     if ops.name == "numpy":
         return x
@@ -158,7 +158,7 @@ def _moved(x: Any, device: Device) -> Any:
     return x
 
 
-def _joinable(items: Any) -> bool:
+def _joinable(items: ItemsLike) -> bool:
     """Whether these are host arrays that can cross to a device in one transfer."""
     plain = all(type(item) is np.ndarray and item.ndim for item in items)
     return plain and len({(item.dtype, item.shape[1:]) for item in items}) == 1

@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from tenskern._arrays import ItemsLike, LabelsLike, Sequences
 from tenskern._engine import ensure_host_room, objects_as_list
 from tenskern.backend import config_context
 from tenskern.descriptors import dck, dck_plus, sck
@@ -50,7 +51,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
     _operator: ClassVar[Callable[..., Any]]
     _refuses_wrong_units = True  # one that an earlier release stored goes on as it was fitted
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Note the descriptors' size, and the `coordinates` and `vertical` that `X` shows."""
         self._learn(X)
         items = objects_as_list(X)
@@ -58,7 +59,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         self._n_features_out = self._describe(first, progress=False).shape[1]
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: ItemsLike, y: LabelsLike = None) -> Any:
         """`fit`, and the descriptors of the same items."""
         self._learn(X)
         self._ensure_room(X)
@@ -66,7 +67,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         self._n_features_out = rows.shape[1]
         return rows
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: ItemsLike) -> Any:
         """The (n, size) descriptors of a list of sequences, or of one array of them."""
         check_is_fitted(self)
         self._ensure_room(X)
@@ -78,7 +79,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
             raise NotFittedError(f"{type(self).__name__} learns its size in fit; call that first")
         return super().get_feature_names_out(input_features)
 
-    def _ensure_room(self, X: Any) -> None:
+    def _ensure_room(self, X: ItemsLike) -> None:
         """Refuse a result that cannot be held, before the time that preparing many items takes."""
         items = objects_as_list(X)
         if (isinstance(items, Sequence) or getattr(items, "ndim", 0)) and len(items) > _FEW_ITEMS:
@@ -89,7 +90,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
                 "pass fewer sequences, or store their rows with distributed.lazy_descriptors",
             )
 
-    def _learn(self, X: Any) -> None:
+    def _learn(self, X: ItemsLike) -> None:
         """Settle what `preprocess` would otherwise tell from each batch anew."""
         self._conventions: dict[str, int] = {}
         if self.layout is None or (poses := self._joints(X)) is None:
@@ -109,16 +110,16 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         if self.align is not None and self.vertical is None:
             self._conventions["vertical"] = vertical_axis(sample, self.layout)
 
-    def _joints(self, X: Any) -> Any:
+    def _joints(self, X: ItemsLike) -> Any:
         return _joints_of(X)
 
-    def _describe(self, X: Any, *, progress: bool) -> Any:
+    def _describe(self, X: ItemsLike, *, progress: bool) -> Any:
         X = _joints_of(X)
         with self._placement(X) as place:
             sequences = place(self._preprocess(X))
             return self._apply(sequences, progress=progress, **self._options())
 
-    def _apply(self, sequences: Any, **options: Any) -> Any:
+    def _apply(self, sequences: Sequences, **options: Any) -> Any:
         try:
             return to_host(type(self)._operator(sequences, **options))
         except WrongUnitError:
@@ -127,7 +128,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         with config_context(check_values=False):
             return to_host(type(self)._operator(sequences, **options))
 
-    def _preprocess(self, sequences: Any) -> Any:
+    def _preprocess(self, sequences: Sequences) -> Any:
         if self.layout is None:
             if self.align is not None:
                 raise ValueError(f"align={self.align!r} needs a layout; pass layout=")
@@ -162,7 +163,7 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
         return tags
 
 
-def _joints_of(X: Any) -> Any:
+def _joints_of(X: ItemsLike) -> Any:
     """Of clips that are dicts of modalities, the joints; other sequences as they are."""
     clips = objects_as_list(X)
     if not (isinstance(clips, list | tuple) and clips and isinstance(clips[0], Mapping)):

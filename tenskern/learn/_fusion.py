@@ -10,6 +10,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline, make_union
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from tenskern._arrays import ArrayLike, ItemsLike, LabelsLike
 from tenskern._utils import check_number
 from tenskern.learn._base import FLOATS
 from tenskern.learn._items import weights_of
@@ -43,7 +44,7 @@ class DescriptorScaler(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
     make_fusion : Scales several descriptors and joins them.
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None, sample_weight: ArrayLike = None) -> Self:
         """Measure the mean and the spread of (n, size) descriptors, under any (n,) weights."""
         rows = normalize(validate_data(self, X, dtype=FLOATS))
         weights = weights_of(sample_weight, len(rows))
@@ -57,7 +58,7 @@ class DescriptorScaler(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
         self.scale_ = spread if spread > 8 * np.finfo(rows.dtype).eps else 1.0
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: ItemsLike) -> Any:
         """The scaled (n, size) descriptors."""
         check_is_fitted(self)
         rows = normalize(validate_data(self, X, dtype=FLOATS, reset=False))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, using_backend
+from tenskern._arrays import Array, ItemsLike, using_backend
 from tenskern._engine import validate
 from tenskern.grassmann import ModeSubspaces, mean, pairwise_distances
 from tenskern.grassmann._internal import check_bases
@@ -18,17 +18,17 @@ from tenskern.learn._base import to_host
 MEAN_METRICS = ("geodesic", "projection")
 
 
-def modes_of(items: Any) -> list[Array]:
+def modes_of(items: ItemsLike) -> list[Array]:
     """One stack of bases for each mode."""
     return list(items.bases) if isinstance(items, ModeSubspaces) else [items]
 
 
-def like(items: Any, modes: Sequence[Array]) -> Any:
+def like(items: ItemsLike, modes: Sequence[Array]) -> Any:
     """These stacks of bases in the form of `items`."""
     return ModeSubspaces(tuple(modes)) if isinstance(items, ModeSubspaces) else modes[0]
 
 
-def checked_bases(items: Any, fitted: Any = None) -> Any:
+def checked_bases(items: ItemsLike, fitted: Any = None) -> Any:
     """Host `items`, if they are bases, and of the space that the `fitted` ones are."""
     modes = []
     for given in modes_of(items):
@@ -51,14 +51,14 @@ def checked_bases(items: Any, fitted: Any = None) -> Any:
     return like(items, modes)
 
 
-def distances(items: Any, others: Any, metric: str) -> Array:
+def distances(items: ItemsLike, others: ItemsLike, metric: str) -> Array:
     """All the distances between two placed collections, on the host."""
     pairs = zip(modes_of(items), modes_of(others), strict=True)
     first, *rest = (to_host(pairwise_distances(x, y, metric=metric)) for x, y in pairs)
     return np.sqrt(first**2 + sum(x**2 for x in rest)) if rest else first
 
 
-def mean_of(items: Any, members: Any, weights: Array, metric: str) -> list[Array]:
+def mean_of(items: ItemsLike, members: Any, weights: Array, metric: str) -> list[Array]:
     """For each mode, the weighted mean of the placed items at `members`, on the host."""
     shares = weights[members] / weights[members].max()
     shares = None if (shares == 1).all() else shares.tolist()  # Python's numbers promote nothing
@@ -66,6 +66,6 @@ def mean_of(items: Any, members: Any, weights: Array, metric: str) -> list[Array
     return [to_host(mean(bases, weights=shares, metric=metric)) for bases in modes]
 
 
-def stack_means(items: Any, means: Sequence[list[Array]]) -> Any:
+def stack_means(items: ItemsLike, means: Sequence[list[Array]]) -> Any:
     """Results of `mean_of` as one collection, in the form of `items`."""
     return like(items, [np.stack(mode) for mode in zip(*means, strict=True)])

@@ -8,7 +8,7 @@ from scipy.linalg import blas, lapack
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics import pairwise_distances_argmin
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, KernelLike, LabelsLike
 from tenskern._engine import even_slices
 from tenskern._utils import check_int, check_number, check_positive
 from tenskern.learn._gram import largest, leading_spectrum, owned, strips
@@ -78,7 +78,7 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
 
     def __init__(
         self,
-        kernel: Any = "projection",
+        kernel: KernelLike = "projection",
         n_components: int | None = None,
         *,
         kernel_params: dict[str, Any] | None = None,
@@ -92,7 +92,7 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
         self.n_neighbors, self.beta, self.ridge = n_neighbors, beta, ridge
         self.backend, self.device = backend, device
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike) -> Self:
         """Find the embedding."""
         neighbours, ridge = (
             check_int("n_neighbors", self.n_neighbors),
@@ -130,11 +130,11 @@ class GGDA(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, K
         self.components_, self.embedding_ = (x[:, ::-1] * signs[::-1] for x in (vectors, embedding))
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The (n, components) embedding."""
         return self._map_rows(X, lambda rows: rows @ self.components_, like=True)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The label of the nearest training item in the embedding."""
         embedded = self._map_rows(X, lambda rows: rows @ self.components_)
         origin = self.embedding_.mean(axis=0)

@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from tenskern._arrays import Array, using_backend
+from tenskern._arrays import Array, ArrayLike, ItemsLike, LabelsLike, using_backend
 from tenskern._engine import (
     Collection,
     check_finite,
@@ -41,7 +41,7 @@ class ItemsEstimator(BackendEstimator):
         """Whether a two-dimensional `X` is meaningful."""
         return False
 
-    def _stacked(self, name: str, X: Any) -> Any:
+    def _stacked(self, name: str, X: ItemsLike) -> Any:
         """`X` on the host and `stacked`, with full tensors for decompositions."""
         return stacked(name, expanded(to_host(X)))
 
@@ -49,7 +49,7 @@ class ItemsEstimator(BackendEstimator):
         """Whether a one-dimensional `X` is meaningful."""
         return False
 
-    def _validate(self, X: Any, *, reset: bool) -> Any:
+    def _validate(self, X: ItemsLike, *, reset: bool) -> Any:
         """`X` on the host: one array, `ModeSubspaces`, or a list of items that do not stack."""
         if isinstance(X, np.ma.MaskedArray):
             raise TypeError("X is a masked array, whose mask would be lost; call .filled()")
@@ -87,7 +87,7 @@ class ItemsEstimator(BackendEstimator):
             self.n_features_in_ = items.shape[1]
         return items
 
-    def _encode(self, y: Any, count: int) -> Array:
+    def _encode(self, y: LabelsLike, count: int) -> Array:
         """Set `classes_`, and return each item's place in it."""
         if y is None:
             raise ValueError(
@@ -103,7 +103,11 @@ class ItemsEstimator(BackendEstimator):
         return codes
 
     def _encode_weighted(
-        self, y: Any, sample_weight: Any, count: int, class_weight: dict[Any, Any] | None = None
+        self,
+        y: LabelsLike,
+        sample_weight: ArrayLike,
+        count: int,
+        class_weight: dict[Any, Any] | None = None,
     ) -> tuple[Array, ...]:
         """The indices, codes and weights of the items that weigh; `classes_` has only theirs."""
         codes, weights = self._encode(y, count), weights_of(sample_weight, count)
@@ -131,7 +135,7 @@ def gallery_allowed() -> Iterator[None]:
         yield
 
 
-def in_batches(function: Callable[[Any], Array], items: Any, cost: int) -> Array:
+def in_batches(function: Callable[[Any], Array], items: ItemsLike, cost: int) -> Array:
     """`function` of as many items at a time as fit the working memory, at `cost` numbers each."""
     with using_backend("numpy"):
         size = max(1, working_numbers(validate_types([])) // max(cost, 1))
@@ -155,7 +159,7 @@ def at_most(name: str, value: int, count: int) -> int:
     return value
 
 
-def weights_of(sample_weight: Any, count: int) -> Array:
+def weights_of(sample_weight: ArrayLike, count: int) -> Array:
     """`sample_weight` as `count` float64 weights; ones for None."""
     if sample_weight is None:
         return np.ones(count)
@@ -172,11 +176,11 @@ def weights_of(sample_weight: Any, count: int) -> Array:
     return weights
 
 
-def _shape(x: Any) -> tuple[int, ...]:
+def _shape(x: ItemsLike) -> tuple[int, ...]:
     return tuple(x.shape) if hasattr(x, "shape") else np.asarray(x).shape
 
 
-def stacked(name: str, x: Any) -> Any:
+def stacked(name: str, x: ItemsLike) -> Any:
     """A list as one array or `ModeSubspaces` where it can be. Splitters hand on lists."""
     with using_backend("numpy"):
         x = gathered(name, x)
@@ -194,7 +198,7 @@ def stacked(name: str, x: Any) -> Any:
         return x
 
 
-def tensors_of(items: Any) -> Array:
+def tensors_of(items: ItemsLike) -> Array:
     """Validated items, if they are tensors of one shape."""
     if isinstance(items, np.ndarray):
         return items
@@ -206,7 +210,7 @@ def tensors_of(items: Any) -> Array:
     raise TypeError(f"X must hold tensors of one shape, got {type(items).__name__}")
 
 
-def features_of(X: Any, count: int) -> Array:
+def features_of(X: ItemsLike, count: int) -> Array:
     """What `inverse_transform` was given, as (n, count)."""
     features = check_array(to_host(X), dtype=FLOATS, allow_nd=True)
     if features[0].size != count:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 from tensorly.cp_tensor import CPTensor
 
-from tenskern._arrays import Array, get_config, using_backend
+from tenskern._arrays import Array, ItemsLike, get_config, using_backend
 from tenskern._engine import (
     BoundKernel,
     Call,
@@ -78,7 +78,7 @@ class KernelEstimator(ItemsEstimator):
     def _takes_numbers(self) -> bool:
         return (spec := self._spec) is not None and spec.item_axes == 0
 
-    def _stacked(self, name: str, X: Any) -> Any:
+    def _stacked(self, name: str, X: ItemsLike) -> Any:
         """Decompositions stay whole for a kernel that compares them, or that may."""
         items, spec = to_host(X), self._spec
         terms = isinstance(items, list) and all(isinstance(x, CPTensor) for x in items)
@@ -95,7 +95,9 @@ class KernelEstimator(ItemsEstimator):
             raise ValueError("kernel_params was given without a kernel; name one in kernel=")
         return self.kernel is not None
 
-    def _bind(self, items: Any, place: Place, *, prepare: bool = True, among: Any = None) -> Any:
+    def _bind(
+        self, items: ItemsLike, place: Place, *, prepare: bool = True, among: Any = None
+    ) -> Any:
         """Set `kernel_`, and return the items.
 
         A bandwidth that is missing or "median" is fixed for good, at the median of the items, or
@@ -125,7 +127,7 @@ class KernelEstimator(ItemsEstimator):
             self.kernel_ = partial(self.kernel_, bandwidth=width)
         return items
 
-    def _comparable(self, items: Any) -> Any:
+    def _comparable(self, items: ItemsLike) -> Any:
         """The items, if they are what `kernel_` compares, and like any that were kept."""
         if self._precomputed or (spec := BoundKernel.of(self.kernel_).spec) is None:
             return items
@@ -151,7 +153,7 @@ class KernelEstimator(ItemsEstimator):
             )
         return items
 
-    def _prepared(self, items: Any, place: Place) -> Any:
+    def _prepared(self, items: ItemsLike, place: Place) -> Any:
         """Tensors as the factors that the kernel compares, so that they are found only once."""
         if not isinstance(items, np.ndarray) or items.ndim < 3 or self._precomputed:
             return items
@@ -160,7 +162,7 @@ class KernelEstimator(ItemsEstimator):
             return items
         return to_host(bound.prepare(place(items)))
 
-    def _widens(self, items: Any, others: Any, place: Place) -> bool:
+    def _widens(self, items: ItemsLike, others: ItemsLike, place: Place) -> bool:
         """Whether to compute the kernel of float32 items in float64.
 
         In float32, ``k(x, x) + k(y, y) - 2 k(x, y)`` is all rounding at distances below 1e-3.
@@ -176,7 +178,7 @@ class KernelEstimator(ItemsEstimator):
             return False
         return True
 
-    def _gram(self, items: Any, place: Place, chosen: Any = None) -> Array:
+    def _gram(self, items: ItemsLike, place: Place, chosen: Any = None) -> Array:
         """The Gram matrix of the items, or of the `chosen` ones; read-only if not ours."""
         if self._precomputed and chosen is None:
             return borrowed("X", items)
@@ -202,7 +204,7 @@ class KernelEstimator(ItemsEstimator):
                 f"{error}, or train a linear model on the features of Nystroem with fewer pivots"
             ) from None
 
-    def _keep(self, items: Any, chosen: Any = None) -> None:
+    def _keep(self, items: ItemsLike, chosen: Any = None) -> None:
         """Remember the items, or the `chosen` ones, as those that new items are compared with."""
         self._width = len(items if chosen is None else chosen)
         if self._precomputed:
@@ -214,7 +216,7 @@ class KernelEstimator(ItemsEstimator):
             self.X_fit_ = kept
 
     def _fit_gram(
-        self, items: Any, place: Place, chosen: Any = None, *, fallback: str | None = None
+        self, items: ItemsLike, place: Place, chosen: Any = None, *, fallback: str | None = None
     ) -> Array:
         """The vetted Gram matrix of the items, or of the `chosen` ones in order, which are kept."""
         self._ensure_room(len(items if chosen is None else chosen))
@@ -259,7 +261,9 @@ class KernelEstimator(ItemsEstimator):
         needs = "definite" if self._needs == "definite" else "definite or conditionally definite"
         warn(f"{type(self).__name__} needs a {needs} kernel, but the {name} {found}; {CURE}")
 
-    def _map_rows(self, X: Any, function: Callable[[Array], Array], *, like: bool = False) -> Array:
+    def _map_rows(
+        self, X: ItemsLike, function: Callable[[Array], Array], *, like: bool = False
+    ) -> Array:
         """`function` of the kernel between `X` and the kept items, a batch of rows at a time.
 
         Pass ``like=True`` for features, which are to be in float32 if the items are.
@@ -270,13 +274,18 @@ class KernelEstimator(ItemsEstimator):
             return self._map_items(items, place, function, like=like)
 
     def _map_items(
-        self, items: Any, place: Place, function: Callable[[Array], Array], *, like: bool = False
+        self,
+        items: ItemsLike,
+        place: Place,
+        function: Callable[[Array], Array],
+        *,
+        like: bool = False,
     ) -> Array:
         wide = self._widens(items, self.X_fit_, place)
         single = wide and is_single(items) and is_single(self.X_fit_)
         kept = place(widened(self.X_fit_) if wide else self.X_fit_)
 
-        def compute(batch: Any) -> Array:
+        def compute(batch: ItemsLike) -> Array:
             if not self._precomputed:
                 batch = widened(self._prepared(batch, place)) if wide else batch
                 rows = _checked(self.kernel_(place(batch), kept), len(batch), self._width)

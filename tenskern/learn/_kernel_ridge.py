@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike
 from tenskern._utils import check_positive
 from tenskern.learn._base import to_host
 from tenskern.learn._gram import first_copies, owned, rounding, spectrum, standardise, strips
@@ -80,7 +80,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: i
         self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
         self.ridge, self.backend, self.device = ridge, backend, device
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: ItemsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve for (n,) or (n, targets) numbers `y`, under the (n,) weights if given."""
         ridges = _RIDGES if self.ridge is None else np.array([check_positive("ridge", self.ridge)])
         with self._placement(X) as place:
@@ -107,7 +107,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: i
         self.ridge_ = chosen.reshape(targets.shape[1:])[()]
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The (n,) or (n, targets) predictions."""
         return self._map_rows(X, lambda rows: rows @ self.dual_coef_ + self.intercept_, like=True)
 

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ArrayLike, ItemsLike, KernelLike, LabelsLike, RandomStateLike
 from tenskern._utils import check_choice
 from tenskern.kernels._internal import subset
 from tenskern.learn._geometry import MEAN_METRICS, checked_bases, distances, mean_of, stack_means
@@ -74,12 +74,12 @@ class KernelKMeans(ClusterMixin, KernelEstimator):  # type: ignore[misc]
         self,
         n_clusters: int = 8,
         *,
-        kernel: Any = "projection",
+        kernel: KernelLike = "projection",
         kernel_params: dict[str, Any] | None = None,
         n_init: int = 10,
         max_iter: int = 300,
         repair: str | None = "clip",
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         backend: str | None = None,
         device: str | None = None,
     ) -> None:
@@ -87,7 +87,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):  # type: ignore[misc]
         self.n_clusters, self.n_init, self.max_iter = n_clusters, n_init, max_iter
         self.random_state, self.backend, self.device = random_state, backend, device
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None, sample_weight: ArrayLike = None) -> Self:
         """Cluster `X`, under the (n,) weights if given."""
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
@@ -106,7 +106,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):  # type: ignore[misc]
         self.labels_ = labels if weights.all() else self.predict(X)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The (n,) indices of the nearest centres."""
         return self._map_rows(X, lambda rows: self._means.nearest(rows))
 
@@ -166,7 +166,7 @@ class IntrinsicKMeans(ClusterMixin, ItemsEstimator):  # type: ignore[misc]
         metric: str = "geodesic",
         n_init: int = 3,
         max_iter: int = 100,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         backend: str | None = None,
         device: str | None = None,
     ) -> None:
@@ -174,7 +174,7 @@ class IntrinsicKMeans(ClusterMixin, ItemsEstimator):  # type: ignore[misc]
         self.metric, self.random_state = metric, random_state
         self.backend, self.device = backend, device
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None, sample_weight: ArrayLike = None) -> Self:
         """Cluster `X`, under the (n,) weights if given."""
         metric = check_choice("metric", self.metric, MEAN_METRICS)
         known: dict[int, tuple[Array, list[Array]]] = {}  # most clusters stop changing early
@@ -197,7 +197,7 @@ class IntrinsicKMeans(ClusterMixin, ItemsEstimator):  # type: ignore[misc]
         self.labels_ = labels if weights.all() else self.predict(X)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The (n,) indices of the nearest centres."""
         check_is_fitted(self)
         with self._placement(X) as place:

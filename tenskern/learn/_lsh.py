@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, KernelLike, LabelsLike, RandomStateLike
 from tenskern._engine import ensure_host_room
 from tenskern._utils import check_int
 from tenskern.learn._gram import centre, owned, rounding, whitener
@@ -79,14 +79,14 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def __init__(
         self,
-        kernel: Any = "projection",
+        kernel: KernelLike = "projection",
         n_bits: int = 128,
         *,
         kernel_params: dict[str, Any] | None = None,
         n_pivots: int = 300,
         subset_size: int | None = None,
         repair: str | None = "clip",
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         backend: str | None = None,
         device: str | None = None,
     ) -> None:
@@ -94,12 +94,12 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self.n_bits, self.n_pivots, self.subset_size = n_bits, n_pivots, subset_size
         self.random_state, self.backend, self.device = random_state, backend, device
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Draw the hyperplanes, and index `X`."""
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: ItemsLike, y: LabelsLike = None) -> Array:
         """`fit`, and the keys of the same items."""
         bits, random = check_int("n_bits", self.n_bits), check_random_state(self.random_state)
         with self._placement(X) as place:
@@ -123,11 +123,11 @@ class KernelLSH(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self._keys, self._n_features_out = _packed(keys), bits
         return keys
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The (n, bits) keys, as zeros and ones."""
         return self._map_rows(X, self._bits)
 
-    def kneighbors(self, X: Any, n_neighbors: int = 5) -> tuple[Array, Array]:
+    def kneighbors(self, X: ItemsLike, n_neighbors: int = 5) -> tuple[Array, Array]:
         """The Hamming distances and indices of the nearest training items, each (n, neighbours).
 
         The nearest comes first; of equally near ones, the earlier.

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ArrayLike, ItemsLike, KernelLike, LabelsLike
 from tenskern._utils import check_choice
 from tenskern.kernels._internal import subset
 from tenskern.learn._geometry import MEAN_METRICS, checked_bases, distances, mean_of, stack_means
@@ -90,7 +90,7 @@ class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         self,
         *,
         metric: str = "geodesic",
-        kernel: Any = None,
+        kernel: KernelLike = None,
         kernel_params: dict[str, Any] | None = None,
         repair: str | None = "clip",
         backend: str | None = None,
@@ -99,7 +99,7 @@ class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
         self.metric, self.backend, self.device = metric, backend, device
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike, sample_weight: ArrayLike = None) -> Self:
         """Find the classes' means, under the (n,) weights if given."""
         check_choice("metric", self.metric, MEAN_METRICS)
         with self._placement(X) as place:
@@ -115,7 +115,7 @@ class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
                 self.means_ = stack_means(items, means)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The (n,) labels."""
         check_is_fitted(self)
         if self.means_ is None:

@@ -1,13 +1,13 @@
 """Multilinear principal component analysis."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array, Shape
+from tenskern._arrays import Array, ItemsLike, LabelsLike, Rank, Shape
 from tenskern._linalg import safe_divisor
 from tenskern._utils import check_int, check_number
 from tenskern.algebra import hosvd, multi_mode_product, unfold
@@ -69,7 +69,7 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
 
     def __init__(
         self,
-        rank: Any = None,
+        rank: Rank = None,
         *,
         flatten: bool = True,
         max_iter: int = 20,
@@ -89,7 +89,7 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
             self._sklearn_output_config = {"transform": transform}
         return self
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Find the mean and the bases of (n, *shape) tensors."""
         sweeps, tol = check_int("max_iter", self.max_iter), check_number("tol", self.tol, least=0)
         with self._placement(X) as place:
@@ -113,7 +113,7 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
         self.explained_variance_ratio_, self._n_features_out = float(kept), math.prod(ranks)
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The cores."""
         check_is_fitted(self)
         with self._placement(X) as place:
@@ -127,7 +127,7 @@ class MultilinearPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEst
             cores = to_host(_project(place((x - self.mean_).astype(x.dtype, copy=False)), bases))
         return cores.reshape(len(x), -1) if self.flatten else cores
 
-    def inverse_transform(self, X: Any) -> Array:
+    def inverse_transform(self, X: ItemsLike) -> Array:
         """The tensors that cores, flat or not, stand for."""
         check_is_fitted(self)
         ranks = [basis.shape[1] for basis in self.components_]

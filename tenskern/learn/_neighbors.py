@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, KernelLike, LabelsLike
 from tenskern._utils import check_int
 from tenskern.kernels._internal import subset
 from tenskern.learn._geometry import checked_bases, distances
@@ -61,7 +61,7 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
         n_neighbors: int = 1,
         *,
         metric: str = "geodesic",
-        kernel: Any = None,
+        kernel: KernelLike = None,
         kernel_params: dict[str, Any] | None = None,
         backend: str | None = None,
         device: str | None = None,
@@ -70,7 +70,7 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
         self.kernel, self.kernel_params = kernel, kernel_params
         self.backend, self.device = backend, device
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike) -> Self:
         """Keep the training items."""
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
@@ -89,7 +89,7 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
                 distances(first, first, self.metric)  # refuses a wrong metric now
         return self
 
-    def kneighbors(self, X: Any, n_neighbors: int | None = None) -> tuple[Array, Array]:
+    def kneighbors(self, X: ItemsLike, n_neighbors: int | None = None) -> tuple[Array, Array]:
         """The distances and indices of the nearest training items, each (n, neighbours).
 
         With a kernel the first is ``k(y, y) - 2 k(x, y)``: the squared distance less the query's
@@ -117,14 +117,14 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
                 )
         return np.array(pairs["f0"]), np.array(pairs["f1"])
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ItemsLike) -> Array:
         """(n, classes): each class's share of the neighbours."""
         indices = self.kneighbors(X)[1]
         votes = np.zeros((len(indices), len(self.classes_)))
         np.add.at(votes, (np.arange(len(indices))[:, None], self._codes[indices]), 1)
         return votes / indices.shape[1]
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The (n,) labels."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]

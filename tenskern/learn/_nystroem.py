@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, KernelLike, LabelsLike, RandomStateLike
 from tenskern._utils import check_choice, check_int
 from tenskern.kernels import soft_kmeans
 from tenskern.kernels._internal import subset
@@ -81,7 +81,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
 
     def __init__(
         self,
-        kernel: Any = "projection",
+        kernel: KernelLike = "projection",
         n_components: int = 100,
         *,
         kernel_params: dict[str, Any] | None = None,
@@ -89,7 +89,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
         centre: bool = False,
         temperature: float | None = None,
         repair: str | None = "clip",
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         backend: str | None = None,
         device: str | None = None,
     ) -> None:
@@ -98,17 +98,17 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
         self.temperature, self.random_state = temperature, random_state
         self.backend, self.device = backend, device
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Choose the pivots."""
         self._fit(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: ItemsLike, y: LabelsLike = None) -> Array:
         """`fit`, and the features of the same items."""
         features = self._fit(X)
         return self.transform(X) if features is None else features
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The (n, pivots) features."""
         return self._map_rows(X, self._features, like=True)
 
@@ -117,7 +117,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
         features -= self.mean_
         return features
 
-    def _fit(self, X: Any) -> Array:
+    def _fit(self, X: ItemsLike) -> Array:
         """Returns the training features if it had to compute them."""
         with self._placement(X) as place:
             items = self._bind(self._validate(X, reset=True), place, prepare=False)
@@ -141,7 +141,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
         features -= self.mean_
         return features
 
-    def _choose(self, items: Any, place: Place) -> tuple[Any, Any]:
+    def _choose(self, items: ItemsLike, place: Place) -> tuple[Any, Any]:
         """The pivots, and their indices."""
         if isinstance(self.pivots, str):
             check_choice(
@@ -168,7 +168,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             raise TypeError(f"pivots must hold items, got {given!r}; a count is n_components")
         return given, None
 
-    def _check_given(self, items: Any, pivots: Any, place: Place) -> None:
+    def _check_given(self, items: ItemsLike, pivots: Any, place: Place) -> None:
         """Refuse the caller's pivots now and by name, rather than at the first `transform`."""
         try:
             self.kernel_(place(items[:1]), place(pivots))

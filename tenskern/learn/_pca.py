@@ -7,7 +7,7 @@ from scipy.sparse.linalg import eigsh
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, KernelLike, LabelsLike, RandomStateLike
 from tenskern._utils import check_int
 from tenskern.learn._base import is_single
 from tenskern.learn._gram import centre, largest, leading_spectrum, owned
@@ -64,12 +64,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def __init__(
         self,
-        kernel: Any = "projection",
+        kernel: KernelLike = "projection",
         n_components: int | None = None,
         *,
         kernel_params: dict[str, Any] | None = None,
         repair: str | None = "clip",
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         backend: str | None = None,
         device: str | None = None,
     ) -> None:
@@ -77,12 +77,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self.n_components, self.random_state = n_components, random_state
         self.backend, self.device = backend, device
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Find the components."""
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: ItemsLike, y: LabelsLike = None) -> Array:
         """`fit`, and the coordinates of the same items."""
         count = None if self.n_components is None else check_int("n_components", self.n_components)
         with self._placement(X) as place:
@@ -114,6 +114,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             values, vectors = leading_spectrum(gram, min(count or side, side))
         return values[::-1], vectors[:, ::-1]
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The (n, components) coordinates."""
         return self._map_rows(X, lambda rows: (rows - self._origin) @ self._axes, like=True)

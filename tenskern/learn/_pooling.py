@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array, using_backend
+from tenskern._arrays import Array, ItemsLike, LabelsLike, using_backend
 from tenskern._engine import Collection, ensure_fits, validate_types, working_numbers
 from tenskern._linalg import safe_divisor
 from tenskern._utils import check_flag, check_int
@@ -95,7 +95,7 @@ class HigherOrderPooling(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Back
     backend: str | None = None
     device: str | None = None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Check the options and `X`, and find the principal axes if `n_components` is set."""
         pooling = Pooling.checked(**self._options())
         with self._placement(X):
@@ -105,7 +105,7 @@ class HigherOrderPooling(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Back
         self._n_features_out = pooling.size(self.n_components or self.n_channels_)
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The (n, size) pooled sets."""
         check_is_fitted(self)
         options, axes = self._options(), getattr(self, "components_", None)
@@ -174,7 +174,7 @@ class HigherOrderPooling(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Back
         return tags
 
 
-def _sets(X: Any) -> Collection:
+def _sets(X: ItemsLike) -> Collection:
     """`X` on the host, as a collection of (count, d) sets."""
     if isinstance(X, ImageSets):
         raise TypeError("X is a whole ImageSets; pass its .sets, with each image as one vector")

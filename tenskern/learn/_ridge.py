@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, LabelsLike
 from tenskern._engine import even_slices
 from tenskern._store import (
     TiledCholesky,
@@ -95,7 +95,7 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
         self.ridge, self.kernel, self.scratch = ridge, kernel, scratch
         self.progress, self.backend, self.device = progress, backend, device
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike) -> Self:
         """Solve for the coefficients."""
         ridge = check_positive("ridge", self.ridge)
         precomputed = (
@@ -129,7 +129,7 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
         self.coef_, self.intercept_ = weights.T, offset - data.mean @ weights
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ItemsLike) -> Array:
         """The (n, classes) scores; for two classes (n,), positive for the second."""
         check_is_fitted(self, "coef_")
         X = self._matrix(X, reset=False)
@@ -138,7 +138,7 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
             scores[rows] = block @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The class of the highest score."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
@@ -152,7 +152,7 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
     def _takes_rows(self) -> bool:
         return True
 
-    def _matrix(self, X: Any, *, reset: bool) -> Any:
+    def _matrix(self, X: ItemsLike, *, reset: bool) -> Any:
         """`X` checked, but not read if it is on disk."""
         if hasattr(X, "store") and not hasattr(X, "__getitem__"):
             raise TypeError("X is yet to be computed; pass what its .store(path) returns")
@@ -218,7 +218,7 @@ class OutOfCoreRidgeClassifier(ClassifierMixin, ItemsEstimator):  # type: ignore
 class _Centred:
     """A matrix less its mean row or, for a Gram matrix, its items' mean in feature space."""
 
-    def __init__(self, X: Any, gram: bool, hashed: bool, progress: bool) -> None:
+    def __init__(self, X: ItemsLike, gram: bool, hashed: bool, progress: bool) -> None:
         self.X, self.progress, self.digest = X, progress, hashlib.sha256()
         self.dtype = "float32" if X.dtype.kind == "f" and X.dtype.itemsize <= 4 else "float64"
         count, size = X.shape
@@ -274,7 +274,7 @@ class _Centred:
         return result
 
 
-def _blocks(X: Any, progress: bool) -> Iterator[tuple[slice, Array]]:
+def _blocks(X: ItemsLike, progress: bool) -> Iterator[tuple[slice, Array]]:
     """Runs of rows, each as a finite float64 array of its own."""
     count, size = X.shape
     with progress_bar(progress, count, "row") as advance:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import PCA
 
-from tenskern._arrays import using_backend
+from tenskern._arrays import ItemsLike, using_backend
 from tenskern._engine import Collection, objects_as_list, validate_types
 from tenskern._utils import check_int
 from tenskern.descriptors import sck_plus
@@ -114,7 +114,7 @@ class SCKPlus(Pooled):
 
     _operator = sck_plus
 
-    def _learn(self, X: Any) -> None:
+    def _learn(self, X: ItemsLike) -> None:
         """Find the scores' principal components, if `n_components` is set."""
         super()._learn(X)
         self.mean_: dict[str, Any] = {}
@@ -133,7 +133,7 @@ class SCKPlus(Pooled):
                 pca = PCA(count, svd_solver="covariance_eigh").fit(frames)
                 self.mean_[key], self.components_[key] = pca.mean_, pca.components_
 
-    def _describe(self, X: Any, *, progress: bool) -> Any:
+    def _describe(self, X: ItemsLike, *, progress: bool) -> Any:
         options, (poses, streams) = self._options(), self._modalities(X)
         first = next(iter(streams.values())) if poses is None else poses
         with self._placement(first) as place:
@@ -142,10 +142,10 @@ class SCKPlus(Pooled):
             streams = {key: place(stream) for key, stream in streams.items()}
             return self._apply(place(poses), scores=streams, progress=progress, **options)
 
-    def _joints(self, X: Any) -> Any:
+    def _joints(self, X: ItemsLike) -> Any:
         return self._streams(X).get(JOINTS)
 
-    def _streams(self, X: Any) -> dict[str, Any]:
+    def _streams(self, X: ItemsLike) -> dict[str, Any]:
         """Each modality's items, in the order of the modalities' names."""
         items = objects_as_list(X)
         first: Any = items[0] if isinstance(items, list | tuple) and items else None
@@ -158,7 +158,7 @@ class SCKPlus(Pooled):
             return {"scores": items}
         return {JOINTS: items}
 
-    def _modalities(self, X: Any) -> tuple[Any, dict[str, Any]]:
+    def _modalities(self, X: ItemsLike) -> tuple[Any, dict[str, Any]]:
         """The preprocessed joints, or None, and the streams of scores."""
         streams = self._streams(X)
         if (poses := streams.pop(JOINTS, None)) is None:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, KernelLike, LabelsLike
 from tenskern._utils import check_flag, check_positive
 from tenskern.learn._base import Place
 from tenskern.learn._gram import compose, first_copies, largest, owned, positive_spectrum, rounding
@@ -18,7 +18,7 @@ class _Coder(KernelEstimator):
 
     def __init__(
         self,
-        kernel: Any = "projection",
+        kernel: KernelLike = "projection",
         *,
         kernel_params: dict[str, Any] | None = None,
         alpha: float = 0.01,
@@ -30,7 +30,7 @@ class _Coder(KernelEstimator):
         self.kernel, self.kernel_params, self.repair = kernel, kernel_params, repair
         self.alpha, self.scale, self.backend, self.device = alpha, scale, backend, device
 
-    def _fit_atoms(self, items: Any, place: Place) -> None:
+    def _fit_atoms(self, items: ItemsLike, place: Place) -> None:
         check_positive("alpha", self.alpha)
         gram = self._fit_gram(items, place)
         self._atoms = np.flatnonzero(first_copies(gram) == np.arange(len(gram)))
@@ -94,14 +94,14 @@ class KernelSparseCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Code
     Harandi et al., *Expanding the Family of Grassmannian Kernels: An Embedding Perspective*.
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Take `X` for the atoms."""
         with self._placement(X) as place:
             self._fit_atoms(self._validate(X, reset=True), place)
         self._n_features_out = self._width
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The (n, atoms) codes."""
         return self._map_rows(X, self._encode_rows, like=True)
 
@@ -154,7 +154,7 @@ class SparseCodingClassifier(ClassifierMixin, _Coder):  # type: ignore[misc]
     Harandi et al., *Expanding the Family of Grassmannian Kernels: An Embedding Perspective*.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike) -> Self:
         """Take `X` for the atoms, and `y` for their labels."""
         with self._placement(X) as place:
             items = self._validate(X, reset=True)
@@ -162,7 +162,7 @@ class SparseCodingClassifier(ClassifierMixin, _Coder):  # type: ignore[misc]
             self._fit_atoms(items, place)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The (n,) labels."""
 
         def strongest(rows: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array, using_backend
+from tenskern._arrays import Array, ItemsLike, LabelsLike, Rank, using_backend
 from tenskern._engine import Collection, Part, validate_types, working_numbers
 from tenskern._linalg import safe_divisor
 from tenskern._utils import check_int
@@ -28,7 +28,7 @@ class _Stateless(TransformerMixin, ItemsEstimator):  # type: ignore[misc]
         """Accept a pipeline's choice of table. Subspaces are no table, so they stay as they are."""
         return self
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Check `X`. There is nothing to learn."""
         with self._placement(X):
             self._validate(X, reset=True)
@@ -82,14 +82,14 @@ class ImageSetSubspaces(_Stateless):
         self.rank, self.centre, self.normalize = rank, centre, normalize
         self.backend, self.device = backend, device
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Note the images' shape, as `image_shape_`; `transform` then refuses any other."""
         with self._placement(X):
             items = self._validate(X, reset=True)
         self.image_shape_ = tuple(np.shape(items[0])[1:])
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The (n, pixels, rank) bases."""
         rank = check_int("rank", self.rank)
         with self._placement(X) as place:
@@ -181,7 +181,7 @@ class TensorSubspaces(_Stateless):
 
     def __init__(
         self,
-        rank: Any = 2,
+        rank: Rank = 2,
         *,
         deficient: str = "raise",
         backend: str | None = None,
@@ -194,7 +194,7 @@ class TensorSubspaces(_Stateless):
         tags.requires_fit = has_share(self.rank)
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None) -> Self:
         """Check `X`, and find the dimensions that any shares ask for."""
         if not has_share(self.rank):
             return super().fit(X)
@@ -205,7 +205,7 @@ class TensorSubspaces(_Stateless):
             self.ranks_ = asked.counted(factors)
         return self
 
-    def transform(self, X: Any) -> ModeSubspaces:
+    def transform(self, X: ItemsLike) -> ModeSubspaces:
         """The subspaces of every mode."""
         rank, deficient = self.rank, self.deficient
         if has_share(rank):
@@ -215,7 +215,7 @@ class TensorSubspaces(_Stateless):
             x = self._tensors(X, reset=False)
             return to_host(mode_subspaces(place(x), rank, order=x.ndim - 1, deficient=deficient))
 
-    def _tensors(self, X: Any, *, reset: bool) -> Array:
+    def _tensors(self, X: ItemsLike, *, reset: bool) -> Array:
         x = tensors_of(self._validate(X, reset=reset))
         if x.ndim < 3:
             raise ValueError(f"X has shape {x.shape}; pass a single matrix as X[None]")

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.svm import SVC
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ArrayLike, ItemsLike, KernelLike, LabelsLike
 from tenskern._utils import check_flag
 from tenskern.learn._gram import owned, standardise
 from tenskern.learn._items import gallery_allowed, in_batches
@@ -77,7 +77,7 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        kernel: Any = "projection",
+        kernel: KernelLike = "projection",
         *,
         kernel_params: dict[str, Any] | None = None,
         C: float = 100.0,
@@ -92,7 +92,7 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         self.C, self.scale, self.class_weight, self.tol = C, scale, class_weight, tol
         self.backend, self.device = backend, device
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike, sample_weight: ArrayLike = None) -> Self:
         """Solve the machine. An item's weight, of the (n,) given, multiplies its `C`."""
         by_class = self.class_weight if isinstance(self.class_weight, dict) else None
         with self._placement(X) as place:
@@ -118,12 +118,12 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
             self._support_columns = np.arange(self._width)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The (n,) labels: the class that wins most duels; of tied ones, the first."""
         winners = self._map_duels(X, lambda duels: self._votes(duels > 0).argmax(axis=1))
         return self.classes_[winners]
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ItemsLike) -> Array:
         """(n, classes) scores: the duels won, plus under 1/3 for the margins of all its duels.
 
         Of two classes it is (n,), and positive for ``classes_[1]``.
@@ -137,7 +137,7 @@ class KernelSVC(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 
         return self._map_duels(X, scores)
 
-    def _map_duels(self, X: Any, function: Callable[[Array], Array]) -> Array:
+    def _map_duels(self, X: ItemsLike, function: Callable[[Array], Array]) -> Array:
         """`function` of the (n, pairs) margins by which each class beats each later one."""
 
         def duels(rows: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ArrayLike, ItemsLike, LabelsLike
 from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces, exp, log
 from tenskern.learn._base import to_host
@@ -53,7 +53,7 @@ class TangentSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstim
     ) -> None:
         self.metric, self.backend, self.device = metric, backend, device
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: LabelsLike = None, sample_weight: ArrayLike = None) -> Self:
         """Find the reference: the mean of `X`, under the (n,) weights if given."""
         check_choice("metric", self.metric, MEAN_METRICS)
         with self._placement(X) as place:
@@ -63,7 +63,7 @@ class TangentSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstim
         self.reference_, self._n_features_out = like(items, means), sum(x.size for x in means)
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The (n, d p) tangent vectors."""
         check_is_fitted(self)
         references = modes_of(self.reference_)
@@ -76,7 +76,7 @@ class TangentSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemsEstim
             ]
         return np.concatenate(tangents, axis=1, dtype=modes[0].dtype)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: ItemsLike) -> Any:
         """The subspaces that tangent vectors lead to."""
         check_is_fitted(self)
         references = modes_of(self.reference_)

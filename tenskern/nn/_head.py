@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from torch import Tensor, nn
 
+from tenskern._arrays import Rank
 from tenskern._utils import check_choice
 from tenskern.grassmann import ModeSubspaces
 from tenskern.nn._nystroem import Nystroem
@@ -91,7 +92,7 @@ class KernelHead(nn.Module):
     def __init__(
         self,
         shape: Sequence[int] | Sequence[Sequence[int]],
-        rank: Any = None,
+        rank: Rank = None,
         n_pivots: int = 180,
         *,
         gamma: float | None = None,
@@ -175,7 +176,7 @@ class KernelHead(nn.Module):
         return getattr(self.nystroem.kernel, "uncertainty", None)
 
 
-def _modalities(shape: Any, rank: Any) -> list[list[tuple[int, int]]]:
+def _modalities(shape: Any, rank: Rank) -> list[list[tuple[int, int]]]:
     """For each modality, each mode's (size, rank)."""
     shapes, ranks = [shape], [rank]
     if isinstance(shape, Sequence) and shape and isinstance(shape[0], Sequence):

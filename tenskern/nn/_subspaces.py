@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tenskern._arrays import primitives
+from tenskern._arrays import Rank, primitives
 from tenskern._engine import check_ranks
 from tenskern._utils import check_choice, check_int, check_number, check_positive
 from tenskern.grassmann import ModeSubspaces, mode_subspaces
@@ -239,7 +239,7 @@ def _each(check: Callable[[str, Any], float], name: str, value: Any) -> float | 
     return [check(name, x) for x in value] if several else check(name, value)
 
 
-def basis_sizes(shape: Any, rank: Any) -> list[tuple[int, int]]:
+def basis_sizes(shape: Any, rank: Rank) -> list[tuple[int, int]]:
     """Each mode's (size, rank), checked."""
     if not isinstance(shape, Sequence) or not shape:
         raise TypeError(f"shape must list the sizes of the tensors' modes, got {shape!r}")

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tenskern._arrays import LabelsLike
 from tenskern._store import Versioned
 from tenskern._utils import check_choice, check_int, check_number, check_positive
 from tenskern.nn._baselines import KernelPCAHead, MeanHead, TensorPCAHead
@@ -241,7 +242,7 @@ class UKTL(Versioned, nn.Module):
         """Plain values, such that ``UKTL(**model.config)`` has the same architecture."""
         return {name: x.copy() if isinstance(x, list) else x for name, x in self._config.items()}
 
-    def forward(self, x: Any, labels: Any = None) -> Any:
+    def forward(self, x: Any, labels: LabelsLike = None) -> Any:
         encoded: Any = self.encode(x)
         if labels is None:
             return self.classifier(self.head(encoded))
@@ -372,7 +373,7 @@ def _head(shape: tuple[int, int, int], config: dict[str, Any]) -> tuple[Any, int
     return head, head.size
 
 
-def _checked_labels(labels: Any, batch: Tensor, n_classes: int) -> Tensor:
+def _checked_labels(labels: LabelsLike, batch: Tensor, n_classes: int) -> Tensor:
     if isinstance(labels, np.ndarray):
         labels = labels.copy()  # PyTorch objects to arrays that are reversed or read-only
     try:

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern._arrays import using_backend
+from tenskern._arrays import ArrayLike, LabelsLike, using_backend
 from tenskern._engine import library_of, objects_as_list
 from tenskern.backend import to_numpy
 
 
-def on_host(x: Any) -> Any:
+def on_host(x: ArrayLike) -> Any:
     """`x` with NumPy arrays for those of the other backends, also within containers."""
     if isinstance(x, CPTensor | TuckerTensor):
         with using_backend("numpy"):
@@ -37,7 +37,7 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     return ax
 
 
-def by_class(labels: Any, class_names: Any, count: int) -> list[tuple[str, Any]]:
+def by_class(labels: LabelsLike, class_names: Any, count: int) -> list[tuple[str, Any]]:
     """Each class's name and the indices of its items, in the labels' order if they have one."""
     if hasattr(labels := on_host(labels), "tolist"):
         labels = labels.tolist()

@@ -7,13 +7,15 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tenskern import grassmann
-from tenskern._arrays import using_backend
+from tenskern._arrays import ArrayLike, using_backend
 from tenskern._engine import check_finite, validate
 from tenskern.plot._arguments import axes, mode_names, on_host
 from tenskern.plot._text import legend
 
 
-def principal_angles(X: Any, Y: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+def principal_angles(
+    X: ArrayLike, Y: ArrayLike, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
     r"""Draw the principal angles between subspaces in degrees, the smallest first.
 
     The angles' cosines are the singular values of the bases' product:
@@ -60,7 +62,9 @@ def principal_angles(X: Any, Y: Any, *, label: str | None = None, ax: Axes | Non
     return ax
 
 
-def uncertainty(sigma: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+def uncertainty(
+    sigma: ArrayLike, *, names: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
     r"""Draw the uncertainty of each direction of each mode's subspace.
 
     The UKTL network divides each direction by :math:`\sqrt\sigma`, so those above the dashed line
@@ -105,7 +109,7 @@ def uncertainty(sigma: Any, *, names: Sequence[str] | None = None, ax: Axes | No
     return ax
 
 
-def _weights(name: str, x: Any) -> Any:
+def _weights(name: str, x: ArrayLike) -> Any:
     with using_backend("numpy"):
         _, (values,) = validate(spectral=False, **{name: x})
         if values.ndim == 0 or values.size == 0:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.linalg import eigh
 
-from tenskern._arrays import using_backend
+from tenskern._arrays import ArrayLike, LabelsLike, using_backend
 from tenskern._linalg import safe_divisor
 from tenskern.kernels._internal import centered, validate_gram
 from tenskern.plot._arguments import axes, by_class, evenly, on_host
@@ -19,7 +19,7 @@ _MARKERS = "os^Dv<>PX*"
 
 
 def gram_matrix(
-    gram: Any, labels: Any = None, *, class_names: Any = None, ax: Axes | None = None
+    gram: ArrayLike, labels: LabelsLike = None, *, class_names: Any = None, ax: Axes | None = None
 ) -> Axes:
     """Draw a Gram matrix as a heat map, with each class's items together.
 
@@ -88,7 +88,7 @@ def gram_matrix(
 
 
 def kernel_embedding(
-    gram: Any, labels: Any = None, *, class_names: Any = None, ax: Axes | None = None
+    gram: ArrayLike, labels: LabelsLike = None, *, class_names: Any = None, ax: Axes | None = None
 ) -> Axes:
     r"""Scatter the items by their first two kernel principal components.
 
@@ -162,7 +162,7 @@ def kernel_embedding(
     return ax
 
 
-def _validated(gram: Any) -> Any:
+def _validated(gram: ArrayLike) -> Any:
     with using_backend("numpy"):
         _, matrix, batch, _ = validate_gram("gram", on_host(gram))
     if batch:

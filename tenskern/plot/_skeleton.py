@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
-from tenskern._arrays import using_backend
+from tenskern._arrays import ArrayLike, HostArray, using_backend
 from tenskern._engine import check_finite, validate
 from tenskern._utils import check_int, check_number, check_positive
 from tenskern.plot._arguments import axes, evenly, on_host
@@ -21,7 +21,7 @@ _MIDLINE = "0.3"
 
 
 def skeleton_strip(
-    sequence: Any,
+    sequence: ArrayLike,
     layout: Layout,
     *,
     n_frames: int = 8,
@@ -93,7 +93,7 @@ def skeleton_strip(
 
 
 def skeleton_animation(
-    sequence: Any,
+    sequence: ArrayLike,
     layout: Layout,
     *,
     fps: float = 30.0,
@@ -177,7 +177,7 @@ class _Drawing:
         ax.set(aspect="equal", yticks=[])
         ax.spines[["left", "right", "top"]].set_visible(False)
 
-    def show(self, points: Any) -> list[Artist]:
+    def show(self, points: HostArray) -> list[Artist]:
         """Put (frames, bodies, joints, 2) points in place of those shown before."""
         colours = np.tile(self.colours, (*points.shape[:2], 1, 1))
         colours[:, 1:, :, 3] = 0.4
@@ -189,7 +189,7 @@ class _Drawing:
 
 
 def _projected(
-    sequence: Any, layout: Layout, azimuth: float, vertical: int, downward: bool | None
+    sequence: ArrayLike, layout: Layout, azimuth: float, vertical: int, downward: bool | None
 ) -> Any:
     """(frames, bodies, joints, 2) places on the page, NaN where there is nothing to draw."""
     check_layout(layout)

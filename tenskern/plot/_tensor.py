@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from tenskern._arrays import using_backend
+from tenskern._arrays import ArrayLike, Rank, using_backend
 from tenskern._engine import check_finite, noise_floor, split_filled, validate
 from tenskern._linalg import safe_divisor
 from tenskern.algebra import hosvd
@@ -19,7 +19,9 @@ _RANK = 4
 _GAP = 0.12  # between the modes' panels, each of width 1
 
 
-def spectrum(x: Any, gamma: float, *, function: str = "power", ax: Axes | None = None) -> Axes:
+def spectrum(
+    x: ArrayLike, gamma: float, *, function: str = "power", ax: Axes | None = None
+) -> Axes:
     r"""Draw the spectrum of a tensor before and after eigenvalue power normalisation (EPN).
 
     The spectrum is the magnitudes of the entries of the core of the higher-order SVD, largest
@@ -86,7 +88,7 @@ def spectrum(x: Any, gamma: float, *, function: str = "power", ax: Axes | None =
 
 
 def mode_factors(
-    x: Any, rank: Any = None, *, names: Sequence[str] | None = None, ax: Axes | None = None
+    x: ArrayLike, rank: Rank = None, *, names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw the strongest patterns along each axis, or mode, of a tensor.
 
@@ -151,7 +153,7 @@ def mode_factors(
     return ax
 
 
-def _factors(x: Any, rank: Any) -> list[Any]:
+def _factors(x: ArrayLike, rank: Rank) -> list[Any]:
     with using_backend("numpy"):
         if not isinstance(x, ModeSubspaces):
             _, (x,) = validate(x=on_host(x))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray, Sequences
 from tenskern._utils import check_choice
 from tenskern.skeleton._gaps import bridged, filled
 from tenskern.skeleton._layout import Layout
@@ -17,7 +18,7 @@ _SCALES = ("auto", "body", "skeleton", "extent")
 
 
 def preprocess(
-    sequences: Any,
+    sequences: Sequences,
     layout: Layout,
     *,
     centre: str | None = "frame",
@@ -109,7 +110,7 @@ def preprocess(
     ground = ground_axes(vertical_axis(clean if align else [], layout, vertical))
     usual_size = tree.reach(np.array(layout.bone_lengths)[tree.index]) if layout.bone_lengths else 1
 
-    def prepare(track: Any) -> Any:
+    def prepare(track: HostArray) -> Any:
         unit = binary_unit(track)
         poses = filled(track / unit, tree)
         path = poses[:, [tree.centre]]
@@ -137,7 +138,7 @@ def preprocess(
     return [prepare(main_track(x)).astype(x.dtype, copy=False) for x in clean]
 
 
-def estimate_bone_lengths(sequences: Any, layout: Layout) -> Layout:
+def estimate_bone_lengths(sequences: Sequences, layout: Layout) -> Layout:
     """`layout` with reference bone lengths measured on these sequences, in their unit.
 
     A bone's length is the median over the sequences of its median over the frames that show both
@@ -185,7 +186,7 @@ def estimate_bone_lengths(sequences: Any, layout: Layout) -> Layout:
     return replace(layout, bone_lengths=np.maximum(lengths, 1e-9 * lengths.max(initial=0)).tolist())
 
 
-def _median(values: Any) -> Any:
+def _median(values: HostArray) -> Any:
     """Each column's median over the entries that are not NaN, or NaN, without a warning."""
     ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
     count = np.count_nonzero(~np.isnan(values), axis=0)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tenskern._arrays import using_backend
+from tenskern._arrays import Sequences, using_backend
 from tenskern._engine import library_of, validate
 from tenskern.skeleton._layout import Layout
 
@@ -20,7 +20,7 @@ def check_layout(layout: Any) -> None:
         raise TypeError(f"layout must be a tenskern.skeleton.Layout, got {layout!r}")
 
 
-def validated(sequences: Any, layout: Layout | None = None) -> Iterator[tuple[str, Poses]]:
+def validated(sequences: Sequences, layout: Layout | None = None) -> Iterator[tuple[str, Poses]]:
     """Each sequence's name in messages, and its array of floats, which may hold NaN."""
     if isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable):
         hint = "; pass its .sequences" if hasattr(sequences, "sequences") else ""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import using_backend
+from tenskern._arrays import Sequences, using_backend
 from tenskern._engine import ensure_fits, validate
 from tenskern._utils import check_int
 from tenskern.skeleton._confidences import holds_confidences
@@ -17,7 +17,7 @@ from tenskern.skeleton._raw import Poses, check_layout, occupied, validated
 _ALWAYS_FITS = 2**18  # numbers
 
 
-def split_bodies(sequences: Any) -> tuple[list[Any], Any]:
+def split_bodies(sequences: Sequences) -> tuple[list[Any], Any]:
     """Make each body a sequence of its own, leaving out those that never appear.
 
     Parameters
@@ -50,7 +50,7 @@ def split_bodies(sequences: Any) -> tuple[list[Any], Any]:
     return [track.copy() for tracks in found for track in tracks], owners
 
 
-def mirror(sequences: Any, layout: Layout) -> list[Any]:
+def mirror(sequences: Sequences, layout: Layout) -> list[Any]:
     """The same actions done with the other hand: x changes sign, and left and right joints swap.
 
     A layout without left and right names is only reflected.
@@ -87,7 +87,7 @@ def mirrored(poses: Poses, layout: Layout, axis: int = 0) -> Poses:
     return image
 
 
-def resample(sequences: Any, n_frames: int) -> list[Any]:
+def resample(sequences: Sequences, n_frames: int) -> list[Any]:
     """Stretch every sequence to `n_frames`, interpolating linearly and keeping both ends.
 
     One frame is repeated; ``n_frames=1`` takes the middle. Beside a missing joint or an empty
@@ -133,7 +133,7 @@ def resampled(poses: Poses, count: int) -> Poses:
     return np.where(both, blend, np.where(share <= 0.5, a, b)).astype(poses.dtype)
 
 
-def temporal_blocks(sequences: Any, length: int, *, stride: int | None = None) -> list[Any]:
+def temporal_blocks(sequences: Sequences, length: int, *, stride: int | None = None) -> list[Any]:
     """Cut every sequence into blocks of `length` consecutive frames.
 
     Blocks start every `stride` frames until one reaches the end. If that one runs past it, the
@@ -173,7 +173,7 @@ def temporal_blocks(sequences: Any, length: int, *, stride: int | None = None) -
     ]
 
 
-def _with_gaps(sequences: Any, layout: Layout | None = None) -> list[tuple[str, Poses]]:
+def _with_gaps(sequences: Sequences, layout: Layout | None = None) -> list[tuple[str, Poses]]:
     """Each sequence's name, and its array with NaN for lost joints. Confidences stay."""
     return [
         (name, lost_as_nan(x, x[..., :2] if holds_confidences(x) else None))

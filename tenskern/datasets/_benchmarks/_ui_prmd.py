@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._formats._folders import files_below
 from tenskern.datasets._formats._numpy import load_arrays, read_numpy
@@ -88,7 +89,7 @@ def _check_joints(file: Path, sequences: list[Any], parents: Any) -> None:
         )
 
 
-def _numbers(file: Path, key: str, values: Any, count: int) -> Any:
+def _numbers(file: Path, key: str, values: HostArray, count: int) -> Any:
     if values.shape != (count,):
         raise ValueError(f"{file} has {count} sequences, but {key} has shape {values.shape}")
     for i in np.flatnonzero([value not in range(1, 11) for value in values.tolist()])[:1]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import AXES, Notes, Options
 from tenskern.datasets._formats._poses import note_idle_floor, with_gaps
@@ -17,10 +18,10 @@ _MEDIAPIPE = ["x", "y", "z", "confidence"]
 
 def split_array(
     name: str,
-    array: Any,
+    array: HostArray,
     options: Options,
     notes: Notes,
-    lengths: Any = None,
+    lengths: HostArray = None,
     fps: float | None = None,
 ) -> dict[str, Recording]:
     """The array's sequences, each under `name`, with an index if there are several."""
@@ -54,7 +55,7 @@ def split_array(
     }
 
 
-def _is_flat(array: Any, options: Options) -> bool:
+def _is_flat(array: HostArray, options: Options) -> bool:
     """Whether the last of three axes holds whole frames, and not one joint or one coordinate."""
     first, middle, last = array.shape
     joints = len(options.layout.names) if options.layout else last
@@ -118,7 +119,7 @@ def _usual_axes(name: str, shape: tuple[int, ...], has_lengths: bool, notes: Not
     return [AXES[0], *AXES[2:]]
 
 
-def _columns(name: str, array: Any, axes: list[str], options: Options) -> list[str]:
+def _columns(name: str, array: HostArray, axes: list[str], options: Options) -> list[str]:
     """What the axis of coordinates holds."""
     sizes = dict(zip(axes, array.shape, strict=False))
     count = sizes["coordinates"] if len(axes) == array.ndim else 0
@@ -138,7 +139,7 @@ def _columns(name: str, array: Any, axes: list[str], options: Options) -> list[s
     )
 
 
-def _cut(name: str, items: list[Any], lengths: Any) -> list[Any]:
+def _cut(name: str, items: list[Any], lengths: HostArray) -> list[Any]:
     """`lengths` part one long sequence, or trim the padding from several."""
     frames = items[0].shape[-3]
     if lengths.ndim == 1 and lengths.dtype.kind in "iu" and (lengths > 0).all():

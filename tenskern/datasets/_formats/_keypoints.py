@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern.datasets._formats._json import floats, list_at, numbers_at
 
 # In nats for a person. A grouping that costs so much less than another is clearly the better one.
@@ -19,7 +20,7 @@ def keypoints_at(where: object, parent: Any, key: str) -> Any:
     return numbers_at(where, parent, key) if nested is None else nested
 
 
-def grouped(where: object, key: str, values: Any, width: int) -> Any:
+def grouped(where: object, key: str, values: HostArray, width: int) -> Any:
     """(joints, width) from what `keypoints_at` gave."""
     if values.ndim > 1 and values.shape[1:] != (width,):
         raise ValueError(

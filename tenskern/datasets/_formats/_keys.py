@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern.datasets._formats._header import Header, unmerged
 from tenskern.datasets._formats._options import Notes
 from tenskern.datasets._formats._poses import Bodies, row_codes
@@ -52,7 +53,7 @@ def coded(cells: list[str]) -> tuple[Any, list[str]]:
     return np.fromiter(map(codes.__getitem__, cells), int, len(cells)), list(places)
 
 
-def image_frames(names: list[str], codes: Any, clip: Any) -> Any:
+def image_frames(names: list[str], codes: HostArray, clip: Any) -> Any:
     """Each row's frame, from the `coded` names of the images: their numbers, or their order."""
     if numbers := numbers_in(names):
         frame = np.array(numbers)[codes]
@@ -82,7 +83,7 @@ def row_seconds(sheet: Sheet, header: Header) -> Any:
     return None
 
 
-def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
+def row_keys(sheet: Sheet, header: Header, joint: HostArray, notes: Notes) -> Keys:
     """Place every row, or refuse a table in which two rows claim one place.
 
     `joint` numbers each row's joint, and is None where a row holds a whole skeleton.
@@ -197,7 +198,7 @@ def _set_frames(
     return column
 
 
-def _part_clips(sheet: Sheet, keys: Keys, column: int, joint: Any) -> None:
+def _part_clips(sheet: Sheet, keys: Keys, column: int, joint: HostArray) -> None:
     """Part the clips by one more column, unless it is new in every frame and so counts them."""
     codes, names = coded(unmerged(sheet.texts(column)))
     if len(names) == 1:
@@ -221,7 +222,9 @@ def _part_clips(sheet: Sheet, keys: Keys, column: int, joint: Any) -> None:
     keys.clip, keys.clip_names = codes, names
 
 
-def _count_frames(sheet: Sheet, header: Header, keys: Keys, joint: Any, bodies: list[int]) -> None:
+def _count_frames(
+    sheet: Sheet, header: Header, keys: Keys, joint: HostArray, bodies: list[int]
+) -> None:
     """Where nothing tells the time, each row, or each round of the joints, is the next frame."""
     keys.frame, keys.ranked = np.arange(len(sheet)), True
     if joint is not None:
@@ -257,7 +260,7 @@ def _first_repeat(*columns: Any) -> tuple[int, int] | None:
     return row, int(earliest[row])
 
 
-def _people(keys: Keys, joint: Any) -> Any:
+def _people(keys: Keys, joint: HostArray) -> Any:
     """Each row's place among its frame's people, or None unless a frame's rows stand together."""
     frames = row_codes(keys.frame, keys.clip)
     order = np.argsort(places := row_codes(frames, joint), kind="stable")
@@ -288,7 +291,7 @@ def _check_repeat(
 
 
 def _note_disorder(
-    sheet: Sheet, header: Header, keys: Keys, clock: int, joint: Any, notes: Notes
+    sheet: Sheet, header: Header, keys: Keys, clock: int, joint: HostArray, notes: Notes
 ) -> None:
     """Times that run neither forwards nor backwards may be those of two clips."""
     track = row_codes(np.zeros(len(sheet)), keys.clip, keys.body, joint)

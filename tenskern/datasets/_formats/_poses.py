@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import Notes, no_confidences
 from tenskern.datasets._formats._timeline import Recording, timeline_of
@@ -87,7 +88,9 @@ def sequence_of(name: object, poses: Poses, floor: float = 0.0) -> Any:
     return sequences_of(name, poses, floor, {})[str(name)].sequence
 
 
-def with_gaps(points: Any, confidence: Any, floor: float, zero_is_lost: bool = False) -> Any:
+def with_gaps(
+    points: HostArray, confidence: HostArray, floor: float, zero_is_lost: bool = False
+) -> Any:
     """(..., joints, coordinates) with NaN in all coordinates of each missing joint.
 
     Without a `floor`, a confidence of zero marks a lost joint only at the origin, unless
@@ -113,7 +116,7 @@ def with_gaps(points: Any, confidence: Any, floor: float, zero_is_lost: bool = F
 
 
 def note_idle_floor(
-    name: object, confidence: Any, floor: float, notes: Notes, cure: str = ""
+    name: object, confidence: HostArray, floor: float, notes: Notes, cure: str = ""
 ) -> None:
     """Note a `floor` that meets no confidences, or only empty ones."""
     if floor and (confidence is None or np.isnan(confidence).all()):
@@ -136,7 +139,7 @@ def _whole_skeletons(name: object, poses: Poses) -> Poses:
     first, kept = np.unique(owner, return_index=True)[1], poses.joint >= 0
     check_memory(name, 100 * len(first) * poses.n_joints)
 
-    def gathered(values: Any) -> Any:
+    def gathered(values: HostArray) -> Any:
         whole = np.full((len(first), poses.n_joints, *values.shape[2:]), np.nan)
         whole[owner[kept], poses.joint[kept]] = values[kept, 0]
         return whole

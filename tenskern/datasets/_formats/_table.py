@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern.datasets._formats._arrays import joint_columns
 from tenskern.datasets._formats._header import Header, parse_header, plain
 from tenskern.datasets._formats._joints import PARTS, arranged, known_layout
@@ -125,7 +126,7 @@ def _fits(width: int, options: Options) -> bool:
     return options.layout is not None
 
 
-def _is_clock(times: Any, *, restarts: bool) -> bool:
+def _is_clock(times: HostArray, *, restarts: bool) -> bool:
     """Whether a column rises as frame numbers and times do."""
     if not np.isfinite(times).all():
         return False
@@ -225,7 +226,7 @@ def _joints_in_turn(sheet: Sheet, header: Header, options: Options) -> tuple[Any
     return codes, [str(i) for i in range(count)], codes
 
 
-def _as_listed(sheet: Sheet, header: Header, codes: Any) -> list[int]:
+def _as_listed(sheet: Sheet, header: Header, codes: HostArray) -> list[int]:
     """The joints in the order of the fullest frame, since the first may lack a joint's row."""
     places = [i for role in ("frame", "time", "body", "clip") for i in header.roles[role][:1]]
     owners = row_codes(np.zeros(len(sheet)), *(coded(sheet.texts(i))[0] for i in places))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern.datasets._formats._limits import MAX_PEOPLE, check_memory
 
 _LARGEST = 1e100  # coordinates are cut to this for comparing, so that their squares stay finite
@@ -16,7 +17,7 @@ class NobodyError(ValueError):
         super().__init__(f"{path} has no body in any frame; leave it out")
 
 
-def main_actor_first(bodies: Any) -> Any:
+def main_actor_first(bodies: HostArray) -> Any:
     """(bodies, frames, joints, coordinates) by falling motion.
 
     Motion is the sum of squared distances of the joints from their mean places, so a body that
@@ -55,7 +56,7 @@ def followed(name: object, frame: Any, people: Any) -> Any:
     return tracks
 
 
-def steadier(name: object, frame: Any, people: Any, numbers: Any) -> Any:
+def steadier(name: object, frame: Any, people: Any, numbers: HostArray) -> Any:
     """The people's `numbers`, or their `followed` tracks if those travel under half as far."""
 
     def travel(tracks: Any) -> float:
@@ -67,7 +68,7 @@ def steadier(name: object, frame: Any, people: Any, numbers: Any) -> Any:
     return tracks if 2 * travel(tracks) < travel(numbers) else numbers
 
 
-def _assigned(now: Any, before: Any) -> list[int]:
+def _assigned(now: HostArray, before: HostArray) -> list[int]:
     """Each person's track. Those beyond the tracks `before` are new, and come in order."""
     if not len(before) or len(now) == len(before) == 1:
         return list(range(len(now)))

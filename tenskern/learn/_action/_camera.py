@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern.learn._action._pooling import lengths, unit
 from tenskern.learn._stored import record
 from tenskern.skeleton import Layout
@@ -45,7 +46,7 @@ class Camera:
             return sequences
         return [x[..., [1, 0, 2][: x.shape[-1]]] for x in sequences]
 
-    def fitted(self, poses: Any) -> "Camera":
+    def fitted(self, poses: HostArray) -> "Camera":
         """One that has seen these (bodies, frames, joints, coordinates) poses."""
         if poses.shape[3] < 3:
             return self
@@ -62,7 +63,7 @@ class Camera:
         """Whether a skeleton's mirror image is one of the same layout."""
         return bool(self.lefts or self.hand)
 
-    def facing(self, poses: Any) -> tuple[Any, Any]:
+    def facing(self, poses: HostArray) -> tuple[Any, Any]:
         """The bodies turned to face the front: all but small turns undone, and all undone."""
         if poses.shape[3] < 3:
             return poses, poses
@@ -77,7 +78,7 @@ class Camera:
         )
         return turned(poses, most, (0, self.depth)), turned(poses, whole, (0, self.depth))
 
-    def _lines(self, poses: Any) -> tuple[Any, Any]:
+    def _lines(self, poses: HostArray) -> tuple[Any, Any]:
         """Each skeleton's line from left to right; and 1, or -1 for a hand of the other side."""
         if self.hand:
             return self._hand_lines(poses.mean(axis=1))
@@ -85,7 +86,7 @@ class Camera:
         rights = np.array(self.partners)[lefts]
         return (poses[:, :, rights] - poses[:, :, lefts]).sum(axis=(1, 2)), np.ones(len(poses))
 
-    def _hand_lines(self, hands: Any) -> tuple[Any, Any]:
+    def _hand_lines(self, hands: HostArray) -> tuple[Any, Any]:
         """The knuckles give the line unless they stand upright, and the fingers unless they do.
 
         A left hand's knuckles run the other way. The side to which the thumb and the fingers curl
@@ -102,5 +103,5 @@ class Camera:
         return lines, np.where(curl < 0, -1.0, 1.0)
 
 
-def _wrapped(angles: Any) -> Any:
+def _wrapped(angles: HostArray) -> Any:
     return (angles + np.pi) % (2 * np.pi) - np.pi

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from tenskern._arrays import HostArray
 from tenskern.learn._action._pooling import lengths
 from tenskern.skeleton._internal import Tree, binary_unit, bodies_of, bridged, filled, occupied
 
@@ -87,7 +88,7 @@ def _clip(raw: Any, tree: Tree, *, several: bool) -> tuple[Any, ...]:
     return *(np.clip(x, -_FARTHEST, _FARTHEST) for x in relative), shares, span
 
 
-def _without_gaps(body: Any, shown: Any, tree: Tree) -> Any:
+def _without_gaps(body: HostArray, shown: HostArray, tree: Tree) -> Any:
     """The body with its lost joints filled in, and the frames that show only others."""
     if shown.all():
         return filled(body, tree)
@@ -96,7 +97,7 @@ def _without_gaps(body: Any, shown: Any, tree: Tree) -> Any:
     return bridged(track.reshape(len(track), -1), shown).reshape(track.shape)
 
 
-def _active(track: Any) -> tuple[float, float]:
+def _active(track: HostArray) -> tuple[float, float]:
     """The first and last frame of the action. They may lie between frames."""
     last = len(track) - 1
     weights = track.var(axis=0).sum(axis=1)  # the joints that take part decide
@@ -105,7 +106,7 @@ def _active(track: Any) -> tuple[float, float]:
     return (start, stop) if start < stop else (0, last)
 
 
-def _idle_frames(track: Any) -> float:
+def _idle_frames(track: HostArray) -> float:
     """When the (frames, channels) `track` leaves its starting pose for good."""
     away = lengths(track - track[0])
     if not away.any():
@@ -118,7 +119,7 @@ def _idle_frames(track: Any) -> float:
     return left - float((away[left] - level) / (away[left] - away[left - 1]))
 
 
-def _resampled(tracks: Any, start: float, stop: float) -> Any:
+def _resampled(tracks: HostArray, start: float, stop: float) -> Any:
     """`FRAMES` poses of each (frames, joints, coordinates) track, from `start` to `stop`."""
     if stop - start > FRAMES:
         tracks = gaussian_filter1d(tracks, 0.4 * (stop - start) / FRAMES, axis=1, mode="nearest")

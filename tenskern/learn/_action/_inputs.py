@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import ArrayLike, ItemsLike
 from tenskern.learn._base import to_host
 from tenskern.skeleton import Layout
 from tenskern.skeleton._internal import Poses, clean_sequences, without_confidences
@@ -13,7 +14,7 @@ _FEW_BODIES = 8
 
 
 def checked_sequences(
-    X: Any, layout: Layout, coordinates: int | None, *, fitted: bool = True
+    X: ItemsLike, layout: Layout, coordinates: int | None, *, fitted: bool = True
 ) -> list[Poses]:
     """Clean host arrays, all with the model's `coordinates` if it is `fitted`, or else alike."""
     if not (sequences := clean_sequences(to_host(X), layout, coordinates=coordinates)):
@@ -28,7 +29,7 @@ def checked_sequences(
     return sequences
 
 
-def frames_of(take: Any, layout: Layout, coordinates: int) -> Sequence[Any]:
+def frames_of(take: ArrayLike, layout: Layout, coordinates: int) -> Sequence[Any]:
     """A take's frames, each of which `checked_frame` has yet to check.
 
     A list holds frames, unless it holds a few long tracks of one shape. An array has bodies before
@@ -42,7 +43,7 @@ def frames_of(take: Any, layout: Layout, coordinates: int) -> Sequence[Any]:
     return list(poses if poses.shape[1] <= _FEW_BODIES < len(poses) else poses.swapaxes(0, 1))
 
 
-def checked_frame(frame: Any, layout: Layout, coordinates: int) -> Poses | None:
+def checked_frame(frame: ArrayLike, layout: Layout, coordinates: int) -> Poses | None:
     """A copy of one frame as (bodies, joints, coordinates), or None if it has no body."""
     if _is_nobody(frame):
         return None
@@ -63,7 +64,7 @@ def stacked(frames: Sequence[Any]) -> Any:
     return take
 
 
-def checked_weights(sample_weight: Any, count: int) -> Any:
+def checked_weights(sample_weight: ArrayLike, count: int) -> Any:
     """One weight for each sequence. The median of those that are not zero is 1."""
     if sample_weight is None:
         return np.ones(count)
@@ -81,7 +82,7 @@ def checked_weights(sample_weight: Any, count: int) -> Any:
     return np.clip(weights, 1e-12 * usual, 1e3 * usual) / usual * (weights > 0)
 
 
-def _is_nobody(frame: Any) -> bool:
+def _is_nobody(frame: ArrayLike) -> bool:
     """Whether it is None, or a tracker's empty list or array, such as YOLO's (1, 0, 51)."""
     return frame is None or 0 in _shape(frame)
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tenskern._arrays import HostArray, LabelsLike
 from tenskern._engine import even_slices
 from tenskern.learn._action._aspect import Proportions
 from tenskern.learn._action._camera import Camera
@@ -155,12 +156,12 @@ class _ParityBasis:
         self._second, self._signs = index[self._first], np.r_[sign[even], -sign[odd]]
         self._gains = np.where(self._first == self._second, 0.5, 0.5**0.5).astype("float32")
 
-    def __call__(self, rows: Any) -> Any:
+    def __call__(self, rows: HostArray) -> Any:
         pairs = rows.take(self._first, axis=1) + self._signs * rows.take(self._second, axis=1)
         return self._gains * pairs
 
 
-def _products(x: Any, y: Any) -> Any:
+def _products(x: HostArray, y: LabelsLike) -> Any:
     """``x @ y.T``, on the host.
 
     For a few rows of x, BLAS spends most of its time copying y, which it skips for small products.
@@ -173,5 +174,5 @@ def _products(x: Any, y: Any) -> Any:
     return np.vstack([blocks.reshape(-1, len(x)), y[whole:] @ x.T]).T
 
 
-def _squares(rows: Any) -> Any:
+def _squares(rows: HostArray) -> Any:
     return np.vecdot(rows, rows)

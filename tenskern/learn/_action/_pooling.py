@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern._linalg import simplices
 from tenskern.skeleton._internal import Tree
 
@@ -11,7 +12,7 @@ from tenskern.skeleton._internal import Tree
 Mirror: TypeAlias = tuple[Any, Any]
 
 
-def packed_mirror(blocks: Any, channels: Any, signs: Any, fixed: int, order: int) -> Mirror:
+def packed_mirror(blocks: Any, channels: Any, signs: HostArray, fixed: int, order: int) -> Mirror:
     """What permuting `blocks` of packed tensors, and their features' signed `channels`, does.
 
     `signs` may have a row for each block. The last `fixed` channels, those of time, stay.
@@ -24,18 +25,18 @@ def packed_mirror(blocks: Any, channels: Any, signs: Any, fixed: int, order: int
     return index.reshape(-1), signs[:, tuples].prod(axis=1).reshape(-1).astype("float32")
 
 
-def directions(poses: Any, tree: Tree) -> Any:
+def directions(poses: HostArray, tree: Tree) -> Any:
     """At each joint, the unit vector along the bone that ends there; zero at the centre."""
     result = np.zeros_like(poses)
     result[:, :, tree.far] = unit(poses[:, :, tree.far] - poses[:, :, tree.near])
     return result
 
 
-def lengths(x: Any) -> Any:
+def lengths(x: HostArray) -> Any:
     """The norms along the last axis."""
     return np.sqrt(np.einsum("...i,...i->...", x, x))
 
 
-def unit(x: Any) -> Any:
+def unit(x: HostArray) -> Any:
     """`x` with norms of 1 along the last axis; zero stays zero."""
     return x / np.maximum(lengths(x), 1e-9)[..., None]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
+from tenskern._arrays import HostArray
 from tenskern.learn._stored import record
 
 WEIGHTS = (2.5, 1.5, 2.25, 3.0, 4.0)  # of the views
@@ -70,11 +71,11 @@ class Settings:
         """One whose scores fall to zero away from the training set, and so tell what is known."""
         return self._gaussian(distances, _NARROW_WIDTH)
 
-    def penalty(self, gram: Any) -> float:
+    def penalty(self, gram: HostArray) -> float:
         """The ridge in the units of this Gram matrix: relative to its variance."""
         return self.ridge * max(float(gram.diagonal().mean() - gram.mean()), 0.01)
 
-    def regularized(self, gram: Any, weights: Any) -> Any:
+    def regularized(self, gram: HostArray, weights: HostArray) -> Any:
         """The Gram matrix with the ridge. A sequence of twice the weight gets half of it."""
         return gram + np.diag(self.penalty(gram) / weights)
 
@@ -114,7 +115,7 @@ def tuned(distances: Distances, examples: Examples) -> Settings:
     return best
 
 
-def held_out(gram: Any, examples: Examples) -> Any:
+def held_out(gram: HostArray, examples: Examples) -> Any:
     """Each fold's scores from a fit to the other folds, all from one inverse."""
     inverse, scores = np.linalg.inv(gram), examples.targets
     coefficients = inverse @ scores
@@ -125,7 +126,7 @@ def held_out(gram: Any, examples: Examples) -> Any:
     return scores
 
 
-def held_out_with_neighbours(gram: Any, examples: Examples) -> Any:
+def held_out_with_neighbours(gram: HostArray, examples: Examples) -> Any:
     """Each sequence's scores from a fit without the fifth of its class that is most like it.
 
     Where the groups are not known, those stand for the same person's other takes.
@@ -143,7 +144,9 @@ def held_out_with_neighbours(gram: Any, examples: Examples) -> Any:
 class Regression:
     """The pivots' coefficients, fitted to their own targets and to those of any more sequences."""
 
-    def __init__(self, settings: Settings, gram: Any, pivots: Examples, *, more: bool) -> None:
+    def __init__(
+        self, settings: Settings, gram: HostArray, pivots: Examples, *, more: bool
+    ) -> None:
         if not more:
             self._basis, self._right = None, pivots.targets
             self._normal = settings.regularized(gram, pivots.weights)
@@ -155,7 +158,7 @@ class Regression:
         self._right = np.zeros((kept.sum(), pivots.classes))
         self.add(gram, pivots)
 
-    def add(self, rows: Any, examples: Examples) -> None:
+    def add(self, rows: HostArray, examples: Examples) -> None:
         """Fit these sequences too, given their kernel values against the pivots."""
         features = rows @ self._basis
         weighted = features.T * examples.weights
@@ -177,7 +180,7 @@ def _changes(start: Settings) -> Iterator[list[dict[str, Any]]]:
     yield [{"duration": 0.3}]
 
 
-def calibrated(scores: Any, examples: Examples) -> tuple[float, Any]:
+def calibrated(scores: HostArray, examples: Examples) -> tuple[float, Any]:
     """The softmax's best sharpness, and each sequence's weighted log loss at it.
 
     As in Platt's method the targets hold a little doubt, lest no error mean certainty.

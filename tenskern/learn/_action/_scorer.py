@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tenskern._arrays import HostArray
 from tenskern._engine import even_slices
 from tenskern.learn._action._labels import spread_over_classes
 from tenskern.learn._action._pivots import BATCH, Descriptors, KeptSequences
@@ -148,7 +149,7 @@ def fit_scorer(
 
 
 def _validate(
-    settings: Settings, distances: Distances, examples: Examples, counts: Any
+    settings: Settings, distances: Distances, examples: Examples, counts: HostArray
 ) -> tuple[Settings, Any, float, Any]:
     """The calibrated settings, the boosts, the threshold and the confusion matrix.
 
@@ -178,7 +179,7 @@ def _validate(
     return settings, boosts, max(float(threshold) * min(0.5 + rank / 2, 1), 1e-3), confusion
 
 
-def _boosts(scores: Any, examples: Examples, counts: Any) -> Any:
+def _boosts(scores: HostArray, examples: Examples, counts: HostArray) -> Any:
     """Factors for the scores of the classes with under half the usual count of sequences.
 
     Regression gives a class of few sequences low scores. They are raised as far as they can be

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from tenskern._arrays import HostArray
 from tenskern._engine import even_slices
 from tenskern.descriptors._internal import COORDINATES, TIME, Pivots, host_features
 from tenskern.epn import pool
@@ -84,7 +85,7 @@ class FirstPivots:
         ]
 
 
-def _distances(x: Any, rows: Any, place: Place) -> Any:
+def _distances(x: HostArray, rows: HostArray, place: Place) -> Any:
     y = rows.astype(np.float64)
     return (x * x).sum(axis=2)[..., None] + (y * y).sum(axis=1) - 2 * to_host(place(x) @ place(y).T)
 
@@ -108,7 +109,7 @@ def _described(sequences: list[Any], camera: Camera, place: Place) -> tuple[list
     def by_joint(*parts: Any) -> Any:
         return np.concatenate([x[:, ::2] for x in parts], axis=3).swapaxes(1, 2)
 
-    def pooled(x: Any, clock: Pivots, weight: float, gamma: float, order: int) -> Any:
+    def pooled(x: HostArray, clock: Pivots, weight: float, gamma: float, order: int) -> Any:
         time = host_features(clock, np.linspace(0, 1, x.shape[-2]), weight).T
         x = np.concatenate([x, np.broadcast_to(time, (*x.shape[:-1], clock.count))], axis=-1)
         return unit(to_host(pool(place(x), gamma, order=order)).reshape(count, -1))
@@ -126,5 +127,5 @@ def _described(sequences: list[Any], camera: Camera, place: Place) -> tuple[list
     return [unit(np.add.reduceat(x * shares[:, None], main)) for x in rows], np.log(frames[main])
 
 
-def _blurred(x: Any, frames: float, axis: int) -> Any:
+def _blurred(x: HostArray, frames: float, axis: int) -> Any:
     return gaussian_filter1d(x, frames, axis=axis, mode="nearest")

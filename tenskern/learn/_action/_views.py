@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from tenskern._arrays import HostArray
 from tenskern.descriptors._internal import TIME, Pivots, host_features
 from tenskern.epn import pool
 from tenskern.learn._action._camera import Camera
@@ -115,7 +116,7 @@ def _bone_states(x: _Features) -> list[Any]:
     return [states, 0.8 * np.exp(-3 * states * states) - 0.3]
 
 
-def _distance_states(distances: Any, pivots: Any, width: float) -> list[Any]:
+def _distance_states(distances: HostArray, pivots: Any, width: float) -> list[Any]:
     return [0.95 * np.exp(-(((distances - pivots) / width) ** 2)), _rates(distances, 10)]
 
 
@@ -131,7 +132,7 @@ def _by_joint(vectors: int, unsigned: int) -> Callable[[Anatomy, Any], tuple[Any
     vectors, which stay as they are.
     """
 
-    def mirror(anatomy: Anatomy, flips: Any) -> tuple[Any, Any, Any]:
+    def mirror(anatomy: Anatomy, flips: HostArray) -> tuple[Any, Any, Any]:
         signs = np.r_[np.tile(flips, vectors), np.ones(unsigned * len(flips))]
         return anatomy.partners, np.arange(len(signs)), signs
 
@@ -147,7 +148,7 @@ def _mirrored_pairs(anatomy: Anatomy) -> tuple[Any, Any]:
     return index[i, j], np.sign(j - i)
 
 
-def _mirrored_gaps(anatomy: Anatomy, flips: Any) -> tuple[Any, Any, Any]:
+def _mirrored_gaps(anatomy: Anatomy, flips: HostArray) -> tuple[Any, Any, Any]:
     pairs, turns = _mirrored_pairs(anatomy)
     signs = turns[:, None] * flips
     return pairs, np.arange(2 * len(flips) + 1), np.c_[signs, signs, np.ones(len(pairs))]
@@ -158,7 +159,7 @@ def _mirrored_crossings(anatomy: Anatomy) -> Any:
     return (partners[:, None] * len(partners) + partners).reshape(-1)
 
 
-def _in_one_block(items: Any, signs: Any = (1,), copies: int = 1) -> tuple[Any, Any, Any]:
+def _in_one_block(items: Any, signs: HostArray = (1,), copies: int = 1) -> tuple[Any, Any, Any]:
     """The mirror of `_together`, if the `items` of each of its `copies` are permuted."""
     items = (len(items) * np.arange(copies)[:, None] + items).reshape(-1)
     channels = (items[:, None] * len(signs) + np.arange(len(signs))).reshape(-1)
@@ -268,17 +269,17 @@ def _of_either_order(blocks: Any, features: _Features) -> Any:
     return blend * np.minimum(4 * shares, 1)
 
 
-def _combined(weights: Any, joints: Any) -> Any:
+def _combined(weights: HostArray, joints: Any) -> Any:
     """Weighted sums of (bodies, joints, frames, coordinates) over the joints."""
     points = weights @ joints.reshape(*joints.shape[:2], -1)
     return points.reshape(*points.shape[:2], *joints.shape[2:])
 
 
-def _rates(x: Any, gain: float) -> Any:
+def _rates(x: HostArray, gain: float) -> Any:
     return np.tanh(gain * (_slopes(_STEPS, 0.7) @ x))
 
 
-def _squashed(x: Any) -> Any:
+def _squashed(x: HostArray) -> Any:
     """Keeps a long walk, or a tracker's jump, from drowning the other features."""
     return 1.5 * np.tanh(x / 1.5)
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ArrayLike, ItemsLike, LabelsLike
 from tenskern._utils import check_flag, check_int, progress_bar
 from tenskern.learn._action import encoded
 from tenskern.learn._base import BackendEstimator, to_host
@@ -41,7 +41,13 @@ class TensorEstimator(BackendEstimator):
         self.random_state, self.progress = random_state, progress
         self.backend, self.device = backend, device
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: ItemsLike,
+        y: LabelsLike,
+        groups: LabelsLike = None,
+        sample_weight: ArrayLike = None,
+    ) -> Self:
         """Learn the kernel and the coefficients.
 
         Parameters
@@ -59,7 +65,7 @@ class TensorEstimator(BackendEstimator):
         """
         return self._fit(X, y, groups, sample_weight, None)
 
-    def index_weights(self, X: Any) -> list[Array]:
+    def index_weights(self, X: ItemsLike) -> list[Array]:
         """For each mode, the weight of each of its indices in the predictions for `X`.
 
         An index's weight is the mean squared change of the scores when its slice is taken from
@@ -90,7 +96,7 @@ class TensorEstimator(BackendEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _problem(self, y: Any, weights: Array, groups: Array | None) -> Problem:
+    def _problem(self, y: LabelsLike, weights: Array, groups: Array | None) -> Problem:
         """Check the targets."""
         raise NotImplementedError
 
@@ -99,7 +105,12 @@ class TensorEstimator(BackendEstimator):
         raise NotImplementedError
 
     def _fit(
-        self, X: Any, y: Any, groups: Any, sample_weight: Any, summing: Summing | None
+        self,
+        X: ItemsLike,
+        y: LabelsLike,
+        groups: LabelsLike,
+        sample_weight: ArrayLike,
+        summing: Summing | None,
     ) -> Self:
         """`fit`, whose pass over a large set `summing` may hand to a cluster."""
         if y is None:
@@ -143,7 +154,7 @@ class TensorEstimator(BackendEstimator):
         ordered = None if self.ordered is None else _modes(self.ordered, names)
         return Options(ordered, names, most, generator, check_flag("progress", progress))
 
-    def _new_tensors(self, X: Any) -> Tensors:
+    def _new_tensors(self, X: ItemsLike) -> Tensors:
         check_is_fitted(self)
         tensors, preparation = Tensors(X), self.model_.kernel.views.preparation
         shape, name = preparation.shape, type(self).__name__
@@ -165,7 +176,7 @@ class TensorEstimator(BackendEstimator):
             f"{hint}. Only in a list may they differ, along an ordered mode"
         )
 
-    def _mapped(self, X: Any, function: Callable[[Array], Array]) -> Array:
+    def _mapped(self, X: ItemsLike, function: Callable[[Array], Array]) -> Array:
         """A function of the kernel between the tensors and the pivots, a run of rows at a time."""
         with self._placement(X) as place:
             tensors, parts = self._new_tensors(X), []
@@ -195,7 +206,7 @@ def _modes(ordered: Any, names: tuple[str, ...]) -> tuple[int, ...]:
     return tuple(modes)
 
 
-def _weights(sample_weight: Any, count: int) -> Array:
+def _weights(sample_weight: ArrayLike, count: int) -> Array:
     if sample_weight is None:
         return np.ones(count)
     weights = np.asarray(to_host(sample_weight), dtype=float)
@@ -207,7 +218,7 @@ def _weights(sample_weight: Any, count: int) -> Array:
     return np.where(weights > 1e-12, weights, 0)
 
 
-def _groups(groups: Any, weights: Array) -> Array | None:
+def _groups(groups: LabelsLike, weights: Array) -> Array | None:
     if groups is None:
         return None
     codes = encoded("groups", groups, len(weights))[1]

@@ -1,14 +1,12 @@
 """A classifier and a regressor for tensors of any order, which tune themselves."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike, LabelsLike
 from tenskern.learn._base import to_host, warn
 from tenskern.learn._tensor._base import TensorEstimator
 from tenskern.learn._tensor._calibration import (
@@ -79,16 +77,16 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):  # type: ignore[misc]
     tenskern.distributed.fit_stored : Fits on a Dask cluster.
     """
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ItemsLike) -> Array:
         """The likeliest class of each tensor."""
         best = self.predict_log_proba(X).argmax(1)
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ItemsLike) -> Array:
         """The (n, classes) probabilities."""
         return np.exp(self.predict_log_proba(X))
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: ItemsLike) -> Array:
         """The logarithms of `predict_proba`."""
 
         def of_block(block: Array) -> Array:
@@ -97,7 +95,7 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):  # type: ignore[misc]
 
         return self._mapped(X, of_block)
 
-    def _problem(self, y: Any, weights: Array, groups: Array | None) -> Problem:
+    def _problem(self, y: LabelsLike, weights: Array, groups: Array | None) -> Problem:
         y = _one_for_each(column_or_1d(to_host(y), warn=True), len(weights))
         check_array(y, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
@@ -151,7 +149,7 @@ class TensorRegressor(MultiOutputMixin, RegressorMixin, TensorEstimator):  # typ
     TensorClassifier : The method, and the same for classes.
     """
 
-    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
+    def predict(self, X: ItemsLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The expected targets, and with `return_std` their standard deviations, noise included.
 
         The deviations are scaled so that ``mean +- 1.645 std`` held 90% of the held-out targets.
@@ -167,7 +165,7 @@ class TensorRegressor(MultiOutputMixin, RegressorMixin, TensorEstimator):  # typ
         both = both.reshape(*both.shape[:2], *self.target_shape_)
         return (both[:, 0], both[:, 1]) if return_std else both[:, 0]
 
-    def _problem(self, y: Any, weights: Array, groups: Array | None) -> Problem:
+    def _problem(self, y: LabelsLike, weights: Array, groups: Array | None) -> Problem:
         y = check_array(to_host(y), ensure_2d=False, dtype=float, input_name="y")
         y = _one_for_each(y, len(weights))
         if np.count_nonzero(weights) < 2:

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from tenskern._arrays import LabelsLike
 from tenskern.nn._collective import summed
 from tenskern.nn._processes import rank, replicated, world_size
 from tenskern.nn._training._options import TrainingOptions
@@ -50,7 +51,7 @@ class Run:
         recipe: TrainingOptions,
         layout: Layout,
         samples: list[Any],
-        labels: Any,
+        labels: LabelsLike,
         held: Any,
     ) -> None:
         self.model, self.recipe, self.layout = model, recipe, layout

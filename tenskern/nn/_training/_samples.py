@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tenskern._arrays import LabelsLike, Sequences
 from tenskern._store import Versioned
 from tenskern.nn._training._options import TrainingOptions
 from tenskern.skeleton import Layout, preprocess
@@ -31,7 +32,7 @@ class Preprocessor(Versioned):
     steps: dict[str, Any]  # the options of `preprocess`
     least_presence: float = 0.25  # of a further body, as a share of the main actor's frames
 
-    def __call__(self, sequences: Any) -> list[Any]:
+    def __call__(self, sequences: Sequences) -> list[Any]:
         """Finite (bodies, frames, joints, coordinates) arrays of float32.
 
         Each body loses its empty frames; one seen for less time than another then repeats. A
@@ -88,7 +89,7 @@ def as_batch(samples: Sequence[Any], model: nn.Module) -> list[Tensor]:
     return [torch.from_numpy(np.ascontiguousarray(x)).to(like) for x in samples]
 
 
-def held_out(labels: Any, groups: Any, share: float, rng: np.random.Generator) -> Any:
+def held_out(labels: LabelsLike, groups: LabelsLike, share: float, rng: np.random.Generator) -> Any:
     """Which sequences validate: a `share` of the groups or, without any, of each class.
 
     No class loses its last training sequence.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tenskern._arrays import LabelsLike, Sequences
 from tenskern._store import array_digest
 from tenskern._utils import progress_bar
 from tenskern.nn._inputs import checked_inputs, input_names
@@ -28,11 +29,11 @@ from tenskern.skeleton._internal import check_layout, clean_sequences, validated
 
 
 def train(
-    sequences: Any,
-    labels: Any,
+    sequences: Sequences,
+    labels: LabelsLike,
     layout: Layout,
     *,
-    groups: Any = None,
+    groups: LabelsLike = None,
     validation_groups: Iterable[Any] | None = None,
     class_names: Mapping[Any, str] | None = None,
     preset: str = "cpu",
@@ -228,7 +229,7 @@ def train(
     return TrainedModel(fixed | run.state(), place)
 
 
-def _classes(labels: Any, count: int) -> tuple[Any, Any]:
+def _classes(labels: LabelsLike, count: int) -> tuple[Any, Any]:
     from tenskern.learn._internal import encoded_classes
 
     classes, targets = encoded_classes("labels", labels, count)
@@ -240,7 +241,7 @@ def _classes(labels: Any, count: int) -> tuple[Any, Any]:
 
 
 def _validation(
-    targets: Any, groups: Any, chosen: Iterable[Any] | None, recipe: TrainingOptions
+    targets: Any, groups: LabelsLike, chosen: Iterable[Any] | None, recipe: TrainingOptions
 ) -> Any:
     """Which sequences are held out."""
     from tenskern.learn._internal import encoded

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tenskern._arrays import Sequences
 from tenskern._store import Versioned
 from tenskern._utils import check_int, progress_bar
 from tenskern.nn._processes import own_device
@@ -83,7 +84,7 @@ class TrainedModel(Versioned):
             f"epoch {self.epoch})"
         )
 
-    def prepare(self, sequences: Any) -> list[Tensor]:
+    def prepare(self, sequences: Sequences) -> list[Tensor]:
         """Raw sequences as a batch for `model` and its methods, on its device.
 
         Parameters
@@ -98,7 +99,9 @@ class TrainedModel(Versioned):
         """
         return as_batch(self._preparation(sequences), self.model)
 
-    def predict_proba(self, sequences: Any, *, batch_size: int = 32, progress: bool = False) -> Any:
+    def predict_proba(
+        self, sequences: Sequences, *, batch_size: int = 32, progress: bool = False
+    ) -> Any:
         """(n, classes) probabilities, in the order of `classes`.
 
         Parameters
@@ -120,7 +123,7 @@ class TrainedModel(Versioned):
             logits = logits_of(self.model, samples, size, len(self.classes), advance)
         return logits.double().softmax(1).numpy()
 
-    def predict(self, sequences: Any, *, batch_size: int = 32, progress: bool = False) -> Any:
+    def predict(self, sequences: Sequences, *, batch_size: int = 32, progress: bool = False) -> Any:
         """(n,) the likeliest of `classes` for each sequence.
 
         Parameters
