@@ -26,7 +26,7 @@ from tenskern._engine._values import check_result
 Operator = TypeVar("Operator", bound=Callable[..., Any])
 
 # What a warning's `stacklevel` must add to pass over this module's frames.
-ENTRY_FRAMES = 2
+ENTRY_FRAMES = 3
 
 
 def entry_point(
