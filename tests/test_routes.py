@@ -43,6 +43,8 @@ def _calls(rng):
         (partial(epn.sepn, gamma=0.5), cubes),
         (partial(algebra.hosvd, order=3), rng.normal(size=(20, 3, 4, 5))),
         (partial(grassmann.subspace, rank=2), np.eye(6)[None] * features[:, :1, :1]),
+        (partial(algebra.tucker, rank=(2, 3, 5), order=3), rng.normal(size=(21, 3, 4, 5))),
+        (partial(algebra.cp, rank=2, order=3, max_iter=5), rng.normal(size=(21, 3, 4, 5))),
         (partial(descriptors.dck, **few, bandwidth=1.0), walks),
         (partial(descriptors.sck_plus, **few, bandwidth=1.0), walks),
         (lambda x: grassmann.distance(x[0], x[1:3]), bases),

@@ -17,6 +17,7 @@ from tenskern._engine import (
     validate,
 )
 from tenskern._linalg import fix_signs, gram, max_abs, safe_divisor
+from tenskern._simd import simd_route
 from tenskern._utils import check_int, check_number
 from tenskern.algebra._hosvd import hosvd_cost, mode_factors
 from tenskern.algebra._missing import map_observed, standardized, validate_mask
@@ -142,7 +143,16 @@ def cp_terms(
     return [weights * norm.reshape(-1, 1) * scale.reshape(-1, 1), *factors]
 
 
-@formula()
+@simd_route()
+def compiled_cp_sweeps(
+    x: Array, mask: Array | None, sweeps: int, tol: float, *start: Array
+) -> Array:
+    from tenskern.algebra._numba import _sweeps
+
+    return _sweeps.alternating_least_squares(x, mask, sweeps, tol, *start)
+
+
+@formula(compiled_cp_sweeps)
 def alternating_least_squares(
     x: Array, mask: Array | None, sweeps: int, tol: float, *start: Array
 ) -> tuple[Array, ...]:

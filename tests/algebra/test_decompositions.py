@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorly import decomposition
 
+from tenskern import config_context
 from tenskern.algebra import cp, hosvd, tucker
 from tests.support.oracles import relative
 
@@ -131,3 +132,26 @@ def test_transformers_fix_the_ranks_of_a_share_as_they_fit(rng):
     model = MultilinearPCA(0.99, flatten=False).fit(x + 7)
     assert model.transform(x).shape == (50, 4, 2)
     assert model.explained_variance_ratio_ > 0.99
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize(
+    ("decompose", "shape", "rank"),
+    [
+        (tucker, (9, 4), (4, 3)),
+        (tucker, (5, 7, 3), 0.7),
+        (tucker, (3, 5, 2, 4), (2, 4, 1, 2)),
+        (cp, (9, 4), 2),
+        (cp, (3, 5, 2, 4), 4),
+    ],
+)
+def test_compiled_sweeps_follow_the_formula(rng, decompose, shape, rank, masked):
+    pytest.importorskip("numba")
+    x = rng.normal(size=(31, *shape))
+    options = {"order": len(shape), "max_iter": 6, "tol": 1e-2}
+    options["mask"] = rng.random(x.shape) > 0.2 if masked else None
+    core, factors = decompose(x, rank, **options)
+    with config_context(compiled=False):
+        expected = decompose(x, rank, **options)
+    assert relative(core, expected[0]) < 1e-8
+    assert relative(factors[-1], expected[1][-1]) < 1e-6
