@@ -27,7 +27,7 @@ PAGES = {
 }
 OPTIONAL = {
     *("cupy", "dask", "distributed", "jax", "matplotlib", "numba", "onnx", "onnxscript"),
-    *("timm", "torch", "zarr"),
+    *("gpytorch", "timm", "torch", "zarr"),
 }
 THOROUGH = re.compile(r"torch\.(compile|onnx\.export)\(|Client\(")  # these take seconds to start
 DOWNLOAD = "pretrained=True"

@@ -90,6 +90,18 @@ CASES = {
         each=lambda x: plain.hosvd(x, x.shape),
         view=lambda result: abs(common.first_rows(result[0])),
     ),
+    "algebra.tucker": Case(
+        partial(algebra.tucker, rank=(5, 5, 3), order=3),
+        inputs.msr_tensors,
+        557,
+        view=lambda result: common.first_rows(result[0]),
+    ),
+    "algebra.cp": Case(
+        partial(algebra.cp, rank=3, order=3, max_iter=20),
+        inputs.msr_tensors,
+        557,
+        view=lambda result: common.first_rows(result[0]),
+    ),
     "algebra.matrix_power": Case(
         partial(algebra.matrix_power, exponent=0.5),
         moments,
@@ -139,6 +151,16 @@ CASES = {
         (16, 25, 30),
         whole=partial(plain.sum_product_kernel, rank=4),
         pairs=True,
+    ),
+    "kernels.sum_product_kernel/gamma": Case(
+        partial(kernels.sum_product_kernel, gamma=0.5, bandwidth="median"),
+        normal,
+        1000,
+        (16, 25, 30),
+        pairs=True,
+    ),
+    "kernels.projection/diagonal": Case(
+        partial(kernels.grassmann_kernel, diag=True), bases, 5000, (20, 8)
     ),
     "kernels.dusk_kernel": Case(
         partial(kernels.dusk_kernel, rank=3, max_iter=20), normal, 200, (10, 12, 8), pairs=True

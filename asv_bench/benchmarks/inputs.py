@@ -60,6 +60,14 @@ def msr_limbs(count=557):
     return _cycled(_msr()[1], count)
 
 
+def msr_tensors(count=557):
+    """MSR-Action3D as (24, 20, 3) tensors under TENSKERN_DATA, or else `msr_sized`, resampled."""
+    file = Path(os.environ.get("TENSKERN_DATA", ""), "tensors", "msr_action3d.npz")
+    if file.is_file():
+        return np.stack(_cycled(np.load(file)["X"].astype(float), count))
+    return np.stack([x[np.linspace(0, len(x) - 1, 24).astype(int)] for x in msr_sized(count)])
+
+
 def ntu_sized(count):
     """Generated sequences of NTU RGB+D's size: 25 joints, and 40 to 130 frames."""
     data = make_actions(n_repeats=4, frames=(40, 130), noise=0.005)

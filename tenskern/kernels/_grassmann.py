@@ -51,6 +51,11 @@ def grassmann_kernel(
         &&& \text{binomial} & (1 + r^2)^{-a} \\ &&& \text{log} & -\log(1 + r^2)
         \end{array}
 
+    A kind ignores the options that it does not use. The geometric mean is computed in logarithms,
+    so it survives where the determinant underflows. "laplace" keeps small angles as the distances
+    do, and so do the other kinds under a bandwidth below 0.01 (0.05 in float32). Under a transform,
+    or on a GPU with value checks off, give so narrow a bandwidth as a Python number.
+
     Parameters
     ----------
     X, Y : (..., n, d, p) and (..., m, d, q)

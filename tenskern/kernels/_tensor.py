@@ -99,6 +99,8 @@ def sum_product_kernel(
 
     :math:`U_m` and :math:`V_m` are the leading left singular vectors of the tensors' unfoldings m.
     A mode whose rank equals its size has a constant :math:`k_m`, unless it has an uncertainty.
+    With uncertainties, a factor's :math:`m - s` is :math:`(s(U, U) + s(V, V)) / 2 - s(U, V)`, which
+    keeps it definite. A basis with columns of zeros has :math:`s = 0` under a determinant.
 
     With `gamma`, eigenvalues that are rounding count as zero. Gradients are exact where
     eigenvalues tie, and for changes that keep the rank. A change that raises the rank meets a cusp
