@@ -3,6 +3,7 @@
 import pytest
 
 from tenskern.cli._train_labels import label_rows, listed_labels
+from tests.support.tool_files import write_workbook
 
 
 @pytest.fixture
@@ -59,3 +60,8 @@ def test_several_rows_for_a_recording(tmp_path):
         (2, "sit", "0"),
         (3, "bow", "40"),
     ]
+
+
+def test_labels_in_a_workbook(tmp_path):
+    write_workbook(tmp_path / "a.xlsx", takes=[["Video", "Class"], ["a.mp4", "sit, then bow"]])
+    assert listed_labels(tmp_path / "a.xlsx", ["a"]) == {"a": ("sit, then bow", None)}

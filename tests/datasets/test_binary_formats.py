@@ -87,6 +87,21 @@ def test_a_small_hdf5_file_that_claims_terabytes(tmp_path, name):
         read_sequences(tmp_path)
 
 
+def test_tables_that_unpack_past_the_limits(tmp_path, monkeypatch):
+    pytest.importorskip("pyarrow")
+    text = pytest.importorskip("pandas").DataFrame(
+        {"note": ["x" * 1000] * 3000, "a_x": 1, "a_y": 2}
+    )
+    text.to_parquet(tmp_path / "a.parquet")
+    tools.write_workbook(tmp_path / "a.xlsx", poses=[["x" * 30_000] * 40])
+    monkeypatch.setattr("tenskern.datasets._formats._limits.MAX_BINARY_BYTES", 10**6)
+    monkeypatch.setattr("tenskern.datasets._formats._rows.MAX_TEXT_BYTES", 10**6)
+    for file in tmp_path.iterdir():
+        assert file.stat().st_size < 10**5
+        with pytest.raises(ValueError, match="unpacks to .* and the limit is 1.0 MB"):
+            read_sequences(file)
+
+
 def test_arrays_in_matlabs_and_plain_hdf5(tmp_path):
     tools.write_matlab73(tmp_path / "a.mat", xyz=MARKERS, fps=25.0)
     with pytest.importorskip("h5py").File(tmp_path / "b.h5", "w") as root:

@@ -54,6 +54,12 @@ def test_times_and_rates(tmp_path, title, heading, marks, fps, span):
     assert_allclose(timeline.span(1, 3, in_seconds=True), span)
 
 
+def test_a_pause_in_the_times_leaves_empty_frames(tmp_path):
+    x, timeline = table(tmp_path, "time", [0, 0.1, 0.23, 0.3, 3.3, 3.4])
+    assert_array_equal(np.flatnonzero(~np.isnan(x)), [0, 1, 2, 3, 33, 34])
+    assert_allclose(timeline.span(2, 34, in_seconds=True), (0.23, 3.4))
+
+
 def test_times_without_a_unit_are_not_guessed(tmp_path):
     assert table(tmp_path, "time", [0, 33, 66])[1].seconds is None
 

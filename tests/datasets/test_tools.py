@@ -124,6 +124,17 @@ def test_keypoints_as_objects(read, named):
     assert found.layout == COCO17
 
 
+@pytest.mark.parametrize("key", ["keypoints", "joints", "landmarks"])
+def test_json_whose_third_numbers_are_depths(read, key):
+    poses = walkers()[0] * [1, 1, 3]
+    objects = [[dict(zip("xyz", x, strict=True)) for x in pose] for pose in poses.tolist()]
+    for content in ({"fps": 30, key: poses.tolist()}, objects, [{key: x} for x in objects]):
+        assert_array_equal(read(content).sequences, [poses])
+    found = read([{"frame": t, key: x} for t, x in enumerate(poses.tolist())])
+    assert_array_equal(found.sequences, [poses[None]])
+    assert found.layout is None
+
+
 def test_marks_of_lost_joints_in_tables(read):
     poses = walkers(2) * [600, 600, 1]
     poses[1], poses[0, 1, 0] = -1, -1

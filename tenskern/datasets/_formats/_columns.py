@@ -64,13 +64,18 @@ def read_parquet(file: Path) -> Any:
     """The data frame in a Parquet file."""
     with needs_extra("formats", f"reading {file}"):
         import pandas  # noqa: F401
+        from pyarrow import Table
         from pyarrow.parquet import ParquetFile
     with naming_damage(file), file.open("rb") as stream:
         sizes = (parquet := ParquetFile(stream)).metadata
         groups = map(sizes.row_group, range(sizes.num_row_groups))
-        chunks = (x.column(i) for x in groups for i in range(x.num_columns))
-        check_unpacked(file, sum(8 * x.num_values + x.total_uncompressed_size for x in chunks))
-        return parquet.read().to_pandas()
+        size = sum(x.total_byte_size + 8 * x.num_rows * x.num_columns for x in groups)
+        check_unpacked(file, size)
+        batches = []
+        for batch in parquet.iter_batches(1024):  # repeated text and lists unpack past that size
+            check_unpacked(file, size := size + batch.nbytes)
+            batches.append(batch)
+        return Table.from_batches(batches, parquet.schema_arrow).to_pandas()
 
 
 def read_c3d(file: Path) -> Columns:

@@ -1,7 +1,7 @@
 """The many forms in which pose estimators list the people they found, as one list of entries.
 
 An entry is one person under COCO's keys, with its place in the file under "where". A frame that
-shows nobody has one entry without keypoints.
+shows nobody has one entry without keypoints. "is_flat" says that its file is in a 2-D form.
 """
 
 import json
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern.datasets._formats._json import floats, list_at
+from tenskern.datasets._formats._json import array_in, floats, list_at
 from tenskern.datasets._formats._rows import rows_of, table_lines
 from tenskern.datasets._formats._text import first_bytes, parse_json
 from tenskern.skeleton import COCO17, Layout
@@ -79,9 +79,14 @@ def entries_in(file: Path, content: Any) -> list[Entry] | None:
         listed = _first(content, ("annotations", "instance_info", "frames"))
         if content and all(isinstance(x, dict) and {*_PEOPLE} & {*x} for x in content.values()):
             listed = [x | {"image_id": name} for name, x in content.items()]
+        is_array = "people" not in content and any(array_in(content, key) for key in content)
+        if is_array and not isinstance(listed, list):
+            return None
         content = listed if isinstance(listed, list) else [content]
     first: Any = next(filter(None, content), None) if isinstance(content, list) else None
     sample: Any = first[0] if isinstance(first, list) else first
+    if first is not sample and _first(sample, ("x",)) is not None:  # frames of bare keypoints
+        return entries_in(file, [{"keypoints": item} for item in content])
     if not (isinstance(sample, dict) and {*_PEOPLE, *_KEYPOINTS, "image_id"} & {*sample}):
         return [{"where": str(file), "image_id": 0, "keypoints": []}] if content == [] else None
     entries, numbered = [], _first(sample, _FRAME) is not None
@@ -91,20 +96,21 @@ def entries_in(file: Path, content: Any) -> list[Entry] | None:
             people = list_at(where, item, key)
         for person in people or [{"keypoints": []}]:
             image = _first(item, _FRAME, _first(person, _FRAME)) if numbered else i
-            entries.append(_entry(where, person) | {"image_id": image})
+            entry = _entry(where, person, is_cmu="bodies" in item)
+            entries.append(entry | {"image_id": image, "is_flat": "image_id" in item})
     if not numbered and first is sample and {"box", "bbox"} & {*sample}:
         _number_frames(entries)
     return entries
 
 
-def _entry(where: str, person: Any) -> Entry:
+def _entry(where: str, person: Any, *, is_cmu: bool) -> Entry:
     key = next((x for x in _KEYPOINTS if isinstance(person, dict) and x in person), "keypoints")
     if is_ultralytics := isinstance(columns := _first(person, (key,)), dict):
         names = ["x", "y"] + ["visible"] * (columns.get("visible") is not None)
         if (values := floats([columns.get(name) for name in names])) is None or values.ndim != 2:
             raise ValueError(f"{where}: keypoints must hold equally long lists of numbers: {names}")
     points = values.T.tolist() if is_ultralytics else list_at(where, person, key)
-    form = "OpenPose" if key.startswith(("pose", "joints")) else "COCO"
+    form = "OpenPose" if key.startswith("pose") or (is_cmu and key == "joints") else "COCO"
     form = "objects" if points and isinstance(points[0], dict) else form
     entry = {"where": where, "keypoints": points, "form": "Ultralytics" if is_ultralytics else form}
     return entry | {name: person[name] for name in _KEPT if name in person}
@@ -115,9 +121,9 @@ def _number_frames(entries: list[Entry]) -> None:
     frame, shown = 0, list[tuple[Any, Any]]()
     for entry in entries:
         pose, track = floats(entry["keypoints"]), entry.get("track_id")
-        pose = (
-            pose[:, :2] if pose is not None and pose.ndim == 2 and pose.size else np.zeros((1, 2))
-        )
+        if pose is None or pose.ndim != 2 or not pose.size:
+            pose = np.zeros((1, 2))
+        pose = pose[:, :2]
         near = _SAME_PERSON * np.ptp(pose, axis=0).max()
         alike = (x.shape == pose.shape and np.median(abs(x - pose).max(1)) < near for _, x in shown)
         if any(alike) if track is None else any(track == other for other, _ in shown):

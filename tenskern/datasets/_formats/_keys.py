@@ -20,6 +20,7 @@ _FRAME_NAME = re.compile(rf"^[^\W\d]+[ -]?\d+$|{_IMAGE.pattern}", re.IGNORECASE)
 _VIDEO = re.compile(r"\.(mp4|avi|mov|mkv|webm)$", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"[-_. ]?\d{1,20}\D{0,20}$")
 _SECONDS_IN = {"ms|msec|millis(econds)?": 1e-3, "us": 1e-6, "ns": 1e-9, "s|secs?|seconds?": 1.0}
+_JITTER, _LONGEST_PAUSE = 10, 900  # in usual steps between two times
 _DATES = 1e8  # seconds; later times count from 1970, not from the start of the recording
 # Numbers under these names may be the order in which a frame's people were detected.
 _ORDER = re.compile(
@@ -128,8 +129,18 @@ def row_keys(sheet: Sheet, header: Header, joint: HostArray, notes: Notes) -> Ke
         _note_disorder(sheet, header, keys, clock, joint, notes)
     if keys.ranked:  # each clip's frames follow each other without gaps
         keys.frame = _ranks(keys.frame, keys.clip)
+    if clock in roles["time"] and keys.clip is None and keys.frame.max() > 2:
+        keys.frame = _with_pauses(keys.frame, sheet.values(clock))
     _settle_bodies(header, keys, bodies)
     return keys
+
+
+def _with_pauses(frame: Any, times: Any) -> Any:
+    """The frames, with empty ones wherever the times stop for far longer than jitter explains."""
+    if not np.isfinite(times).all() or len(gaps := np.diff(np.unique(times))) != frame.max():
+        return frame
+    steps = (gaps / np.median(gaps)).clip(max=_LONGEST_PAUSE).round().astype(int)
+    return np.r_[0, np.where(steps > _JITTER, steps, 1).cumsum()][frame]
 
 
 def _body_columns(sheet: Sheet, header: Header) -> tuple[list[int], list[int]]:

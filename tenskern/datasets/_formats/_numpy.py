@@ -76,10 +76,8 @@ def read_frames(name: Path, files: dict[int, Path], options: Options, notes: Not
     for file, x in zip(files.values(), frames, strict=True):
         if x.shape != frames[0].shape:
             raise ValueError(f"{file} has shape {x.shape}, but other frames have {frames[0].shape}")
-    ((x, _),) = split_array(
-        str(name), np.stack(frames), replace(options, axes=None), notes
-    ).values()
-    body = np.arange(len(x)).repeat(len(files)) if x.ndim == 4 else None
-    return Poses(
-        x.reshape(-1, *x.shape[-2:]), None, np.resize(list(files), x[..., 0, 0].size), body
-    )
+    options = replace(options, axes=None)
+    ((x, _),) = split_array(str(name), np.stack(frames), options, notes).values()
+    rows = x.reshape(-1, *x.shape[-2:])
+    body = np.arange(len(rows)) // len(files) if x.ndim == 4 else None
+    return Poses(rows, None, np.resize(list(files), len(rows)), body)

@@ -56,7 +56,9 @@ def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
     """
     floor = check_number("min_confidence", min_confidence, least=0)
     given, notes = Path(path), Notes()
-    clips = {given: {0: given}} if given.is_file() else numbered_clips(files_below(given), 1)
+    clips = {given: {0: given}}
+    if not given.is_file():
+        clips = numbered_clips([x for x in files_below(given) if x.suffix.lower() == ".json"], 1)
     if not clips:
         raise ValueError(f"{path} holds no numbered frames, such as NAME_NUMBER_keypoints.json")
     if len(clips) > 1:
@@ -109,16 +111,18 @@ def clip_entries(files: dict[int, Path], layout: Layout | None) -> list[Entry]:
 
 
 def _are_frames(files: list[Path], layout: Layout | None) -> bool:
-    """Whether files of like names hold one frame each, going by the first that is not empty."""
-    file = next((x for x in files if x.stat().st_size > len("[]\r\n")), files[0])
-    if (suffix := file.suffix.lower()) == ".npy":
+    """Whether files of like names hold one frame each, going by the first that are not empty."""
+    if (suffix := files[0].suffix.lower()) == ".npy":
         return holds_a_frame(files, layout)
-    if not (suffix == ".json" or (suffix in (".txt", ".csv") and is_saved_text(file, layout))):
-        return False
-    entries = entries_in(file, content := content_of(file, layout))
-    if isinstance(content, dict) and "people" in content:
-        return True
-    return bool(entries and entries[-1].get("unnumbered") and not entries[-1]["image_id"])
+    for file in [x for x in files if x.stat().st_size > len("[]\r\n")][:3]:
+        if not (suffix == ".json" or (suffix in (".txt", ".csv") and is_saved_text(file, layout))):
+            return False
+        if not (entries := entries_in(file, content := content_of(file, layout))):
+            return False
+        is_one = all(entry["image_id"] == entries[0]["image_id"] for entry in entries)
+        if is_one and (isinstance(content, dict) or entries[0].get("unnumbered")):
+            return True
+    return False
 
 
 def _add(frames: dict[int, Path], number: int, file: Path) -> None:

@@ -15,6 +15,7 @@ from tenskern.datasets._formats._keys import coded, image_frames
 from tenskern.datasets._formats._options import Notes, Options
 from tenskern.datasets._formats._poses import Poses, row_codes
 from tenskern.skeleton import COCO17, OPENPOSE18
+from tenskern.skeleton._internal import holds_confidences
 
 _NO_SCORE = 100  # above any percentage or logit: a pixel, from pairs that are cut into triples
 _SCORES = "keypoint_scores"  # where MMPose keeps the confidences of its pairs
@@ -75,7 +76,7 @@ def _frames(file: Path, entries: list[Entry], notes: Notes) -> tuple[Any, Any, l
 
 
 def _joints(file: Path, entries: list[Any], options: Options, notes: Notes) -> tuple[Any, Any]:
-    """(entries, joints, 2) coordinates, and their confidences or None."""
+    """(entries, joints, 2 or 3) coordinates, and their confidences or None."""
     places = [entry["where"] for entry in entries]
     lists = [keypoints_at(*pair, "keypoints") for pair in zip(places, entries, strict=True)]
     width = _width(file, entries, lists, options, notes)
@@ -96,6 +97,10 @@ def _joints(file: Path, entries: list[Any], options: Options, notes: Notes) -> t
                     f"{places[i]}: {_SCORES} has {len(scores)} numbers for {len(nobody)} joints"
                 )
             confidence[i] = scores
+    if width == 3 and form_of(entries) == "COCO" and not entries[0].get("is_flat"):
+        scored = "confidence" in options.columns if options.columns else holds_confidences(joints)
+        if confidence is not None or not scored:
+            return joints, confidence
     if width == 3:
         thirds = joints[..., 2]
         confidence = thirds if is_openpose else _confidences(places, thirds, confidence, notes)

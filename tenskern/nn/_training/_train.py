@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from tenskern.nn._training._run import VALIDATION, WEIGHTS, Run, generator, seed
 from tenskern.nn._training._samples import Preprocessor, held_out
 from tenskern.nn._training._trained import TrainedModel, describe
 from tenskern.nn._uktl import UKTL
-from tenskern.skeleton import Layout, estimate_bone_lengths
+from tenskern.skeleton import NTU_RGBD, Layout, estimate_bone_lengths
 from tenskern.skeleton._internal import check_layout, clean_sequences, validated, vertical_axis
 
 
@@ -181,6 +181,9 @@ def train(
         recipe, earlier = planned(preset, options, layout, path, resume=resume, overwrite=overwrite)
         if resume and earlier is None:
             warnings.warn(f"there is no {path} to resume, so the run starts afresh", stacklevel=2)
+        if earlier is not None and layout == NTU_RGBD:  # its thumbs once hung from the wrists
+            began = Layout(**earlier["preprocessing"]["layout"])
+            layout = replace(layout, bones=began.bones) if began.names == layout.names else layout
 
         raw = [x for _, x in validated(sequences, layout)]
         clean = clean_sequences(raw, layout, coordinates=recipe.coordinates)
