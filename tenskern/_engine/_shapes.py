@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from numbers import Integral
+from typing import Any
 
-from tenskern._arrays import Array, Rank, Shape, ops
+from tenskern._arrays import Array, Shape, ops
 from tenskern._utils import check_int
 
 
@@ -43,7 +44,7 @@ def check_mode(mode: int, order: int) -> int:
     return int(mode) % order
 
 
-def check_ranks(rank: Rank, shape: Shape) -> Shape:
+def check_ranks(rank: Any, shape: Shape) -> Shape:
     """One rank for each mode, from one for all or one for each; None keeps a mode whole."""
     several = isinstance(rank, Sequence) or getattr(rank, "ndim", 0) > 0
     ranks = list(rank) if several else [rank] * len(shape)

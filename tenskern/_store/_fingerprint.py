@@ -42,7 +42,7 @@ def significant(owner: object, options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: options[name] for name in sorted(options.keys() - INCIDENTAL - unchanged)}
 
 
-def is_array(x: object) -> bool:
+def is_array(x: Any) -> bool:
     """Whether `x` holds a backend's numbers; PyTorch's modules and data sets do not."""
     return bool(library_of(x)) and hasattr(x, "shape") and str(x.dtype) != "object"
 
@@ -72,7 +72,7 @@ class _Pickler(pickle.Pickler):
             return None
         return "itself" if id(x) in self.enclosing else _digest(x, self.enclosing)
 
-    def _summary(self, x: object) -> str | None:
+    def _summary(self, x: Any) -> str | None:
         inner = partial(_digest, enclosing=self.enclosing)
         if isinstance(x, type) and _is_users(x.__module__):
             return inner((x.__name__, x.__bases__, _members(x)))

@@ -59,7 +59,7 @@ def as_json(x: object) -> Any:
     return converted(x, _json_value)
 
 
-def _plain_value(x: object) -> object:
+def _plain_value(x: Any) -> object:
     kind = type(x)
     if library_of(x) not in (None, "numpy") and hasattr(x, "shape"):
         return to_numpy(x)
@@ -93,12 +93,12 @@ def _json_value(x: object) -> object:
     return x if isinstance(x, int | str | None) else getattr(x, "__name__", type(x).__name__)
 
 
-def field_values(x: object) -> State:
+def field_values(x: Any) -> State:
     """A dataclass's fields by name."""
     return {field.name: getattr(x, field.name) for field in fields(x)}
 
 
-def from_plain(x: object) -> Any:
+def from_plain(x: Any) -> Any:
     """What `to_plain` was given, with NumPy's arrays for those of other libraries."""
     if type(x) in (list, tuple):
         return type(x)(map(from_plain, x))

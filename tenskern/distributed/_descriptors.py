@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tenskern._arrays import Array, ItemsLike, Sequences
 from tenskern._engine import BoundKernel
@@ -40,7 +39,7 @@ def lazy_descriptors(
     descriptor: Any = sck,
     *,
     names: Sequence[str] | None = None,
-    dtype: DTypeLike = None,
+    dtype: Any = None,
     chunk_size: int | None = None,
     backend: str | None = None,
     device: str | None = None,
@@ -117,7 +116,7 @@ def lazy_rows(
     function: Any,
     *,
     names: Sequence[str] | None = None,
-    dtype: DTypeLike = None,
+    dtype: Any = None,
     chunk_size: int | None = None,
 ) -> LazyMatrix:
     """The rows ``block(host items, place)``. `function` stands for it in the fingerprint."""

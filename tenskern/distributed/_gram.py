@@ -4,9 +4,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from tenskern._arrays import Array, ItemsLike, Seed
+from tenskern._arrays import Array, ItemsLike
 from tenskern._engine import BoundKernel, check_tiles_agree, even_slices, own_gram
 from tenskern._store import Grid, strip_products, tile_side, working_bytes
 from tenskern.distributed._descriptors import _as_it_is, identity, lazy_rows, settings_of
@@ -33,7 +32,7 @@ def lazy_gram(
     Y: ItemsLike = None,
     *,
     kernel: Any = None,
-    dtype: DTypeLike = None,
+    dtype: Any = None,
     chunk_size: int | None = None,
     backend: str | None = None,
     device: str | None = None,
@@ -118,8 +117,8 @@ def lazy_nystroem_features(
     *,
     kernel: Any = None,
     repair: str | None = None,
-    seed: Seed = 0,
-    dtype: DTypeLike = None,
+    seed: Any = 0,
+    dtype: Any = None,
     chunk_size: int | None = None,
     backend: str | None = None,
     device: str | None = None,

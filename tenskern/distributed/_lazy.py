@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 import tenskern
 from tenskern._arrays import Array
@@ -87,7 +86,7 @@ class LazyMatrix:
         (rows, columns), (down, across) = self.shape, self._plan.grid.counts
         return f"LazyMatrix({rows} x {columns} {self.dtype}, in {down} x {across} chunks)"
 
-    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a LazyMatrix cannot become an array without being computed")
         plan, sink = self._plan, InMemory(self._plan.grid)
@@ -199,7 +198,7 @@ class LazyMatrix:
         return self._trial.astype(self.dtype) if whole_rows else self.to_dask()[:1].compute()
 
 
-def checked_dtype(dtype: DTypeLike) -> str | None:
+def checked_dtype(dtype: Any) -> str | None:
     """The name of the `dtype` option."""
     if dtype is not None and not isinstance(dtype, str):
         dtype = getattr(dtype, "__name__", None) or str(dtype)

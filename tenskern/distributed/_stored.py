@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tenskern._arrays import Array, using_backend
 from tenskern._engine import Call, ensure_fits
@@ -105,7 +104,7 @@ class StoredMatrix:
         whole = [isinstance(k, int | np.integer) for k in keys]
         return view.read()[tuple(0 if w else slice(None) for w in whole)] if any(whole) else view
 
-    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a StoredMatrix cannot become an array without being read")
         return self.read().astype(dtype or self.dtype, copy=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, ItemsLike, Rank, Shape, ops
+from tenskern._arrays import Array, ItemsLike, Shape, ops
 from tenskern._engine import (
     LARGEST,
     Call,
@@ -212,7 +212,7 @@ def chosen_modes(modes: Any, order: int) -> list[int]:
     return chosen
 
 
-def _ranks(rank: Rank, modes: list[int], shape: Shape, given: list[list[Array]]) -> dict[int, int]:
+def _ranks(rank: Any, modes: list[int], shape: Shape, given: list[list[Array]]) -> dict[int, int]:
     """The rank of each chosen mode, which subspaces that were `given` must have too."""
     own = [tuple(bases[mode].shape[-1] for mode in modes) for bases in given]
     if rank is None and not own:

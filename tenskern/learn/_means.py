@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array, ArrayLike, ItemsLike, KernelLike, LabelsLike
+from tenskern._arrays import Array, ArrayLike, ItemsLike, LabelsLike
 from tenskern._utils import check_choice
 from tenskern.kernels._internal import subset
 from tenskern.learn._geometry import MEAN_METRICS, checked_bases, distances, mean_of, stack_means
@@ -90,7 +90,7 @@ class NearestMean(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         self,
         *,
         metric: str = "geodesic",
-        kernel: KernelLike = None,
+        kernel: Any = None,
         kernel_params: dict[str, Any] | None = None,
         repair: str | None = "clip",
         backend: str | None = None,

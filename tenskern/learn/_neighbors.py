@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from tenskern._arrays import Array, ItemsLike, KernelLike, LabelsLike
+from tenskern._arrays import Array, ItemsLike, LabelsLike
 from tenskern._utils import check_int
 from tenskern.kernels._internal import subset
 from tenskern.learn._geometry import checked_bases, distances
@@ -61,7 +61,7 @@ class NeighborsClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
         n_neighbors: int = 1,
         *,
         metric: str = "geodesic",
-        kernel: KernelLike = None,
+        kernel: Any = None,
         kernel_params: dict[str, Any] | None = None,
         backend: str | None = None,
         device: str | None = None,

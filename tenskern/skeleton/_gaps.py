@@ -8,7 +8,7 @@ from tenskern._arrays import HostArray
 from tenskern.skeleton._tree import Tree
 
 
-def filled(poses: HostArray, tree: Tree) -> Any:
+def filled(poses: Any, tree: Tree) -> Any:
     """(frames, joints, coordinates) without NaN. Every frame must show some joint.
 
     A lost joint keeps moving with its parent: their offset is interpolated over the gap, and
@@ -34,7 +34,7 @@ def bridged(values: HostArray, known: HostArray) -> Any:
     return np.stack([np.interp(frames, frames[known], column) for column in values[known].T], 1)
 
 
-def _centre_path(poses: HostArray, seen: HostArray, tree: Tree) -> Any:
+def _centre_path(poses: Any, seen: Any, tree: Tree) -> Any:
     """The centre has no parent, so it follows the nearest joint in view."""
     root, *others = (joint for joint in (tree.centre, *tree.far) if seen[:, joint].any())
     path, known = poses[:, root].copy(), seen[:, root].copy()

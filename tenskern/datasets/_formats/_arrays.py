@@ -18,10 +18,10 @@ _MEDIAPIPE = ["x", "y", "z", "confidence"]
 
 def split_array(
     name: str,
-    array: HostArray,
+    array: Any,
     options: Options,
     notes: Notes,
-    lengths: HostArray = None,
+    lengths: Any = None,
     fps: float | None = None,
 ) -> dict[str, Recording]:
     """The array's sequences, each under `name`, with an index if there are several."""

@@ -84,7 +84,7 @@ def row_seconds(sheet: Sheet, header: Header) -> Any:
     return None
 
 
-def row_keys(sheet: Sheet, header: Header, joint: HostArray, notes: Notes) -> Keys:
+def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     """Place every row, or refuse a table in which two rows claim one place.
 
     `joint` numbers each row's joint, and is None where a row holds a whole skeleton.

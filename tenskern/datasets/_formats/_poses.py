@@ -88,9 +88,7 @@ def sequence_of(name: object, poses: Poses, floor: float = 0.0) -> Any:
     return sequences_of(name, poses, floor, {})[str(name)].sequence
 
 
-def with_gaps(
-    points: HostArray, confidence: HostArray, floor: float, zero_is_lost: bool = False
-) -> Any:
+def with_gaps(points: Any, confidence: Any, floor: float, zero_is_lost: bool = False) -> Any:
     """(..., joints, coordinates) with NaN in all coordinates of each missing joint.
 
     Without a `floor`, a confidence of zero marks a lost joint only at the origin, unless
@@ -116,7 +114,7 @@ def with_gaps(
 
 
 def note_idle_floor(
-    name: object, confidence: HostArray, floor: float, notes: Notes, cure: str = ""
+    name: object, confidence: Any, floor: float, notes: Notes, cure: str = ""
 ) -> None:
     """Note a `floor` that meets no confidences, or only empty ones."""
     if floor and (confidence is None or np.isnan(confidence).all()):

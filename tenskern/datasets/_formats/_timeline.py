@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenskern._arrays import ArrayLike, HostArray
+from tenskern._arrays import ArrayLike
 
 RATE_NAMES = ("fps", "frame_rate", "framerate")
 _SPARSEST = 1000  # frames spanned for each one present; beyond that they are not frame numbers
@@ -70,9 +70,7 @@ def stated_rate(values: Mapping[str, Any]) -> float | None:
     return None
 
 
-def timeline_of(
-    name: object, numbers: HostArray, seconds: HostArray, fps: float | None
-) -> Timeline:
+def timeline_of(name: object, numbers: Any, seconds: Any, fps: float | None) -> Timeline:
     """The frames from the lowest of the rows' `numbers` to the highest, at the file's own step.
 
     Frames 0, 5, 10 follow each other, and 0, 5, 20 lack two. The step is the lower quartile of

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
-from tenskern._arrays import LabelsLike, RandomStateLike
+from tenskern._arrays import LabelsLike
 from tenskern._engine import library_of
 from tenskern.learn._base import to_host
 
@@ -61,7 +61,7 @@ def _by_value(item: Any) -> Any:
     return to_host(item)[()]
 
 
-def spread_over_classes(labels: LabelsLike, random_state: RandomStateLike) -> Any:
+def spread_over_classes(labels: LabelsLike, random_state: Any) -> Any:
     """A random order of the items that takes one of each class in turn."""
     legacy = isinstance(random_state, np.random.RandomState)
     generator = random_state if legacy else np.random.default_rng(random_state)

@@ -159,7 +159,7 @@ def _mirrored_crossings(anatomy: Anatomy) -> Any:
     return (partners[:, None] * len(partners) + partners).reshape(-1)
 
 
-def _in_one_block(items: Any, signs: HostArray = (1,), copies: int = 1) -> tuple[Any, Any, Any]:
+def _in_one_block(items: Any, signs: Any = (1,), copies: int = 1) -> tuple[Any, Any, Any]:
     """The mirror of `_together`, if the `items` of each of its `copies` are permuted."""
     items = (len(items) * np.arange(copies)[:, None] + items).reshape(-1)
     channels = (items[:, None] * len(signs) + np.arange(len(signs))).reshape(-1)
