@@ -27,7 +27,6 @@ VERSIONS = {
 
 # Where pickles look for a class or function that has moved, and where it is now.
 MOVED = {
-    "tenskern.datasets._recordings:_read_openpose": "tenskern.datasets._recordings:_read",
     "tenskern.nn._samples:Preparation": "tenskern.nn._training._samples:Preprocessor",
     "tenskern.nn._trained:TrainedModel": "tenskern.nn:TrainedModel",
     "tenskern.nn._trained:load_model": "tenskern.nn:load_model",

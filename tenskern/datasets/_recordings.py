@@ -225,17 +225,15 @@ def reading_jobs(files: list[Path], options: Options) -> Jobs:
     for file in files:
         cut = TAKE_FILE.fullmatch(file.name.lower()) and any(map(file.is_relative_to, labelled))
         if clip := starts.get(file):
-            jobs[clip] = partial(_read, clip, clips[clip], **vars(options))
+            jobs[clip] = partial(_read, clip, options, clips[clip])
         elif not (cut or file in in_clips):
-            jobs[file] = partial(_read, file, **vars(options))
+            jobs[file] = partial(_read, file, options)
     return jobs
 
 
-def _read(
-    file: Path, frames: dict[int, Path] | None = None, floor: float = 0.0, **options: Any
-) -> Content:
-    """Pickles of `open_sequences`' result name this function and its arguments."""
-    return read_source(Source(file, Options(floor=floor, **options), frames))
+def _read(file: Path, options: Options, frames: dict[int, Path] | None = None) -> Content:
+    """Each reading gets a new `Source`, since one keeps what it has parsed."""
+    return read_source(Source(file, options, frames))
 
 
 class Reading:
