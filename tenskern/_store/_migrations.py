@@ -30,6 +30,7 @@ MOVED = {
     "tenskern.nn._samples:Preparation": "tenskern.nn._training._samples:Preprocessor",
     "tenskern.nn._trained:TrainedModel": "tenskern.nn:TrainedModel",
     "tenskern.nn._trained:load_model": "tenskern.nn:load_model",
+    "tenskern.skeleton._raw:split_bodies": "tenskern.skeleton:split_bodies",
 }
 
 # Options that are newer than stored matrices, with the values that earlier jobs had in effect. At

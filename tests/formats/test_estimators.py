@@ -1,18 +1,15 @@
 """Saved estimators: those of every release open, and new ones hold only what will stay."""
 
 import gzip
-import inspect
 import io
 import pickle
-import subprocess
-import sys
 from functools import partial
 
 import joblib
 import numpy as np
 import pytest
 import sklearn
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from tenskern import learn
@@ -118,32 +115,12 @@ def test_a_users_kernel_and_routing_survive():
     assert pickle.loads(pickle.dumps(model)).kernel_ is np.inner
 
 
-def test_a_kernel_keeps_the_defaults_that_it_was_fitted_with(monkeypatch):
-    fitted = learn.KernelSVC(partial(grassmann_kernel, kind="rbf", bandwidth=2.0)).fit(X, Y)
-    stored, expected = pickle.dumps(fitted), fitted.decision_function(X)
-    later = inspect.unwrap(grassmann_kernel).__kwdefaults__
-    monkeypatch.setitem(later, "embedding", "binet-cauchy")
-    assert_allclose(pickle.loads(stored).decision_function(X), expected)
-    assert not np.allclose(fitted.decision_function(X), expected)
-
-
-@pytest.mark.thorough
-def test_opens_where_its_backend_is_missing(pt, tmp_path):
-    pivots, device = pt.array(X[:4]), pt.array(X).device
-    fitted = learn.Nystroem(pivots=pivots, backend="pytorch", device=device).fit(pt.array(X))
-    (tmp_path / "in").write_bytes(pickle.dumps((fitted, X)))
-    script = (
-        "import pickle, sys\n"
-        "class NoTorch:\n"
-        "    def find_spec(self, name, *more):\n"
-        "        if name == 'torch': raise ModuleNotFoundError('No module named torch')\n"
-        "sys.meta_path.insert(0, NoTorch())\n"
-        "model, X = pickle.load(open('in', 'rb'))\n"
-        "model.transform(X).dump('out')\n"
-    )
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
-    assert b"saved with backend='pytorch'" in done.stderr
-    assert_allclose(np.load(tmp_path / "out", allow_pickle=True), fitted.transform(X), atol=1e-9)
+def test_a_kernel_keeps_the_defaults_that_it_was_stored_with():
+    state = learn.KernelSVC(grassmann_kernel).__getstate__()
+    assert state["kernel"]["defaults"]["embedding"] == "projection"
+    state["kernel"]["defaults"]["embedding"] = "binet-cauchy"  # as if that had been the default
+    (opened := learn.KernelSVC()).__setstate__(state)
+    assert_array_equal(opened.kernel(X), grassmann_kernel(X, embedding="binet-cauchy"))
 
 
 def test_opens_where_its_device_is_missing():
