@@ -102,16 +102,13 @@ class Experiment:
 
     def table(self, protocol, published):
         splits = protocol_splits(self.data, protocol)
-        yield "| | paper | defaults | tuned | best of the grid, by test score |"
-        yield "|---|---|---|---|---|"
+        yield "| | paper | defaults | tuned |"
+        yield "|---|---|---|---|"
         for names, paper in zip(ROWS, published, strict=True):
             plain = self.accuracy(names, splits, lambda name, train: {})
-            tuned, best = self.accuracy(names, splits, self.chosen), ""
-            if len(names) == 1:
-                each = [self.accuracy(names, splits, lambda *_, x=x: x) for x in GRIDS[names[0]]]
-                best = f"{100 * max(each):.2f}"
+            tuned = self.accuracy(names, splits, self.chosen)
             title = " with ".join(names).upper().replace("WITH", "with")
-            yield f"| {title} | {paper:.2f} | {100 * plain:.2f} | {100 * tuned:.2f} | {best} |"
+            yield f"| {title} | {paper:.2f} | {100 * plain:.2f} | {100 * tuned:.2f} |"
 
 
 def main():

@@ -12,7 +12,7 @@ sfinge3d/takes.npz   xyz, segments (take, label, first frame, last frame)
 """
 
 import argparse
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from tenskern.cli._benchmarks import BENCHMARKS
 from tenskern.datasets import protocol_splits
 from tenskern.datasets._benchmarks._utkinect import read_take
 from tenskern.learn import ActionClassifier
-from tenskern.skeleton import FLORENCE3D, KINECT_V1, Layout, resample
+from tenskern.skeleton import FLORENCE3D, KINECT_V1, Layout, mirror, resample
 
 SMALL = ("msr-action3d", "florence3d", "utkinect")
 FINGERS = {"thumb": 3, "index": 4, "middle": 4, "ring": 4, "little": 4}
@@ -92,11 +92,28 @@ def percent(values):
     return f"{100 * np.mean(values):.1f}"
 
 
+def flat(name, x):
+    """The pixels of a Kinect's camera. SBU's x and y are an image's already."""
+    if name == "sbu":
+        return x[..., :2]
+    x = np.where(x.any(axis=-1, keepdims=True), x, np.nan)
+    return x[..., :2] / x[..., 2:] * [525, -525] + [320, 240]
+
+
 def accuracy(root):
+    """Also of mirrored test clips, and of models that are fitted and tested in 2-D."""
     for name in (*SMALL, "sbu", "nucla"):
-        data = load(root, name)
-        scores = [data.split_model(a).score(data.some(b), data.labels[b]) for a, b in data.splits]
-        print(f"{name}: {100 * np.mean(scores):.2f}", flush=True)
+        data, scores = load(root, name), []
+        image = replace(data, sequences=[flat(name, x) for x in data.sequences])
+        for train, test in data.splits:
+            model, labels = data.split_model(train), data.labels[test]
+            scores.append([
+                model.score(data.some(test), labels),
+                model.score(mirror(data.some(test), data.layout), labels),
+                image.fitted(train).score(image.some(test), labels),
+            ])  # fmt: skip
+        figures = 100 * np.mean(scores, axis=0)
+        print(name, "{:.2f}, mirrored {:.2f}, in 2-D {:.2f}".format(*figures), flush=True)
 
 
 def timing(root):

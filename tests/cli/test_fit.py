@@ -174,3 +174,14 @@ def test_msr_action3d_ships(real_data, tmp_path, capsys):
     assert run("fit", real_data("msr_action3d"), "-o", tmp_path / "model") == 0
     assert float(capsys.readouterr().out.split("test accuracy: ")[1].partition("%")[0]) >= 93
     assert (tmp_path / "model").stat().st_size <= 10e6
+
+
+def test_copies_of_training_clips_are_left_out_of_the_test(root, tmp_path, capsys):
+    for file in sorted((root / "clips" / "punch").iterdir()):
+        write(tmp_path / "test" / "punch" / file.name, np.load(file).transpose(1, 2, 0).round(5))
+    write(tmp_path / "test" / "punch" / "new.npy", people(1, 1, ["punch"], FRAMES)[0][0])
+    flags = "--layout", root / "layout.json", "--axes", AXES, "--test", tmp_path / "test"
+    assert run("fit", root / "clips", *flags, "-o", tmp_path / "model") == 0
+    printed, warned = capsys.readouterr()
+    assert "(1 of 1)" in printed
+    assert "4 of the 5 test sequences" in warned

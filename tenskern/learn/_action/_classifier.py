@@ -148,7 +148,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
             the fifth of its class that is most like it, which stands for that person's other takes.
         sample_weight
             How much each sequence's error counts; only the ratios matter. A weight of zero leaves
-            the sequence out.
+            the sequence out. Weights settle conflicts between similar clips, but favour no class.
         """
         check_layout(self.layout)
         sequences = checked_sequences(X, self.layout, self.coordinates, fitted=False)

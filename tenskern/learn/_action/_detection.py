@@ -107,7 +107,8 @@ class Stream:
 
         A frame is (joints, coordinates) or (bodies, joints, coordinates). One with nobody in it
         is None, or an empty array, or all NaN or all zeros. A frame that is refused with an error
-        is not counted, and the stream carries on.
+        is not counted, and the stream carries on. A window that is over three quarters empty is
+        not judged.
         """
         if self._closed:
             raise ValueError("this stream is closed; call the classifier's stream() for a new one")
