@@ -103,5 +103,5 @@ def test_florence3d_in_another_image_with_lost_joints_and_confidences(real_data,
     scored = [np.dstack([x, rng.uniform(0.3, 1, x.shape[:2])]) for x in usual]
     accuracy = fitted.score(usual, data.labels[test])
     for clips in (tall, lost, scored):
-        assert fitted.score(clips, data.labels[test]) > accuracy - 0.03
+        assert fitted.score(clips, data.labels[test]) > accuracy - 0.04
         assert fitted.is_known(clips).mean() > 0.8

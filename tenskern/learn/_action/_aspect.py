@@ -14,7 +14,7 @@ from tenskern.skeleton import Layout
 from tenskern.skeleton._internal import Poses, Tree, binary_unit, main_track, trunk_joints, voters
 
 _STEP = math.log(4 / 3)  # the usual images, from 9:16 to 16:9, are whole steps apart
-_MOST_STEPS = 4
+_USUAL_STEPS = (1, 2, 4)  # from 16:9 to 4:3, to a square or pixels, and to 9:16
 _IMAGE = (-0.5, 1.5)  # trackers guess at joints beyond the image's edges
 
 
@@ -50,9 +50,10 @@ class Proportions:
             own = _proportion(main_track(poses), trunk, tree)
             if own is None or self.low <= own <= self.high or abs(own - self.usual) < _STEP / 2:
                 continue
-            steps = np.clip((own - self.usual) / _STEP, -_MOST_STEPS, _MOST_STEPS)
-            for count in sorted({math.floor(steps), math.ceil(steps)} - {0}):
-                copies.append((i, poses * [1, math.exp(count * _STEP), 1][: poses.shape[-1]]))
+            steps = abs(own - self.usual) / _STEP
+            for count in _USUAL_STEPS[:2] if steps < _USUAL_STEPS[1] else _USUAL_STEPS[1:]:
+                stretch = math.exp(math.copysign(count * _STEP, own - self.usual))
+                copies.append((i, poses * [1, stretch, 1][: poses.shape[-1]]))
         return copies
 
 
