@@ -204,8 +204,10 @@ class SCK(Pooled):
         bones or, if it has none, scaled by the skeleton's size. Without one, `X` is taken as it is.
     align : {None, "sequence", "frame"}
         Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
-    vertical, coordinates : int, optional
-        As for `tenskern.skeleton.preprocess`. By default the sequences that `fit` saw tell them.
+    vertical : {0, 1, 2}, optional
+        The axis that points up or down. By default the training bodies tell.
+    coordinates : {2, 3}, optional
+        2 if a third column holds confidences, and 3 if it is a depth. By default the values tell.
     n_pivots, bandwidth, pivot_range
         How many Gaussian bumps encode each coordinate, their width, and the interval that they
         span.
@@ -302,11 +304,15 @@ class DCK(_Paired):
     layout : Layout, optional
         With a layout, `X` holds raw sequences in any unit. They keep their place and their bones.
     scale : {"body", "skeleton", "extent", None}
-        As for `tenskern.skeleton.preprocess`. By default each body is brought to one size.
+        "body" gives each body the size of the layout's reference bones or, without any, is as
+        "skeleton", which makes the longest chain of bones 1. "extent" fits each sequence into
+        [-1, 1]. None keeps the unit, which should then be metres.
     align : {None, "sequence", "frame"}
         Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
-    vertical, coordinates : int, optional
-        As for `tenskern.skeleton.preprocess`. By default the sequences that `fit` saw tell them.
+    vertical : {0, 1, 2}, optional
+        The axis that points up or down. By default the training bodies tell.
+    coordinates : {2, 3}, optional
+        2 if a third column holds confidences, and 3 if it is a depth. By default the values tell.
     joints : list of int or str, optional
         Indices, or names in `layout`. With a layout the default is its elbows, hands, knees and
         feet; without one, every joint. Time and size grow with the square of their number.
@@ -370,11 +376,15 @@ class DCKPlus(_Paired):
     layout : Layout, optional
         With a layout, `X` holds raw sequences in any unit. They keep their place and their bones.
     scale : {"body", "skeleton", "extent", None}
-        As for `tenskern.skeleton.preprocess`. By default each body is brought to one size.
+        "body" gives each body the size of the layout's reference bones or, without any, is as
+        "skeleton", which makes the longest chain of bones 1. "extent" fits each sequence into
+        [-1, 1]. None keeps the unit, which should then be metres.
     align : {None, "sequence", "frame"}
         Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
-    vertical, coordinates : int, optional
-        As for `tenskern.skeleton.preprocess`. By default the sequences that `fit` saw tell them.
+    vertical : {0, 1, 2}, optional
+        The axis that points up or down. By default the training bodies tell.
+    coordinates : {2, 3}, optional
+        2 if a third column holds confidences, and 3 if it is a depth. By default the values tell.
     joints : list of int or str, optional
         Indices, or names in `layout`. With a layout the default is its elbows, hands, knees and
         feet; without one, every joint. Time and size grow with the square of their number.

@@ -39,8 +39,10 @@ class SCKPlus(Pooled):
         body lose their scores too. Without one, `X` is taken as it is.
     align : {None, "sequence", "frame"}
         Turn the body to face one way, once for the sequence or in every frame. It needs a layout.
-    vertical, coordinates : int, optional
-        As for `tenskern.skeleton.preprocess`. By default the sequences that `fit` saw tell them.
+    vertical : {0, 1, 2}, optional
+        The axis that points up or down. By default the training bodies tell.
+    coordinates : {2, 3}, optional
+        2 if a third column holds confidences, and 3 if it is a depth. By default the values tell.
     window_lengths, stride
         The windows' lengths and spacing, in frames. Lengths above a sequence's own are left out.
     n_pivots, bandwidth, pivot_range

@@ -37,7 +37,7 @@ def evaluate(capsys, *arguments):
 def test_fusion_scores_what_the_transformers_do(florence, capsys):
     accuracy, printed = evaluate(capsys, "florence3d", florence, "--descriptor", "sck,dck")
     data = load_florence3d(florence)
-    fusion = make_fusion(SCK(data.layout, align="frame"), DCK(data.layout))
+    fusion = make_fusion(SCK(data.layout, align="frame"), DCK(data.layout, scale=None))
     model = make_pipeline(fusion, OneVsRestClassifier(SVC(kernel="linear", C=100)))
     X, y = np.fromiter(data.sequences, object), data.labels
     scores = [model.fit(X[a], y[a]).score(X[b], y[b]) for a, b in protocol_splits(data)]

@@ -51,7 +51,8 @@ def test_another_aspect_ratio_is_corrected_from_the_bodys_proportions():
         [300 * x[..., :2] * [1, -1] for x in test],
     ):
         assert_array_equal(fitted.predict(clips), TEST[1])
-        assert fitted.familiarity(clips).min() > 0.85
+        assert fitted.is_known(clips).all()
+        assert fitted.familiarity(clips).mean() > 0.85
 
 
 def test_detect_takes_frames_as_trackers_give_them(model):

@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tenskern.learn._stored import record
 from tenskern.skeleton import Layout
@@ -41,14 +42,22 @@ class Proportions:
         low, usual, high = np.quantile(measured, [0.1, 0.5, 0.9]).tolist()
         return cls(low, usual, high, fractions)
 
-    def corrected(self, sequences: list[Poses], layout: Layout) -> list[tuple[int, Poses]]:
-        """Stretched copies that are worth judging, each with its index in the clean `sequences`."""
+    def corrected(
+        self, sequences: list[Poses], layout: Layout, known: NDArray[np.bool_]
+    ) -> list[tuple[int, Poses]]:
+        """Stretched copies that are worth judging, each with its index in the clean `sequences`.
+
+        A proportion between the deciles stands if the sequence is `known` as it is. So does that of
+        a hand or an animal, which turns freely.
+        """
         copies, trunk, tree = [], trunk_joints(layout), Tree(layout)
         for i, poses in enumerate(sequences):
             if not (self.fractions or _in_fractions(poses)):
                 continue
             own = _proportion(main_track(poses), trunk, tree)
-            if own is None or self.low <= own <= self.high or abs(own - self.usual) < _STEP / 2:
+            if own is None or abs(own - self.usual) < _STEP / 2:
+                continue
+            if self.low <= own <= self.high and (known[i] or layout.hips is None):
                 continue
             steps = abs(own - self.usual) / _STEP
             for count in _USUAL_STEPS[:2] if steps < _USUAL_STEPS[1] else _USUAL_STEPS[1:]:

@@ -19,7 +19,8 @@ class Recognizer:
         """Of each sequence or, if one is more familiar, of a copy in another aspect ratio."""
         result = self._predict_as_given(sequences, place)
         proportions, layout = self.pivots.proportions, self.pivots.camera.layout
-        if proportions is None or not (copies := proportions.corrected(sequences, layout)):
+        known = result.margins >= self.scorer.threshold
+        if proportions is None or not (copies := proportions.corrected(sequences, layout, known)):
             return result
         rivals = self._predict_as_given([poses for _, poses in copies], place)
         for j, (i, _) in enumerate(copies):
@@ -30,4 +31,5 @@ class Recognizer:
 
     def _predict_as_given(self, sequences: list[Poses], place: Place) -> Predictions:
         items = self.pivots.describe(sequences, place)
-        return self.scorer.predict(self.pivots.distances(items, place), items)
+        distances = self.pivots.distances(items, place)
+        return self.scorer.predict(distances, items, several=self.pivots.several)

@@ -65,10 +65,11 @@ class Scorer:
     durations: Any  # (classes, 2): the frames of each one's short and long sequences
     sided: Any = None  # (classes,): whether each one's mirror image is another class
 
-    def predict(self, distances: Distances, items: Descriptors) -> Predictions:
+    def predict(self, distances: Distances, items: Descriptors, *, several: bool) -> Predictions:
         """Of each item, or of its mirror image if that is clearly more familiar.
 
         An image of a `sided` class does not count. One of the item's own class lends it its margin.
+        `several` people seldom all change hands, so their image must also be known.
         """
         scores, margins = self._scores(distances)
         mirrored = np.zeros(len(scores), bool)
@@ -78,7 +79,7 @@ class Scorer:
             better = (image_margins > margins) & ~self.sided[best]
             agreed, clear = best == scores.argmax(axis=1), image_margins > _CLEARLY * margins
             strange, known = margins < _STRANGE * self.threshold, image_margins >= self.threshold
-            mirrored = better & np.where(agreed, clear & known, clear | strange)
+            mirrored = better & np.where(agreed | several, clear & known, clear | strange)
             scores[mirrored] = image_scores[mirrored]
             margins = np.where(mirrored | better & agreed, image_margins, margins)
         lively = items.motions >= self.least_motions[scores.argmax(axis=1)]

@@ -142,8 +142,10 @@ def train(
         Give each bone its reference length. If the layout has none, the training sequences do.
     align : {None, "frame", "sequence"}
         Turn the hips to the front, in every frame or on average over the sequence.
-    vertical, coordinates : int, optional
-        As for `tenskern.skeleton.preprocess`. By default the training sequences tell them.
+    vertical : {0, 1, 2}, optional
+        The axis that points up or down. By default the training bodies tell.
+    coordinates : {2, 3}, optional
+        2 if a third column holds confidences, and 3 if it is a depth. By default the values tell.
     mirror : float
         The chance that a training sequence has its sides swapped.
     rotation : float
