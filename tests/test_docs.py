@@ -29,7 +29,7 @@ OPTIONAL = {
     *("cupy", "dask", "distributed", "jax", "matplotlib", "numba", "onnx", "onnxscript"),
     *("gpytorch", "timm", "torch", "zarr"),
 }
-THOROUGH = re.compile(r"torch\.(compile|onnx\.export)\(|Client\(")  # these take seconds to start
+THOROUGH = re.compile(r"torch\.(compile|onnx\.export)\(|Client\(|gpytorch")  # slow to start
 DOWNLOAD = "pretrained=True"
 PYTHON, SHELL = ("python", "py"), ("sh", "bash", "shell", "console", "")
 SEPARATORS = {"$", "&", "&&", "||", "|", ";", ">"}

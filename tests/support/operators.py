@@ -291,7 +291,7 @@ _ROWS = {
     ),
     "pooling_kernel": (few_features, kernels.pooling_kernel, TRANSFORMS),
     "pooling_kernel-normalized": (
-        few_features,
+        features,
         partial(kernels.pooling_kernel, normalize=True),
         TRANSFORMS | GPU,
     ),
