@@ -59,3 +59,10 @@ def test_the_mean_and_variance_of_eight_million_values():
     x = (200 + np.arange(8_000_000, dtype="float32") % 10).reshape(-1, 1).repeat(2, 1)
     assert algebra.moment(x, order=1) == pytest.approx(204.5, rel=2e-7)
     assert algebra.moment(x, order=2, centre=True) == pytest.approx(8.25, rel=2e-6)
+
+
+@pytest.mark.parametrize("embedding", ["projection", "binet-cauchy"])
+def test_kernels_of_long_bases(be, embedding):
+    lines = (VECTORS / np.linalg.norm(VECTORS.astype(float), axis=0)).T[:, :, None]
+    found = kernels.grassmann_kernel(be.array(lines, "float32"), embedding=embedding)
+    assert relative(be.numpy(found, "float32"), (lines[:, :, 0] @ lines[:, :, 0].T) ** 2) < 1e-5
