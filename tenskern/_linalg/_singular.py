@@ -18,6 +18,7 @@ from tenskern._linalg._scaling import unit_scaled
 from tenskern._linalg._solvers import eigh, gram
 from tenskern._linalg._spectral import eigenvalues, matrix_function, root
 from tenskern._linalg._ties import find_ties, settle_ties
+from tenskern._plans import contract_chunk
 
 # Down to this fraction of the largest eigenvalue, one pass loses under two digits to an SVD.
 _WELL_CONDITIONED = 1e-4
@@ -32,7 +33,8 @@ GramIn: TypeAlias = Callable[..., Array]
 
 def matrix_gram(basis: Array, matrix: Array) -> Array:
     """The `GramIn` of matrices that are given as they are."""
-    return gram(matrix if basis is None else basis.swapaxes(1, 2) @ matrix)
+    rows = matrix if basis is None else contract_chunk("nit,nia->nat", matrix, basis)
+    return contract_chunk("nit,njt->nij", rows, rows)
 
 
 def singular_axes(
@@ -138,7 +140,7 @@ def singular_cost(rows: int, columns: int, rank: int) -> int:
 def principal_axes(call: Call, matrix: Array, rank: int) -> tuple[Array, Array]:
     """All d left singular vectors and values, the first `rank` of them accurate; no derivative."""
     matrix = ops.detach(matrix)
-    squares, basis = eigh(gram(matrix))
+    squares, basis = eigh(matrix_gram(None, matrix))
     if not one_pass_suffices(call, rank, squares.shape[1]):
         basis, squares = refined_axes(matrix_gram, [matrix], basis, squares, rank, TWO_SHIFTS)
     return basis, tl.sqrt(tl.clip(squares, 0.0))

@@ -1,6 +1,7 @@
 """HOSVD factors from Gram matrices that are formed without unfolding or rescaling the tensors."""
 
 import math
+from collections.abc import Sequence
 
 from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import LARGEST, Call, Policy, route
@@ -19,7 +20,7 @@ from tenskern.algebra._contractions import mode_grams
 from tenskern.algebra._modes import unfolding
 
 
-def unscaled_grams(x: Array) -> tuple[Array, ...] | None:
+def unscaled_grams(x: Array) -> Sequence[Array] | None:
     """`mode_grams`, or None if the squares of some tensor come near overflow or underflow."""
     grams, limit = mode_grams(x), LARGEST[ops.dtype(x)] ** 0.3
     norms = ops.sum(ops.diagonal(grams[0]), 1)

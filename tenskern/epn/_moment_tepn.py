@@ -13,7 +13,7 @@ from tenskern._engine import EPS, Policy, formula, is_fixed, route
 from tenskern._linalg import (
     ONE_SHIFT,
     eigh,
-    gram,
+    matrix_gram,
     max_abs,
     simplices,
     singular_axes,
@@ -92,7 +92,7 @@ def moment_axes(columns: Array, weights: Any, order: int, positive: bool) -> Arr
         columns = columns * ops.detach(weights) ** (1 / order)
     if not positive:
         return singular_axes(partial(_gram_in, order), [columns])
-    first = eigh(gram(columns))[1]
+    first = eigh(matrix_gram(None, columns))[1]
     return singular_axes(partial(_positive_gram_in, order), [columns], ONE_SHIFT, first)
 
 
@@ -100,7 +100,7 @@ def moment_core(
     columns: Array, weights: Any, basis: Array, order: int, positive: bool
 ) -> tuple[Array, Array]:
     """The simplex of the core, and the size up to which each of its entries is rounding."""
-    rotated = contract_chunk("nit,nia->nat", columns, basis)
+    rotated = _rotated(basis, columns)
     core = simplex_moment(rotated, order, weights)
     if ops.dtype(core) == "float32":  # a common floor would erase too much
         return core, _rounding_by_entry(rotated, weights, order)
@@ -111,7 +111,7 @@ def moment_core(
 
 
 def _rotated(basis: Array, columns: Array) -> Array:
-    return columns if basis is None else basis.swapaxes(1, 2) @ columns
+    return columns if basis is None else contract_chunk("nit,nia->nat", columns, basis)
 
 
 def _gram_in(order: int, basis: Array, columns: Array, weights: Any = None) -> Array:

@@ -36,7 +36,7 @@ def whitened_moment(
 def second_moment(columns: Array, weights: Any) -> Array:
     """``sum w v v'``, dense."""
     if not ops.owns(weights):
-        return gram(columns) * weights
+        return contract_chunk("nit,njt->nij", columns, columns) * weights
     return contract_chunk("nit,njt->nij", columns * weights, columns)
 
 

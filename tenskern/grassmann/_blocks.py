@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import EPS, checking, policy
+from tenskern._engine import EPS, checking, deferring, policy
 from tenskern._linalg import NODES_AT_ONCE, as_planes, log_abs_det, polish, sum_of_ratios
 from tenskern._plans import RATIOS, VOLUME, BlockMeasure, ContractionTiles
 from tenskern.grassmann._bases import check_errors, orthogonality_errors
@@ -46,7 +46,7 @@ def _checked(pair: BasisPair, *, polished: bool) -> tuple[BasisPair, bool]:
     """
     chosen, double = policy(*pair.given), all(ops.dtype(x) == "float64" for x in pair.given)
     may_judge = not (chosen.traced or chosen.gpu or pair.weights or ops.tracks(*pair.given))
-    if not (polished and double and may_judge):
+    if deferring() or not (polished and double and may_judge):
         return pair.checked(), polished
     errors = [orthogonality_errors(pair.call, bases) for bases in pair.given]
     if pair.unchecked and checking():

@@ -8,7 +8,6 @@ narrower. Everything here works on chunks.
 
 import math
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import tensorly as tl
@@ -21,7 +20,6 @@ from tenskern._linalg import (
     eigh,
     find_ties,
     fix_signs,
-    gram,
     inverse_gaps,
     max_abs,
     one_pass_suffices,
@@ -30,12 +28,10 @@ from tenskern._linalg import (
     unit_scaled,
     well_conditioned,
 )
+from tenskern._plans import contract_chunk
 from tenskern._simd import runs_compiled
 from tenskern.algebra._internal import is_compact, mode_grams, unfolding, unscaled_grams
 from tenskern.grassmann._leading import leading
-
-# A Gram matrix of at least two strips of this many rows is formed from its upper half.
-_STRIP = 64
 
 
 def _suits(policy: Policy, call: Call, x: Array, ranks: dict[int, int], zero: bool) -> bool:
@@ -73,13 +69,11 @@ def _one_pass(call: Call, x: Array, ranks: list[int]) -> list[Array]:
     tall = next((mode for mode, side in enumerate(shape) if side * side > size), None)
     if tall is None:
         wide = ops.astype(ops.detach(x), call.work)
-        if not is_compact(x):
-            grams = [_half_gram(unfolding(wide, mode)) for mode in range(len(shape))]
         grams = grams or mode_grams(wide)
     else:
         matrix = unfolding(x, tall)
         wide = ops.astype(ops.detach(matrix), call.work)
-        joint, rest = _half_gram(wide.swapaxes(1, 2)), shape[:tall] + shape[tall + 1 :]
+        joint, rest = contract_chunk("ntp,ntq->npq", wide, wide), shape[:tall] + shape[tall + 1 :]
         grams = [_partial_trace(joint, rest, mode) for mode in range(len(rest))]
         grams.insert(tall, joint)
     spectra = [eigh(each) for each in grams]
@@ -121,19 +115,6 @@ def _one_pass(call: Call, x: Array, ranks: list[int]) -> list[Array]:
 def _by_formula(call: Call, mode: int, rank: int, x: Array) -> Array:
     matrix = unfolding(unit_scaled(call.load(x), x.ndim - 1)[0], mode)
     return leading(call, matrix, rank, zero=True)[0]
-
-
-def _half_gram(matrix: Array) -> Array:
-    """`gram`, in little over half the arithmetic where the library does not see the symmetry."""
-    side = matrix.shape[1]
-    count = min(side // _STRIP, 4)
-    if count < 2 or ops.name == "numpy":
-        return gram(matrix)
-    result = ops.empty((len(matrix), side, side), ops.dtype(matrix), ops.device(matrix))
-    for start, stop in pairwise(side * i // count for i in range(count + 1)):
-        strip = matrix[:, start:stop] @ matrix[:, start:].swapaxes(1, 2)
-        result[:, start:stop, start:], result[:, start:, start:stop] = strip, strip.swapaxes(1, 2)
-    return result
 
 
 def _around(shape: Shape, mode: int) -> Shape:
