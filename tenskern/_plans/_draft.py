@@ -1,8 +1,9 @@
 """A plan in the making: the steps so far, and the factors that remain to be multiplied."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from tenskern._arrays import Array, matmul
@@ -51,12 +52,24 @@ class Factor(NamedTuple):
 Input: TypeAlias = tuple[Factor, Sequence[str]]  # a factor, and the groups of its `layout`
 
 
+class Work(NamedTuple):
+    """What a step does. It costs its `products`, its `overhead` and the writing of its result."""
+
+    routine: Callable[..., Array]
+    text: str
+    options: tuple[Hashable, ...] = ()
+    products: int = 0  # multiply-adds
+    overhead: int = 0
+    scratch: int = 0  # the numbers that it may hold beside its result
+    results: str = ""  # how to show them, if there are several
+
+
 def among(indices: str, others: Iterable[str]) -> str:
-    return "".join(index for index in indices if index in others)
+    return "".join([index for index in indices if index in others])
 
 
 def without(indices: str, others: Iterable[str]) -> str:
-    return "".join(index for index in indices if index not in others)
+    return "".join([index for index in indices if index not in others])
 
 
 @dataclass
@@ -71,16 +84,14 @@ class Draft:
     steps: dict[Hashable, Step] = field(default_factory=dict)
 
     def copy(self) -> "Draft":
-        return replace(self, factors=list(self.factors), steps=dict(self.steps))
+        return Draft(self.equation, self.room, self.first_slot, [*self.factors], {**self.steps})
 
     def size(self, indices: str) -> int:
-        return math.prod(self.equation.sizes[index] for index in indices)
+        return math.prod(map(self.equation.sizes.__getitem__, indices))
 
     def entries(self, factor: Factor) -> int:
-        distinct = (
-            simplex_size(self.size(factor.indices[-1]), factor.packed) if factor.packed else 1
-        )
-        return self.size(factor.lead) * distinct
+        side = self.size(factor.indices[-1:])
+        return self.size(factor.lead) * (simplex_size(side, factor.packed) if side else 0)
 
     def others(self, *taken: Factor) -> list[Factor]:
         rest = list(self.factors)
@@ -105,42 +116,44 @@ class Draft:
 
     def add(
         self,
-        routine: Callable[..., Array],
+        work: Work,
         taken: Sequence[Factor],
         inputs: Sequence[Input],
         indices: str,
-        text: str,
         *,
-        options: tuple[Hashable, ...] = (),
         packed: int = 0,
-        products: int = 0,
-        overhead: int = 0,
-        scratch: int = 0,
-        shown: Sequence[Factor] = (),
+        fused: Sequence[Factor] = (),
     ) -> Factor:
         """Replace the `taken` factors by the result of a step, which may have been made before.
 
-        The step costs its `products`, its `overhead` and the writing of its result.
+        A step that also does the work behind `taken` names the factors that it has `fused`.
         """
         layouts = tuple(factor.layout(groups) for factor, groups in inputs)
-        key = routine, layouts, options
+        key = work.routine, layouts, work.options
         slot = self.steps[key].slot if key in self.steps else self.first_slot + len(self.steps)
         result = Factor(slot, indices, packed, tuple(taken))
-        if key not in self.steps:
-            sources = {x: (f.slot, axis) for f, _ in inputs for axis, x in enumerate(f.lead)}
-            count, entries = len(result.axes), self.entries(result)
-            lengths = tuple(sources.get(x, (slot, i - count)) for i, x in enumerate(result.axes))
-            terms = ",".join(bracketed(x.indices, x.packed) for x in shown or taken)
-            self.steps[key] = Step(
-                *(slot, routine, layouts, options),
-                lengths if any(layout.groups is not None for layout in layouts) else None,
-                tuple(
-                    tuple(self.size(without(x, SIMPLEX)) for x in groups) for _, groups in inputs
-                ),
-                *(indices, entries, scratch, products, products + overhead + WRITE * entries),
-                f"{terms}->{bracketed(indices, packed)}  as {text}",
-            )
         self.factors = [*self.others(*taken), result]
+        if key in self.steps:
+            return result
+        sources = {x: (f.slot, axis) for f, _ in inputs for axis, x in enumerate(f.lead)}
+        count, entries = len(result.axes), self.entries(result)
+        lengths = tuple(sources.get(x, (slot, i - count)) for i, x in enumerate(result.axes))
+        shapes = [[self.size(group.strip(SIMPLEX)) for group in groups] for _, groups in inputs]
+        terms = ",".join(bracketed(x.indices, x.packed) for x in fused or taken)
+        self.steps[key] = Step(
+            slot=slot,
+            routine=work.routine,
+            inputs=layouts,
+            options=work.options,
+            lengths=lengths if any(layout.groups is not None for layout in layouts) else None,
+            shapes=tuple(map(tuple, shapes)),
+            indices=indices,
+            entries=entries,
+            scratch=work.scratch,
+            products=work.products,
+            cost=work.products + work.overhead + WRITE * entries,
+            text=f"{terms}->{work.results or bracketed(indices, packed)}  as {work.text}",
+        )
         return result
 
     def reduce(self, factor: Factor, broadcast: tuple[int, ...], needed: str) -> Factor:
@@ -154,23 +167,17 @@ class Draft:
         summed = tuple(axis for axis, index in enumerate(term) if index not in needed)
         if not (broadcast or diagonals or summed):
             return factor
-        return self.add(
-            *(_products.reduced, [factor], [(factor, ())], among(term, needed)),
-            "a sum" if summed else "a view",
-            options=(broadcast, tuple(diagonals), summed),
-            packed=factor.packed,
-        )
+        options = broadcast, tuple(diagonals), summed
+        work = Work(_products.reduced, "a sum" if summed else "a view", options)
+        return self.add(work, [factor], [(factor, ())], among(term, needed), packed=factor.packed)
 
     def dense(self, factor: Factor) -> Factor:
         """`factor` with all its entries. Symmetric indices come in the order of the result's."""
         if not factor.packed:
             return factor
         symmetric = "".join(sorted(factor.symmetric, key=self.equation.output.find))
-        return self.add(
-            *(_symmetric.unpacked, [factor], [(factor, (factor.lead, SIMPLEX))]),
-            *(factor.lead + symmetric, "copies of the distinct entries"),
-            options=(factor.packed,),
-        )
+        work = Work(_symmetric.unpacked, "copies of the distinct entries", (factor.packed,))
+        return self.add(work, [factor], [(factor, (factor.lead, SIMPLEX))], factor.lead + symmetric)
 
     def split(self, left: Factor, right: Factor, needed: str) -> tuple[str, str, str, str]:
         """The indices of a matrix product: those of its batch, rows, inner sum and columns."""
@@ -193,23 +200,16 @@ class Draft:
         batch, rows, inner, columns = self.split(left, right, self.needed(*pair))
         b, r, k, c = map(self.size, (batch, rows, inner, columns))
         inputs: list[Input] = [(left, (batch, rows, inner)), (right, (batch, inner, columns))]
-        indices, products, overhead = batch + rows + columns, b * r * k * c, READ * b * k * (r + c)
+        indices, text = batch + rows + columns, f"{b} x ({r} x {k}) @ ({k} x {c})"
         routine = matmul if inner else _products.outer_product
-        text = f"{b} x ({r} x {k}) @ ({k} x {c})"
-        if rows and inner and left.layout(inputs[0][1]) == right.layout((batch, columns, inner)):
-            inputs[1], text = (right, (batch, columns, inner)), f"{b} x half Gram of ({r} x {k})"
-            routine, products, overhead = (
-                _products.half_gram,
-                b * k * r * (r + 1) // 2,
-                overhead // 2,
-            )
+        work = Work(routine, text, products=b * r * k * c, overhead=READ * b * k * (r + c))
+        mirror = right, (batch, columns, inner)
+        if rows and inner and left.layout(inputs[0][1]) == right.layout(mirror[1]):
+            inputs[1], text = mirror, f"{b} x half Gram of ({r} x {k})"
+            half = b * k * r * (r + 1) // 2
+            work = Work(_products.half_gram, text, products=half, overhead=READ * b * k * r)
         elif left.indices and not (inner or columns):
-            routine, indices, text = (
-                _products.entrywise_product,
-                left.indices,
-                "an entrywise product",
-            )
+            indices = left.indices
             inputs = [(left, indices), (right, [among(index, right.indices) for index in indices])]
-        return self.add(
-            routine, (left, right), inputs, indices, text, products=products, overhead=overhead
-        )
+            work = work._replace(routine=operator.mul, text="an entrywise product")
+        return self.add(work, (left, right), inputs, indices)

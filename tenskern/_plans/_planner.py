@@ -1,23 +1,26 @@
 """Choosing a plan: every route that the rules offer is finished by opt_einsum, and costed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
 import opt_einsum
 
 from tenskern._arrays import Array
-from tenskern._plans import _products
 from tenskern._plans._blocks import BlockMeasure
-from tenskern._plans._draft import SIMPLEX, Draft, Factor, among
+from tenskern._plans._draft import SIMPLEX, Draft, Factor, Work
 from tenskern._plans._equation import Lengths, read_equation
 from tenskern._plans._plan import ContractionPlan, Layout, Step
-from tenskern._plans._rules import RULES, reduce_blocks
+from tenskern._plans._rules import TUNED_RULES, fuse_mode_grams, reduce_blocks, shared_products
 from tenskern._plans._simplex import cut, simplex_size
 
 Path: TypeAlias = tuple[tuple[int, ...], ...]
-Strategy: TypeAlias = str | Path
+Strategy: TypeAlias = str | Path | None
+
+# The strategy of a formula that counts on the memory and the rounding of the tuned steps. Where
+# those alone can do the contraction, it chooses only among them.
+TUNED = None
 
 # After so many drafts, the search follows only the first rule that applies.
 _MOST_DRAFTS = 48
@@ -33,11 +36,16 @@ def plan_for(
     traced: bool = False,
 ) -> ContractionPlan:
     """The cached plan for these arrays, among which plain numbers may stand."""
-    names, shapes = list(map(id, arrays)), [getattr(x, "shape", ()) for x in arrays]
+    shapes = [getattr(x, "shape", ()) for x in arrays]
     if traced:
         shapes = [tuple(n if type(n) is int else None for n in shape) for shape in shapes]
-    slots = tuple(map(names.index, names))
-    return cached_plan(subscripts, tuple(shapes), slots, optimize, room, measure)
+    return cached_plan(subscripts, tuple(shapes), slots_of(arrays), optimize, room, measure)
+
+
+def slots_of(operands: Sequence[object]) -> tuple[int, ...]:
+    """For each operand, where the same object first stands."""
+    names = list(map(id, operands))
+    return tuple(map(names.index, names))
 
 
 @lru_cache(maxsize=2048)
@@ -65,15 +73,19 @@ def cached_plan(
     draft.factors = [each.factors[0] for each in drafts]
     if order := equation.packed[-1]:
         shape = (*shape[:-order], simplex_size(shape[-1], order))
-    if len(drafts) > 1 and _fuse_mode_grams(drafts, results):
-        results = [Layout(draft.factors[0].slot, None, None)]
+    if len(drafts) > 1 and not any(x.axes for x in results) and fuse_mode_grams(draft):
+        results = [draft.factors[0].layout(())]
     steps = draft.live_steps()
     return ContractionPlan(
-        ";".join(str(each.equation) for each in drafts),
-        shape,
-        2 * sum(step.products for step in steps),
-        max([math.prod(shape), *(step.entries for step in steps)]),
-        *(equation, slots, steps, _spent(steps, results), tuple(results)),
+        subscripts=";".join(str(each.equation) for each in drafts),
+        shape=shape,
+        flops=2 * sum(step.products for step in steps),
+        largest=max([math.prod(shape), *(step.entries for step in steps)]),
+        _equation=equation,
+        _slots=slots,
+        _steps=steps,
+        _spent=_spent(steps, results),
+        _results=tuple(results),
     )
 
 
@@ -96,26 +108,26 @@ def _load(draft: Draft, slots: tuple[int, ...]) -> None:
 
 
 def _cheapest(draft: Draft, optimize: Strategy) -> Draft:
-    if not isinstance(optimize, str):
+    if isinstance(optimize, tuple):
         return _finished(draft, optimize)
-    # A formula that speaks of packed tensors counts on the memory and the rounding of their steps.
-    for rule in RULES if any(draft.equation.packed) else ():
-        if whole := next((x for x in rule(draft) if len(x.factors) == 1), None):
-            return whole
+    level = [draft] if optimize == TUNED else []
+    while level := [move for each in level for move in _moves(each, TUNED_RULES)]:
+        if whole := [each for each in level if len(each.factors) == 1]:
+            return _finished(min(whole, key=Draft.cost), "auto")
     routes, pending, seen = [], [draft], 0
     while pending:
         current = pending.pop(0)
-        moves = _distinct_moves(current)
+        moves = _moves(current, (*TUNED_RULES, shared_products))
         pending += moves if (seen := seen + len(moves)) < _MOST_DRAFTS else moves[:1]
         many = current is not draft and len(current.factors) > 4
-        routes.append(_finished(current.copy(), "greedy" if many else optimize))
+        routes.append(_finished(current.copy(), "greedy" if many else optimize or "auto"))
     return min(routes, key=Draft.cost)
 
 
-def _distinct_moves(draft: Draft) -> list[Draft]:
+def _moves(draft: Draft, rules: Sequence[Callable[[Draft], Iterator[Draft]]]) -> list[Draft]:
     """A draft for each different step that may come next, taken wherever else it fits too."""
     found: dict[object, Draft] = {}
-    for rule in RULES if len(draft.factors) > 1 else ():
+    for rule in rules:
         for move in rule(draft):
             if (key := frozenset(move.steps)) not in found:
                 while again := next((x for x in rule(move) if x.steps == move.steps), None):
@@ -124,7 +136,7 @@ def _distinct_moves(draft: Draft) -> list[Draft]:
     return list(found.values())
 
 
-def _finished(draft: Draft, optimize: Strategy) -> Draft:
+def _finished(draft: Draft, optimize: str | Path) -> Draft:
     """`draft` with what remains multiplied a pair at a time, in opt_einsum's order."""
     if len(draft.factors) == 1 and draft.equation.packed[-1]:
         return draft
@@ -159,36 +171,9 @@ def _result(draft: Draft, measure: BlockMeasure | None) -> Layout:
     lead, symmetric = output[:-order], output[-order:]
     if set(factor.symmetric) != set(symmetric):
         factor = draft.dense(factor)
-        inputs = [(factor, (lead, *symmetric))]
-        factor = draft.add(cut, [factor], inputs, output, "a cut", packed=order)
+        work = Work(cut, "the distinct entries")
+        factor = draft.add(work, [factor], [(factor, (lead, *symmetric))], output, packed=order)
     return factor.layout(lead + SIMPLEX)
-
-
-def _fuse_mode_grams(drafts: list[Draft], results: list[Layout]) -> bool:
-    """Make one step of results that are the Gram matrices of all a tensor's unfoldings, in turn."""
-    draft = drafts[-1]
-    grams = list(draft.factors)
-    if any(draft.maker(x) is not _products.half_gram for x in grams) or any(
-        x.axes for x in results
-    ):
-        return False
-    tensors = [x.origin[0] for x in grams]
-    for mode, (gram, tensor) in enumerate(zip(grams, tensors, strict=True), 1):
-        kept = among(tensor.indices, gram.indices)
-        if tensor.slot != tensors[0].slot or len(tensor.indices) != len(grams) + 1:
-            return False
-        if kept != tensor.indices[0] + tensor.indices[mode] or len(gram.indices) != 3:
-            return False
-    apart, tensor = draft.live_steps(), tensors[-1]
-    fused = draft.add(
-        *(_products.mode_grams, grams, [(tensor, tensor.indices)], ""), "",
-        products=sum(step.products for step in apart),
-    )  # fmt: skip
-    key, step = draft.steps.popitem()
-    equations = ";".join(step.text.partition(" ")[0] for step in apart)
-    text = f"{equations}  as {draft.size(tensor.indices[0])} x half Grams of all unfoldings"
-    draft.steps[key] = step._replace(text=text, entries=sum(x.entries for x in apart))
-    return bool(fused)
 
 
 def _spent(steps: Sequence[Step], results: Sequence[Layout]) -> tuple[tuple[int, ...], ...]:

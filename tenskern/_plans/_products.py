@@ -28,10 +28,6 @@ def reduced(
     return ops.sum(x, summed).squeeze(summed) if summed else x
 
 
-def entrywise_product(left: Array, right: Array) -> Array:
-    return left * right
-
-
 def outer_product(columns: Array, rows: Array) -> Array:
     return ops.outer(columns, rows)
 

@@ -12,7 +12,7 @@ from opt_einsum import get_symbol
 from tenskern._arrays import matmul
 from tenskern._plans import _products, _symmetric
 from tenskern._plans._blocks import NORMS, WEIGHTED_NORMS, BlockMeasure, measured_blocks
-from tenskern._plans._draft import READ, SIMPLEX, WRITE, Draft, Factor, Input, among, without
+from tenskern._plans._draft import READ, SIMPLEX, WRITE, Draft, Factor, Input, Work, among, without
 from tenskern._plans._simplex import simplex_size
 
 # Packed tensors that are only a means to the result must fit the memory so many at a time.
@@ -44,15 +44,15 @@ def moments(draft: Draft) -> Iterator[Draft]:
             continue
         b, terms = draft.size(batch), draft.size(summed)
         high, low = (simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
-        (new := draft.copy()).add(
-            *(_symmetric.packed_moment, vectors + weights, inputs, batch + free),
+        work = Work(
+            _symmetric.packed_moment,
             f"{b} x packed moment of {terms} vectors of {side}",
             options=(order,),
-            packed=order,
             products=b * terms * (high * low if weights or order % 2 else low * (low + 1) // 2),
             overhead=b * (READ * terms * (high + low) + WRITE * high * low),
             scratch=b * _symmetric.moment_cost(side, order, terms),
         )
+        (new := draft.copy()).add(work, vectors + weights, inputs, batch + free, packed=order)
         yield new
 
 
@@ -90,22 +90,27 @@ def mode_products(draft: Draft) -> Iterator[Draft]:
         if not (_is_one_matrix(matrices) if x.packed else len(matrices) > 2):
             continue
         taken, sides = [x, *(m for m, _ in matrices)], "".join(groups[1] for _, groups in matrices)
-        b, order, new = draft.size(batch), len(modes), draft.copy()
+        b, order, largest = draft.size(batch), len(modes), max(map(draft.size, sides + modes))
         sizes = [b * draft.size(sides[: m + 1] + modes[m + 1 :]) for m in range(order)]
         products = sum(size * draft.size(mode) for size, mode in zip(sizes, modes, strict=True))
-        share = 2 if x.packed else 1
-        new.add(
-            _symmetric.packed_mode_products if x.packed else _products.mode_products,
-            taken,
-            [(x, (batch, SIMPLEX)), matrices[0]] if x.packed else [(x, (batch, *modes)), *matrices],
-            batch + sides,
-            f"{b} x {'packed ' * bool(x.packed)}products along {order} modes",
-            options=(order,) * bool(x.packed),
-            packed=x.packed,
-            products=products // share,
-            overhead=WRITE * sum(sizes[:-1]) // share,
-            scratch=2 * max(sizes) + b * len(taken) * max(map(draft.size, sides + modes)) ** 2,
+        inputs: list[Input] = [(x, (batch, *modes)), *matrices]
+        work = Work(
+            _products.mode_products,
+            f"{b} x products along {order} modes",
+            products=products,
+            overhead=WRITE * sum(sizes[:-1]),
+            scratch=2 * max(sizes) + b * order * largest**2,
         )
+        if x.packed:
+            inputs = [(x, (batch, SIMPLEX)), matrices[0]]
+            work = work._replace(
+                routine=_symmetric.packed_mode_products,
+                text=f"{b} x packed products along {order} modes",
+                options=(order,),
+                products=products // 2,
+                overhead=work.overhead // 2,
+            )
+        (new := draft.copy()).add(work, taken, inputs, batch + sides, packed=x.packed)
         yield new
 
 
@@ -128,15 +133,9 @@ def _inner_products(draft: Draft, *pair: Factor) -> Draft:
     index = next(x for x in map(get_symbol, count()) if x not in sizes)
     sizes = sizes | {index: simplex_size(sizes[pair[0].indices[-1]], order)}
     draft.equation = draft.equation._replace(sizes=sizes)
-    weighed = [
-        draft.add(
-            *(_symmetric.weighed, [x], [(x, (x.lead, SIMPLEX))], x.lead + index),
-            "distinct entries times the roots of their multiplicities",
-            options=(order,),
-        )
-        for x in pair
-    ]
-    draft.multiply(*weighed)
+    text = "distinct entries times the roots of their multiplicities"
+    work = Work(_symmetric.weighed, text, options=(order,))
+    draft.multiply(*[draft.add(work, [x], [(x, (x.lead, SIMPLEX))], x.lead + index) for x in pair])
     return draft
 
 
@@ -149,30 +148,32 @@ def _unfolding_grams(draft: Draft, x: Factor, y: Factor, free: str) -> Iterator[
         taken, inputs = taken + [turn for turn, _ in turns], [*inputs, turns[0]]
         indices = x.lead + "".join(groups[1] for _, groups in turns)
     columns = b * side * simplex_size(side, order - 1)
-    (new := draft.copy()).add(
-        *(_symmetric.packed_gram, taken, inputs, indices),
+    work = Work(
+        _symmetric.packed_gram,
         f"{b} x half Gram of a packed unfolding of side {side}",
         options=(order,),
         products=columns * (side * (len(taken) - 1) + 1) // 2,
         overhead=WRITE * columns,
         scratch=3 * columns,
     )
+    (new := draft.copy()).add(work, taken, inputs, indices)
     yield new
-    if draft.maker(x) is _symmetric.packed_moment and len(x.origin) == order > 1:
-        vectors = x.origin[0]
-        summed = without(vectors.indices, x.indices)
-        terms = draft.size(summed)
-        if 4 * terms <= side ** (order - 1):
-            groups = x.lead, among(vectors.indices, x.symmetric), summed
-            (new := draft.copy()).add(
-                *(_symmetric.gram_of_moment, [x, y], [(vectors, groups)], x.lead + free),
-                f"{b} x Gram of a moment, through that of its {terms} vectors of {side}",
-                options=(order,),
-                products=b * side * terms * (3 * terms + side) // 2,
-                scratch=b * 2 * terms * (terms + side),
-                shown=x.origin + y.origin,
-            )
-            yield new
+
+    if draft.maker(x) is not _symmetric.packed_moment or len(x.origin) != order or order < 2:
+        return
+    vectors = x.origin[0]
+    summed = without(vectors.indices, x.indices)
+    if 4 * (terms := draft.size(summed)) <= side ** (order - 1):
+        work = Work(
+            _symmetric.gram_of_moment,
+            f"{b} x Gram of a moment, through that of its {terms} vectors of {side}",
+            options=(order,),
+            products=b * side * terms * (3 * terms + side) // 2,
+            scratch=b * 2 * terms * (terms + side),
+        )
+        inputs = [(vectors, (x.lead, among(vectors.indices, x.symmetric), summed))]
+        (new := draft.copy()).add(work, [x, y], inputs, x.lead + free, fused=x.origin + y.origin)
+        yield new
 
 
 def block_norms(draft: Draft) -> Iterator[Draft]:
@@ -204,16 +205,34 @@ def reduce_blocks(draft: Draft, measure: BlockMeasure, *uses: Factor) -> bool:
     (b, n, p), (_, m, q), depth = *(map(draft.size, side) for side in groups), draft.size(inner)
     pairs = b * (n * (n + 1) // 2 if mirrored else n * m)
     measure = WEIGHTED_NORMS if len(taken) > len(uses) else measure
-    draft.add(
-        *(measured_blocks, taken, inputs, batch + groups[0][1] + groups[1][1]),
-        f"{b} x {measure.name} of {'half of ' * mirrored}{n} x {m} blocks "
-        f"({p} x {depth}) @ ({depth} x {q})",
+    blocks = f"{'half of ' * mirrored}{n} x {m} blocks ({p} x {depth}) @ ({depth} x {q})"
+    work = Work(
+        measured_blocks,
+        f"{b} x {measure.name} of {blocks}",
         options=(measure,),
         products=pairs * p * q * (depth + 1),
         overhead=pairs * p * q * WRITE,
         scratch=b * n * m * p * q,
-        shown=[*(x for use in uses for x in use.origin), *taken[len(uses) :]],
     )
+    fused = [*(x for use in uses for x in use.origin), *taken[len(uses) :]]
+    draft.add(work, taken, inputs, batch + groups[0][1] + groups[1][1], fused=fused)
+    return True
+
+
+def fuse_mode_grams(draft: Draft) -> bool:
+    """Make one step of results that are the Gram matrices of all a chunk's unfoldings, in turn."""
+    grams = list(draft.factors)
+    for mode, gram in enumerate(grams, 1):
+        if draft.maker(gram) is not _products.half_gram or len(gram.indices) != 3:
+            return False
+        tensor = gram.origin[0]
+        whole = tensor.slot == grams[0].origin[0].slot and len(tensor.indices) == len(grams) + 1
+        if not whole or gram.indices[:2] != tensor.indices[0] + tensor.indices[mode]:
+            return False
+    text = f"{draft.size(tensor.indices[0])} x half Grams of all its unfoldings"
+    products, results = sum(x.products for x in draft.live_steps()), [x.indices for x in grams]
+    work = Work(_products.mode_grams, text, products=products, results=";".join(results))
+    draft.add(work, grams, [(tensor, tensor.indices)], "", fused=[tensor])
     return True
 
 
@@ -232,4 +251,4 @@ def shared_products(draft: Draft) -> Iterator[Draft]:
             yield new
 
 
-RULES = moments, packed_products, mode_products, block_norms, shared_products
+TUNED_RULES = moments, packed_products, mode_products, block_norms

@@ -1,19 +1,40 @@
 """Running a plan on arrays that are already checked, loaded and chunk-sized."""
 
 import math
+import re
 from collections.abc import Sequence
+from functools import cache
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Shape, ops
 from tenskern._engine import logger, policy
 from tenskern._plans._plan import ContractionPlan, Layout, Step
-from tenskern._plans._planner import plan_for
+from tenskern._plans._planner import TUNED, Strategy, cached_plan, plan_for, slots_of
 
 
 def contract_chunk(subscripts: str, *arrays: Array) -> Array:
-    """`contract` for formulas, whose subscripts may hold packed terms and several equations."""
-    return execute(plan_for(subscripts, arrays, traced=policy(*arrays).traced), arrays)
+    """`contract` for formulas, whose subscripts may hold packed terms and several equations.
+
+    If all terms lead with one batch, the plan is that of one item. It then serves chunks of every
+    size, and an item takes the same route alone as in company.
+    """
+    optimize, batched = _kind(subscripts)
+    if (traced := policy(*arrays).traced) or not batched:
+        return execute(plan_for(subscripts, arrays, optimize, traced=traced), arrays)
+    shapes: list[Shape] = [getattr(x, "shape", ()) for x in arrays]
+    if all(shape[0] == shapes[0][0] for shape in shapes if shape):
+        shapes = [shape and (1, *shape[1:]) for shape in shapes]
+    plan = cached_plan(subscripts, tuple(shapes), slots_of(arrays), optimize, math.inf, None)
+    return execute(plan, arrays)
+
+
+@cache
+def _kind(subscripts: str) -> tuple[Strategy, bool]:
+    """The strategy for a formula's subscripts, and whether all their terms lead with one index."""
+    leads = {term[0] for term in re.split(",|;|->", subscripts) if term}
+    tuned = "(" in subscripts or subscripts.partition(";")[0].count(",") > 2
+    return TUNED if tuned else "auto", len(leads) == 1 and leads != {"."} and subscripts[-1] != ">"
 
 
 def execute(plan: ContractionPlan, arrays: Sequence[Array], *further: Array) -> Array:

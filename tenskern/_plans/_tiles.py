@@ -96,10 +96,11 @@ class ContractionTiles:
 
     def matrix(self, *, symmetric: bool, progress: bool = False) -> Array:
         """The whole result, in the call's dtype. If `symmetric`, half of it is computed."""
-        axes = dict(zip(self.plan._equation.terms, self.operands, strict=True)).items()
-        lengths = {i: n for term, x in axes for i, n in zip(term, x.shape, strict=True)}
-        output = self.plan._equation.output[: len(self.plan.shape)]
-        *batch, n, m = self.plan.shape if not policy().traced else map(lengths.get, output)
+        lengths: dict[str, int] = {}  # which a trace may leave symbolic
+        for term, x in zip(self.plan._equation.terms, self.operands, strict=True):
+            lengths |= {i: n for i, n in zip(term, x.shape, strict=True) if type(n) is not int}
+        named = zip(self.plan._equation.output, self.plan.shape, strict=False)
+        *batch, n, m = (lengths.get(index, length) for index, length in named)
         plain = self.sides and self.plan._steps[-1].routine is not measured_blocks
         if plain and not (self.item_cost or progress) and n * m <= min(_AT_ONCE, self.room // 3):
             whole = self(slice(0, n), slice(0, m))
@@ -152,11 +153,11 @@ class ContractionTiles:
                     count, item = shape[axis], (1, *shape[1:axis], *shape[axis + 1 :])
                     item = item if axis == 1 else item[::-1]
                     steps = steps_behind(plan._steps, {layout.slot})
-                    cost = 3 * math.prod(item) + sum(x.entries + x.scratch for x in steps) // count
+                    held = max((x.entries + x.scratch for x in steps), default=0) // count
+                    cost = max(3 * math.prod(item), held)
                     stores = shares * len(set(last.inputs[:2]))
-                    # The cost is overstated so that a CPU's chunks stay in its nearer caches.
                     found[layout, axis] = cached_reader(
-                        call, read, count, item, 2 * cost, shares=stores
+                        call, read, count, item, cost, shares=stores
                     )
                     if found[layout, axis] is read:
                         self.item_cost = max(self.item_cost, cost)
@@ -207,15 +208,17 @@ def _joins_last(plan: ContractionPlan, cuts: Sequence[tuple[int, int]]) -> bool:
     """Whether the last step is one product of rows and columns, each array's items on one axis."""
     if len(plan.shape) != 2 or not plan._steps:
         return False
-    last, axes = plan._steps[-1], {}
-    groups = last.inputs[0].groups
-    joins = last.routine in (matmul, half_gram, measured_blocks) and groups is not None
-    if not (joins and groups[0] == () and len(groups[1]) == 1):
+    last = plan._steps[-1]
+    if last.routine not in (matmul, half_gram, measured_blocks):
         return False
-    slots = plan._slots
-    return all(
-        axes.setdefault(slot, axis) == axis for slot, (_, axis) in zip(slots, cuts, strict=True)
-    )
+    batch, rows, *_ = last.inputs[0].groups or ((0,), ())
+    return not batch and len(rows) == 1 and has_one_item_axis(plan, cuts)
+
+
+def has_one_item_axis(plan: ContractionPlan, cuts: Sequence[tuple[int, int]]) -> bool:
+    """Whether each array has its items on the same axis in all its uses."""
+    axes = {(slot, axis) for slot, (_, axis) in zip(plan._slots, cuts, strict=False)}
+    return len(axes) == len(set(plan._slots))
 
 
 def _item_axis(plan: ContractionPlan, number: int) -> int:

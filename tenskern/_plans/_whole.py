@@ -20,7 +20,7 @@ from tenskern._engine import (
 from tenskern._plans._plan import ContractionPlan
 from tenskern._plans._planner import Strategy, plan_for
 from tenskern._plans._run import execute
-from tenskern._plans._tiles import ContractionTiles, item_axes
+from tenskern._plans._tiles import ContractionTiles, has_one_item_axis, item_axes
 
 _CORE_NUMBERS = 2**19
 # The search for a symmetry may try every pairing of the terms.
@@ -130,16 +130,13 @@ def _is_matrix_of_pairs(plan: ContractionPlan) -> bool:
     """Whether the result is one matrix, whose two indices each number the items of operands."""
     if len(plan.shape) < 2 or math.prod(plan.shape[:-2]) > 1 or min(plan.shape[-2:]) < 2:
         return False
-    cuts = item_axes(plan, plan._equation.output[-2:])
-    return len({(slot, axis) for slot, (_, axis) in zip(plan._slots, cuts, strict=False)}) == len(
-        set(plan._slots)
-    )
+    return has_one_item_axis(plan, item_axes(plan, plan._equation.output[-2:]))
 
 
 @lru_cache(maxsize=256)
 def _is_symmetric(plan: ContractionPlan) -> bool:
     """Whether swapping the result's last two indices only renames the summed ones."""
-    *batch, a, b = plan._equation.output
+    *batch, a, b = list(plan._equation.output)
     uses = list(zip(plan._slots, plan._equation.terms, strict=True))
 
     def matches(left: int, free: list[tuple[int, str]], names: dict[str, str]) -> bool:

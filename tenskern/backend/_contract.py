@@ -82,7 +82,7 @@ def plan_contraction(
       1. bni,bnj,bnk->b(ijk)  as 8 x packed moment of 100 vectors of 5
       2. b(ijk)->bijk  as copies of the distinct entries
     """
-    shapes = tuple(tuple(map(int, getattr(x, "shape", x))) for x in operands)
+    shapes = tuple(tuple(map(int, x.shape if hasattr(x, "shape") else x)) for x in operands)
     names = [id(x) if hasattr(x, "shape") else object() for x in operands]
     single = any(str(getattr(x, "dtype", "")).endswith(("float32", "float16")) for x in operands)
     work = "float32" if single else "float64"
