@@ -49,6 +49,9 @@ def _calls(rng):
         (partial(descriptors.sck_plus, **few, bandwidth=1.0), walks),
         (lambda x: grassmann.distance(x[0], x[1:3]), bases),
         (lambda x: grassmann.distance(x[0], x[1]), bases),
+        (lambda x: kernels.grassmann_kernel(x[:4], x[4:7, :, :2]), bases),
+        (lambda x: grassmann.subspace(x[0], 3), features),
+        (lambda x: algebra.matrix_power(x[0].T @ x[0], -0.5), features),
         (lambda x: grassmann.principal_angles(x[0], x[1]), bases),
         *(
             (partial(grassmann.pairwise_distances, metric=m), bases)

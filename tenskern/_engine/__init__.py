@@ -51,6 +51,7 @@ from tenskern._engine._kernels import (
 from tenskern._engine._policy import Policy, logger, may_compile, policy
 from tenskern._engine._routes import (
     Route,
+    are_small,
     formula,
     may_wait,
     route,
@@ -97,6 +98,7 @@ __all__ = [
     "TileFunction",
     "Tiles",
     "TooLargeError",
+    "are_small",
     "as_array",
     "as_one_array",
     "asks_median",

@@ -7,12 +7,15 @@ from functools import update_wrapper
 from inspect import signature
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import numpy as np
+
 from tenskern._arrays import Array, ops
 from tenskern._engine._policy import Policy, following, logger, policy
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_SMALL = 2**12
 # While `routes_taken` runs, the names of the routes that each formula has taken.
 _taken: ContextVar[dict[str, set[str]] | None] = ContextVar("tenskern_routes", default=None)
 
@@ -178,6 +181,15 @@ def routes_taken(
     finally:
         _taken.reset(token)
     return {name: sorted(routes) for name, routes in taken.items()}
+
+
+def are_small(*arrays: Array) -> bool:
+    """Whether these are float64 NumPy arrays so small that each operation costs more than its work.
+
+    A route for them takes the usual case in few operations. It declines whatever is doubtful or
+    invalid, so that the formula raises every error.
+    """
+    return all(type(x) is np.ndarray and x.dtype == float and 0 < x.size <= _SMALL for x in arrays)
 
 
 def tracked(chosen: Policy, *arguments: object) -> bool:

@@ -1,17 +1,22 @@
 """Powers and logarithms of symmetric positive semi-definite matrices."""
 
+import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ArrayLike, Parameter, Shape, ops
 from tenskern._engine import (
     Call,
+    Policy,
+    are_small,
     check_finite,
     check_items,
     check_parameter,
     entry_point,
+    formula,
     inverse_floor,
     map_batch,
     noise_floor,
+    route,
     split_cubic,
     tolerance,
     validate,
@@ -64,7 +69,29 @@ def matrix_power(x: ArrayLike, exponent: Parameter) -> Array:
            [0., 3.]])
     """
     exponent = check_parameter("exponent", exponent)
-    call, x, batch, side = validate_symmetric(x)
+    call, (x,) = validate(x=x, spectral=True)
+    return powers(call, x, exponent)
+
+
+def _is_one_small_matrix(policy: Policy, call: Call, x: Array, exponent: Parameter) -> bool:
+    return are_small(x) and x.ndim > 1 and x.shape[-1] ** 2 == x.size == x.shape[-2] ** 2
+
+
+@route(_is_one_small_matrix)
+def of_one_definite_matrix(call: Call, x: Array, exponent: float) -> Array:
+    if abs(exponent) > 4 or not (1e-40 < np.abs(x).max() < 1e40 and (x == x.mT).all()):
+        return NotImplemented
+    values, vectors = np.linalg.eigh(x.reshape(x.shape[-2:]))
+    if not values[0] > 1e-8 * values[-1] > 0:
+        return NotImplemented
+    half = vectors * values ** (exponent / 2)
+    return (half @ half.T).reshape(x.shape)
+
+
+@formula(of_one_definite_matrix)
+def powers(call: Call, x: Array, exponent: Parameter) -> Array:
+    """The powers of matrices behind any batch axes, whose values are yet to be checked."""
+    batch, side = _check_matrices(call, x)
     # A comparison gives a bool or, for a learnt exponent, an array of no axes.
     floor = noise_floor(call, side) * ((exponent > 0) & (exponent < 1))
     floor = floor + inverse_floor(call, side) * (exponent <= 0)
@@ -162,7 +189,11 @@ def matrix_log(x: ArrayLike, *, ridge: Parameter = 0.0) -> Array:
 def validate_symmetric(x: ArrayLike, *, spectral: bool = True) -> tuple[Call, Array, Shape, int]:
     """The call, the checked symmetric matrices, their batch shape and their side."""
     call, (x,) = validate(x=x, spectral=spectral)
+    return call, x, *_check_matrices(call, x)
+
+
+def _check_matrices(call: Call, x: Array) -> tuple[Shape, int]:
     batch, side = split_cubic("x", x, 2)
     check_finite("x", x)
     check_symmetric(call, "x", x, 2, "call symmetrize(x, order=2) first if that is meant")
-    return call, x, batch, side
+    return batch, side

@@ -1,10 +1,15 @@
 """The leading singular vectors of a chunk of matrices, as bases."""
 
+from itertools import pairwise
+
+import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import Call, rank_floor
+from tenskern._engine import Call, are_small, rank_floor, route
 from tenskern._linalg import fix_signs, singular_basis
+
+_APART = 1e-4  # the least gap between singular values, as a fraction of the largest
 
 
 def leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
@@ -13,3 +18,15 @@ def leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
     null = values <= rank_floor(call, max(matrix.shape[1:])) * values[:, :1]
     basis = fix_signs(basis)
     return [basis * ~null[:, None, :] if zero else basis, tl.sum(ops.astype(null, call.work), 1)]
+
+
+@route(lambda policy, call, x, rank, zero: x.ndim == 2 and are_small(x) and rank <= min(x.shape))
+def of_one_matrix(call: Call, x: Array, rank: int, zero: bool) -> Array:
+    """It declines singular values that come near each other or near zero."""
+    if not 1e-40 < np.abs(x).max() < 1e40:
+        return NotImplemented
+    basis, values, _ = np.linalg.svd(x, full_matrices=False)
+    leading_values = [*values.tolist(), 0.0][: rank + 1]
+    if any(a - b <= _APART * leading_values[0] for a, b in pairwise(leading_values)):
+        return NotImplemented
+    return fix_signs(basis[None, :, :rank])[0]

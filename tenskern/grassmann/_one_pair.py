@@ -5,20 +5,13 @@ from functools import cache
 import numpy as np
 
 from tenskern._arrays import Array
-from tenskern._engine import EPS, Call, Policy
+from tenskern._engine import EPS, Call, Policy, are_small
 
-_MOST_NUMBERS = 2**12
 _WIDE = 0.9  # up to this cosine, the sine that follows from it loses under one digit
 
 
 def is_one_small_pair(policy: Policy, call: Call, X: Array, Y: Array, *rest: object) -> bool:
-    return (
-        policy.backend == "numpy"
-        and X.ndim == 2
-        and X.shape == Y.shape
-        and 0 < X.size <= _MOST_NUMBERS
-        and call.dtype == "float64"
-    )
+    return X.ndim == 2 and are_small(X, Y) and X.shape == Y.shape
 
 
 def angles_of_one_pair(X: Array, Y: Array) -> tuple[Array, Array] | None:
@@ -26,7 +19,7 @@ def angles_of_one_pair(X: Array, Y: Array) -> tuple[Array, Array] | None:
 
     One product holds the check of both bases, which then need no polishing, and their cosines.
     """
-    rank, both = X.shape[1], np.concatenate((X, Y), axis=1, dtype=float)
+    rank, both = X.shape[1], np.concatenate((X, Y), axis=1)
     products, (identity, own) = both.T @ both, _blocks(rank)
     errors, cross = (products - identity) * own, products[:rank, rank:]
     if not np.vdot(errors, errors) <= rank * (8 * EPS["float64"]) ** 2:  # NaN fails too
@@ -34,9 +27,7 @@ def angles_of_one_pair(X: Array, Y: Array) -> tuple[Array, Array] | None:
     cosines = np.linalg.svd(cross, compute_uv=False)[None]
     if cosines[0, 0] <= _WIDE:
         return np.sqrt(1 - cosines * cosines), cosines
-    return np.linalg.svd(both[:, rank:] - both[:, :rank] @ cross, compute_uv=False)[
-        None, ::-1
-    ], cosines
+    return np.linalg.svd(Y - X @ cross, compute_uv=False)[None, ::-1], cosines
 
 
 @cache

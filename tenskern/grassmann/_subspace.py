@@ -25,7 +25,7 @@ from tenskern._engine import (
 from tenskern._linalg import singular_cost, unit_scaled
 from tenskern._utils import check_choice, check_int
 from tenskern.algebra._internal import hosvd_cost, unfolding
-from tenskern.grassmann._leading import leading
+from tenskern.grassmann._leading import leading, of_one_matrix
 from tenskern.grassmann._one_pass import one_pass
 
 
@@ -108,6 +108,13 @@ def subspace(x: ArrayLike, rank: int, *, deficient: str = "raise") -> Array:
             f"rank {rank} is too large for x of shape {batch + shape}, which holds {shape[1]} "
             f"samples of dimension {shape[0]} as columns; pass a rank of at most {min(shape)}"
         )
+    return leading_bases(call, x, rank, zero=zero)
+
+
+@formula(of_one_matrix)
+def leading_bases(call: Call, x: Array, rank: int, zero: bool) -> Array:
+    """The bases of matrices behind any batch axes, whose values are yet to be checked."""
+    batch, shape = split_filled("x", x, 2)
     check_finite("x", x)
 
     def compute(chunk: Array) -> list[Array]:

@@ -4,11 +4,26 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tenskern._arrays import Array
-from tenskern._engine import Options, Parameter, TileFunction, entry_point, registered
-from tenskern.grassmann._internal import overlaps, validate_pair
+import numpy as np
+
+from tenskern._arrays import Array, identity
+from tenskern._engine import (
+    Options,
+    Parameter,
+    Policy,
+    TileFunction,
+    are_small,
+    entry_point,
+    formula,
+    registered,
+    route,
+    tolerance,
+)
+from tenskern.grassmann._internal import BasisPair, overlaps, validate_pair
 from tenskern.kernels._family import GrassmannKernel
 from tenskern.kernels._median import median_distance
+
+_FEW_PAIRS = 256
 
 
 def _median(X: Any, options: Options) -> Parameter:
@@ -100,6 +115,29 @@ def grassmann_kernel(
         pair = pair.checked()
         kernel = replace(kernel, bandwidth=median_distance(pair.call, kernel, pair.given[-1:]))
     if (kernel.embedding, kernel.kind) == ("projection", "linear"):
-        return overlaps(pair).matrix(symmetric=Y is None, progress=progress)
+        return projection_kernel(pair, progress=progress)
     values = partial(kernel.of, pair.call, rank=min(pair.ranks))
     return pair.matrix(TileFunction.mapping(values, kernel.source(pair)), progress)
+
+
+def _are_few(policy: Policy, pair: BasisPair, progress: bool) -> bool:
+    few = are_small(*pair.given) and pair.left.ndim == 3 and not progress
+    return few and len(pair.left) * len(pair.given[-1]) <= _FEW_PAIRS
+
+
+@route(_are_few)
+def of_few_bases(pair: BasisPair, progress: bool) -> Array:
+    sides, (p, q) = pair.given, pair.ranks
+    for bases in sides:
+        errors = bases.mT @ bases - identity(bases, bases.shape[2])
+        if not np.abs(errors).max() <= tolerance(pair.call):
+            return NotImplemented
+    rows = [bases.mT.reshape(-1, bases.shape[1]) for bases in sides]
+    matrix = np.square(rows[0] @ rows[-1].T).reshape(len(pair.left), p, -1, q).sum((1, 3))
+    return 0.5 * (matrix + matrix.T) if pair.right is None else matrix
+
+
+@formula(of_few_bases)
+def projection_kernel(pair: BasisPair, progress: bool) -> Array:
+    """``|A'B|_F^2`` for all pairs."""
+    return overlaps(pair).matrix(symmetric=pair.right is None, progress=progress)
