@@ -135,7 +135,7 @@ def _encoded(x: Any, arrays: dict[str, Any], names: Mapping[type, str]) -> Any:
     )
 
 
-def _decoded(x: Any, archive: zipfile.ZipFile, classes: Mapping[str, type]) -> Any:
+def _decoded(x: object, archive: zipfile.ZipFile, classes: Mapping[str, type]) -> Any:
     if isinstance(x, list):
         return [_decoded(item, archive, classes) for item in x]
     if not isinstance(x, dict):
@@ -159,7 +159,7 @@ def _decoded(x: Any, archive: zipfile.ZipFile, classes: Mapping[str, type]) -> A
     return estimator
 
 
-def _harmless(x: Any) -> Any:
+def _harmless(x: object) -> Any:
     """`x`, unless it names a function that is not one of this library's operators."""
     if isinstance(x, dict) and x.get(KIND) == "function" and not is_operator_path(x["path"]):
         raise ValueError(f"it names the function {x['path']!r}")

@@ -4,11 +4,10 @@
 """
 
 from functools import partial
-from typing import Any
 
 import tensorly as tl
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Weights, ops
 from tenskern._engine import EPS, Policy, formula, is_fixed, route
 from tenskern._linalg import (
     ONE_SHIFT,
@@ -28,7 +27,7 @@ from tenskern.epn._sepn import normalize_slices
 
 
 def _spans_less(
-    policy: Policy, rule: Normalization, columns: Array, weights: Any, *rest: Any
+    policy: Policy, rule: Normalization, columns: Array, weights: Weights, *rest: object
 ) -> bool:
     return (
         rule.order > 1 and columns.shape[2] < columns.shape[1] and not ops.tracks(columns, weights)
@@ -37,7 +36,7 @@ def _spans_less(
 
 @route(_spans_less)
 def within_the_span(
-    rule: Normalization, columns: Array, weights: Any, scale: Array, positive: bool
+    rule: Normalization, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> Array:
     """So few vectors span no more directions than their number."""
     basis = moment_axes(columns, weights, rule.order, positive)[:, :, : columns.shape[2]]
@@ -45,14 +44,16 @@ def within_the_span(
     return from_core(rule, core, basis, floor, scale, rule.order)
 
 
-def _trains(policy: Policy, rule: Normalization, columns: Array, weights: Any, *rest: Any) -> bool:
+def _trains(
+    policy: Policy, rule: Normalization, columns: Array, weights: Weights, *rest: object
+) -> bool:
     plain = rule.function == "power" and is_fixed(rule.gamma) and rule.order > 2
     return plain and ops.tracks(columns) and not ops.tracks(weights)
 
 
 @route(_trains, backward=packed_backward)
 def with_packed_backward(
-    rule: Normalization, columns: Array, weights: Any, scale: Array, positive: bool
+    rule: Normalization, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> tuple[Array, ...]:
     basis = moment_axes(columns, weights, rule.order, positive)
     core, floor = moment_core(columns, weights, basis, rule.order, positive)
@@ -61,7 +62,7 @@ def with_packed_backward(
 
 @formula(within_the_span, with_packed_backward)
 def tepn_of_moment(
-    rule: Normalization, columns: Array, weights: Any, scale: Array, positive: bool
+    rule: Normalization, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> Array:
     """The simplices of tEPN, before rescaling. The core is the moment of the rotated vectors."""
     basis = moment_axes(columns, weights, rule.order, positive)
@@ -72,7 +73,7 @@ def tepn_of_moment(
     return from_core(rule, core, basis, floor, scale, rule.order)
 
 
-def sepn_of_moment(rule: Normalization, columns: Array, weights: Any, scale: Array) -> Array:
+def sepn_of_moment(rule: Normalization, columns: Array, weights: Weights, scale: Array) -> Array:
     """The dense results of sEPN, before rescaling."""
     (side, count), order, eps = columns.shape[1:], rule.order, EPS[ops.dtype(columns)]
     dense = simplices.expand(simplex_moment(columns, order, weights), side, order)
@@ -82,7 +83,7 @@ def sepn_of_moment(rule: Normalization, columns: Array, weights: Any, scale: Arr
     return normalize_slices(rule, dense, max(slack, side) * eps, scale, order, floor)
 
 
-def moment_axes(columns: Array, weights: Any, order: int, positive: bool) -> Array:
+def moment_axes(columns: Array, weights: Weights, order: int, positive: bool) -> Array:
     """The one HOSVD factor of the moments, without derivative.
 
     In the features' own principal basis the unfolding's rows fall in size, unless they cancel.
@@ -97,7 +98,7 @@ def moment_axes(columns: Array, weights: Any, order: int, positive: bool) -> Arr
 
 
 def moment_core(
-    columns: Array, weights: Any, basis: Array, order: int, positive: bool
+    columns: Array, weights: Weights, basis: Array, order: int, positive: bool
 ) -> tuple[Array, Array]:
     """The simplex of the core, and the size up to which each of its entries is rounding."""
     rotated = _rotated(basis, columns)
@@ -114,7 +115,7 @@ def _rotated(basis: Array, columns: Array) -> Array:
     return columns if basis is None else contract_chunk("nit,nia->nat", columns, basis)
 
 
-def _gram_in(order: int, basis: Array, columns: Array, weights: Any = None) -> Array:
+def _gram_in(order: int, basis: Array, columns: Array, weights: Weights = None) -> Array:
     simplex = simplex_moment(_rotated(basis, columns), order, weights)
     return simplex_gram(simplex, order)
 
@@ -123,7 +124,7 @@ def _positive_gram_in(order: int, basis: Array, columns: Array) -> Array:
     return moment_gram(_rotated(basis, columns), order)
 
 
-def _rounding_by_entry(rotated: Array, weights: Any, order: int) -> Array:
+def _rounding_by_entry(rotated: Array, weights: Weights, order: int) -> Array:
     """The rounding in each entry of the core, which remains where its terms cancel.
 
     Rotating errs by eps times the largest row, and in a core entry that error is multiplied
@@ -136,7 +137,7 @@ def _rounding_by_entry(rotated: Array, weights: Any, order: int) -> Array:
     return floor
 
 
-def _uncancelled(columns: Array, weights: Any, order: int) -> Array:
+def _uncancelled(columns: Array, weights: Weights, order: int) -> Array:
     """The (n, d) diagonal of the moment of the features' magnitudes."""
     sizes = tl.abs(ops.detach(columns)) ** order
     if weights is not None:

@@ -1,8 +1,6 @@
 """Whitening, which flattens a moment's spectrum without its singular vectors."""
 
-from typing import Any
-
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, Weights, ops
 from tenskern._engine import Parameter, is_fixed
 from tenskern._linalg import gram, inverse_power, simplices, unit_trace
 from tenskern._plans import contract_chunk
@@ -15,7 +13,7 @@ def whitener(second: Array, gamma: Parameter, ridge: Parameter) -> Array:
     return inverse_power(matrix, (1 - gamma) / 2, ridge) * trace ** ((gamma - 1) / 2)
 
 
-def whitened(columns: Array, weights: Any, gamma: Parameter, ridge: Parameter) -> Array:
+def whitened(columns: Array, weights: Weights, gamma: Parameter, ridge: Parameter) -> Array:
     """``W v`` for the columns v of a (n, d, count) chunk, under `unit_weights`."""
     if _through_own_gram(columns, weights):
         return columns @ whitener(gram(columns.swapaxes(1, 2)) * weights, gamma, ridge)
@@ -23,7 +21,7 @@ def whitened(columns: Array, weights: Any, gamma: Parameter, ridge: Parameter) -
 
 
 def whitened_moment(
-    columns: Array, weights: Any, gamma: Parameter, ridge: Parameter, order: int
+    columns: Array, weights: Weights, gamma: Parameter, ridge: Parameter, order: int
 ) -> Array:
     """The simplices of the moments of the `whitened` columns."""
     if order != 2 or _through_own_gram(columns, weights):
@@ -33,14 +31,14 @@ def whitened_moment(
     return simplices.cut(factor @ second @ factor)
 
 
-def second_moment(columns: Array, weights: Any) -> Array:
+def second_moment(columns: Array, weights: Weights) -> Array:
     """``sum w v v'``, dense."""
     if not ops.owns(weights):
         return contract_chunk("nit,njt->nij", columns, columns) * weights
     return contract_chunk("nit,njt->nij", columns * weights, columns)
 
 
-def _through_own_gram(columns: Array, weights: Any) -> bool:
+def _through_own_gram(columns: Array, weights: Weights) -> bool:
     """For fewer vectors than channels, of equal weight, ``W V = V f(V'V)`` is less work."""
     side, count = columns.shape[1:]
     return not ops.owns(weights) and is_fixed(count) and count < side

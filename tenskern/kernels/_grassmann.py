@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, identity
+from tenskern._arrays import Array, ArrayLike, Bandwidth, identity
 from tenskern._engine import (
     Options,
     Parameter,
@@ -26,7 +25,7 @@ from tenskern.kernels._median import median_distance
 _FEW_PAIRS = 256
 
 
-def _median(X: Any, options: Options) -> Parameter:
+def _median(X: ArrayLike, options: Options) -> Parameter:
     pair = validate_pair(X, None).checked()
     if pair.left.ndim > 3:
         raise ValueError("X has batch axes, but one bandwidth needs one (n, d, p) stack")
@@ -41,14 +40,14 @@ def _median(X: Any, options: Options) -> Parameter:
 )
 @entry_point()
 def grassmann_kernel(
-    X: Any,
-    Y: Any = None,
+    X: ArrayLike,
+    Y: ArrayLike = None,
     *,
     embedding: str = "projection",
     kind: str = "linear",
-    bandwidth: Any = 1.0,
-    degree: Any = None,
-    offset: Any = 1.0,
+    bandwidth: Bandwidth = 1.0,
+    degree: Parameter = None,
+    offset: Parameter = 1.0,
     progress: bool = False,
 ) -> Array:
     r"""A kernel between subspaces: one of six kinds, on one of four similarities.

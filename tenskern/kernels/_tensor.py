@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import Array, ops
+from tenskern._arrays import Array, ArrayLike, ItemsLike, ops
 from tenskern._engine import (
     Kernel,
     Options,
@@ -25,7 +25,7 @@ from tenskern.kernels._mode_bases import ModeOptions, subspace_modes
 from tenskern.kernels._mode_kernels import ModeKernels, compared_modes, mode_bandwidths
 
 
-def _median(X: Any, options: Options) -> Parameter | tuple[Parameter, ...]:
+def _median(X: ItemsLike, options: Options) -> Parameter | tuple[Parameter, ...]:
     family = replace(GrassmannKernel.named_by(options), kind="rbf")
     modes = compared_modes(X, None, family, ModeOptions.named_by(options | {"uncertainty_y": None}))
     if modes.batch:
@@ -36,7 +36,7 @@ def _median(X: Any, options: Options) -> Parameter | tuple[Parameter, ...]:
     return tuple(widths) if several else widths[0]
 
 
-def _prepare(X: Any, options: Options) -> Any:
+def _prepare(X: ItemsLike, options: Options) -> Any:
     if isinstance(X, ModeSubspaces) or options["rank"] is None or options["gamma"] is not None:
         return X
     certain = options | {"uncertainty": None, "uncertainty_y": None}
@@ -73,23 +73,23 @@ def _tensor_kernel(share: float) -> Callable[[Kernel], Kernel]:
 @_tensor_kernel(0.5)
 @entry_point()
 def sum_product_kernel(
-    X: Any,
-    Y: Any = None,
+    X: ItemsLike,
+    Y: ItemsLike = None,
     *,
     rank: Any = None,
     gamma: Parameter | Sequence[Parameter] | None = None,
     bandwidth: Any = 1.0,
-    mu: Any = 0.5,
+    mu: Parameter = 0.5,
     embedding: str = "projection",
     kind: str = "rbf",
-    degree: Any = None,
-    offset: Any = 1.0,
+    degree: Parameter = None,
+    offset: Parameter = 1.0,
     uncertainty: Any = None,
     uncertainty_y: Any = None,
     deficient: str = "raise",
     progress: bool = False,
     modes: Any = None,
-    mode_weights: Any = None,
+    mode_weights: ArrayLike = None,
     order: int | None = None,
 ) -> Array:
     r"""The sum-product kernel, which compares two tensors through the subspaces of their modes.
@@ -167,22 +167,22 @@ def sum_product_kernel(
 @_tensor_kernel(1.0)
 @entry_point()
 def sum_kernel(
-    X: Any,
-    Y: Any = None,
+    X: ItemsLike,
+    Y: ItemsLike = None,
     *,
     rank: Any = None,
     gamma: Parameter | Sequence[Parameter] | None = None,
     bandwidth: Any = 1.0,
     embedding: str = "projection",
     kind: str = "rbf",
-    degree: Any = None,
-    offset: Any = 1.0,
+    degree: Parameter = None,
+    offset: Parameter = 1.0,
     uncertainty: Any = None,
     uncertainty_y: Any = None,
     deficient: str = "raise",
     progress: bool = False,
     modes: Any = None,
-    mode_weights: Any = None,
+    mode_weights: ArrayLike = None,
     order: int | None = None,
 ) -> Array:
     r"""The sum kernel between tensors, under which one similar mode subspace is enough to score.
@@ -241,22 +241,22 @@ def sum_kernel(
 @_tensor_kernel(0.0)
 @entry_point()
 def product_kernel(
-    X: Any,
-    Y: Any = None,
+    X: ItemsLike,
+    Y: ItemsLike = None,
     *,
     rank: Any = None,
     gamma: Parameter | Sequence[Parameter] | None = None,
     bandwidth: Any = 1.0,
     embedding: str = "projection",
     kind: str = "rbf",
-    degree: Any = None,
-    offset: Any = 1.0,
+    degree: Parameter = None,
+    offset: Parameter = 1.0,
     uncertainty: Any = None,
     uncertainty_y: Any = None,
     deficient: str = "raise",
     progress: bool = False,
     modes: Any = None,
-    mode_weights: Any = None,
+    mode_weights: ArrayLike = None,
     order: int | None = None,
 ) -> Array:
     r"""The product kernel between tensors, under which every mode subspace must be similar.

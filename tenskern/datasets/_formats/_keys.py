@@ -135,7 +135,7 @@ def row_keys(sheet: Sheet, header: Header, joint: Any, notes: Notes) -> Keys:
     return keys
 
 
-def _with_pauses(frame: Any, times: Any) -> Any:
+def _with_pauses(frame: Any, times: HostArray) -> Any:
     """The frames, with empty ones wherever the times stop for far longer than jitter explains."""
     if not np.isfinite(times).all() or len(gaps := np.diff(np.unique(times))) != frame.max():
         return frame

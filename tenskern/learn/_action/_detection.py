@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tenskern._arrays import ArrayLike
 from tenskern.learn._action._inputs import stacked
 from tenskern.learn._action._scorer import Predictions
 from tenskern.skeleton._internal import Poses, lost_as_nan, occupied
@@ -102,7 +103,7 @@ class Stream:
         self._free = 0  # the first frame after the last segment
         self._closed = False
 
-    def push(self, frame: Any) -> list[Segment]:
+    def push(self, frame: ArrayLike) -> list[Segment]:
         """Take the next frame, and return the segments that are now known to have ended.
 
         A frame is (joints, coordinates) or (bodies, joints, coordinates). One with nobody in it
