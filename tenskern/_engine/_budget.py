@@ -14,7 +14,7 @@ _WORKING_MEMORY = 2**29
 # What one chunk may hold on a CPU: about a last-level cache. Smaller chunks lose more in Python,
 # where threads queue for the interpreter lock, than they gain from faster caches.
 _CACHE_BYTES = 2**25
-_SCRATCH_NUMBERS = 2**17  # what a compiled kernel holds, however few the items
+_SCRATCH_NUMBERS = 2**17  # what a Numba routine holds, however few the items
 _SMALL_WORK = 2**14  # work on fewer numbers is not worth asking what memory there is
 BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 
@@ -78,7 +78,10 @@ def at_once(numbers: int) -> bool:
 
 
 def slices(call: Call, count: int, cost: int, *, least: int = 1) -> list[slice]:
-    """Runs, of at least `least`, of `count` terms that each hold `cost` numbers within a chunk."""
+    """Cut `count` terms into runs that fit a chunk, when each term holds `cost` numbers.
+
+    No run is made shorter than `least` to save memory.
+    """
     if at_once(count * cost):
         return [slice(0, count)]
     return even_slices(count, max(least, budget(call, cost).numbers // max(cost, 1)))
@@ -95,7 +98,7 @@ def square_slices(
 
 
 def blocks(count: int, size: int) -> list[slice]:
-    """Runs of `size` of `count` terms, whatever the memory, so that their sum rounds alike."""
+    """Cut `count` terms into runs of `size`, so that their sum rounds alike in any memory."""
     if policy().traced:
         return [slice(0, count)]
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
@@ -122,7 +125,7 @@ def ensure_host_room(what: str, size: float, cure: str) -> None:
 
 
 def shown_size(size: float) -> str:
-    """So many bytes, for a message."""
+    """A number of bytes in MB or GB, for a message."""
     if size >= 1e21:
         return f"1e{int(math.log10(size)) - 9} GB"
     return f"{size / 1e9:,.1f} GB" if size >= 1e8 else f"{size / 1e6:.1f} MB"

@@ -149,9 +149,9 @@ def cached_reader(
     *,
     shares: int = 1,
 ) -> Callable[[slice], Array]:
-    """`read`, for items that are needed again and again: done once for all, if the results fit.
+    """A stand-in for `read` that reads all items once and keeps them, if they fit.
 
-    `shares` such stores take up to half the working memory between them.
+    `shares` is the number of such readers, which take half the working memory between them.
     """
     parts, threads = [slice(0, count)], 1
     if not at_once(count * cost):

@@ -40,7 +40,7 @@ def entry_point(
         Which results are refused if they are not finite: "any", those in "half" precision, or
         "none", for an operator that does not check its input or may rightly give infinity.
     always_compiled
-        Use Numba's kernels even on tiny input, so that an ill-conditioned item rounds alike
+        Use Numba's routines even on tiny input, so that an ill-conditioned item rounds alike
         alone and in a batch.
     threaded
         Run on NumPy views of PyTorch's CPU tensors, if they need no gradient. Only NumPy's chunks

@@ -16,7 +16,7 @@ from tenskern._arrays import CONTAINERS, Array, Device, get_config, primitives
 
 logger = logging.getLogger("tenskern")
 
-# A call on fewer numbers than this would never repay loading, let alone compiling, a kernel.
+# A call on fewer numbers than this would never repay loading, let alone compiling, a routine.
 _TINY = 1024
 _SCALARS = frozenset((str, int, float, bool))
 
@@ -31,7 +31,7 @@ class Policy(NamedTuple):
     tracked: bool  # a derivative may be asked of the result
     checks: bool  # values are checked
     fast: bool  # routes may stand in for formulas
-    compiled: bool  # and among them Numba's kernels
+    compiled: bool  # and among them Numba's routines
     name: str = ""  # of the operator
 
     @property
@@ -80,7 +80,7 @@ class following:
 
 
 def may_compile(chosen: Policy) -> bool:
-    """Whether compiled paths take the float64 arrays without a graph that this call makes."""
+    """Whether compiled routes take the float64 arrays without a graph that this call makes."""
     return chosen.compiled and _numba_works()
 
 

@@ -124,7 +124,7 @@ def require_values(what: str, cure: str) -> None:
 
 
 def none_left(pending: Array) -> bool:
-    """Whether an iteration can stop, with no item `pending`; never, if that cannot be read."""
+    """Whether no item of an iteration is still `pending`. It is False if that cannot be read."""
     return policy(pending).may_wait and not bool(pending.any())
 
 

@@ -1,9 +1,9 @@
 """Eigenvectors, singular vectors, QR and matrix functions, with their derivatives."""
 
 from tenskern._linalg._descent import HISTORY, conjugate_gradients, descend
-from tenskern._linalg._determinants import determinant, log_abs_det, regular_inverses
+from tenskern._linalg._determinants import determinant, log_abs_det
 from tenskern._linalg._eigenvectors import ONE_SHIFT, TWO_SHIFTS, inverse_gaps
-from tenskern._linalg._orthonormal import cholesky_qr, orthogonality_error, polish, polisher
+from tenskern._linalg._orthonormal import cholesky_qr, orthogonality_error, polish
 from tenskern._linalg._planes import (
     LARGEST_PLANES,
     NODES_AT_ONCE,
@@ -84,11 +84,9 @@ __all__ = [
     "orthogonality_error",
     "polar",
     "polish",
-    "polisher",
     "power_slopes",
     "principal_axes",
     "refined_axes",
-    "regular_inverses",
     "repair_slopes",
     "root",
     "safe_divisor",

@@ -22,14 +22,9 @@ def polish(bases: Array) -> Array:
 
     Validation lets float32 round trips pass, whose error would otherwise read as an angle.
     """
-    return bases @ polisher(gram(bases.swapaxes(-1, -2)))
-
-
-def polisher(products: Array) -> Array:
-    """``products^(-1/2)`` for matrices near the identity, by two Newton-Schulz steps."""
-    eye = identity(products, products.shape[-1])
-    first = 1.5 * eye - 0.5 * products
-    return first @ (1.5 * eye - 0.5 * (first @ products @ first))
+    products, eye = gram(bases.swapaxes(-1, -2)), identity(bases, bases.shape[-1])
+    first = 1.5 * eye - 0.5 * products  # two Newton-Schulz steps give the products' inverse root
+    return bases @ (first @ (1.5 * eye - 0.5 * (first @ products @ first)))
 
 
 def orthogonality_error(products: Array, zero_columns: bool = False) -> Array:

@@ -45,7 +45,7 @@ def in_compiled_float64(x: Array) -> tuple[Array, ...]:
 
 @route(may_wait)
 def unguarded(x: Array) -> tuple[Array, Array]:
-    """Finite matrices need no guard."""
+    """The solver alone, for finite matrices, which cannot make it raise."""
     if not math.isfinite(float(x.sum())):
         return NotImplemented
     negated, basis = in_solver_batches(ops.solve_eigh, -x)
@@ -54,7 +54,7 @@ def unguarded(x: Array) -> tuple[Array, Array]:
 
 @formula(compiled_descending_eigh, in_compiled_float64, unguarded)
 def descending_eigh(x: Array) -> tuple[Array, Array]:
-    """A matrix that is not finite gives NaN, where the solvers would raise."""
+    """The values and vectors of `eigh`. A matrix that is not finite gives NaN, not an error."""
     nan_or_zero = 0 * ops.sum(x, (1, 2))
     negated, basis = in_solver_batches(ops.solve_eigh, tl.where(nan_or_zero == 0, -x, 0.0))
     return nan_or_zero[:, 0] - negated, basis  # negating is cheaper than reversing the columns

@@ -14,7 +14,7 @@ from tenskern._engine import Policy, Route, may_compile, policy
 LARGEST_SIDE = 64
 # The routines on simplices decline a batch of large items that fills half the lanes or fewer.
 MOST_DECLINED = 4
-# Likewise, the kernels on pairs of bases leave larger ranks than this to BLAS and LAPACK.
+# The routines on pairs of bases leave larger ranks than this to BLAS and LAPACK.
 LARGEST_RANK = 32
 
 
@@ -55,6 +55,6 @@ def _suits(chosen: Policy, *arguments: Any) -> bool:
 
 
 def widens(policy: Policy, x: Array) -> bool:
-    """Whether a float32 chunk is faster in the kernels, although they take float64."""
+    """Whether a float32 chunk is faster in Numba's routines, although they take float64."""
     narrow = ops.dtype(x) == "float32" and get_config().precision == "double"
     return narrow and x.shape[1] <= LARGEST_SIDE and may_compile(policy)

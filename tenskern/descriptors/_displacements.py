@@ -39,7 +39,7 @@ def _split_cost(policy: Policy, space: Pivots, time: Pivots, frames: int) -> int
 def by_split_gaussians(
     call: Call, tracks: Array, lengths: HostArray, space: Pivots, time: Pivots, lags: Lags
 ) -> Array:
-    """On tracks centred and in bandwidths, unless `split_block`'s factors could overflow."""
+    """Centre the tracks and sum by `split_block`, unless its factors could overflow."""
     plain = ops.detach(tracks)
     low, high = ops.min(plain, (2, 3)) / 2, ops.max(plain, (2, 3)) / 2
     reach = (float((high - low).max()) + max(-space.low, space.high)) / float_if_readable(

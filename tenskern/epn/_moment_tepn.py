@@ -38,7 +38,7 @@ def _spans_less(
 def within_the_span(
     rule: Normalization, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> Array:
-    """So few vectors span no more directions than their number."""
+    """With fewer vectors than dimensions, the core needs only one axis for each vector."""
     basis = moment_axes(columns, weights, rule.order, positive)[:, :, : columns.shape[2]]
     core, floor = moment_core(columns, weights, basis, rule.order, positive)
     return from_core(rule, core, basis, floor, scale, rule.order)

@@ -200,7 +200,7 @@ def _cost(call: Call, pooling: Pooling, side: int, count: int) -> int:
 
 
 def lanes_cost(policy: Policy, call: Call, pooling: Pooling, side: int, count: int) -> int | None:
-    """The cost of `pooled` if kernels do the work: they hold no unfoldings and no monomials."""
+    """The cost of `pooled` in Numba's routines, which hold no unfoldings and no monomials."""
     suits = (
         pooling.method in ("tepn", "whiten") and pooling.rule.order == 3 and side <= LARGEST_SIDE
     )

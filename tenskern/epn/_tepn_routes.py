@@ -59,7 +59,7 @@ def _may_be_moments(
 def in_one_read_and_one_write(
     call: Call, rule: Normalization, x: Array, symmetric: bool | None
 ) -> Array:
-    """If every tensor is super-symmetric, as moments are: all else is on simplices."""
+    """Work on the distinct entries alone. It declines unless every tensor is super-symmetric."""
     side, rows = x.shape[-1], x.reshape(-1, x.shape[-1] ** 3)
     tables = simplices.dense_positions(x, side, 3), simplices.simplex_positions(x, side, 3)
 

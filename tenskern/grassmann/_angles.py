@@ -104,7 +104,7 @@ def by_lapack(call: Call, left: Array, right: Array) -> tuple[Array, Array]:
 
 @formula(by_lapack)
 def sines_and_cosines(call: Call, left: Array, right: Array) -> tuple[Array, Array]:
-    """Those of the ascending angles between two chunks of bases."""
+    """The sines and cosines of the principal angles, ascending, between two chunks of bases."""
     cross, residual = project(left, right)
     sines = tl.flip(singular_values(call, residual, cusp(call)), axis=1)
     return sines, singular_values(call, cross, 0.0)

@@ -22,7 +22,7 @@ def leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
 
 @route(lambda policy, call, x, rank, zero: x.ndim == 2 and are_small(x) and rank <= min(x.shape))
 def of_one_matrix(call: Call, x: Array, rank: int, zero: bool) -> Array:
-    """It declines singular values that come near each other or near zero."""
+    """LAPACK's SVD. It declines singular values that come near each other or near zero."""
     if not 1e-40 < np.abs(x).max() < 1e40:
         return NotImplemented
     basis, values, _ = np.linalg.svd(x, full_matrices=False)

@@ -206,9 +206,10 @@ class Volumes(_Measure):
 
 
 def _can_refine(policy: Policy, pair: BasisPair, exact: bool | None = True, *rest: object) -> bool:
-    """Finding doubtful pairs is a wait. Float64 cosines of narrower input leave none in doubt.
+    """Whether the call makes one matrix, and can find the pairs that cosines leave in doubt.
 
-    These routes make one matrix, with at least one entry.
+    Finding them reads values back from the device. That is needless for input narrower than
+    float64, whose cosines are exact enough when they are computed in float64.
     """
     single = pair.left.ndim == 3 and all(map(len, pair.given))
     return exact is not False and single and (policy.may_wait or one_pass_suffices(pair.call))

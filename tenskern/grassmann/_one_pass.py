@@ -35,7 +35,11 @@ from tenskern.grassmann._leading import leading
 
 
 def _suits(policy: Policy, call: Call, x: Array, ranks: dict[int, int], zero: bool) -> bool:
-    """Null columns come out zero, so they must be wanted so, or be refused afterwards."""
+    """Whether every mode is wanted, and the route's columns of zeros can do no harm.
+
+    A column that the data does not determine comes out as zeros. The caller must either want that,
+    or be about to refuse such data.
+    """
     every = list(ranks) == list(range(x.ndim - 1))
     return (
         every
@@ -46,7 +50,11 @@ def _suits(policy: Policy, call: Call, x: Array, ranks: dict[int, int], zero: bo
 
 @route(_suits)
 def one_pass(call: Call, x: Array, by_mode: dict[int, int], zero: bool) -> list[Array]:
-    """It declines a spectrum that is too graded, unless the input's own rounding is larger."""
+    """Every mode's basis, from one eigendecomposition of its Gram matrix.
+
+    Squaring blurs singular values far below the largest. The route declines those, unless the
+    input's own rounding blurs them more.
+    """
     # The order of the modes means nothing, so take them as they lie in memory.
     modes = sorted(by_mode, key=lambda mode: -abs(ops.strides(x)[1 + mode]))
     found = _one_pass(

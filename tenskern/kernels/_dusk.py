@@ -155,7 +155,10 @@ def _gaussians(
 
 
 def _bandwidths(bandwidth: Bandwidths, factors: list[Array]) -> list[Parameter]:
-    """Each mode's bandwidth. The median ones give their mode's median pair exp(-1 / modes)."""
+    """Each mode's bandwidth.
+
+    A "median" is chosen so that the mode's median pair contributes a factor exp(-1 / modes).
+    """
     order = len(factors)
     given = map(check_bandwidth, per_mode("bandwidth", bandwidth, range(order), order))
     return [

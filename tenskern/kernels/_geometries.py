@@ -74,7 +74,7 @@ class Geometry(ABC):
 
     @abstractmethod
     def pull(self, items: list[Array], shares: Array, crosses: list[Array]) -> list[Array]:
-        """These items' terms in the sums that `move` takes."""
+        """What these items add to the sums from which `move` finds the new pivots."""
 
     @abstractmethod
     def move(self, centres: list[Array], pulls: list[Array], mass: Array) -> list[Array]:
