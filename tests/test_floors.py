@@ -14,6 +14,7 @@ def versions(text, relation):
 
 def test_the_oldest_versions_are_the_floors():
     (setup := ConfigParser()).read(ROOT / "setup.cfg")
-    extras = [setup["options.extras_require"][x] for x in ("test", "dask", "numba", "plot")]
+    tested = ("test", "dask", "formats", "numba", "plot")
+    extras = [setup["options.extras_require"][x] for x in tested]
     claimed = "\n".join([setup["options"]["install_requires"], *extras])
     assert versions((ROOT / ".ci/oldest.txt").read_text(), "==") == versions(claimed, ">=") != {}

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -66,8 +67,11 @@ def _inputs(options: argparse.Namespace) -> Iterator[tuple[str, Path]]:
 
 def _within(folder: Path, option: str) -> Iterator[Path]:
     """The files of a folder that are data. A benchmark's reader may take any of them."""
-    with suppress(OSError, ValueError):  # the command reports a folder that it cannot read
-        yield from (x for file in skeleton_files(folder) for x in (file, *takes_of(file)))
+    files = []
+    # The command itself reports what it cannot read.
+    with suppress(OSError, ValueError), warnings.catch_warnings(action="ignore"):
+        files = skeleton_files(folder)
+    yield from (x for file in files for x in (file, *takes_of(file)))
     if option != "files":
         yield from (Path(root, name) for root, _, names in os.walk(folder) for name in names)
 

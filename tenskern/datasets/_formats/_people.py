@@ -9,8 +9,7 @@ import numpy as np
 
 from tenskern.datasets._formats._columns import Columns
 from tenskern.datasets._formats._entries import Entry
-from tenskern.datasets._formats._json import numbers_at, stacked
-from tenskern.datasets._formats._keypoints import CLEAR, grouped, grouping_costs, keypoints_at
+from tenskern.datasets._formats._json import floats, numbers_at, stacked
 from tenskern.datasets._formats._keys import coded, image_frames
 from tenskern.datasets._formats._options import Notes, Options
 from tenskern.datasets._formats._poses import Poses, row_codes
@@ -21,6 +20,10 @@ _NO_SCORE = 100  # above any percentage or logit: a pixel, from pairs that are c
 _SCORES = "keypoint_scores"  # where MMPose keeps the confidences of its pairs
 _ROUNDING = 0.01  # two copies of one confidence may differ by so much
 _UNSEEN = 0.25  # Ultralytics draws no joint below this confidence
+# In nats for a person. A grouping that costs so much less than another is clearly the better one.
+_CLEAR = 4.0
+_FLAGS, _PIXELS = 2, 20  # COCO's flags of visibility go up to the one, and pixels beyond the other
+_TIGHTEST = 1e-3  # of a person's variance; equal numbers count as spread so widely
 _DEPTH = "if the third numbers are depths, save the poses as an array, since COCO's form is 2-D"
 _CURE = "give the layout, or columns='x,y' (--columns)"
 
@@ -78,14 +81,14 @@ def _frames(file: Path, entries: list[Entry], notes: Notes) -> tuple[Any, Any, l
 def _joints(file: Path, entries: list[Any], options: Options, notes: Notes) -> tuple[Any, Any]:
     """(entries, joints, 2 or 3) coordinates, and their confidences or None."""
     places = [entry["where"] for entry in entries]
-    lists = [keypoints_at(*pair, "keypoints") for pair in zip(places, entries, strict=True)]
+    lists = list(map(_keypoints, entries))
     width = _width(file, entries, lists, options, notes)
     if (is_openpose := form_of(entries) == "OpenPose") and width == 2:
         raise ValueError(
             f"{file} seems to hold {max(map(np.size, lists)) // 2} (x, y) pairs for each person, "
             "but OpenPose's form is x, y and a confidence; add a confidence of 1 to each joint"
         )
-    people = [grouped(where, "keypoints", x, width) for where, x in zip(places, lists, strict=True)]
+    people = [_grouped(where, x, width) for where, x in zip(places, lists, strict=True)]
     nobody = np.full((max(map(len, people)) or 1, width), np.nan)
     joints = stacked(file, [x if len(x) else nobody for x in people])
     confidence = None
@@ -105,6 +108,20 @@ def _joints(file: Path, entries: list[Any], options: Options, notes: Notes) -> t
         thirds = joints[..., 2]
         confidence = thirds if is_openpose else _confidences(places, thirds, confidence, notes)
     return joints[..., :2], confidence
+
+
+def _keypoints(entry: Entry) -> Any:
+    """An entry's numbers: flat, or with a row for each joint if they are nested so."""
+    items = entry["keypoints"]
+    nested = floats(items) if items and isinstance(items[0], list) else None
+    return numbers_at(entry["where"], entry, "keypoints") if nested is None else nested
+
+
+def _grouped(where: str, values: Any, width: int) -> Any:
+    if values.size % width or values.shape[1:] not in ((), (width,)):
+        found = f"shape {values.shape}" if values.ndim > 1 else f"{values.size} numbers"
+        raise ValueError(f"{where}: keypoints has {found}, not {width} numbers for each joint")
+    return values.reshape(-1, width)
 
 
 def _confidences(places: list[str], thirds: Any, scores: Any, notes: Notes) -> Any:
@@ -144,22 +161,44 @@ def _width(file: Path, entries: list[Any], lists: list[Any], options: Options, n
             return size // len(joints)
     if options.columns == ["x", "y", "confidence"] and size % 3 == 0:
         return 3
-    costs = grouping_costs(np.array([x for x in lists if x.size == size]))
+    costs = _grouping_costs(np.array([x for x in lists if x.size == size]))
     pairs, triples, fours = (costs.get(width, np.inf) for width in (2, 3, 4))
     # A model remembers `columns` for its arrays, so it does not overrule what is plain to see.
-    if triples + CLEAR < pairs and triples < fours + CLEAR:
+    if triples + _CLEAR < pairs and triples < fours + _CLEAR:
         return 3
     if options.columns == ["x", "y"] or size == 2 * len(COCO17.names):
         return 2
-    if fours + CLEAR < min(pairs, triples):
+    if fours + _CLEAR < min(pairs, triples):
         raise ValueError(
             f"{file}: keypoints seems to hold 4 numbers for each of {size // 4} joints, not x, y "
             f"and a confidence. If they are {size // 2} (x, y) pairs, {_CURE}"
         )
-    if pairs + CLEAR < triples:
+    if pairs + _CLEAR < triples:
         return 2
     notes["pairs"] = (
         f"{file}: keypoints is read as {size // 3} triples of x, y and a confidence, but could be "
         f"{size // 2} (x, y) pairs; if so, {_CURE}, and else columns='x,y,confidence'"
     )
     return 3
+
+
+def _grouping_costs(people: Any) -> dict[int, float]:
+    """How badly (people, numbers) part into joints of 2, 3 and 4 numbers, for those that divide.
+
+    A person's x are alike, as are the y and the confidences, and a wrong grouping mixes them. The
+    cost is a person's mean negative log-likelihood under a Gaussian for each, plus one for each
+    parameter. Zeros are left out, since they mark lost joints.
+    """
+    widths = [width for width in (2, 3, 4) if people.shape[1] % width == 0]
+    sizes = np.abs(np.nan_to_num(people))
+    if 3 in widths and sizes[:, 2::3].max() <= _FLAGS and sizes.max() > _PIXELS:
+        return {3: 0.0}
+    values = np.ma.masked_where(sizes == 0, np.nan_to_num(people) / (sizes.max() or 1))
+    least = _TIGHTEST * values.var(axis=1).filled(0)[:, None] + 1e-30
+
+    def cost(width: int) -> float:
+        joints = values.reshape(len(values), -1, width)
+        spreads = np.log(joints.var(axis=1).filled(0) + least)
+        return float((joints.count(axis=1) * spreads).sum() / (2 * len(values)) + 2 * width)
+
+    return {width: cost(width) for width in widths}

@@ -17,7 +17,7 @@ from tenskern.datasets._formats._tracks import NobodyError, followed, main_actor
 from tenskern.skeleton._internal import lost_joints, occupied
 
 Bodies = Literal["listed", "numbered", "tracked", "untracked"]
-_SURE = 0.5  # YOLO moves every joint below this confidence to (0, 0)
+_SURE = 0.5  # older YOLO moves every joint below this confidence to (0, 0)
 
 
 @dataclass(frozen=True)
