@@ -177,6 +177,7 @@ def _sheet(source: Source) -> Sheet:
 
 
 _JSON = _ending("json")
+_SAMPLED_FRAMES = 100  # enough to tell a confidence from a depth
 
 # A file has the first format that matches its name and recognises it.
 FORMATS = (
@@ -300,7 +301,9 @@ def read_source(source: Source) -> Content:
     first = next(iter(found.values())).sequence
     if kind.layouts and (kind.fixed or source.options.layout is None):
         layout = layout_among(kind.layouts, first)
-    if kind.plain and not source.options.columns and holds_confidences(first):
+    sample = first[..., max(first.shape[-3] - _SAMPLED_FRAMES, 0) // 2 :, :, :]
+    sample = sample[..., :_SAMPLED_FRAMES, :, :]
+    if kind.plain and not source.options.columns and holds_confidences(sample):
         source.notes["confidences"] = (
             f"{source.file} is read as 3-D, but looks like x, y and a confidence, which estimators "
             "leave out. Say which with columns='x,y,confidence' or 'x,y,z' (--columns), or head a "
