@@ -23,6 +23,7 @@ from tenskern.algebra._hosvd import hosvd_cost, mode_factors
 from tenskern.algebra._missing import map_observed, standardized, validate_mask
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._shares import columns_in_use, share_of
+from tenskern.algebra._tucker import roughly_filled
 
 # Moves the start off the saddle points where the HOSVD of a structured tensor puts it.
 _NUDGE = 0.01
@@ -134,6 +135,8 @@ def cp_terms(
     """The weights and the factors of a chunk; with a `share`, `terms` is the most to try."""
     x, norm, scale = standardized(x, mask)
     ranks = tuple(min(terms, side) for side in x.shape[1:])
+    if mask is not None and not share:
+        x = roughly_filled(call, x, mask, ranks, sweeps)
     bases = [fix_signs(basis) for basis in mode_factors(call.wide, x, ranks, 0.0)]
     if share:
         factors = _fewest_terms(x, mask, bases, terms, share, sweeps, tol)

@@ -86,6 +86,8 @@ def tucker(
         chunk, norm, scale = standardized(chunk, observed)
         if observed is not None and any(ranks.shares):
             chunk = _completed(call, chunk, observed, ranks, sweeps, tol)
+        elif observed is not None:
+            chunk = roughly_filled(call, chunk, observed, ranks.most, sweeps)
         start = ranks.needed(chunk, _start(call, chunk, ranks.most))
         core, *factors = orthogonal_iteration(chunk, observed, sweeps, tol, *start)
         core, *factors = _all_orthogonal(call, core, factors, padded=any(ranks.shares))
@@ -174,6 +176,18 @@ def _all_orthogonal(call: Call, core: Array, factors: list[Array], *, padded: bo
     turned = [fix_signs(factor @ turn) for factor, turn in zip(factors, turns, strict=True)]
     turns = [new.swapaxes(1, 2) @ old for new, old in zip(turned, factors, strict=True)]
     return [transform(core, turns), *turned]
+
+
+def roughly_filled(call: Call, x: Array, mask: Array, ranks: Shape, sweeps: int) -> Array:
+    """`x` with its missing entries filled by models whose ranks double while below `ranks`.
+
+    A model that starts at its full rank spends columns on the pattern of the gaps, and stays there.
+    """
+    for doublings in range((max(ranks) - 1).bit_length()):
+        start = _start(call, x, tuple(min(rank, 2**doublings) for rank in ranks))
+        core, *factors = orthogonal_iteration(x, mask, -(-sweeps // 10), 0.0, *start)
+        x = tl.where(mask == 0, transform(core, factors), x)
+    return x
 
 
 def _completed(

@@ -155,3 +155,9 @@ def test_compiled_sweeps_follow_the_formula(rng, decompose, shape, rank, masked)
         expected = decompose(x, rank, **options)
     assert relative(core, expected[0]) < 1e-8
     assert relative(factors[-1], expected[1][-1]) < 1e-6
+
+
+def test_weak_terms_are_not_spent_on_the_pattern_of_the_gaps(rng):
+    factors = [np.linalg.qr(rng.normal(size=(20, side, 3)))[0] for side in (12, 10, 8)]
+    x, mask = rebuilt(np.tile([1, 0.2, 0.04], (20, 1)), factors), rng.random((20, 12, 10, 8)) > 0.3
+    assert np.median(errors(x, rebuilt(*tucker(x, 3, order=3, mask=mask)))) < 1e-3
