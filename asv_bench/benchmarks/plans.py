@@ -32,11 +32,6 @@ EQUATIONS = {
     ),
     "Gram matrix": ("ad,bd->ab", "xx", {"x": (2000, 500)}),
     "Gram of an unfolding": ("bijk,bilk->bjl", "xx", {"x": (500, 21, 21, 21)}),
-    "every mode": (
-        "zijk,zai,zbj,zck->zabc",
-        "xMMM",
-        {"x": (2000, 10, 10, 10), "M": (2000, 10, 10)},
-    ),
 }
 
 

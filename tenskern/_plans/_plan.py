@@ -4,8 +4,10 @@ A step names axes and no lengths, so a plan also runs on slices of its operands,
 that a trace leaves symbolic. Arrays are numbered by *slots*: the operands first, then the results.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from tenskern._arrays import Array, Shape
@@ -81,6 +83,14 @@ class ContractionPlan:
         lines = [f"{self.subscripts}: {self.flops:,} flops, largest array {self.largest:,}"]
         lines += [f"  {number}. {step.text}" for number, step in enumerate(self._steps, 1)]
         return "\n".join(lines)
+
+
+@lru_cache(maxsize=256)
+def held_numbers(plan: ContractionPlan) -> int:
+    """The numbers in the operands, and in all that the steps make."""
+    shapes = plan._equation.shapes
+    operands = sum(math.prod(n or 0 for n in shapes[slot]) for slot in set(plan._slots))
+    return operands + sum(step.entries + step.scratch for step in plan._steps)
 
 
 def steps_behind(steps: tuple[Step, ...], slots: set[int]) -> tuple[Step, ...]:

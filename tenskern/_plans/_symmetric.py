@@ -140,6 +140,8 @@ def packed_moment(order: int, columns: Array, weights: Array = None) -> Array:
 def moment_cost(side: int, order: int, count: int) -> int:
     """The numbers that `packed_moment` holds for one item."""
     high, low = (simplices.simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
+    if order == 2:  # the vectors are their own monomials
+        return 3 * side * count + 2 * side**2
     block = count if type(count) is not int else min(count, VECTOR_BLOCK)
     return 3 * side * count + 2 * (high + low) * block + 3 * high * low
 

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from tenskern._arrays import Array, matmul, ops
 from tenskern._engine import (
     Call,
+    at_once,
     cached_reader,
     logger,
     map_tiles,
@@ -15,7 +16,7 @@ from tenskern._engine import (
     working_numbers,
 )
 from tenskern._plans._blocks import BlockMeasure, measured_blocks
-from tenskern._plans._plan import ContractionPlan, Layout, steps_behind
+from tenskern._plans._plan import ContractionPlan, Layout, held_numbers, steps_behind
 from tenskern._plans._planner import Strategy, plan_for
 from tenskern._plans._products import half_gram
 from tenskern._plans._run import execute, laid_out, run_step
@@ -67,14 +68,17 @@ class ContractionTiles:
         self.indices = plan._equation.output[len(plan.shape) - 2 : len(plan.shape)]
         self.cuts = item_axes(plan, self.indices)
         self.sides: list[Callable[[slice], Array]] = []
-        if not traced and all(plan.shape) and _joins_last(plan, self.cuts):
+        self.pair_cost = self.item_cost = 0
+        if at_once(held_numbers(plan)) or not all(plan.shape):
+            return
+        if _joins_last(plan, self.cuts):
             self._prepare_sides(shares)
             return
         held = [(x.entries + x.scratch, x.indices) for x in plan._steps]
         pairs = sum(size for size, indices in held if set(self.indices) <= set(indices))
-        rest = sum(size for size, _ in held) - pairs + (0 if traced else self._loaded())
-        self.pair_cost = 2 * pairs // max(math.prod(plan.shape), 1) + 1
-        self.item_cost = rest // max(math.prod(plan.shape[:-2]) * min(plan.shape[-2:]), 1)
+        rest = sum(size for size, _ in held) - pairs + self._loaded()
+        self.pair_cost = 2 * pairs // math.prod(plan.shape) + 1
+        self.item_cost = rest // (math.prod(plan.shape[:-2]) * min(plan.shape[-2:]))
 
     def __call__(self, rows: slice, columns: slice) -> Array:
         if not self.sides:
@@ -137,7 +141,7 @@ class ContractionTiles:
     def _prepare_sides(self, shares: int) -> None:
         plan, call, last = self.plan, self.call, self.plan._steps[-1]
         logger.debug("plan %r", plan)
-        compiled, self.pair_cost, self.item_cost = False, 1 if call.gpu else _SMALL_TILES, 0
+        compiled, self.pair_cost = False, 1 if call.gpu else _SMALL_TILES
         if last.routine is measured_blocks:
             (measure,), p, q = last.options, last.shapes[0][2], last.shapes[1][2]
             plain = call.work == "float64" and not ops.tracks(*self.operands)

@@ -17,7 +17,7 @@ from tenskern._engine import (
     policy,
     working_numbers,
 )
-from tenskern._plans._plan import ContractionPlan
+from tenskern._plans._plan import ContractionPlan, held_numbers
 from tenskern._plans._planner import Strategy, plan_for
 from tenskern._plans._run import execute
 from tenskern._plans._tiles import ContractionTiles, has_one_item_axis, item_axes
@@ -38,7 +38,7 @@ def map_contraction(
     """`contract` on validated arrays."""
     traced = policy(*arrays).traced
     plan = plan_for(subscripts, arrays, optimize, route_room(call), traced=traced)
-    if traced or at_once(_held(plan)) or not all(plan.shape):
+    if traced or at_once(held_numbers(plan)) or not all(plan.shape):
         return _in_one_piece(call, plan, arrays)
     ensure_fits(call, [plan.shape])
     terms, output = plan._equation.terms, plan._equation.output
@@ -49,7 +49,9 @@ def map_contraction(
             return tiles.matrix(symmetric=_is_symmetric(plan))
         # Cutting along any other index would part the uses of a repeated operand.
         batch = next((x for x in output if _is_batch(plan, x)), None)
-        if batch is None and _held(plan) <= working_numbers(call) + 2 * math.prod(plan.shape):
+        if batch is None and held_numbers(plan) <= working_numbers(call) + 2 * math.prod(
+            plan.shape
+        ):
             index = ""
         elif batch not in (None, index):
             moved = batch + output.replace(batch, "")
@@ -100,14 +102,6 @@ def _in_chunks(
 
     (result,) = map_parts(call, compute, parts, [plan.shape[lead + 1 :]], allowed.threads)
     return result.reshape(plan.shape)
-
-
-@lru_cache(maxsize=256)
-def _held(plan: ContractionPlan) -> int:
-    """The numbers in the operands, and in all that the steps make."""
-    shapes = plan._equation.shapes
-    operands = sum(math.prod(n or 0 for n in shapes[slot]) for slot in set(plan._slots))
-    return operands + sum(step.entries + step.scratch for step in plan._steps)
 
 
 def _axes_of(plan: ContractionPlan, index: str) -> list[tuple[int, ...]]:

@@ -1,6 +1,8 @@
 """Plans for repeated operands: their values, their steps, and the operators that run them."""
 
+import tracemalloc
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -9,8 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from tenskern import algebra, config_context, contract, descriptors, epn, grassmann, kernels
+from tenskern._arrays import using_backend
 from tenskern._plans import _run, _tiles
-from tenskern.backend import plan_contraction, routes_taken, to_numpy
+from tenskern.backend import plan_contraction, routes_taken, to_backend, to_numpy
 from tests.support import oracles
 
 OVERLAP = "adp,bdq,aep,beq->ab"
@@ -192,3 +195,69 @@ def test_plans_do_an_operators_work(monkeypatch, rng, name, compiled):
         monkeypatch.setattr(_run, "run_step", partial(spoilt, run_step))
         monkeypatch.setattr(tile, "__call__", lambda *given, f=tile.__call__: spoilt(f, *given))
         assert oracles.relative(operator(x), expected) > 1e-3
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("subscripts", "names", "shapes", "step", "transform"),
+    [(*row, x) for row, x in zip(STRUCTURES, cycle(["compile", "export", "jit"]))],
+)
+def test_a_trace_takes_the_same_steps(caplog, rng, subscripts, names, shapes, step, transform):
+    library = pytest.importorskip("jax" if transform == "jit" else "torch")
+    arrays, operands = structure(rng, names, shapes)
+
+    def run(*given):
+        return contract(subscripts, *operands(dict(zip(arrays, given, strict=True))))
+
+    with using_backend("jax" if transform == "jit" else "pytorch"):
+        given = tuple(map(to_backend, arrays.values()))
+        with caplog.at_level("DEBUG", "tenskern"):
+            result = to_numpy(_traced(library, transform, run, given)(*given))
+    assert step in caplog.text
+    assert_close(result, einsum(subscripts, *operands(arrays)))
+
+
+def _traced(library, transform, function, given, **options):
+    if transform == "jit":
+        return library.jit(function)
+    if transform == "compile":
+        library.compiler.reset()
+        return library.compile(function, fullgraph=True, backend="aot_eager", **options)
+    module = type("Run", (library.nn.Module,), {"forward": lambda _, *x: function(*x)})()
+    return library.export.export(module, given, **options).module()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("subscripts", ["bni,bnj,bnk,bnl->bijkl", OVERLAP])
+def test_an_exported_contraction_takes_any_number_of_items(rng, subscripts):
+    torch = pytest.importorskip("torch")
+    first, second = (torch.tensor(rng.normal(size=(n, 30, 4))) for n in (6, 90))
+    shapes = {"x": ({0: torch.export.Dim("items", min=2)},)}
+    with using_backend("pytorch"):
+        run = _traced(
+            torch,
+            "export",
+            lambda x: contract(subscripts, x, x, x, x),
+            (first,),
+            dynamic_shapes=shapes,
+        )
+    assert_close(run(second).numpy(), einsum(subscripts, *[second.numpy()] * 4))
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shape"),
+    [(OVERLAP, (300, 400, 4)), (OVERLAP, (400, 24, 12)), ("bni,bnj,bnk,bnl->bijkl", (60, 300, 6))],
+)
+@pytest.mark.parametrize("compiled", [True, False])
+def test_repeated_operands_keep_to_the_working_memory(rng, subscripts, shape, compiled):
+    x = rng.normal(size=shape)
+    with config_context(working_memory=2**21, compiled=compiled):
+        expected = contract(subscripts, x, x, x, x)  # builds the tables
+        tracemalloc.start()
+        try:
+            contract(subscripts, x, x, x, x)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert peak - expected.nbytes < 2**21
+    assert_close(expected, contract(subscripts, x, x, x, x))
