@@ -21,6 +21,7 @@ import numpy as np
 from tenskern._arrays import HostArray
 from tenskern._store._files import atomic_file
 from tenskern._store._migrations import VERSIONS
+from tenskern._utils import printable_errors
 
 FORMAT_VERSION = VERSIONS["matrix"]
 DTYPES = ("float32", "float64")
@@ -135,6 +136,7 @@ def draft_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.partial")
 
 
+@printable_errors()
 def read_metadata(file: Path) -> tuple[Grid, Record]:
     """The content of a zarr.json, or of the job file of a draft."""
     try:

@@ -11,7 +11,7 @@ from tenskern._utils._options import (
 )
 from tenskern._utils._progress import progress_bar
 from tenskern._utils._shared import Shared
-from tenskern._utils._text import printable
+from tenskern._utils._text import printable, printable_errors
 
 __all__ = [
     "Shared",
@@ -23,5 +23,6 @@ __all__ = [
     "host_memory",
     "needs_extra",
     "printable",
+    "printable_errors",
     "progress_bar",
 ]

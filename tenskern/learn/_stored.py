@@ -29,6 +29,7 @@ from tenskern._store import (
     to_plain,
     write_model,
 )
+from tenskern._utils import printable_errors
 from tenskern.grassmann import ModeSubspaces
 from tenskern.skeleton import Layout
 
@@ -81,6 +82,7 @@ def save_estimator(estimator: StoredEstimator, path: str | os.PathLike[str]) -> 
     write_model(Path(path), name, state, classes)
 
 
+@printable_errors()
 def load_estimator(cls: type[Estimator], path: str | os.PathLike[str]) -> Estimator:
     """The estimator in a model file, which must be a `cls`; `StoredEstimator` accepts any."""
     classes = _classes()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tenskern.cli import main
+from tenskern.datasets import read_sequences
 from tenskern.learn import ActionClassifier
 from tenskern.skeleton import Layout
 
@@ -103,3 +104,11 @@ def test_names_are_spelt_out(folder, capsys, clips):
         main(["demo", HOSTILE])
     shown = capsys.readouterr()
     assert (shown.out.count(r"\x1b[2J"), shown.err.count(r"\x1b[2J")) == (2, 1)
+
+
+@posix
+@pytest.mark.parametrize("read", [read_sequences, ActionClassifier.load])
+def test_names_are_spelt_out_in_python_too(folder, read):
+    (folder / f"{HOSTILE}.npy").write_bytes(b"damaged")
+    with pytest.raises(ValueError, match=r"a\\x1b\[2J\\nb\.npy"):
+        read(f"{HOSTILE}.npy")

@@ -13,6 +13,7 @@ import torch
 
 from tenskern import __version__
 from tenskern._store import VERSIONS, atomic_file, check_version, claimed, converted, migrate
+from tenskern._utils import printable_errors
 
 FORMAT = "tenskern-uktl"
 FORMAT_VERSION = VERSIONS["checkpoint"]
@@ -32,6 +33,7 @@ def write(path: Path, content: dict[str, Any]) -> None:
         raise OSError(f"cannot write {path}, so it is left as it was: {reason}") from None
 
 
+@printable_errors()
 def read(path: Path) -> dict[str, Any]:
     """The content, on the host. No code in the file can run."""
     if not path.is_file():
