@@ -45,7 +45,8 @@ def derived(
 def asks_median(options: "Options") -> bool:
     """Whether a bandwidth is "median"."""
     widths = options.get("bandwidth")
-    return any(isinstance(x, str) for x in (widths if type(widths) in (list, tuple) else [widths]))
+    each = widths if isinstance(widths, list | tuple) else [widths]
+    return any(isinstance(x, str) for x in each)
 
 
 def _diagonal(spec: "KernelSpec", X: Array, Y: Array | None, options: "Options") -> Array:

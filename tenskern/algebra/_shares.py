@@ -19,11 +19,13 @@ from tenskern.algebra._modes import unfolding
 
 def has_share(rank: Rank | Array) -> bool:
     """Whether `rank`, which has not been checked yet, is or lists a float."""
-    return any(map(_is_fraction, rank if _is_several(rank) else [rank]))  # type: ignore[arg-type]
+    return any(map(_is_fraction, _entries(rank, 1)))
 
 
-def _is_several(rank: Rank | Array) -> bool:
-    return isinstance(rank, Sequence) or getattr(rank, "ndim", 0) > 0
+def _entries(rank: Array, order: int) -> list[Array]:
+    """Those of a sequence or an array, or else one rank for each of `order` modes."""
+    several = isinstance(rank, Sequence) or getattr(rank, "ndim", 0) > 0
+    return list(rank) if several else [rank] * order
 
 
 def _is_fraction(rank: object) -> TypeGuard[Real]:
@@ -51,7 +53,7 @@ class ModeRanks:
 
     @classmethod
     def checked(cls, rank: Rank | Array, shape: Shape) -> "ModeRanks":
-        given = list(rank) if _is_several(rank) else [rank] * len(shape)  # type: ignore[arg-type]
+        given = _entries(rank, len(shape))
         shares = tuple(map(share_of, given))
         whole = check_ranks([None if s else r for r, s in zip(given, shares, strict=True)], shape)
         size = math.prod(shape)
