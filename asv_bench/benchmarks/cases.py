@@ -91,13 +91,13 @@ CASES = {
         view=lambda result: abs(common.first_rows(result[0])),
     ),
     "algebra.tucker": Case(
-        partial(algebra.tucker, rank=(5, 5, 3), order=3),
+        lambda x: algebra.tucker(x, (5, 5, 3), order=3),  # found late: an older checkout lacks it
         inputs.msr_tensors,
         557,
         view=lambda result: common.first_rows(result[0]),
     ),
     "algebra.cp": Case(
-        partial(algebra.cp, rank=3, order=3, max_iter=20),
+        lambda x: algebra.cp(x, 3, order=3, max_iter=20),
         inputs.msr_tensors,
         557,
         view=lambda result: common.first_rows(result[0]),
