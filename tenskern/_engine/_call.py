@@ -55,7 +55,7 @@ class Call:
         return ops.astype(result, self.dtype)
 
 
-_FLOAT64 = np.dtype("float64")
+FLOAT64 = np.dtype("float64")
 _USUAL = Call("float64", "float64", "cpu", tracked=False)
 
 
@@ -72,7 +72,7 @@ def validate(
     for name, x in arrays.items():
         if x is None and name != optional:
             raise TypeError(f"{name} must be an array of numbers, got None")
-        usual = usual and (x is None or (type(x) is np.ndarray and x.dtype is _FLOAT64))
+        usual = usual and (x is None or (type(x) is np.ndarray and x.dtype is FLOAT64))
     if usual:
         return _USUAL, [*arrays.values()]
     call = validate_types(arrays.items(), spectral=spectral)

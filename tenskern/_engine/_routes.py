@@ -10,12 +10,13 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from tenskern._arrays import Array, ops
+from tenskern._engine._call import FLOAT64
 from tenskern._engine._policy import Policy, following, logger, policy
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_SMALL = 2**12
+_FEW = 2**12
 # While `routes_taken` runs, the names of the routes that each formula has taken.
 _taken: ContextVar[dict[str, set[str]] | None] = ContextVar("tenskern_routes", default=None)
 
@@ -189,7 +190,7 @@ def are_small(*arrays: Array) -> bool:
     A route for them takes the usual case in few operations. It declines whatever is doubtful or
     invalid, so that the formula raises every error.
     """
-    return all(type(x) is np.ndarray and x.dtype == float and 0 < x.size <= _SMALL for x in arrays)
+    return all(type(x) is np.ndarray and x.dtype is FLOAT64 and 0 < x.size <= _FEW for x in arrays)
 
 
 def tracked(chosen: Policy, *arguments: object) -> bool:

@@ -52,7 +52,7 @@ def principal_angles(X: ArrayLike, Y: ArrayLike) -> Array:
 @route(is_one_small_pair)
 def of_one_pair(call: Call, X: Array, Y: Array) -> Array:
     found = angles_of_one_pair(X, Y)
-    return NotImplemented if found is None else np.sort(np.arctan2(*found)[0])
+    return NotImplemented if found is None else np.array(sorted(map(math.atan2, *found)))
 
 
 @formula(of_one_pair)

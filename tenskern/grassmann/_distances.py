@@ -1,8 +1,10 @@
 """The nine distances between subspaces, paired and pairwise."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ArrayLike, ops
@@ -98,8 +100,11 @@ def distance(X: ArrayLike, Y: ArrayLike, *, metric: str = "geodesic") -> Array:
 def of_one_pair(call: Call, X: Array, Y: Array, chosen: _Metric) -> Array:
     if (found := angles_of_one_pair(X, Y)) is None:
         return NotImplemented
-    total = chosen.measure(*found) if chosen.measure else (found[0] ** 2).sum(1)
-    return chosen.finish(total, 0.0).reshape(())
+    if chosen.measure is None:
+        return np.array(math.hypot(*found[0]))
+    if chosen.measure is arcs:
+        return np.array(math.hypot(*map(math.atan2, *found)))
+    return chosen.finish(chosen.measure(*np.array(found)[:, None]), 0.0).reshape(())
 
 
 @formula(of_one_pair)

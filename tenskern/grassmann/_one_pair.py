@@ -1,5 +1,6 @@
 """The angles of one small pair of bases, where each array operation costs more than its work."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -14,8 +15,8 @@ def is_one_small_pair(policy: Policy, call: Call, X: Array, Y: Array, *rest: obj
     return X.ndim == 2 and are_small(X, Y) and X.shape == Y.shape
 
 
-def angles_of_one_pair(X: Array, Y: Array) -> tuple[Array, Array] | None:
-    """`sines_and_cosines`, or None unless both bases are orthonormal to rounding.
+def angles_of_one_pair(X: Array, Y: Array) -> tuple[list[float], list[float]] | None:
+    """The angles' sines and cosines, or None unless both bases are orthonormal to rounding.
 
     One product holds the check of both bases, which then need no polishing, and their cosines.
     """
@@ -24,10 +25,10 @@ def angles_of_one_pair(X: Array, Y: Array) -> tuple[Array, Array] | None:
     errors, cross = (products - identity) * own, products[:rank, rank:]
     if not np.vdot(errors, errors) <= rank * (8 * EPS["float64"]) ** 2:  # NaN fails too
         return None
-    cosines = np.linalg.svd(cross, compute_uv=False)[None]
-    if cosines[0, 0] <= _WIDE:
-        return np.sqrt(1 - cosines * cosines), cosines
-    return np.linalg.svd(Y - X @ cross, compute_uv=False)[None, ::-1], cosines
+    cosines = np.linalg.svd(cross, compute_uv=False).tolist()
+    if cosines[0] <= _WIDE:
+        return [math.sqrt(1 - cosine * cosine) for cosine in cosines], cosines
+    return np.linalg.svd(Y - X @ cross, compute_uv=False).tolist()[::-1], cosines
 
 
 @cache
