@@ -51,6 +51,7 @@ def _calls(rng):
         (lambda x: grassmann.distance(x[0], x[1]), bases),
         (lambda x: kernels.grassmann_kernel(x[:4], x[4:7, :, :2]), bases),
         (lambda x: grassmann.subspace(x[0], 3), features),
+        (partial(algebra.hosvd, rank=(2, 4, 3)), rng.normal(size=(3, 4, 5))),
         (lambda x: algebra.matrix_power(x[0].T @ x[0], -0.5), features),
         (lambda x: grassmann.principal_angles(x[0], x[1]), bases),
         *(

@@ -45,7 +45,7 @@ from tenskern._linalg._spectral import (
     tie_terms,
     unit_trace,
 )
-from tenskern._linalg._ties import find_ties, settle_ties
+from tenskern._linalg._ties import find_ties, settle_ties, stand_apart
 from tenskern._plans import simplices
 
 __all__ = [
@@ -100,6 +100,7 @@ __all__ = [
     "singular_pairs",
     "singular_values",
     "square_svd",
+    "stand_apart",
     "sum_of_ratios",
     "symmetric_block",
     "symmetric_part",

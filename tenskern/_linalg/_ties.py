@@ -7,6 +7,7 @@ first. Where those tie again, a second diagonal matrix decides among them in the
 """
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import tensorly as tl
@@ -88,3 +89,9 @@ def _diagonals(size: int) -> Array:
 @constant_table
 def _running_sums(size: int) -> Array:
     return np.triu(np.ones((size - 1, size)), 1)
+
+
+def stand_apart(descending: Array, rank: int) -> bool:
+    """Whether the first `rank` values of one NumPy spectrum are far from any tie, and from zero."""
+    values = [*descending.tolist(), 0.0][: rank + 1]
+    return all(a - b > 1e-4 * values[0] for a, b in pairwise(values))

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from tenskern._arrays import Array, Shape, ops
-from tenskern._engine import LARGEST, Call, Policy, route
+from tenskern._engine import LARGEST, Call, Policy, are_small, route
 from tenskern._linalg import (
     TWO_SHIFTS,
     eigh,
@@ -13,6 +15,7 @@ from tenskern._linalg import (
     one_pass_suffices,
     refined_axes,
     settle_ties,
+    stand_apart,
     well_conditioned,
 )
 from tenskern._simd import LARGEST_SIDE, runs_compiled
@@ -48,4 +51,23 @@ def from_mode_grams(call: Call, x: Array, ranks: Shape, floor: float) -> list[Ar
             matrix = unfolding(x, mode)
             basis, squares = refined_axes(matrix_gram, [matrix], basis, None, rank, TWO_SHIFTS)
         factors.append(settle_ties(basis, find_ties(squares, rough=rough), rank)[:, :, :rank])
+    return factors
+
+
+def _is_one_small_tensor(policy: Policy, call: Call, x: Array, ranks: Shape, floor: float) -> bool:
+    return len(x) == 1 and not policy.compiled and are_small(x) and is_compact(x)
+
+
+@route(_is_one_small_tensor)
+def of_one_tensor(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array]:
+    """LAPACK on each mode's Gram matrix. It declines values near each other or near zero."""
+    if not 1e-40 < np.abs(x).max() < 1e40:
+        return NotImplemented
+    factors = []
+    for mode, rank in enumerate(ranks, 1):
+        rows = x.swapaxes(1, mode).reshape(x.shape[mode], -1)
+        squares, basis = np.linalg.eigh(rows @ rows.T)
+        if not stand_apart(squares[::-1], rank):
+            return NotImplemented
+        factors.append(basis[None, :, : -rank - 1 : -1])
     return factors

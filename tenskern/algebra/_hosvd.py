@@ -6,7 +6,7 @@ from tenskern._arrays import Array, Rank, Shape
 from tenskern._engine import Call, entry_point, formula, map_batch, split_filled, validate
 from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scaled
 from tenskern.algebra._contractions import transform
-from tenskern.algebra._factors import from_mode_grams
+from tenskern.algebra._factors import from_mode_grams, of_one_tensor
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._shares import ModeRanks
 
@@ -66,7 +66,7 @@ def hosvd(x: Array, rank: Rank = None, *, order: int | None = None) -> tuple[Arr
     return ranks.settled(core, factors)
 
 
-@formula(from_mode_grams)
+@formula(from_mode_grams, of_one_tensor)
 def mode_factors(call: Call, x: Array, ranks: Shape, floor: float) -> list[Array]:
     """The `singular_basis` of each unfolding of a chunk."""
     x = unit_scaled(x, len(ranks))[0]

@@ -1,15 +1,11 @@
 """The leading singular vectors of a chunk of matrices, as bases."""
 
-from itertools import pairwise
-
 import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
 from tenskern._engine import Call, are_small, rank_floor, route
-from tenskern._linalg import fix_signs, singular_basis
-
-_APART = 1e-4  # the least gap between singular values, as a fraction of the largest
+from tenskern._linalg import fix_signs, singular_basis, stand_apart
 
 
 def leading(call: Call, matrix: Array, rank: int, zero: bool) -> list[Array]:
@@ -26,7 +22,4 @@ def of_one_matrix(call: Call, x: Array, rank: int, zero: bool) -> Array:
     if not 1e-40 < np.abs(x).max() < 1e40:
         return NotImplemented
     basis, values, _ = np.linalg.svd(x, full_matrices=False)
-    leading_values = [*values.tolist(), 0.0][: rank + 1]
-    if any(a - b <= _APART * leading_values[0] for a, b in pairwise(leading_values)):
-        return NotImplemented
-    return fix_signs(basis[None, :, :rank])[0]
+    return fix_signs(basis[None, :, :rank])[0] if stand_apart(values, rank) else NotImplemented
