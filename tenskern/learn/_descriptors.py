@@ -82,7 +82,9 @@ class _Descriptor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BackendEsti
     def _ensure_room(self, X: ItemsLike) -> None:
         """Refuse a result that cannot be held, before the time that preparing many items takes."""
         items = objects_as_list(X)
-        if (isinstance(items, Sequence) or getattr(items, "ndim", 0)) and len(items) > _FEW_ITEMS:
+        if (isinstance(items, Sequence) or getattr(items, "ndim", 0) > 0) and len(
+            items
+        ) > _FEW_ITEMS:
             row = self._describe(items[:1], progress=False)
             ensure_host_room(
                 f"a result of shape {(len(items), row.shape[1])}",
