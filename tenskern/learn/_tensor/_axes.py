@@ -5,17 +5,18 @@ from sklearn.utils.extmath import randomized_svd
 
 from tenskern._arrays import Array
 
-_WIDEST_EXACT, _AXES_OF_WIDE, _MOST_FIBRES = 320, 96, 4096
+_WIDEST_EXACT, _AXES_OF_WIDE, _MOST_FIBRES = 320, 96, 2048
 _SHORTEST_ORDERED, _SHORTEST_PERIODIC, _WINDOW = 8, 32, 128
 
 
-def fibres(x: Array, axis: int, most: int = _MOST_FIBRES) -> Array:
-    """Fibres along one axis, as rows. Of more than `most`, a draw that is always the same."""
+def fibres(x: Array, axis: int) -> Array:
+    """Fibres along one axis, as rows. Of very many, a draw that is always the same."""
     x = np.moveaxis(x, axis, -1)
     count = x.size // x.shape[-1]
-    if count <= most:
+    if count <= _MOST_FIBRES:
         return x.reshape(count, -1)
-    return x[np.unravel_index(np.random.default_rng(0).integers(count, size=most), x.shape[:-1])]
+    drawn = np.sort(np.random.default_rng(0).choice(count, _MOST_FIBRES, replace=False))
+    return x[np.unravel_index(drawn, x.shape[:-1])]
 
 
 def principal_axes(x: Array, axis: int, most: int | None = None) -> tuple[Array, Array]:
@@ -23,7 +24,7 @@ def principal_axes(x: Array, axis: int, most: int | None = None) -> tuple[Array,
 
     The moments are in units of their mean over all axes. A wide mode gives only some of its axes.
     """
-    rows = fibres(x, axis, max(_MOST_FIBRES, 2**18 // x.shape[axis]))
+    rows = fibres(x, axis)
     side, total = rows.shape[1], float(np.vdot(rows, rows))
     if side <= _WIDEST_EXACT:
         rows = rows.astype(float)
@@ -56,8 +57,8 @@ def _is_ordered(x: Array, axis: int) -> bool:
     length = x.shape[axis]
     if length < _SHORTEST_ORDERED:
         return False
-    rows, side = fibres(x, axis, 2048), min(length, _WINDOW)
-    rows = fibres(rows[:, : length // side * side].reshape(-1, side), 1, 2048)
+    rows, side = fibres(x, axis), min(length, _WINDOW)
+    rows = fibres(rows[:, : length // side * side].reshape(-1, side), 1)
     alike = _correlations(rows)
     live = np.diag(alike) > 0
     alike = alike[live][:, live]

@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 from tenskern._arrays import Array
 from tenskern.learn._stored import record
 
-STEPS = 15
+STEPS = 12
 LEAST_NOISE = 2e-5  # of the kernel's diagonal: well above the rounding of float32 distances
 _BOUND, _FIRST_STEP = 9.0, 30.0
 # The priors on the logarithms: towards their starting values, and towards those of other views.

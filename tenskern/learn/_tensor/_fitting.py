@@ -114,6 +114,7 @@ def _described(
         Preparation.fitted(batch.tensors, options.ordered, uneven), options.mode_names, {}
     )
     known = {name: to_numpy(x) for name, x in views.features(batch, place).items()}
+    views = replace(views, statistics=dict(sorted(views.statistics.items())))  # threads raced
     del batch
 
     memory, each = working_bytes(), sum(x[0].nbytes for x in known.values())

@@ -13,7 +13,8 @@ from tenskern.learn._tensor._model import PivotKernel
 from tenskern.learn._tensor._relevance import entry_gains
 from tenskern.learn._tensor._views import DECORRELATED, ENTRIES, GAINS, WEIGHTED, Views
 
-_LEAST_SHARE = 0.002  # a view with less is not worth computing
+_PAIRS_SAMPLED = 8192
+_LEAST_SHARE = 0.005  # a view with less is not worth computing
 # Weighted entries have seen the targets, which flatters them. They must cut the held-out error by
 # this share, and in classification by this many tensors.
 _LEAST_CUT, _FEWEST_CORRECTED = 0.15, 6
@@ -112,7 +113,8 @@ class Tuning:
             squares = np.diag(products)
             distances = packed(squares + squares[:, None] - 2 * products).clip(0)
             # Equal tensors do not count, and a view that varies only by rounding is switched off.
-            apart = distances[distances > max(1e-5 * np.median(squares), 1e-8 * x.shape[1])]
+            apart = distances[:: len(distances) // _PAIRS_SAMPLED + 1]
+            apart = apart[apart > max(1e-5 * np.median(squares), 1e-8 * x.shape[1])]
             gains[i] = 1 / np.median(apart) if len(apart) else 0
             found[i] = distances * float(gains[i])
         return found, gains

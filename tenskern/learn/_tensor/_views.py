@@ -1,13 +1,15 @@
 """The views: each turns a tensor into features, whose distances make one factor of the kernel."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array
+from tenskern._engine import run_tasks, thread_count
 from tenskern.algebra import mode_product, unfold
 from tenskern.epn import pool
 from tenskern.learn._base import Place
@@ -23,6 +25,7 @@ ENTRIES, DECORRELATED, WEIGHTED = "entries", "decorrelated entries", "weighted e
 GAINS = f"{WEIGHTED}/gains"  # the one statistic that is learnt from the targets
 
 _MOST_COMPARED = 8192  # entries; a larger tensor is averaged before they are compared one by one
+_MOST_THREADS = 4  # each holds one view's intermediate arrays
 _MODE_AXES, _PATH_AXES, _SHORTEST_PATH = 48, 12, 4
 
 
@@ -41,7 +44,13 @@ class Views:
         """(n, size) features on the device, for the views of these `names` or else for all."""
         batch, statistics = self.preparation(batch), Statistics(self.statistics)
         makers = _Description(self, statistics, batch, place).makers()
-        return {name: statistics.centred_rows(name, makers[name](name)) for name in names or makers}
+        found = dict.fromkeys(names or makers)
+
+        def describe(name: str) -> None:
+            found[name] = statistics.centred_rows(name, makers[name](name))
+
+        run_tasks(describe, list(found), _threads_for(batch.tensors.size))
+        return found
 
     @property
     def entries_shape(self) -> tuple[int, ...]:
@@ -59,7 +68,16 @@ class _Description:
         self.ordered = tuple(
             mode for mode in views.preparation.ordered if self.shape[mode] >= _SHORTEST_PATH
         )
-        self.paths: dict[int, Array] = {}
+        self.small = shrunk(self.x, self.ordered, _MOST_COMPARED)
+        self.locks: dict[str, threading.Lock] = {}
+        self.results: dict[str, Array] = {}
+
+    def shared(self, name: str, compute: Callable[[], Array]) -> Array:
+        """An intermediate array, which the first view to need it computes, on whichever thread."""
+        with self.locks.setdefault(name, threading.Lock()):
+            if name not in self.results:
+                self.results[name] = compute()
+        return self.results[name]
 
     def makers(self) -> dict[str, Callable[[str], Array]]:
         """For each view that suits these tensors, a function from its name to its features."""
@@ -103,13 +121,9 @@ class _Description:
         }
         return {f"{kind} along {self.mode_names[mode]}": maker for kind, maker in makers.items()}
 
-    @cached_property
-    def small(self) -> Array:
-        return shrunk(self.x, self.ordered, _MOST_COMPARED)
-
-    @cached_property
+    @property
     def entries(self) -> Array:
-        return self.statistics.standardised(ENTRIES, self.small)
+        return self.shared(ENTRIES, lambda: self.statistics.standardised(ENTRIES, self.small))
 
     def weighted(self, name: str) -> Array:
         return self.entries * self.place(self.statistics.values[GAINS])
@@ -142,12 +156,20 @@ class _Description:
 
     def path(self, mode: int) -> Array:
         """The tensor read along a mode, with all the others reduced to their leading axes."""
-        if mode not in self.paths:
-            name, path = f"path {mode}", unfold(self.x, mode, order=self.order).swapaxes(1, 2)
-            path = path - self.statistics.of(name, path, lambda x: x.mean((0, 2))[:, None])
-            path = self.statistics.whitened(name, path, 0, power=0.25, ridge=1e-3, most=_PATH_AXES)
-            self.paths[mode] = self.statistics.unit(name, path)
-        return self.paths[mode]
+        name, statistics = f"path {mode}", self.statistics
+
+        def compute() -> Array:
+            path = unfold(self.x, mode, order=self.order).swapaxes(1, 2)
+            path = path - statistics.of(name, path, lambda x: x.mean((0, 2))[:, None])
+            path = statistics.whitened(name, path, 0, power=0.25, ridge=1e-3, most=_PATH_AXES)
+            return statistics.unit(name, path)
+
+        return self.shared(name, compute)
+
+
+def _threads_for(numbers: int) -> int:
+    """How many views to work on at once, for a batch of so many numbers."""
+    return min(thread_count(), _MOST_THREADS) if numbers >= 2**14 else 1
 
 
 def _shrinking(x: Array, axis: int) -> Array:
