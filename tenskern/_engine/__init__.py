@@ -61,7 +61,7 @@ from tenskern._engine._routes import (
     with_backward,
 )
 from tenskern._engine._shapes import check_mode, check_ranks, split_axes, split_cubic, split_filled
-from tenskern._engine._threads import run_tasks, thread_count
+from tenskern._engine._threads import run_tasks, serial_blas, thread_count
 from tenskern._engine._tiles import TileFunction, Tiles, check_tiles_agree, map_tiles
 from tenskern._engine._values import (
     check_finite,
@@ -151,6 +151,7 @@ __all__ = [
     "route",
     "routes_taken",
     "run_tasks",
+    "serial_blas",
     "shown_size",
     "slices",
     "split_axes",

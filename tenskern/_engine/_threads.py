@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -61,6 +61,14 @@ def thread_count() -> int:
         return 1
     with _blas_limit.lock:
         return get_config().threads or (_allowance[0] if _allowance else _blas_threads())
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """Hold BLAS to one thread, while `run_tasks` keeps all of its own.
+
+    NumPy and SciPy each bring a BLAS, and in a loop of small calls to both, their threads fight.
+    """
+    return _blas_limit.held(1)
 
 
 def sharers() -> int:

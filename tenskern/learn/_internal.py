@@ -11,11 +11,19 @@ from tenskern.learn._base import (
 )
 from tenskern.learn._kernel import KernelEstimator
 from tenskern.learn._named import median_sample, with_own_bandwidth
+from tenskern.learn._saved import SavedModel
+from tenskern.learn._tensor import PivotKernel, Rows, Sums, TensorEstimator, Tensors
 
 __all__ = [
     "DECOMPOSITIONS",
     "KernelEstimator",
+    "PivotKernel",
     "Place",
+    "Rows",
+    "SavedModel",
+    "Sums",
+    "TensorEstimator",
+    "Tensors",
     "_first_device_array",
     "_moved",
     "encoded",

@@ -14,11 +14,13 @@ from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern import config_context, plot
 from tenskern.backend import to_backend
+from tenskern.learn import TensorClassifier
 from tenskern.skeleton import FLORENCE3D
 from tests.support import backends
 
 X = np.random.default_rng(0).normal(size=(4, 15, 3))
 Q, K, LABELS = np.linalg.qr(X)[0], X[:, 0] @ X[:, 0].T, np.array([1.0, 0, 1, 0])
+MODEL = TensorClassifier(backend="numpy").fit(X[:, 0], LABELS)
 
 
 def still(animation, ax):
@@ -28,6 +30,7 @@ def still(animation, ax):
 
 PLOTS = {
     "gram_matrix": lambda put, **kw: plot.gram_matrix(put(K), put(LABELS), **kw),
+    "importance": lambda put, **kw: plot.importance(MODEL, put(X[:, 0]), **kw),
     "kernel_embedding": lambda put, **kw: plot.kernel_embedding(put(K), put(LABELS), **kw),
     "spectrum": lambda put, **kw: plot.spectrum(put(X), 0.5, **kw),
     "mode_factors": lambda put, **kw: plot.mode_factors(put(X), 2, **kw),

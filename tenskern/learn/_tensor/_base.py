@@ -1,7 +1,7 @@
 """What `TensorClassifier` and `TensorRegressor` share."""
 
-import os
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,18 +10,21 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tenskern._arrays import Array, ArrayLike, ItemsLike, LabelsLike
+from tenskern._engine import serial_blas
 from tenskern._utils import check_flag, check_int, progress_bar
 from tenskern.learn._action import encoded
-from tenskern.learn._base import BackendEstimator, to_host
-from tenskern.learn._stored import load_estimator, save_estimator
+from tenskern.learn._base import to_host
+from tenskern.learn._saved import SavedModel
 from tenskern.learn._tensor._fitting import Options, fitted, merged
 from tenskern.learn._tensor._importance import index_weights
 from tenskern.learn._tensor._input import Tensors
 from tenskern.learn._tensor._model import Model, PivotKernel
 from tenskern.learn._tensor._solving import HeldOut, Problem, Rows, Summing, Sums
 
+_MOST_SERIAL = 1200  # tensors; with more, the factorisations repay BLAS's threads
 
-class TensorEstimator(BackendEstimator):
+
+class TensorEstimator(SavedModel):
     """A Gaussian process whose kernel is a learnt sum and product over views of tensors."""
 
     model_: Model
@@ -79,15 +82,6 @@ class TensorEstimator(BackendEstimator):
                 raise ValueError("index_weights compares tensors, so X must hold two or more")
             return index_weights(self.model_, tensors, place)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that has no pickle in it, and that later releases will open."""
-        save_estimator(self, path)
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """The model that `save` or ``tenskern fit`` wrote. Opening a file runs no code from it."""
-        return load_estimator(cls, path)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
@@ -118,20 +112,22 @@ class TensorEstimator(BackendEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         vars(self).pop("model_", None)  # a fit that fails leaves no mixture of two models
-        with self._placement(X) as place:
+        with self._placement(X) as place, ExitStack() as stack:
 
             def here(kernel: PivotKernel, tensors: Tensors, rows: Rows) -> Sums:
                 with progress_bar(self.progress, tensors.count, "tensor") as advance:
                     return Sums.of(kernel, tensors, rows, place, advance)
 
-            tensors = Tensors(X)
+            if (tensors := Tensors(X)).count <= _MOST_SERIAL:
+                stack.enter_context(serial_blas())
             options, weights = self._options(tensors), _weights(sample_weight, tensors.count)
             problem = merged(tensors, self._problem(y, weights, _groups(groups, weights)))
             model, held, shares = fitted(tensors, problem, options, place, summing or here)
+            self._calibrate(problem, model, held)
         vars(self).pop("feature_names_in_", None)
         if hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True)
-        self._calibrate(problem, model, held)
+        self._notes = {}
         self.view_shares_, self.mode_names_ = shares, options.mode_names
         self.shape_, self.ordered_ = tensors.shape, model.kernel.views.preparation.ordered
         self.n_features_in_, self.model_ = tensors.shape[0], model
@@ -180,7 +176,7 @@ class TensorEstimator(BackendEstimator):
         """A function of the kernel between the tensors and the pivots, a run of rows at a time."""
         with self._placement(X) as place:
             tensors, parts = self._new_tensors(X), []
-            with progress_bar(self.progress, tensors.count, "tensor") as advance:
+            with progress_bar(self.progress, tensors.count, "tensor") as advance, serial_blas():
                 for _, block in self.model_.kernel.blocks(tensors, place):
                     parts.append(function(block))
                     advance(len(block))

@@ -95,6 +95,10 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):  # type: ignore[misc]
 
         return self._mapped(X, of_block)
 
+    def predict_all(self, X: ItemsLike) -> dict[str, Array]:
+        """`predict_proba`, under the key "probabilities"."""
+        return {"probabilities": self.predict_proba(X)}
+
     def _problem(self, y: LabelsLike, weights: Array, groups: Array | None) -> Problem:
         y = _one_for_each(column_or_1d(to_host(y), warn=True), len(weights))
         check_array(y, ensure_2d=False, dtype=None, input_name="y")
@@ -164,6 +168,10 @@ class TensorRegressor(MultiOutputMixin, RegressorMixin, TensorEstimator):  # typ
         both = self._mapped(X, of_block)
         both = both.reshape(*both.shape[:2], *self.target_shape_)
         return (both[:, 0], both[:, 1]) if return_std else both[:, 0]
+
+    def predict_all(self, X: ItemsLike) -> dict[str, Array]:
+        """The expected targets and their standard deviations, under "value" and "std"."""
+        return dict(zip(("value", "std"), self.predict(X, return_std=True), strict=True))
 
     def _problem(self, y: LabelsLike, weights: Array, groups: Array | None) -> Problem:
         y = check_array(to_host(y), ensure_2d=False, dtype=float, input_name="y")

@@ -24,6 +24,10 @@ class Batch:
     lengths: Array | None = None
     spectra: Array | None = None
 
+    def part(self, rows: slice) -> "Batch":
+        more = (x if x is None else x[rows] for x in (self.lengths, self.spectra))
+        return Batch(self.tensors[rows], *more)
+
 
 class Tensors:
     """An array in memory or on disk, or a list of tensors whose shapes differ.

@@ -8,7 +8,7 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ops
-from tenskern._engine import even_slices
+from tenskern._engine import even_slices, run_tasks, thread_count
 from tenskern._store import working_bytes
 from tenskern.backend import to_numpy
 from tenskern.learn._base import Place
@@ -17,7 +17,7 @@ from tenskern.learn._tensor._evidence import Weights
 from tenskern.learn._tensor._input import Batch, Tensors
 from tenskern.learn._tensor._views import Views
 
-_MOST_ROWS = 1024
+_MOST_ROWS, _FEWEST_ROWS = 1024, 48
 
 
 @record("tensor-kernel")
@@ -51,19 +51,27 @@ class PivotKernel:
         return [(place(x), place(np.einsum("ij,ij->i", x, x))) for x in self.pivots.values()]
 
     def of_batch(self, batch: Batch, place: Place, placed: list[tuple[Array, Array]]) -> Array:
-        features = self.views.features(batch, place, self.pivots).values()
-        return self.of_distances(
-            squared_distances(x, *pivots) * float(gain)
-            for x, pivots, gain in zip(features, placed, self.gains, strict=True)
-        )
+        """The (rows, pivots) kernel of one batch, which the threads share out."""
+        count = len(batch.tensors)
+        block, threads = np.empty((count, self.count)), thread_count()
+
+        def compute(rows: slice) -> None:
+            features = self.views.features(batch.part(rows), place, self.pivots).values()
+            block[rows] = self.of_distances(
+                squared_distances(x, *pivots) * float(gain)
+                for x, pivots, gain in zip(features, placed, self.gains, strict=True)
+            )
+
+        run_tasks(compute, even_slices(count, max(_FEWEST_ROWS, -(-count // threads))), threads)
+        return block
 
     def of_distances(self, distances: Iterator[Array]) -> Array:
-        """The kernel in float64, from each view's distances in turn."""
+        """The kernel on the host, from each view's distances in turn."""
         weights, total, exponent = self.weights, 1.0, 0.0
         for d, weight, rate in zip(distances, weights.summed, weights.rates, strict=True):
             total += float(weight) * _decay(0.5 * d)
             exponent += float(rate) * d
-        return to_numpy(total + weights.product * _decay(exponent)).astype(float)
+        return to_numpy(total + weights.product * _decay(exponent))
 
 
 @record("tensor-model")

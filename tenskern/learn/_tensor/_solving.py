@@ -99,6 +99,12 @@ class Sums:
     scored: list[Array]
 
     @classmethod
+    def empty(cls, kernel: PivotKernel, rows: Rows) -> "Sums":
+        side, columns = kernel.count, len(rows.problem.mean)
+        squares = [np.zeros((side, side), order="F") for _ in range(_FOLDS)]
+        return cls(squares, np.zeros((_FOLDS, side, columns)), [])
+
+    @classmethod
     def of(
         cls,
         kernel: PivotKernel,
@@ -107,9 +113,7 @@ class Sums:
         place: Place,
         advance: Callable[[int], None],
     ) -> "Sums":
-        side, problem = kernel.count, rows.problem
-        squares = [np.zeros((side, side), order="F") for _ in range(_FOLDS)]
-        sums = cls(squares, np.zeros((_FOLDS, side, len(problem.mean))), [])
+        sums, problem = cls.empty(kernel, rows), rows.problem
         for part, block in kernel.blocks(tensors, place):
             sums.scored.append(block[rows.scored[part]])
             roots = np.sqrt(problem.weights[part, None])
@@ -118,15 +122,17 @@ class Sums:
             for fold in np.unique(rows.folds[part]):
                 inside = rows.folds[part] == fold
                 members = block[inside].T
-                dsyrk(1.0, members, beta=1.0, c=squares[fold], lower=True, overwrite_c=True)
+                dsyrk(1.0, members, beta=1.0, c=sums.squares[fold], lower=True, overwrite_c=True)
                 sums.products[fold] += members @ values[inside]
             advance(len(block))
         return sums
 
-    def add(self, later: "Sums") -> "Sums":
-        """These sums and those of the tensors that follow. Neither is changed."""
-        squares = list(map(np.add, self.squares, later.squares))
-        return Sums(squares, self.products + later.products, self.scored + later.scored)
+    def add(self, later: "Sums") -> None:
+        """Take in the sums of the tensors that follow."""
+        for square, more in zip(self.squares, later.squares, strict=True):
+            square += more
+        self.products += later.products
+        self.scored += later.scored
 
 
 # Finds the sums of all the tensors, in this process or on a cluster.

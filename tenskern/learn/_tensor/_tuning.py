@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tenskern._arrays import Array
+from tenskern._engine import run_tasks
 from tenskern.backend import to_numpy
 from tenskern.learn._base import Place
 from tenskern.learn._tensor._evidence import Evidence, packed, tuned
 from tenskern.learn._tensor._model import PivotKernel
 from tenskern.learn._tensor._relevance import entry_gains
-from tenskern.learn._tensor._views import DECORRELATED, ENTRIES, GAINS, WEIGHTED, Views
+from tenskern.learn._tensor._views import DECORRELATED, ENTRIES, GAINS, WEIGHTED, Views, threads_for
 
 _PAIRS_SAMPLED = 8192
 _LEAST_SHARE = 0.005  # a view with less is not worth computing
@@ -107,7 +108,9 @@ class Tuning:
         count, dtype = len(self.rows), next(iter(features)).dtype
         found = np.empty((len(features) + 1, count * (count + 1) // 2), dtype)
         gains = np.zeros(len(features))
-        for i, x in enumerate(features):
+
+        def measure(task: tuple[int, Array]) -> None:
+            i, x = task
             x = self.place(x if len(x) == count else x[self.rows])
             products = to_numpy(x @ x.T)
             squares = np.diag(products)
@@ -117,4 +120,7 @@ class Tuning:
             apart = apart[apart > max(1e-5 * np.median(squares), 1e-8 * x.shape[1])]
             gains[i] = 1 / np.median(apart) if len(apart) else 0
             found[i] = distances * float(gains[i])
+
+        widest_first = sorted(enumerate(features), key=lambda task: -task[1].shape[1])
+        run_tasks(measure, widest_first, threads_for(count**2))
         return found, gains

@@ -49,7 +49,7 @@ class Views:
         def describe(name: str) -> None:
             found[name] = statistics.centred_rows(name, makers[name](name))
 
-        run_tasks(describe, list(found), _threads_for(batch.tensors.size))
+        run_tasks(describe, list(found), threads_for(batch.tensors.size))
         return found
 
     @property
@@ -167,7 +167,7 @@ class _Description:
         return self.shared(name, compute)
 
 
-def _threads_for(numbers: int) -> int:
+def threads_for(numbers: int) -> int:
     """How many views to work on at once, for a batch of so many numbers."""
     return min(thread_count(), _MOST_THREADS) if numbers >= 2**14 else 1
 
