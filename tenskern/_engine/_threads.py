@@ -68,7 +68,7 @@ def serial_blas() -> AbstractContextManager[object]:
 
     NumPy and SciPy each bring a BLAS, and in a loop of small calls to both, their threads fight.
     """
-    return _blas_limit.held(1)
+    return _blas_limit.entered(1)
 
 
 def sharers() -> int:

@@ -1,4 +1,4 @@
-"""``tenskern demo``: two small classifications that need no download."""
+"""``tenskern demo``: three small classifications that need no download."""
 
 import argparse
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import HostArray, LabelsLike
+from tenskern._arrays import HostArray, LabelsLike, using_backend
 from tenskern.backend import config_context, to_backend, to_numpy
 from tenskern.cli._figures import Figures, add_figures_option
 from tenskern.cli._svm import descriptor_gram, svm_accuracy
@@ -16,29 +16,76 @@ from tenskern.datasets import make_actions
 from tenskern.grassmann import subspace
 from tenskern.kernels import grassmann_kernel, product_kernel, sum_kernel, sum_product_kernel
 
-_SET_SIZE = 5
+_SET_SIZE, _PATCH = 5, 5
 _RANKS = (2, 3, 4)
 _PICTURES = (
-    "digits-gram", "digits-embedding", "actions-gram", "actions-embedding", "actions-skeletons",
+    "pines-importance", "digits-gram", "digits-embedding",
+    "actions-gram", "actions-embedding", "actions-skeletons",
 )  # fmt: skip
 
 
 def register(commands: Any, common: argparse.ArgumentParser) -> None:
     """Add the command to the parser."""
-    summary = "classify image sets of digits and generated skeleton sequences"
+    summary = (
+        "classify patches of a hyperspectral image, sets of digits and generated skeleton sequences"
+    )
     parser = commands.add_parser("demo", parents=[common], help=summary, description=summary)
     parser.set_defaults(run=_run)
-    add_figures_option(parser, "both Gram matrices, their embeddings and the skeletons")
+    add_figures_option(
+        parser, "what mattered, two Gram matrices, their embeddings and the skeletons"
+    )
 
 
 def _run(options: argparse.Namespace) -> None:
     figures = Figures(options, _PICTURES)
     print(f"tenskern demo: {describe_backend(options.device)}\n")
     with config_context(compiled=False):  # so little work would never repay compiling kernels
+        _pines(options.device, figures)
+        print()
         _digits(options.device, figures)
         print()
         _skeletons(options.device, figures)
     figures.report()
+
+
+def _pines(device: str | None, figures: Figures) -> None:
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.svm import SVC
+
+    from tenskern.learn import TensorClassifier
+
+    patches, crops = _pine_patches()
+    train, test = slice(0, None, 2), slice(1, None, 2)
+    print(
+        f"Real data: TensorLy's Indian Pines, in patches of {_PATCH} x {_PATCH} pixels x 200 bands"
+    )
+    print(f"{len(crops[train])} train; {len(crops[test])} others, from the same fields, test")
+    model = TensorClassifier(mode_names=["rows", "columns", "bands"], device=device)
+    svm, flat = make_pipeline(StandardScaler(), SVC(C=10)), patches.reshape(len(patches), -1)
+    for name, learner, x in (
+        ("SVM on flattened patches", svm, flat),
+        ("TensorClassifier", model, patches),
+    ):
+        seconds = timed(learner.fit, x[train], crops[train])[1]
+        accuracy = learner.score(x[test], crops[test])
+        print(f"  {name:<28} accuracy {accuracy:6.1%}   fitted in {seconds * 1e3:.0f} ms")
+    view, share = next(iter(model.view_shares_.items()))
+    print(f"  what mattered most: {view} ({share:.0%})")
+    figures.importance("pines", model, patches[test])
+
+
+def _pine_patches() -> tuple[HostArray, HostArray]:
+    """Patches that do not overlap, and the crop at the centre of each, in order of crop."""
+    from tensorly.datasets import load_indian_pines
+
+    with using_backend("numpy"):
+        data = load_indian_pines()
+    side, centre = len(data.tensor) // _PATCH, slice(_PATCH // 2, None, _PATCH)
+    patches = data.tensor.reshape(side, _PATCH, side, _PATCH, -1).swapaxes(1, 2)
+    crops = np.asarray(data.ticks[0])[centre, centre].ravel()
+    order = np.argsort(crops, kind="stable")[np.sum(crops == 0) :]  # 0 is unlabelled
+    return patches.reshape(-1, *patches.shape[2:])[order], crops[order]
 
 
 def _digits(device: str | None, figures: Figures) -> None:

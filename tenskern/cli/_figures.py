@@ -7,16 +7,19 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenskern._arrays import LabelsLike
+from tenskern._arrays import HostArray, LabelsLike
 from tenskern._store import atomic_file
 from tenskern._utils import needs_extra, printable
 from tenskern.cli._output import add_overwrite, check_file
 from tenskern.cli._svm import _standardized
 from tenskern.datasets import ActionDataset
+
+if TYPE_CHECKING:
+    from tenskern.learn import TensorClassifier
 
 _MOST_ITEMS = 2000
 _MOST_ACTIONS = 24
@@ -69,6 +72,15 @@ class Figures:
             with self._figure(f"{stem}-{name}", (8, 6.5)) as figure:
                 ax = draw(gram, labels[kept], class_names=names, ax=figure.subplots())
                 ax.set_title(title, **LITERAL)
+
+    def importance(self, stem: str, model: "TensorClassifier", X: HostArray) -> None:
+        """What a model of tensors relies on."""
+        if self.folder is None:
+            return
+        from tenskern import plot
+
+        with self._figure(f"{stem}-importance", (11, 6)) as figure:
+            plot.importance(model, X, ax=figure.subplots())
 
     def confusion(
         self,

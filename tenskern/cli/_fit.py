@@ -1,4 +1,4 @@
-"""``tenskern fit``: an `ActionClassifier` from a folder of clips, saved in one file."""
+"""``tenskern fit``: a model of skeleton clips or of tensors, saved in one file."""
 
 import argparse
 from pathlib import Path
@@ -8,9 +8,10 @@ import numpy as np
 
 from tenskern._utils import check_int, printable
 from tenskern.cli._benchmarks import BENCHMARKS, recognised_benchmark
-from tenskern.cli._output import add_overwrite, check_file
+from tenskern.cli._output import add_overwrite
 from tenskern.cli._reading import add_reading, chosen_layout, reading_options, stated_coordinates
-from tenskern.cli._serving import check_somebody
+from tenskern.cli._serving import check_somebody, save_fitted
+from tenskern.cli._tensors import TENSOR_OPTIONS, add_tensor_options, fit_tensors
 from tenskern.cli._train_data import DATASETS, load
 from tenskern.datasets import ActionDataset
 
@@ -19,12 +20,14 @@ _MOST_CONFUSIONS = 5
 
 def register(commands: Any, common: argparse.ArgumentParser) -> None:
     """Add the command to the parser."""
-    summary = "fit ActionClassifier to a folder for each class, or to a benchmark data set"
+    summary = (
+        "fit a model to skeleton clips in a folder for each class, or to tensors and --targets"
+    )
     parser = commands.add_parser("fit", parents=[common], help=summary, description=summary)
     parser.set_defaults(run=_run)
     add = parser.add_argument
     add("dataset", nargs="?", choices=DATASETS, help="by default it is told from the files' names")
-    add("path", type=Path, help="the folder of the data")
+    add("path", type=Path, help="the folder of the clips, or the file of the tensors")
     add("-o", "--output", required=True, type=Path, metavar="MODEL", help="the file to write")
     add_overwrite(parser, "MODEL if it exists")
     add(
@@ -35,13 +38,14 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     add(
         "--max-pivots",
         type=int,
-        default=4096,
         metavar="N",
-        help="the most clips to keep in the model (default: 4096)",
+        help="the most items to keep in the model (default: 4096 clips, or up to 2048 tensors)",
     )
     add("--no-progress", action="store_true", help="hide the progress bars")
 
-    add = parser.add_argument_group("data").add_argument
+    add_tensor_options(parser)
+
+    add = parser.add_argument_group("skeletons").add_argument
     add(
         "--protocol",
         help="as for evaluate, or none to fit to all (default: a whole benchmark's first)",
@@ -53,10 +57,20 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
+    if options.max_pivots is not None:
+        check_int("--max-pivots", options.max_pivots)
+    if options.targets is not None:
+        fit_tensors(options)
+        return
+    for name in (name for name in TENSOR_OPTIONS if getattr(options, name) is not None):
+        raise ValueError(f"--{name} is an option for tensors, and needs --targets")
+    _fit_skeletons(options)
+
+
+def _fit_skeletons(options: argparse.Namespace) -> None:
     from tenskern.learn import ActionClassifier
 
-    output, progress = options.output, not options.no_progress
-    most = check_int("--max-pivots", options.max_pivots)
+    progress = not options.no_progress
     data, test, protocol = _data(options, progress)
     for clips in (data, test):
         if clips is not None:
@@ -65,19 +79,17 @@ def _run(options: argparse.Namespace) -> None:
         data.layout,
         vertical=options.vertical and "xyz".index(options.vertical),
         coordinates=stated_coordinates(options),
-        max_pivots=most,
+        max_pivots=options.max_pivots or 4096,
         progress=progress,
         device=options.device,
     ).fit(data.sequences, data.labels, data.subjects)
     names = {x: str(data.class_names.get(x, x)) for x in model.classes_.tolist()}
-    model._notes = {"reading": reading_options(options), "class_names": names}
-    check_file(output, overwrite=options.overwrite)
-    model.save(output)
+    wrote = save_fitted(model, options, reading=reading_options(options), class_names=names)
 
     print(f"fitted to {len(data)} sequences of {len(names)} classes, protocol {protocol}")
     for line in _validation(model, data, list(names.values())):
         print(printable(line))
-    print(printable(f"wrote {output}, {output.stat().st_size / 1e6:.1f} MB"))
+    print(printable(wrote))
     if test is not None:
         hits = model.predict(test.sequences) == test.labels
         print(f"test accuracy: {hits.mean():.2%} ({hits.sum()} of {len(test)})")

@@ -16,6 +16,7 @@ _ROLES = {
     "checkpoint": "the checkpoint",
     "model": "the checkpoint",
     "labels": "the table of labels",
+    "targets": "the table of targets",
     "layout": "the layout's file",
 }
 

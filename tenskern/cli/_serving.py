@@ -1,4 +1,4 @@
-"""What ``predict`` and ``detect`` share: reading files as a model's were, and writing a table."""
+"""What the commands of models share: saving, reading files as a model's were, and tables."""
 
 import argparse
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tenskern._store import atomic_file
 from tenskern._utils import printable
@@ -23,6 +23,9 @@ from tenskern.skeleton._internal import (
     occupied,
     without_confidences,
 )
+
+if TYPE_CHECKING:
+    from tenskern.learn._internal import SavedModel
 
 _TERMINAL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
@@ -40,10 +43,8 @@ class ModelInputs:
     @classmethod
     def of_classifier(cls, file: Path, model: Any) -> "ModelInputs":
         """Of an `ActionClassifier`. One that `save` wrote has no notes from ``tenskern fit``."""
-        names, pivots = model._notes.get("class_names", {}), model._pivots
-        named = {label: names.get(label, str(label)) for label in model.classes_.tolist()}
-        reading = model._notes.get("reading", {})
-        return cls(file, pivots.camera.layout, pivots.coordinates, reading, named)
+        reading = model.notes_.get("reading", {})
+        return cls(file, model.layout_, model.n_coordinates_, reading, class_names(model))
 
     def read(self, options: argparse.Namespace) -> Recordings:
         """The recordings that the command was given, with the model's joints."""
@@ -54,6 +55,20 @@ class ModelInputs:
         reading = reading_options(options, self.reading)
         found = read_sequences(files, layout=layout, progress=not options.no_progress, **reading)
         return replace(found, sequences=_with_joints(found, self.layout, self.coordinates))
+
+
+def class_names(model: "SavedModel") -> dict[object, str]:
+    """The names of a classifier's labels, in the order of its outputs."""
+    names = model.notes_.get("class_names", {})
+    return {label: names.get(label, str(label)) for label in model.classes_.tolist()}
+
+
+def save_fitted(model: "SavedModel", options: argparse.Namespace, **notes: object) -> str:
+    """Write the model with these notes to the command's output, and return a line that says so."""
+    model.notes_.update(notes)
+    check_file(output := options.output, overwrite=options.overwrite)
+    model.save(output)
+    return f"wrote {output}, {output.stat().st_size / 1e6:.1f} MB"
 
 
 def check_somebody(names: Iterable[str], sequences: Iterable[Any]) -> None:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import warnings
+from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ _LABELS = (
 _SUBJECTS = (
     "subject", "participant", "signer", "performer", "actor", "person", "patient", "user", "animal",
 )  # fmt: skip
-_MOST_HEADINGS = 1000
+_MOST_HEADINGS, _MOST_TITLES = 1000, 5
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _NO_VALUE = re.compile(r"|nan|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _MEMBER = re.compile(r"(?s)(.*?\.(?:npz|csv|tsv|txt|json|pkl|xlsx|parquet|h5)):(.*)", re.IGNORECASE)
@@ -60,13 +61,14 @@ def folder_labels(root: Path, names: list[str]) -> list[str]:
 
 
 def label_rows(
-    file: Path, names: list[str], *, target: str | None = None
+    file: Path, names: list[str], *, target: str | None = None, other: str | None = None
 ) -> dict[str, list[LabelRow]]:
     """The rows of a table that name each recording. Every recording must have one.
 
     The label is the column headed `target`, or else one with a usual heading such as "class", or
     else the only column that is left. A row may give the name of the video that a recording was
-    made from, but a row that names the recording itself comes first.
+    made from, but a row that names the recording itself comes first. The column headed `other`
+    must be there and be full, and is not the label.
     """
     index: dict[str, list[str]] = {}
     for name in names:
@@ -79,12 +81,11 @@ def label_rows(
         return len({x[0] for key in keys if len(x := _named(key, index)[1]) == 1})
 
     naming = max(_columns(headings, _NAMES), key=matched)  # "name" may be the person's
-    label, *subject = _label_column(file, headings, target), *_columns(headings, _SUBJECTS)[:1]
+    labelled = _labeller(file, headings, target, other, naming)
     by_distance: dict[str, dict[int, list[LabelRow]]] = {}
     unmatched = []
     for line, cells in rows:
-        for column in (i for i in (naming, label, *subject) if _NO_VALUE.fullmatch(cells[i])):
-            raise ValueError(f"{file}, line {line}: the {headings[column]} is missing")
+        row = labelled(line, cells)
         distance, matches = _named(key := cells[naming], index)
         if len(matches) > 1:
             raise ValueError(
@@ -94,8 +95,6 @@ def label_rows(
         if not matches:
             unmatched.append(f"{key!r} on line {line}")
             continue
-        who = cells[subject[0]] if subject else None
-        row = LabelRow(line, cells[label], who, dict(zip(headings, cells, strict=False)))
         by_distance.setdefault(matches[0], {}).setdefault(distance, []).append(row)
     found = {name: x.pop(min(x)) for name, x in by_distance.items()}
     further = (row for x in by_distance.values() for others in x.values() for row in others)
@@ -111,6 +110,28 @@ def label_rows(
             stacklevel=1,
         )
     return found
+
+
+def rows_in_order(
+    file: Path, count: int, *, target: str | None = None, other: str | None = None
+) -> list[LabelRow]:
+    """As `label_rows`, for a table whose rows stand for `count` items in their order."""
+    headings, rows = _table(file, target, named=False)
+    if len(rows) != count:
+        raise ValueError(
+            f"{file} has {len(rows)} rows below its headings, but there are {count} tensors; give "
+            "a row of headings, and one row for each tensor"
+        )
+    for column in _columns(headings, ("index", "row", *_NAMES)):
+        numbers = [int(cells[column]) for _, cells in rows if cells[column].isdecimal()]
+        ranks = sorted(numbers)
+        if ranks != numbers and ranks in (list(range(count)), list(range(1, count + 1))):
+            raise ValueError(
+                f"{file} is read in the order of the tensors, but its column {headings[column]!r} "
+                "numbers the rows in another; sort the table by that column, or remove the column"
+            )
+    labelled = _labeller(file, headings, target, other)
+    return [labelled(line, cells) for line, cells in rows]
 
 
 def listed_labels(
@@ -175,20 +196,44 @@ def _columns(headings: list[str], words: tuple[str, ...]) -> list[int]:
     return [spelt.index(heading) for heading in known if heading in spelt]
 
 
+def _labeller(
+    file: Path, headings: list[str], target: str | None, other: str | None, *needed: int
+) -> Callable[[int, list[str]], LabelRow]:
+    """Makes a row of a line's cells, of which none that is used or `needed` may be missing."""
+    if other is not None and other.lower() not in headings:
+        raise ValueError(f"{file} has the columns {headings[:20]}, and none is {other!r}")
+    others = [] if other is None else [headings.index(other.lower())]
+    label = _label_column(file, ["" if i in others else x for i, x in enumerate(headings)], target)
+    subject = [i for i in _columns(headings, _SUBJECTS) if i != label][:1]
+
+    def labelled(line: int, cells: list[str]) -> LabelRow:
+        for column in (*needed, label, *(others or subject)):
+            if _NO_VALUE.fullmatch(cells[column]):
+                raise ValueError(f"{file}, line {line}: the {headings[column]} is missing")
+        who = cells[subject[0]] if subject else None
+        return LabelRow(line, cells[label], who, dict(zip(headings, cells, strict=False)))
+
+    return labelled
+
+
 def _label_column(file: Path, headings: list[str], target: str | None) -> int:
     if target is not None:
+        if target.lower() not in headings:
+            raise ValueError(f"{file} has the columns {headings[:20]}, and none is {target!r}")
         return headings.index(target.lower())
-    taken = _columns(headings, _NAMES + _SUBJECTS)
+    taken = _columns(headings, ("index", "row", *_NAMES, *_SUBJECTS))
     left = [i for i, heading in enumerate(headings) if heading and i not in taken]
     if columns := _columns(headings, _LABELS) or left * (len(left) == 1):
         return columns[0]
     raise ValueError(f"{file} has the columns {headings[:20]}; head the one to predict 'label'")
 
 
-def _table(file: Path, target: str | None) -> tuple[list[str], list[tuple[int, list[str]]]]:
+def _table(
+    file: Path, target: str | None, *, named: bool = True
+) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """The lower-case headings, and the line and the cells of each row below them."""
     lines = list(map(_composed, table_lines(file)))
-    start, separator, headings = _headings(file, lines, target)
+    start, separator, headings = (_headings if named else _any_headings)(file, lines, target)
     rows = []
     for number, cells, is_comment in rows_of(file, [""] * start + lines[start:], separator):
         if is_comment:
@@ -217,6 +262,28 @@ def _headings(file: Path, lines: list[str], target: str | None) -> tuple[int, st
     raise ValueError(
         f"{file} needs a row of headings: name, {target or 'label'} and, if known, subject"
     )
+
+
+def _any_headings(file: Path, lines: list[str], target: str | None) -> tuple[int, str, list[str]]:
+    """As `_headings`, of a table that needs no names. A column of numbers needs no heading."""
+    splits = [
+        (
+            number,
+            *max(((x, _cells(file, text.lower(), x)) for x in ";\t|,"), key=lambda x: len(x[1])),
+        )
+        for number, text in enumerate(lines[:_MOST_HEADINGS], 1)
+        if text.strip(" \t,;") and not text.lstrip().startswith("#")
+    ]
+    if not splits:
+        raise ValueError(f"{file} is empty")
+    if is_number(lines[splits[0][0] - 1].strip()):
+        return 0, ";", [(target or "label").lower()]
+    # A title may stand above the headings, but in a single column "Y" is as likely to be a label.
+    for number, separator, cells in splits[:_MOST_TITLES]:
+        wanted = target.lower() in cells if target else _columns(cells, _LABELS)
+        if wanted and len(cells) > 1 and sum(map(bool, splits[0][2])) == 1:
+            return number, separator, cells
+    return splits[0]
 
 
 def _cells(file: Path, text: str, separator: str) -> list[str]:

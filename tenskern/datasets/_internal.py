@@ -1,6 +1,8 @@
 """What the packages above this one use of it, beyond its public names."""
 
 from tenskern.datasets._benchmarks._msr import SEQUENCES
+from tenskern.datasets._formats._matlab import matlab_arrays
+from tenskern.datasets._formats._numpy import load_arrays
 from tenskern.datasets._formats._options import AmbiguousAxesWarning, UnreadFilesWarning
 from tenskern.datasets._formats._rows import rows_of, table_lines
 from tenskern.datasets._formats._text import is_number, parse_json
@@ -17,6 +19,8 @@ __all__ = [
     "UnreadFilesWarning",
     "is_number",
     "is_plain",
+    "load_arrays",
+    "matlab_arrays",
     "parse_json",
     "rows_of",
     "skeleton_files",

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ArrayLike, ItemsLike, LabelsLike
 from tenskern._engine import even_slices
 from tenskern._utils import needs_extra, progress_bar
 from tenskern.distributed._task import Placement
@@ -21,10 +21,10 @@ _MOST_ROWS = 100_000  # in a task, which is the work that a lost worker costs
 
 def fit_stored(
     model: Model,
-    X: Any,
-    y: Any,
-    groups: Any = None,
-    sample_weight: Any = None,
+    X: ItemsLike | str | os.PathLike[str],
+    y: LabelsLike,
+    groups: LabelsLike | None = None,
+    sample_weight: ArrayLike | None = None,
     *,
     client: Any = None,
 ) -> Model:

@@ -3,7 +3,7 @@
 import os
 from typing import Any, Self
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike
 from tenskern.learn._base import BackendEstimator
 from tenskern.learn._stored import load_estimator, save_estimator
 
@@ -21,7 +21,7 @@ class SavedModel(BackendEstimator):
         """JSON values saved with the model, such as how ``tenskern fit`` read its files."""
         return self._notes
 
-    def predict_all(self, X: Any) -> dict[str, Array]:
+    def predict_all(self, X: ItemsLike) -> dict[str, Array]:
         """All that the model says of each item, by name, from one pass."""
         raise NotImplementedError
 

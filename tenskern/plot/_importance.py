@@ -1,13 +1,13 @@
 """What a model of tensors relies on: its views, and the indices along each mode."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tenskern._arrays import Array
+from tenskern._arrays import Array, ItemsLike
 from tenskern.plot._arguments import axes, on_host
 from tenskern.plot._text import LITERAL
 
@@ -19,7 +19,7 @@ _MOST_VIEWS, _MOST_BARS = 8, 64
 
 def importance(
     model: "TensorClassifier | TensorRegressor",
-    X: Any,
+    X: ItemsLike,
     *,
     index_names: Mapping[int | str, Sequence[str]] | None = None,
     ax: Axes | None = None,

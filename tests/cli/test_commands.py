@@ -28,8 +28,10 @@ def test_demo(be, capsys):
     printed = capsys.readouterr().out
     assert f"{be.name} on {be.device}" in printed
     assert "Generated data" in printed
-    assert len(accuracies(printed)) == 5
-    assert min(accuracies(printed)) > 90
+    flattened, tensors, *others = accuracies(printed)
+    assert tensors > flattened + 5
+    assert len(others) == 5
+    assert min(others) > 90
 
 
 def test_evaluate_on_generated_files(tmp_path, capsys):

@@ -42,7 +42,7 @@ def test_demo(tmp_path, capsys, drawn):
     assert main(["demo", "--figures", str(tmp_path / "new" / "folder")]) == 0
     assert pictures(tmp_path / "new" / "folder") == [
         *("actions-embedding", "actions-gram", "actions-skeletons"),
-        *("digits-embedding", "digits-gram"),
+        *("digits-embedding", "digits-gram", "pines-importance"),
     ]
     assert "digits-gram.png" in capsys.readouterr().err
     assert len(drawn[-1].axes) == 8

@@ -8,7 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern import config_context, descriptors, kernels
-from tenskern.distributed import StoredMatrix, lazy_descriptors, lazy_gram, lazy_nystroem_features
+from tenskern.distributed import (
+    StoredMatrix,
+    fit_stored,
+    lazy_descriptors,
+    lazy_gram,
+    lazy_nystroem_features,
+)
+from tenskern.learn import TensorRegressor
 from tests.support import backends, emulated_cupy
 from tests.support.jobs import SMALL, fatal_sck, ragged, stamps, witness
 from tests.support.kernels import gaussian
@@ -112,6 +119,18 @@ def client(tmp_path_factory):
     ):
         client.wait_for_workers(2)
         yield client
+
+
+@pytest.mark.thorough
+def test_a_cluster_fits_the_tensor_model_of_one_process(client, rng, tmp_path):
+    X = rng.normal(size=(150, 1, 3))
+    y, groups = X[:, 0].sum(1) + rng.normal(size=150), np.arange(150) % 7
+    np.save(tmp_path / "X.npy", X)
+    stored = zarr.create_array(tmp_path / "X.zarr", data=X, chunks=(40, 1, 3))
+    expected = TensorRegressor(max_pivots=30).fit(X, y, groups).predict(X, return_std=True)
+    for source in (tmp_path / "X.npy", tmp_path / "X.zarr", stored, da.from_zarr(stored), X):
+        model = fit_stored(TensorRegressor(max_pivots=30), source, y, groups, client=client)
+        assert_allclose(model.predict(X, return_std=True), expected, atol=1e-6)
 
 
 def test_tasks_carry_their_backend_and_settings(client):

@@ -45,6 +45,14 @@ def read_only_array(file: Path, options: Options, notes: Notes) -> dict[str, Any
     return split_array(str(file), array, options, notes, fps=stated_rate(arrays))
 
 
+def matlab_arrays(file: Path) -> dict[str, Any]:
+    """All of a MATLAB or HDF5 file's numeric arrays, by name."""
+    shapes = _numeric_shapes(file)
+    check_unpacked(file, 8 * sum(map(math.prod, shapes.values())))
+    arrays = _loaded(file, list(shapes))
+    return {name: arrays[name] for name in shapes}
+
+
 def may_hold_poses(file: Path) -> bool:
     """Whether a file found in a folder is worth reading. A damaged one is, so as to be reported."""
     try:

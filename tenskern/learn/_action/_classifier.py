@@ -1,6 +1,5 @@
 """From raw skeleton sequences to labels."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
@@ -10,6 +9,7 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from tenskern._arrays import HostArray, Sequences
 from tenskern._engine import even_slices
 from tenskern._utils import check_int, check_number, check_positive, progress_bar
 from tenskern.learn._action._camera import Camera
@@ -28,15 +28,14 @@ from tenskern.learn._action._room import ensure_room
 from tenskern.learn._action._scorer import Predictions, fit_scorer
 from tenskern.learn._action._version1 import FirstPivots
 from tenskern.learn._action._views import VIEWS
-from tenskern.learn._base import BackendEstimator
-from tenskern.learn._stored import load_estimator, save_estimator
+from tenskern.learn._saved import SavedModel
 from tenskern.skeleton import Layout
 from tenskern.skeleton._internal import Poses, check_layout, vertical_axis
 
 _MOST_TUNED = 1500
 
 
-class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
+class ActionClassifier(ClassifierMixin, SavedModel):  # type: ignore[misc]
     r"""Recognises actions in raw skeleton sequences, with one set of defaults for every layout.
 
     It cuts a sequence's idle ends, and pools whitened moments of its features over time, in five
@@ -190,7 +189,7 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
         self.__dict__.pop("_coefficients", None)  # of a classifier from version 1, fitted again
         self._pivots: KeptSequences | FirstPivots = pivots
         self._model: Any = scorer
-        self._notes: dict[str, Any] = {}  # what the commands remember, as JSON values
+        self._notes = {}
         self.classes_, self.threshold_, self.vertical_ = classes, scorer.threshold, vertical
         self.validation_confusion_ = confusion
         self.validation_accuracy_ = float(confusion.trace() / (confusion.sum() or np.nan))
@@ -310,37 +309,24 @@ class ActionClassifier(ClassifierMixin, BackendEstimator):  # type: ignore[misc]
             threshold,
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted classifier to one file, which appears whole or not at all.
+    def predict_all(self, X: Sequences) -> dict[str, HostArray]:
+        """`predict_proba` and `is_known` from one pass, under "probabilities" and "known".
 
-        The file is a versioned NumPy archive without pickles, so labels must be strings, numbers
-        or tuples of them. `backend`, `device` and `progress` are not saved.
-
-        Parameters
-        ----------
-        path
-            The file, under any name. One that exists is replaced.
-
-        See Also
-        --------
-        load
+        A classifier that the first release fitted gives only the probabilities.
         """
-        save_estimator(self, path)
+        if not hasattr(self, "threshold_"):
+            return {"probabilities": self.predict_proba(X)}
+        return dict(zip(("probabilities", "known"), self._probabilities_and_known(X), strict=True))
 
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Open a file that `save` or ``tenskern fit`` wrote. No code in it is run.
+    @property
+    def layout_(self) -> Layout:
+        """The joints that it was fitted to."""
+        return self._pivots.camera.layout
 
-        Parameters
-        ----------
-        path
-            The file. One that is damaged, or from a newer tenskern, raises ValueError.
-
-        See Also
-        --------
-        save
-        """
-        return load_estimator(cls, path)
+    @property
+    def n_coordinates_(self) -> int:
+        """2 or 3, as in the sequences that it was fitted to."""
+        return self._pivots.coordinates
 
     def _recognizer(self, use: str) -> Recognizer:
         check_is_fitted(self)

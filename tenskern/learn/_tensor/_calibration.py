@@ -8,6 +8,7 @@ from tenskern._arrays import Array
 from tenskern.learn._tensor._solving import HeldOut
 
 _USUAL = np.array([6.0, 0.0, 0.0])
+_UNCALIBRATED = np.array([0.1, 1.0, 0.0])  # the scores themselves, as probabilities
 _FLOOR = 0.05  # scores under it are all but alike
 
 
@@ -21,7 +22,7 @@ def fitted_coefficients(held: HeldOut, labels: Array, priors: Array, usable: Arr
     """The coefficients under which the `usable` held-out `labels` are likeliest."""
     count, present = int(usable.sum()), priors > 0
     if not count:
-        return _USUAL
+        return _UNCALIBRATED
     terms, weights = _terms(held.scores[usable], priors)[:, present], held.weights[usable]
     # As in Platt's scaling, a run of right answers leaves the doubt of the rule of succession.
     doubt = 1 / (count + 2)

@@ -59,6 +59,16 @@ class Evidence:
         groups = None if self.groups is None else self.groups[rows]
         return Evidence(self.targets[rows], self.weights[rows], groups)
 
+    @cached_property
+    def independent(self) -> float:
+        """How many independent tensors these are worth. A group of equal targets is worth one."""
+        count = len(self.targets)
+        if self.groups is None:
+            return count
+        sums = np.zeros((self.groups.max() + 1, self.targets.shape[1]))
+        np.add.at(sums, self.groups, self.targets)
+        return count / max(1.0, float(np.sum(sums**2) / (np.sum(self.targets**2) + 1e-12)))
+
     def inverse(self, kernel: Array, noise: float) -> tuple[Array, float]:
         """The noisy kernel's inverse, from its lower triangle, and half its log-determinant."""
         kernel = np.array(kernel, dtype=float, order="F")
@@ -74,7 +84,7 @@ class Evidence:
 
     def loss(self, kernel: Array, noise: float) -> tuple[float, Array, float]:
         """The loss in nats for a column of targets, and its slopes in the kernel and the noise."""
-        (inverse, half_log), count = self.inverse(kernel, noise), len(self.targets)
+        (inverse, half_log), count = self.inverse(kernel, noise), self.independent
         dual = inverse @ self.targets
         if self.groups is None:
             fit = np.vdot(self.targets, dual) + 1e-12
@@ -130,7 +140,7 @@ def tuned(
     np.exp(factors, out=factors)
     unpack = get_lapack_funcs("tpttr", [distances])
     copies = packed(2 - np.eye(count, dtype=dtype))
-    prior = _PRIOR + (_FEW / count) ** 2
+    prior = _PRIOR + (_FEW / evidence.independent) ** 2
     alike = _PRIOR_ALIKE if evidence.groups is None else _PRIOR_ALIKE_WITH_GROUPS
 
     def product_of(weights: Weights) -> Array:
@@ -153,7 +163,7 @@ def tuned(
         pull = prior * logs + alike * np.r_[(pairs - pairs.mean(1)[:, None]).ravel(), 0, 0]
         return value + pull @ logs, slopes + 2 * pull
 
-    logs, value = minimised(loss, np.zeros(2 * views + 2), count, STEPS, advance)
+    logs, value = minimised(loss, np.zeros(2 * views + 2), evidence.independent, STEPS, advance)
     weights = Weights.of(logs)
     # A term's share is the variance that it gives the targets. The product's is split by rate.
     rates = weights.rates * distances.mean(1, dtype=float)
@@ -165,7 +175,7 @@ def tuned(
 def minimised(
     loss: Callable[[Array], tuple[float, Array]],
     start: Array,
-    count: int,
+    count: float,
     steps: int,
     advance: Callable[[], None] = lambda: None,
 ) -> tuple[Array, float]:

@@ -28,6 +28,7 @@ from tenskern.learn._tensor._tuning import Tuning
 from tenskern.learn._tensor._views import ENTRIES, WEIGHTED, Views
 
 _MOST_PIVOTS, _FEWEST_PIVOTS, _MOST_TUNED, _FEWEST_SAMPLED = 2048, 64, 1000, 32
+_TUNED_ON_HELD_OUT = 6  # about how many of the kernel's numbers the groups' errors determine
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,11 @@ def fitted(
         model, held = solved_through_pivots(kernel, gram, tensors, problem, summing)
     else:
         model, held = solved_exactly(kernel, gram, problem, pivots)
+    numbers = 0 if problem.groups is None else _TUNED_ON_HELD_OUT
     if WEIGHTED in shares:
-        numbers = sum(weight_counts(views.entries_shape, views.preparation.ordered))
-        held = replace(held, optimism=numbers / len(order))
-    return model, held, shares
+        numbers += sum(weight_counts(views.entries_shape, views.preparation.ordered))
+    worth = tuning.evidence.independent * len(order) / len(rows)
+    return model, replace(held, optimism=numbers / worth), shares
 
 
 def merged(tensors: Tensors, problem: Problem) -> Problem:

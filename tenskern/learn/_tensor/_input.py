@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 from sklearn.utils import check_array
 
-from tenskern._arrays import Array, Shape
+from tenskern._arrays import Array, ItemsLike, Shape
 from tenskern._engine import library_of
 from tenskern.learn._base import expanded, to_host
 
@@ -35,7 +34,7 @@ class Tensors:
     `shape` is that of one tensor. In the modes that are `uneven` it has the median length.
     """
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: ItemsLike) -> None:
         self.uneven: tuple[int, ...] = ()
         self.listed = isinstance(X, list | tuple) or _holds_arrays(X)
         if _is_stored(X):
@@ -74,19 +73,19 @@ class Tensors:
         return Batch(tensors, lengths, np.array([_spectrum(x, shape, uneven[0]) for x in items]))
 
 
-def _is_stored(X: Any) -> bool:
+def _is_stored(X: ItemsLike) -> bool:
     """Whether this is an array, such as Zarr's, Dask's or HDF5's, that reads what is indexed."""
     lazy = hasattr(X, "chunks") and hasattr(X, "dtype") and library_of(X) is None
     return (lazy or hasattr(X, "read")) and hasattr(X, "shape") and not hasattr(X, "dims")
 
 
-def _holds_arrays(X: Any) -> bool:
+def _holds_arrays(X: ItemsLike) -> bool:
     """Whether this is an array of objects, or a pandas Series, with a tensor in each place."""
     objects = getattr(X, "dtype", None) == np.dtype(object) and getattr(X, "ndim", 0) == 1
     return bool(objects and len(X) and np.ndim(next(iter(X))))
 
 
-def _numbers(X: Any) -> Array:
+def _numbers(X: ItemsLike) -> Array:
     if np.ma.isMaskedArray(X):
         X = X.astype(float).filled(np.nan)
     elif isinstance(X, list) and any(map(np.ma.isMaskedArray, X)):

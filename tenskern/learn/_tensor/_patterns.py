@@ -14,7 +14,7 @@ from tenskern.learn._tensor._statistics import Statistics
 _FILTERS, _MOST_PLACES = 64, 768
 # By the number of ordered modes: a window's side, the channels, and the regions along a mode.
 _SIDE, _CHANNELS, _REGIONS = (9, 4, 3), (12, 4, 4), (4, 4, 2)
-_SHARPNESS = 8  # a filter goes from off to on within 2 / _SHARPNESS of its spread
+_SHARPNESS = 8  # a filter goes from off to on within 2 / _SHARPNESS of its usual response
 
 
 def patterns(statistics: Statistics, name: str, x: Array, modes: tuple[int, ...]) -> Array:
@@ -45,7 +45,10 @@ def _filters(windows: Array, channels: int) -> Array:
     random = np.random.RandomState(0).normal(size=(axes.shape[1], _FILTERS))
     filters = ((axes.T * (values + 0.01) ** -0.35) @ axes @ random).reshape(*rows.shape[1:], -1)
     filters = (filters - filters.mean(0)).reshape(-1, _FILTERS)
-    return filters * _SHARPNESS / (rows.reshape(len(rows), -1) @ filters).std(0).clip(1e-3)
+    # The median suits signals that are quiet between bursts, and the mean those that are flat.
+    sizes = np.abs(rows.reshape(len(rows), -1) @ filters)
+    usual = np.maximum(np.median(sizes, axis=0), 1e-3 * sizes.mean(0))
+    return filters * _SHARPNESS / usual.clip(1e-4)
 
 
 def _thresholds(responses: Array) -> Array:

@@ -10,7 +10,9 @@ from tenskern.learn._tensor._evidence import Evidence, minimised
 
 _PRIOR, _STEPS, _KNOTS = 0.2, 20, 16
 _MOST_ROWS, _MOST_WORK = 600, 4e8
-_COST = 0.5  # in nats: what each weight must earn, beyond its prior, to be believed
+# In nats: what each weight must earn, beyond its prior, to be believed. A held-out error is easier
+# to lower by chance than a likelihood is to raise.
+_COST, _COST_WITH_GROUPS = 0.5, 1.5
 
 
 def ramps(length: int, count: int) -> Array:
@@ -32,9 +34,10 @@ def entry_gains(
     most = min(_MOST_ROWS, math.isqrt(int(_MOST_WORK / entries.shape[1])))
     rows = np.sort(np.random.default_rng(0).permutation(len(entries))[:most])
     size = np.sqrt(2 * np.mean(entries[rows] ** 2) * entries.shape[1])
-    if not 1 < sum(counts) <= len(rows) or not size:
+    evidence = evidence.subset(rows)
+    if not 1 < sum(counts) <= evidence.independent or not size:
         return None
-    evidence, entries = evidence.subset(rows), entries[rows] / size
+    entries, worth = entries[rows] / size, evidence.independent
     bases = [ramps(side, count) for side, count in zip(shape, counts, strict=True)]
 
     def gains_of(logs: Array) -> Array:
@@ -60,11 +63,12 @@ def entry_gains(
         value, slopes = loss(np.r_[logs, np.zeros(sum(counts))])
         return value, slopes[:2]
 
-    start, equal = minimised(equal_loss, np.zeros(2), len(rows), 4)
-    logs, price = np.r_[start, np.zeros(sum(counts))], _COST * sum(counts) + 3
+    start, equal = minimised(equal_loss, np.zeros(2), worth, 4)
+    logs = np.r_[start, np.zeros(sum(counts))]
+    price = (_COST if evidence.groups is None else _COST_WITH_GROUPS) * sum(counts) + 3
     # A few steps show whether the rest are worth taking.
     for steps, needed in ((5, price / 2), (_STEPS, price)):
-        logs, value = minimised(loss, logs, len(rows), steps)
+        logs, value = minimised(loss, logs, worth, steps)
         if equal - value < needed:
             return None
     return gains_of(logs), price + _PRIOR * float(logs[2:] @ logs[2:])

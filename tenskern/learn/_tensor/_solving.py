@@ -65,7 +65,7 @@ class Problem:
 class HeldOut:
     """Scores and variances of some training `rows`, from models that had not seen their groups.
 
-    `optimism` is the number of weights of indices that were learnt, for each training tensor.
+    `optimism` is how many numbers were fitted to these very tensors, for each independent one.
     """
 
     rows: Array
