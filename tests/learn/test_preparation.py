@@ -39,7 +39,7 @@ def network(train, test, layout=UPPER):
     from tenskern.nn._training._train import _preprocessor
     from tenskern.skeleton._internal import clean_sequences
 
-    recipe = TrainingOptions(epochs=1, learning_rate=1, max_bodies=1)
+    recipe = TrainingOptions(epochs=1, learning_rate=1)
     return np.hstack(_preprocessor(clean_sequences(train, layout), layout, recipe)(test))
 
 

@@ -25,7 +25,13 @@ from tenskern.nn._training._samples import Preprocessor, held_out
 from tenskern.nn._training._trained import TrainedModel, describe
 from tenskern.nn._uktl import UKTL
 from tenskern.skeleton import NTU_RGBD, Layout, estimate_bone_lengths
-from tenskern.skeleton._internal import check_layout, clean_sequences, validated, vertical_axis
+from tenskern.skeleton._internal import (
+    bodies_of,
+    check_layout,
+    clean_sequences,
+    validated,
+    vertical_axis,
+)
 
 
 def train(
@@ -276,7 +282,9 @@ def _preprocessor(training: list[Any], layout: Layout, recipe: TrainingOptions) 
         layout = estimate_bone_lengths(training, layout)
     steps = {name: getattr(recipe, name) for name in ("bones", "align", "vertical")}
     steps |= {"centre": "frame", "scale": "skeleton"}
-    return Preprocessor(layout, training[0].shape[-1], recipe.max_bodies, steps)
+    # A network that never saw a second body must not be shown a bystander.
+    bodies = min(recipe.max_bodies, max(len(bodies_of(x)) for x in training))
+    return Preprocessor(layout, training[0].shape[-1], bodies, steps)
 
 
 def _model(preprocessor: Preprocessor, n_classes: int, recipe: TrainingOptions) -> UKTL:
