@@ -311,7 +311,7 @@ def test_bodies_gaps_and_two_dimensions():
     np.testing.assert_allclose([together, other], [alone, alone], atol=1e-4)
     one, two = trained.predict_proba([pairs[0][0], pairs[0]])
     assert np.abs(one - two).max() > 1e-3
-    with pytest.raises(ValueError, match=r"sequences\[0\] is 3-D, but the model is for 2-D"):
+    with pytest.raises(ValueError, match=r"sequences\[0\] is 3-D, .* 2-D sequences are expected"):
         trained.predict(SEQUENCES)
 
 
