@@ -131,10 +131,11 @@ def packed_moment(order: int, columns: Array, weights: Array = None) -> Array:
         high = _extended(some, low, order // 2) if order % 2 else low
         if weights is not None:
             low = low * (weights[:, :, block] if varied else weights)
-        return half_gram.definition(low, low) if low is high else matmul(low, high.swapaxes(1, 2))
+        return half_gram.definition(low, low) if low is high else matmul(high, low.swapaxes(1, 2))
 
     total = pairwise_sum(map(block_sum, blocks(count, VECTOR_BLOCK)))
-    return ops.take(flattened(total), simplices.split_positions(total, side, order, order // 2), 1)
+    wanted = simplices.split_positions(total, side, order, order - order // 2)
+    return ops.take(flattened(total), wanted, 1)
 
 
 def moment_cost(side: int, order: int, count: int) -> int:
