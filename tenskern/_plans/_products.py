@@ -13,6 +13,8 @@ from tenskern._simd import simd_route
 
 # A Gram matrix of at least two strips of this many rows is formed from its upper half.
 _STRIP = 64
+# With shorter sums than this, joining the strips takes longer than they save.
+_DEEP = 256
 
 
 def reduced(
@@ -46,8 +48,8 @@ def compiled_half_gram(rows: Array, again: Array) -> Array:
 @formula(compiled_half_gram)
 def half_gram(rows: Array, again: Array) -> Array:
     """``rows @ rows'``, in little over half the arithmetic. NumPy sees the symmetry by itself."""
-    side = rows.shape[1]
-    if type(side) is not int or side < 2 * _STRIP or ops.name == "numpy":
+    side, depth = rows.shape[1:]
+    if type(side * depth) is not int or side < 2 * _STRIP or depth < _DEEP or ops.name == "numpy":
         return matmul(rows, rows.swapaxes(1, 2))
 
     def strip(part: slice) -> Array:

@@ -4,7 +4,7 @@ Vectors come as the (b, d, count) columns of a chunk. Their weights are a number
 broadcasts to (b, 1, count).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorly as tl
@@ -116,7 +116,26 @@ def without_saved_monomials(order: int, columns: Array, weights: Array = None) -
     return (packed_moment(order, columns, weights),)
 
 
-@formula(compiled_moment, in_compiled_float64, without_saved_monomials)
+def _in_pieces(step: Callable[..., Array], cost: int, order: int, *arrays: Array) -> Array:
+    """`step` on runs of items that stay in the cache, where each item holds `cost` numbers."""
+    count, size = len(arrays[0]), max(_CACHED_NUMBERS // max(cost, 1), 1)
+    if count <= size:
+        return NotImplemented
+    each = [
+        ops.split(x, size) if ops.owns(x) and len(x) == count else [x] * -(-count // size)
+        for x in arrays
+    ]
+    return tl.concatenate([step(order, *piece) for piece in zip(*each, strict=True)], axis=0)
+
+
+@route(lambda policy, order, *arrays: order > 2 and policy.backend == "numpy")
+def monomials_in_the_cache(order: int, columns: Array, weights: Array = None) -> Array:
+    side, count = columns.shape[1:]
+    cost = simplices.simplex_size(side, order - order // 2) * min(count, VECTOR_BLOCK)
+    return _in_pieces(packed_moment.definition, cost, order, columns, weights)
+
+
+@formula(compiled_moment, in_compiled_float64, without_saved_monomials, monomials_in_the_cache)
 def packed_moment(order: int, columns: Array, weights: Array = None) -> Array:
     """The simplex of ``sum w v^(r)``: one product of the distinct monomials of each half of r."""
     side, count = columns.shape[1:]
@@ -157,11 +176,7 @@ def compiled_packed_products(order: int, simplex: Array, matrix: Array) -> Array
 @route(lambda policy, order, simplex, matrix: order == 3 and not policy.gpu)
 def within_the_cache(order: int, simplex: Array, matrix: Array) -> Array:
     side, rank = matrix.shape[1:]
-    size = max(_CACHED_NUMBERS // max(side * rank**2, 1), 1)
-    if len(matrix) <= size:
-        return NotImplemented
-    pieces = zip(ops.split(simplex, size), ops.split(matrix, size), strict=True)
-    return tl.concatenate([packed_mode_products.definition(3, *piece) for piece in pieces], axis=0)
+    return _in_pieces(packed_mode_products.definition, side * rank**2, order, simplex, matrix)
 
 
 @formula(compiled_packed_products, within_the_cache)

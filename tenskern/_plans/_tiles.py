@@ -109,7 +109,8 @@ class ContractionTiles:
         if plain and not (self.item_cost or progress) and n * m <= min(_AT_ONCE, self.room // 3):
             whole = self(slice(0, n), slice(0, m))
             if symmetric and ops.name != "numpy":  # which mirrors one half by itself
-                whole = 0.5 * whole + 0.5 * whole.T
+                whole = 0.5 * whole
+                whole = whole + whole.T
             return self.call.finish(whole)
         counts = (n,) if symmetric else (n, m)
         return map_tiles(

@@ -25,7 +25,7 @@ STRUCTURES = [
     ("bn,bni,bnj,bnk,bnl->bijkl", "wvvvv", {"v": (3, 20, 5), "w": (3, 20)}, "bn->b(ijkl)"),
     ("n,bni,bnj,bnk->bijk", "wvvv", {"v": (3, 600, 5), "w": (600,)}, "n->b(ijk)"),
     ("bni,bnj->bij", "vv", {"v": (9, 40, 5)}, "half Gram"),
-    ("ad,bd->ab", "xx", {"x": (150, 9)}, "half Gram"),
+    ("ad,bd->ab", "xx", {"x": (150, 300)}, "half Gram"),
     ("bijk,bilk->bjl", "xx", {"x": (5, 6, 7, 8)}, "half Gram"),
     (OVERLAP, "UUUU", {"U": (40, 90, 3)}, "norms of half of"),
     ("eyq,dxp,dyq,exp->yx", "VUVU", {"U": (90, 30, 3), "V": (90, 20, 2)}, "squared norms"),
