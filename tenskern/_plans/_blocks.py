@@ -4,6 +4,7 @@ The stacks are (b, n, p, d) and (b, m, q, d), and the result (b, n, m). The prod
 is p q times as large as that, so it is formed a strip at a time, or in a Numba routine's registers.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -104,7 +105,8 @@ def compiled_blocks(
 def _writes_in_place(
     chosen: Policy, measure: BlockMeasure, mirrored: bool, left: Array, *others: Array
 ) -> bool:
-    return len(left) == 1 and not chosen.gpu and not ops.tracks(left, *others)
+    large = math.prod(left.shape[1:3] + others[0].shape[1:3]) > _STRIP // 64
+    return large and len(left) == 1 and not chosen.gpu and not ops.tracks(left, *others)
 
 
 @route(_writes_in_place)

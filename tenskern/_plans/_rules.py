@@ -33,27 +33,52 @@ def moments(draft: Draft) -> Iterator[Draft]:
         asked = equation.packed[-1] == order and set(free) == set(equation.output[-order:])
         held = side**order * (_FEWEST_PACKED if without(free, equation.output) else 1)
         # The tables of a simplex would fix a symbolic side for good.
-        if not asked and (order < 2 or held > draft.room or among(free, equation.symbolic)):
+        if not side or (
+            not asked and (order < 2 or held > draft.room or among(free, equation.symbolic))
+        ):
             continue
-        weights = [x for x in draft.others(*vectors) if not without(x.axes, shared)][:1]
-        batch = among(shared, draft.needed(*vectors, *weights))
-        summed = without(shared, batch)
-        inputs: list[Input] = [(vectors[0], (batch, free[0], summed))]
-        inputs += [(x, (among(batch, x.indices), "", among(summed, x.indices))) for x in weights]
-        if not (summed or asked) or not all(_spans(x, batch, summed) for x in weights):
-            continue
-        b, terms = draft.size(batch), draft.size(summed)
-        high, low = (simplex_size(side, half) for half in ((order + 1) // 2, order // 2))
-        work = Work(
-            _symmetric.packed_moment,
-            f"{b} x packed moment of {terms} vectors of {side}",
-            options=(order,),
-            products=b * terms * (high * low if weights or order % 2 else low * (low + 1) // 2),
-            overhead=b * (READ * terms * (high + low) + WRITE * high * low),
-            scratch=b * _symmetric.moment_cost(side, order, terms),
+        others = [x for x in draft.others(*vectors) if not (x.packed or among(x.indices, free))]
+        weights = [x for x in others if not without(x.indices, shared)][:1]
+        for taken in [weights, *([x] for x in others if without(x.indices, shared))]:
+            batch = among(shared, draft.needed(*vectors, *taken))
+            summed = without(shared, batch)
+            if (
+                (summed or asked)
+                and draft.size(summed)
+                and all(_spans(x, batch, summed) for x in taken)
+            ):
+                yield from _moment(draft.copy(), vectors, taken, (batch, free, summed))
+
+
+def _moment(
+    draft: Draft, vectors: list[Factor], weights: list[Factor], groups: tuple[str, str, str]
+) -> Iterator[Draft]:
+    """Weights that have indices of their own give a moment for each value of those."""
+    (batch, free, summed), order = groups, len(vectors)
+    own = "".join(without(x.indices, batch + summed) for x in weights)
+    inputs: list[Input] = [(vectors[0], (batch, free[0], summed))]
+    inputs += [(x, (among(batch, x.indices), own, among(summed, x.indices))) for x in weights]
+    b, side, terms = map(draft.size, (batch, free[0], summed))
+    high, low, size = (simplex_size(side, k) for k in (order - order // 2, order // 2, order))
+    work = Work(
+        _symmetric.packed_moment,
+        f"{b * draft.size(own)} x packed moment of {terms} vectors of {side}",
+        options=(order,),
+        products=b * terms * (high * low if weights or order % 2 else low * (low + 1) // 2),
+        overhead=b * (READ * terms * (high + low) + WRITE * high * low),
+        scratch=b * _symmetric.moment_cost(side, order, terms),
+    )
+    if own:
+        if not among(summed, weights[0].indices):
+            return
+        work = work._replace(
+            routine=_symmetric.packed_moments,
+            products=b * terms * size * draft.size(own),
+            overhead=b * terms * size * (WRITE + READ),
+            scratch=b * 3 * size * (min(terms, _symmetric.VECTOR_BLOCK) + draft.size(own)),
         )
-        (new := draft.copy()).add(work, vectors + weights, inputs, batch + free, packed=order)
-        yield new
+    draft.add(work, vectors + weights, inputs, batch + own + free, packed=order)
+    yield draft
 
 
 def _spans(factor: Factor, *groups: str) -> bool:

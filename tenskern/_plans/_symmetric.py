@@ -157,6 +157,16 @@ def packed_moment(order: int, columns: Array, weights: Array = None) -> Array:
     return ops.take(flattened(total), wanted, 1)
 
 
+def packed_moments(order: int, columns: Array, weights: Array) -> Array:
+    """A `packed_moment` for each row of (b, k, count) weights, which share the monomials."""
+
+    def block_sum(block: slice) -> Array:
+        products = monomials(ops.contiguous(columns[:, :, block]), order)
+        return matmul(weights[:, :, block], products.swapaxes(1, 2))
+
+    return pairwise_sum(map(block_sum, blocks(columns.shape[2], VECTOR_BLOCK)))
+
+
 def moment_cost(side: int, order: int, count: int) -> int:
     """The numbers that `packed_moment` holds for one item."""
     high, low = (simplices.simplex_size(side, half) for half in ((order + 1) // 2, order // 2))

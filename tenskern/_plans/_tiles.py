@@ -105,13 +105,14 @@ class ContractionTiles:
             lengths |= {i: n for i, n in zip(term, x.shape, strict=True) if type(n) is not int}
         named = zip(self.plan._equation.output, self.plan.shape, strict=False)
         *batch, n, m = (lengths.get(index, length) for index, length in named)
-        plain = self.sides and self.plan._steps[-1].routine is not measured_blocks
+        # NumPy's own product mirrors one half of a symmetric result, exactly.
+        plain = (
+            ops.name == "numpy"
+            and self.sides
+            and self.plan._steps[-1].routine is not measured_blocks
+        )
         if plain and not (self.item_cost or progress) and n * m <= min(_AT_ONCE, self.room // 3):
-            whole = self(slice(0, n), slice(0, m))
-            if symmetric and ops.name != "numpy":  # which mirrors one half by itself
-                whole = 0.5 * whole
-                whole = whole + whole.T
-            return self.call.finish(whole)
+            return self.call.finish(self(slice(0, n), slice(0, m)))
         counts = (n,) if symmetric else (n, m)
         return map_tiles(
             self.call, self, *counts, batch=tuple(batch), progress=progress, inputs=self.operands
@@ -123,15 +124,14 @@ class ContractionTiles:
 
     def _pieces(self, rows: slice, columns: slice) -> list[Array]:
         """The operands of one tile. Those that were one array are so again, where they can be."""
-        pieces: dict[tuple[int, int, int], Array] = {}
-        keys = []
-        for x, (side, axis) in zip(self.operands, self.cuts, strict=True):
-            if side == 1 and (id(x), 0, axis) in pieces and rows == columns:
-                side = 0
-            keys.append(key := (id(x), side, axis))
-            if key not in pieces:
-                pieces[key] = self._piece(x, axis, (rows, columns)[side])
-        return [pieces[key] for key in keys]
+        uses = [(slot, *cut) for slot, cut in zip(self.plan._slots, self.cuts, strict=True)]
+        if any(side and (slot, 0, axis) in uses for slot, side, axis in uses) and rows == columns:
+            uses = [(slot, 0, axis) for slot, _, axis in uses]
+        pieces = {
+            (slot, side, axis): self._piece(self.operands[slot], axis, (rows, columns)[side])
+            for slot, side, axis in dict.fromkeys(uses)
+        }
+        return [pieces[use] for use in uses]
 
     def _piece(self, x: Array, axis: int, part: slice) -> Array:
         if axis < 0:

@@ -133,7 +133,7 @@ def _around(shape: Shape, mode: int) -> Shape:
 def _partial_trace(joint: Array, shape: Shape, mode: int) -> Array:
     """One mode's Gram matrix, from that of all the modes of `shape` together."""
     blocks = joint.reshape(len(joint), *_around(shape, mode), *_around(shape, mode))
-    return tl.sum(blocks.diagonal(0, 1, 4).diagonal(0, 2, 4), axis=(3, 4))
+    return contract_chunk("naibajb->nij", blocks)
 
 
 def _images(matrix: Array, right: Array) -> Array:

@@ -18,6 +18,7 @@ from tenskern._engine import (
     route,
     tolerance,
 )
+from tenskern._plans import contract_chunk
 from tenskern.grassmann._internal import BasisPair, overlaps, validate_pair
 from tenskern.kernels._family import GrassmannKernel
 from tenskern.kernels._median import median_distance
@@ -126,13 +127,12 @@ def _are_few(policy: Policy, pair: BasisPair, progress: bool) -> bool:
 
 @route(_are_few)
 def of_few_bases(pair: BasisPair, progress: bool) -> Array:
-    sides, (p, q) = pair.given, pair.ranks
-    for bases in sides:
+    for bases in pair.given:
         errors = bases.mT @ bases - identity(bases, bases.shape[2])
         if not np.abs(errors).max() <= tolerance(pair.call):
             return NotImplemented
-    rows = [bases.mT.reshape(-1, bases.shape[1]) for bases in sides]
-    matrix = np.square(rows[0] @ rows[-1].T).reshape(len(pair.left), p, -1, q).sum((1, 3))
+    A, B = pair.left, pair.given[-1]
+    matrix = contract_chunk("adp,bdq,aep,beq->ab", A, B, A, B)
     return 0.5 * (matrix + matrix.T) if pair.right is None else matrix
 
 

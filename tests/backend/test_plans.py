@@ -24,6 +24,8 @@ STRUCTURES = [
     ("ni,n,nj,nk->ijk", "vwvv", {"v": (600, 7), "w": (600,)}, "n->(ijk)"),
     ("bn,bni,bnj,bnk,bnl->bijkl", "wvvvv", {"v": (3, 20, 5), "w": (3, 20)}, "bn->b(ijkl)"),
     ("n,bni,bnj,bnk->bijk", "wvvv", {"v": (3, 600, 5), "w": (600,)}, "n->b(ijk)"),
+    ("nc,ni,nj,nk->cijk", "wvvv", {"v": (600, 6), "w": (600, 40)}, "nc->c(ijk)"),
+    ("bni,bnk,bnj->bijk", "vuv", {"v": (4, 90, 12), "u": (4, 90, 14)}, "bnk->bk(ij)"),
     ("bni,bnj->bij", "vv", {"v": (9, 40, 5)}, "half Gram"),
     ("ad,bd->ab", "xx", {"x": (150, 300)}, "half Gram"),
     ("bijk,bilk->bjl", "xx", {"x": (5, 6, 7, 8)}, "half Gram"),
