@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from tenskern import algebra, config_context, descriptors, epn, extend, grassmann, kernels
 from tenskern._arrays import using_backend
+from tenskern._engine import without_checks
 from tests.support import operators, oracles
 
 torch = pytest.importorskip("torch")
@@ -99,6 +100,19 @@ def test_compilers_keep_the_checks(backend, name):
     with using_backend(backend):
         assert_allclose(compiled(convert(valid)), expected, atol=1e-9)
         assert np.isnan(np.asarray(compiled(convert(invalid)))).all()
+
+
+@pytest.mark.thorough
+def test_a_compiler_follows_a_layer_that_turns_the_checks_off():
+    def both(x):
+        with without_checks():
+            unchecked = algebra.pack(x, order=2)
+        return unchecked, algebra.pack(x, order=2)
+
+    with using_backend("pytorch"):
+        found = torch.compile(both, fullgraph=True, backend="aot_eager")(torch.tensor(SKEW))
+    assert found[0].isfinite().all()
+    assert found[1].isnan().all()
 
 
 @pytest.mark.thorough

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from types import SimpleNamespace
 from typing import Any
 
 import tensorly as tl
@@ -16,8 +15,16 @@ from tenskern._arrays import Array, config_context, ops
 from tenskern._engine._call import EPS
 
 _flags: ContextVar[list[Array] | None] = ContextVar("tenskern_flags", default=None)
-# A compiler cannot follow a change of settings, but it follows this count of `without_checks`.
-COMPILED = SimpleNamespace(unchecked_blocks=0)
+
+
+class _CompiledState:
+    """A compiler cannot follow a change of settings, but it follows this object's attribute."""
+
+    def __init__(self) -> None:
+        self.unchecked_blocks = 0  # how many `without_checks` are open
+
+
+COMPILED = _CompiledState()
 
 
 def deferring() -> bool:

@@ -102,7 +102,7 @@ class Primitives:
     def eigh(self, x: Array) -> tuple[Array, Array]:
         """The eigenvalues, largest first, and eigenvectors of symmetric matrices.
 
-        Where eigenvalues repeat, `hosvd`'s rule chooses the vectors, and derivatives are finite.
+        Where eigenvalues repeat, `subspace`'s rule chooses the vectors, and derivatives are finite.
         """
         return _eigh(x)
 

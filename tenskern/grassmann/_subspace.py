@@ -72,9 +72,10 @@ def subspace(x: ArrayLike, rank: int, *, deficient: str = "raise") -> Array:
 
     .. math:: \arg\min_{U^\top U = I} \| X - U U^\top X \|_F
 
-    These are the leading left singular vectors, each with its largest entry positive. The gradient
-    of the projector :math:`U U^\top` is right at repeated singular values, unless they straddle
-    `rank`: there it is a finite surrogate.
+    These are the leading left singular vectors, each with its largest entry positive. Tied ones,
+    A, are turned by the eigenvectors of :math:`A^\top \operatorname{diag}(\sqrt{1}, \sqrt{2},
+    \dots) A`, largest first. The gradient of the projector :math:`U U^\top` is right at repeated
+    singular values, unless they straddle `rank`: there it is a finite surrogate.
 
     Parameters
     ----------
