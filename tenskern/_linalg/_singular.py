@@ -22,8 +22,8 @@ from tenskern._plans import contract_chunk
 
 # Down to this fraction of the largest eigenvalue, one pass loses under two digits to an SVD.
 _WELL_CONDITIONED = 1e-4
-# Ties among singular values under this fraction of the largest are within tEPN's own rounding.
-_NEGLIGIBLE = 1e-12
+# Singular values under this many eps times the largest are too rough to tell a tie from a gap.
+_NEGLIGIBLE = 4096
 
 
 # ``gram_in(basis, *arrays)`` is ``basis' X X' basis`` for the matrices X that `arrays` stand for,
@@ -53,7 +53,8 @@ def singular_axes(
         squares, first = eigh(gram_in(None, *_detached(arrays)))
     side = first.shape[1]
     basis, squares = refined_axes(gram_in, arrays, first, squares, side, shifts)
-    return settle_ties(basis, find_ties(squares, least=_NEGLIGIBLE), side)
+    least = _NEGLIGIBLE * EPS[ops.dtype(squares)]
+    return settle_ties(basis, find_ties(squares, least=least), side)
 
 
 def well_conditioned(squares: Array, rank: int) -> bool:
