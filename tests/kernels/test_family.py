@@ -287,5 +287,5 @@ class TestMedianBandwidth:
         assert median_bandwidth(cluster(rng, count, 5, 2, 0.0)) == 1
 
     def test_needs_a_kernel_of_the_family(self, rng):
-        with pytest.raises(ValueError, match="kernel must be one of grassmann_kernel"):
+        with pytest.raises(ValueError, match="kernels with a bandwidth"):
             median_bandwidth(orthonormal(rng, 3, 5, 2), np.dot)
