@@ -75,6 +75,12 @@ def test_a_few_entries_that_matter_are_found(rng):
     assert [x.argmax() for x in model.index_weights(X)] == [4, 1]
 
 
+def test_a_mode_wider_than_the_sample_serves_new_tensors(rng):
+    y = np.arange(60) % 2
+    X = rng.normal(size=(60, 3, 600)) + 0.3 * rng.normal(size=(2, 3, 600))[y]
+    assert TensorClassifier().fit(X[:20], y[:20]).score(X[20:], y[20:]) == 1
+
+
 def test_an_index_of_a_wide_mode_is_found(rng):
     X = rng.normal(size=(150, 70))
     assert TensorRegressor().fit(X, X[:, 37]).index_weights(X)[0].argmax() == 37

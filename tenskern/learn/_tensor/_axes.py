@@ -6,6 +6,7 @@ from sklearn.utils.extmath import randomized_svd
 from tenskern._arrays import Array
 
 _WIDEST_EXACT, _AXES_OF_WIDE, _MOST_FIBRES = 320, 96, 2048
+_ABOVE_BULK = 5
 _SHORTEST_ORDERED, _SHORTEST_PERIODIC, _WINDOW = 8, 32, 128
 
 
@@ -34,9 +35,26 @@ def principal_axes(x: Array, axis: int, most: int | None = None) -> tuple[Array,
         count = min(most or _AXES_OF_WIDE, len(rows))
         _, singular, axes = randomized_svd(rows, count, n_iter=2, random_state=0)
         values = singular.astype(float) ** 2
+    if 2 * side > len(rows):
+        values, axes = _without_chance_axes(rows, values, axes, total)
     axes = axes[:most]
     signs = np.sign(axes @ np.cos(np.arange(side)))  # the solver's own signs depend on rounding
     return values[:most] * side / (total or 1), axes * np.where(signs, signs, 1)[:, None]
+
+
+def _without_chance_axes(
+    rows: Array, values: Array, axes: Array, total: float
+) -> tuple[Array, Array]:
+    """Random directions in place of the axes that do not stand out from the bulk.
+
+    With few fibres for a mode's width, such axes fit these very fibres. New tensors would have
+    next to nothing along them, and so would look unlike every training tensor.
+    """
+    bulk = min(float(np.median(values[: len(rows)])), total / len(rows))
+    kept = int(np.sum(values > max(_ABOVE_BULK * bulk, 1e-6 * total)))
+    random = np.random.default_rng(0).normal(size=(len(axes) - kept, axes.shape[1]))
+    axes = np.linalg.qr(np.vstack([axes[:kept], random]).T)[0].T
+    return np.sum((rows @ axes.T.astype(rows.dtype)) ** 2, axis=0, dtype=float), axes
 
 
 def whitener(x: Array, axis: int, power: float, ridge: float, most: int | None = None) -> Array:

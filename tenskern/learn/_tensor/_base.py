@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -111,7 +110,7 @@ class TensorEstimator(SavedModel):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        vars(self).pop("model_", None)  # a fit that fails leaves no mixture of two models
+        self.__dict__.pop("model_", None)  # a fit that fails leaves no mixture of two models
         with self._placement(X) as place, ExitStack() as stack:
 
             def here(kernel: PivotKernel, tensors: Tensors, rows: Rows) -> Sums:
@@ -124,7 +123,7 @@ class TensorEstimator(SavedModel):
             problem = merged(tensors, self._problem(y, weights, _groups(groups, weights)))
             model, held, shares = fitted(tensors, problem, options, place, summing or here)
             self._calibrate(problem, model, held)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True)
         self._notes = {}
@@ -185,14 +184,10 @@ class TensorEstimator(SavedModel):
 
 def _modes(ordered: Any, names: tuple[str, ...]) -> tuple[int, ...]:
     modes = []
-    for mode in [ordered] if isinstance(ordered, Integral | str) else ordered:
+    for mode in ordered if np.iterable(ordered) and not isinstance(ordered, str) else [ordered]:
         if isinstance(mode, str) and mode in names:
             modes.append(names.index(mode))
-        elif (
-            isinstance(mode, Integral)
-            and type(mode) is not bool
-            and -len(names) <= mode < len(names)
-        ):
+        elif np.issubdtype(type(mode), np.integer) and mode in range(-len(names), len(names)):
             modes.append(int(mode) % len(names))
         else:
             raise ValueError(

@@ -82,7 +82,7 @@ def merged(tensors: Tensors, problem: Problem) -> Problem:
     for rows in even_slices(tensors.count, rows_at_once(tensors.shape)):
         for i, x in enumerate(tensors.raw(rows), rows.start):
             if problem.weights[i]:
-                digest = hashlib.sha256(np.ascontiguousarray(x)).digest()
+                digest = hashlib.sha256(repr(x.shape).encode() + x.tobytes()).digest()
                 group = None if problem.groups is None else problem.groups[i]
                 key = digest, problem.targets[i].tobytes(), group
                 weights[first.setdefault(key, i)] += problem.weights[i]

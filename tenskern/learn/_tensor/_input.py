@@ -87,9 +87,9 @@ def _holds_arrays(X: ItemsLike) -> bool:
 
 def _numbers(X: ItemsLike) -> Array:
     if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     elif isinstance(X, list) and any(map(np.ma.isMaskedArray, X)):
-        X = np.ma.stack(X).astype(float).filled(np.nan)
+        X = np.ma.filled(np.ma.stack(X).astype(float), np.nan)
     X = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
     return X if X.dtype.kind in "biuf" else check_array(X, allow_nd=True, ensure_all_finite=False)
 

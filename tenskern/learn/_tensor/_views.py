@@ -111,7 +111,7 @@ class _Description:
         steps = self.shape[mode]
         channels = min(_PATH_AXES, int(np.prod(self.shape)) // steps)
         slow = steps // (8 * (_signals.copies_of(channels, steps) - 1))
-        makers = {
+        makers: dict[str, Callable[[str], Array]] = {
             "changes": partial(self.changes, mode=mode),
             "dynamics": of_path(_signals.dynamics, lag=1),
             **({"slow dynamics": of_path(_signals.dynamics, lag=slow)} if slow > 1 else {}),
@@ -175,7 +175,7 @@ def threads_for(numbers: int) -> int:
 def _shrinking(x: Array, axis: int) -> Array:
     """S, such that I - S'S shrinks the strong axes of a mode and leaves the weakest as they are."""
     values, axes = principal_axes(x, axis)
-    gains = ((values + 0.1) / (values[-1] + 0.1)) ** -0.25
+    gains = ((values + 0.1) / (values.min() + 0.1)) ** -0.25
     return axes * np.sqrt((1 - gains).clip(0))[:, None]
 
 
