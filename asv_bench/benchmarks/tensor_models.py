@@ -119,9 +119,9 @@ class ManyTensors:
     track_working_memory.unit = "MB"
 
     def track_a_million(self):
-        """With 512 pivots."""
+        """With 256 pivots."""
         X, y = walks(common.scaled(1_000_000), (4, 4), 1)
-        model = classifier(max_pivots=common.scaled(512, 32))
+        model = classifier(max_pivots=common.scaled(256, 32))
         return common.seconds(lambda: model.fit(X, y))
 
     track_a_million.unit = "seconds"

@@ -1,14 +1,12 @@
 """TensorClassifier and TensorRegressor beside their rivals, printed as a Markdown table.
 
-    python docs/scripts/tensor_models.py FOLDER [--times]
+    python docs/scripts/tensor_models.py FOLDER
 
 FOLDER holds tensors/NAME.npz, each with `X`, `y` and `fold`, and eth80/gray32.npz. Each fold from
-0 up is tested in turn, and -1 always trains. MiniRocket's column needs aeon. With --times, the
-table holds the seconds to fit and predict the first fold.
+0 up is tested in turn, and -1 always trains. MiniRocket's column needs aeon.
 """
 
 import argparse
-import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -96,15 +94,6 @@ def score(model, X, y, splits):
     return np.mean([clone(model).fit(X[a], y[a]).score(X[b], y[b]) for a, b in splits])
 
 
-def seconds(model, X, y, splits):
-    times = []
-    for _ in range(2):  # the first may compile
-        start = time.perf_counter()
-        score(model, X, y, splits[:1])
-        times.append(time.perf_counter() - start)
-    return np.nan if model is None else min(times)
-
-
 def show(name, values, digits):
     cells = ["" if np.isnan(x) else f"{x:.{digits}f}" for x in values]
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
@@ -113,16 +102,13 @@ def show(name, values, digits):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--times", action="store_true")
     options, rows = parser.parse_args(), []
     print("| | ours | flattened SVM | MiniRocket | TensorLy |\n|---|--:|--:|--:|--:|")
     for name, mode in SETS.items():
         data = load(options.folder, name)
         models = TensorClassifier(), flattened(SVC(C=10)), minirocket(mode), None
-        rows.append([seconds(x, *data) if options.times else 100 * score(x, *data) for x in models])
-        show(name, rows[-1], 2 if options.times else 1)
-    if options.times:
-        return
+        rows.append([100 * score(x, *data) for x in models])
+        show(name, rows[-1], 1)
     show("mean", np.mean(rows, axis=0), 1)
 
     X, y, splits = load(options.folder, "covid")

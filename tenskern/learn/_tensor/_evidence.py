@@ -21,6 +21,7 @@ LEAST_NOISE = 2e-5  # of the kernel's diagonal: well above the rounding of float
 _BOUND, _FIRST_STEP = 9.0, 30.0
 # The priors on the logarithms: towards their starting values, and towards those of other views.
 _PRIOR, _PRIOR_ALIKE, _PRIOR_ALIKE_WITH_GROUPS = 0.02, 0.05, 0.5
+_USUAL_SPREAD = 0.15  # of distances, over their median
 _FEW = 25  # with about so few tensors, the starting values count for more
 
 
@@ -143,6 +144,11 @@ def tuned(
     prior = _PRIOR + (_FEW / evidence.independent) ** 2
     alike = _PRIOR_ALIKE if evidence.groups is None else _PRIOR_ALIKE_WITH_GROUPS
 
+    # In a view of very many noisy features, distances are nearly equal and tell by their small
+    # differences. Such a view starts with more weight, or the others would drown it.
+    spreads = np.array([d[copies > 1].std() if count > 2 else 1 for d in distances])
+    start = np.r_[np.log((_USUAL_SPREAD / spreads.clip(0.01)).clip(1)) * 1.5, np.zeros(views + 2)]
+
     def product_of(weights: Weights) -> Array:
         return weights.product * np.exp(-(weights.rates.astype(dtype) @ distances).clip(max=60))
 
@@ -159,11 +165,12 @@ def tuned(
             in_product.sum(dtype=float) + floor * weights.product,
             in_noise * 0.05 * np.exp(logs[-1]),
         ]
+        logs = logs - start
         pairs = logs[:-2].reshape(2, views)
         pull = prior * logs + alike * np.r_[(pairs - pairs.mean(1)[:, None]).ravel(), 0, 0]
         return value + pull @ logs, slopes + 2 * pull
 
-    logs, value = minimised(loss, np.zeros(2 * views + 2), evidence.independent, STEPS, advance)
+    logs, value = minimised(loss, start, evidence.independent, STEPS, advance)
     weights = Weights.of(logs)
     # A term's share is the variance that it gives the targets. The product's is split by rate.
     rates = weights.rates * distances.mean(1, dtype=float)
