@@ -166,6 +166,14 @@ def test_the_evidence_has_the_slopes_and_held_out_scores_of_its_definition(rng, 
     )
 
 
+def test_the_repeats_of_discrete_tensors_are_evidence(rng):
+    X = rng.integers(2, size=(120, 2))
+    assert TensorClassifier().fit(X, X[:, 0] ^ X[:, 1]).predict_proba(X).max(1).min() > 0.9
+    y = rng.random(120) < 0.15 + 0.7 * X[:, 0]
+    chances = TensorClassifier().fit(X, y).predict_proba([[0, 0], [1, 1]])[:, 1]
+    assert_allclose(chances, [0.15, 0.85], atol=0.12)
+
+
 def test_copies_are_weights(rng):
     (X, y), copies = smooth(40), rng.integers(3, size=40)
     repeated = TensorRegressor().fit(X.repeat(copies, 0), y.repeat(copies))

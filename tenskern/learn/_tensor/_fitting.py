@@ -28,6 +28,7 @@ from tenskern.learn._tensor._tuning import Tuning
 from tenskern.learn._tensor._views import ENTRIES, WEIGHTED, Views
 
 _MOST_PIVOTS, _FEWEST_PIVOTS, _MOST_TUNED, _FEWEST_SAMPLED = 2048, 64, 1000, 32
+_FEW_PLACES = 20
 _TUNED_ON_HELD_OUT = 6  # about how many of the kernel's numbers the groups' errors determine
 
 
@@ -73,7 +74,8 @@ def merged(tensors: Tensors, problem: Problem) -> Problem:
     """Copies of a tensor, target and group become one of more weight.
 
     They would pass for proof that there is no noise. Large sets keep them, as they seldom meet in
-    the tuned subset.
+    the tuned subset. So do discrete tensors, whose repeats are draws in their own right: they take
+    a few values many times over, or equal ones often differ in their targets.
     """
     if tensors.count > 16 * _MOST_PIVOTS:
         return problem
@@ -86,7 +88,9 @@ def merged(tensors: Tensors, problem: Problem) -> Problem:
                 group = None if problem.groups is None else problem.groups[i]
                 key = digest, problem.targets[i].tobytes(), group
                 weights[first.setdefault(key, i)] += problem.weights[i]
-    return replace(problem, weights=weights)
+    places = len({(digest, group) for digest, _, group in first})
+    few = places < _FEW_PLACES and np.count_nonzero(problem.weights) > 8 * places
+    return problem if few or len(first) > 1.1 * places else replace(problem, weights=weights)
 
 
 def _drawing_order(problem: Problem, generator: np.random.RandomState) -> Array:
