@@ -8,6 +8,7 @@ on the rest. Rank and kernel are chosen by leaving out one training object at a 
 """
 
 import argparse
+import warnings
 from itertools import product
 from pathlib import Path
 
@@ -25,11 +26,11 @@ KINDS = ("linear", "polynomial", "rbf", "laplace", "binomial", "log")
 KERNELS = list(product(EMBEDDINGS, KINDS))
 RANKS = (20, 15, 10, 7, 5, 3, 2)  # like the kernels, in order of preference
 LEARNERS = {
-    "SVM": learn.KernelSVC("precomputed"),
+    "SVM": learn.KernelSVC("precomputed", repair=None),
     "GGDA": learn.GGDA("precomputed"),
-    "sparse coding": learn.SparseCodingClassifier("precomputed"),
+    "sparse coding": learn.SparseCodingClassifier("precomputed", alpha=0.1, scale=False),
     "LSH": learn.KernelLSH("precomputed", 256, random_state=0),
-    "k-means": learn.KernelKMeans(kernel="precomputed", random_state=0),
+    "k-means": learn.KernelKMeans(kernel="precomputed", repair=None, random_state=0),
 }
 
 
@@ -99,7 +100,11 @@ def evaluate(bases, labels, train, test, names):
     )
     choices = [(kernel, preferred(row)) for kernel, row in enumerate(counts)]
     choices.append(divmod(preferred(counts), len(bases)))
-    scores = [[score(LEARNERS[n], grams[c], labels, train, test) for n in names] for c in choices]
+    with warnings.catch_warnings():  # the indefinite kernels are here on purpose
+        warnings.filterwarnings("ignore", ".* needs a definite")
+        scores = [
+            [score(LEARNERS[n], grams[c], labels, train, test) for n in names] for c in choices
+        ]
     return np.array(scores), choices[-1]
 
 
