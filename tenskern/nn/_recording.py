@@ -1,11 +1,13 @@
 """Options that decide what the weights after a layer mean, and so are saved with them."""
 
 import json
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 
 from tenskern._store import State, as_json, options_of_unrecorded_layer
 from tenskern.nn._learning import LearnsOptions
@@ -66,7 +68,7 @@ class RecordsOptions(LearnsOptions):
                 "only the weights of layers that have the same options"
             ) from None
         self._take(recorded)
-        self.normalize = normalize
+        self.normalize, self._method_stated = normalize, True
 
     def _take(self, recorded: State) -> None:
         present = as_json(self.options)
@@ -84,9 +86,28 @@ class RecordsOptions(LearnsOptions):
         self._follow_function(options["function"])
 
     def _load_from_state_dict(self, state_dict: State, prefix: str, *more: Any) -> None:
-        """Weights without a record are older than records, unless they lack this layer's."""
-        own = [prefix + name for name, _ in self.named_parameters()]
-        if prefix + _KEY not in state_dict and all(key in state_dict for key in own):
-            self._take(options_of_unrecorded_layer(method_stated=self._method_stated))
-            state_dict = state_dict | {prefix + _KEY: self.get_extra_state()}
+        """Weights without a record are older than records, unless they are another part's."""
+        if prefix + _KEY not in state_dict:
+            own = [prefix + name in state_dict for name, _ in self.named_parameters()]
+            if all(own) if own else _loads_the_weights_after(self):
+                self._take(options_of_unrecorded_layer(method_stated=self._method_stated))
+                state_dict = state_dict | {prefix + _KEY: self.get_extra_state()}
         super()._load_from_state_dict(state_dict, prefix, *more)
+
+
+def _loads_the_weights_after(layer: Module) -> bool:
+    """Whether the load under way sets the model's next weights or, if none follow, all of them.
+
+    PyTorch shows a layer only its own entries, and not even `strict`, so the arguments of
+    ``load_state_dict`` are read from the stack.
+    """
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    call = next((x.f_locals for x in frames if x.f_code is Module.load_state_dict.__code__), None)
+    if call is None or call["strict"]:
+        return True
+    model, modules = call["self"], list(call["self"].modules())
+    later = modules[modules.index(layer) + 1 :] if layer in modules else []
+    watched = [x for module in later for x in module.parameters(recurse=False)][:1]
+    named = model.named_parameters(remove_duplicate=False)
+    loaded = {id(x) for name, x in named if name in call["state_dict"]}
+    return all(id(x) in loaded for x in watched or model.parameters())

@@ -65,6 +65,22 @@ def test_weights_of_other_layers_leave_the_method_alone():
     assert layer.options["method"] == "whiten"
 
 
+@each_layer
+@pytest.mark.parametrize("names", [("backbone", "pool", "head"), ("backbone", "head", "pool")])
+def test_a_backbones_weights_are_told_from_those_of_an_old_model(build, names):
+    def method_after(*loads):
+        layers = {name: build() if name == "pool" else torch.nn.Linear(2, 2) for name in names}
+        model = torch.nn.ModuleDict(layers)
+        saved = model.state_dict()
+        for parts in loads:
+            model.load_state_dict({k: saved[k] for k in saved if k.startswith(parts)}, strict=False)
+        return model["pool"].options["method"]
+
+    assert method_after("backbone") == "whiten"
+    assert method_after(("backbone", "head")) == "tepn"
+    assert method_after("pool", ("backbone", "head")) == "whiten"  # shards of a new model
+
+
 def test_a_layer_that_nothing_could_follow_is_refused():
     with pytest.raises(TooLargeError, match=r"5\.7 GB .* limit is 1\.1 GB; pass n_components"):
         nn.HigherOrderPooling(2048)
