@@ -36,7 +36,7 @@ autosummary_generate = False
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 
-plot_pre_code = "from tenskern.plot import *"
+plot_pre_code = "import numpy as np\nfrom tenskern.plot import *"
 plot_formats = [("png", 100)]
 plot_html_show_formats = plot_html_show_source_link = False
 
