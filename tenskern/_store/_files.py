@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from tenskern._utils import printable
+
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
@@ -17,12 +19,13 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """
     target = path.resolve()
     if target.exists() and not target.is_file():
-        raise ValueError(f"{path} is not a file; give the output a file's name")
+        raise ValueError(f"{printable(path)} is not a file; give the output a file's name")
     draft = target.with_name(f".tenskern-{uuid.uuid4().hex}.part")
     try:
         stream = draft.open("xb")
     except OSError as error:
-        raise OSError(f"cannot write {path} in {target.parent}: {error.strerror}") from None
+        problem = f"cannot write {path} in {target.parent}: {error.strerror}"
+        raise OSError(printable(problem)) from None
     try:
         with stream:
             if target.exists():

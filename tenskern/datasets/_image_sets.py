@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._utils import check_int, needs_extra, progress_bar
+from tenskern._utils import check_int, needs_extra, printable_errors, progress_bar
 from tenskern.datasets._formats._limits import check_memory, check_nesting
 from tenskern.datasets._formats._text import natural_key
 
@@ -55,6 +55,7 @@ class ImageSets:
         )
 
 
+@printable_errors()
 def load_image_sets(
     path: str | os.PathLike[str],
     *,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenskern._store import array_digest
+from tenskern._utils import printable_errors
 from tenskern.datasets._recordings import (
     Location,
     Reading,
@@ -21,6 +22,7 @@ from tenskern.skeleton import Layout
 from tenskern.skeleton._internal import occupied
 
 
+@printable_errors()
 def open_sequences(
     paths: Location | Iterable[Location],
     *,
@@ -118,6 +120,7 @@ class OpenedSequences(Sequence[Any]):
     def __reduce__(self) -> Any:
         return OpenedSequences, (self._entries,)
 
+    @printable_errors()
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return OpenedSequences(self._entries[index])

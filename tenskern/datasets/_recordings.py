@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._utils import check_number
+from tenskern._utils import check_number, printable, printable_errors
 from tenskern.datasets._benchmarks._utkinect import LABEL_FILE, TAKE_FILE
 from tenskern.datasets._formats._batch import each_file
 from tenskern.datasets._formats._folders import files_below
@@ -89,6 +89,7 @@ class Recordings:
         return f"Recordings({len(self)} sequences, {joints} joints, {coordinates}-D)"
 
 
+@printable_errors()
 def read_sequences(
     paths: Location | Iterable[Location],
     *,
@@ -205,7 +206,7 @@ def skeleton_files(path: Path, others: Iterable[Path] = ()) -> list[Path]:
         cause = doubt if unread else "it holds stored descriptors" if stores else SUMMARY
         raise ValueError(f"{path} holds no skeleton files: {cause}")
     if unread:
-        warnings.warn(doubt, UnreadFilesWarning, stacklevel=4)
+        warnings.warn(printable(doubt), UnreadFilesWarning, stacklevel=4)
     return files
 
 
@@ -298,5 +299,5 @@ class Reading:
         for kind, message in self._notes.items():
             more = f" (likewise {count} more files)" if (count := self._noted[kind] - 1) else ""
             category = AmbiguousAxesWarning if kind == "axes" else UserWarning
-            warnings.warn(message + more, category, stacklevel=3)
+            warnings.warn(printable(message + more), category, stacklevel=4)
         return layout

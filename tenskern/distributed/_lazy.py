@@ -12,7 +12,7 @@ import tenskern
 from tenskern._arrays import Array
 from tenskern._engine import even_slices
 from tenskern._store import DTYPES, Index, Location, Record, claimed, draft_of, fingerprint, located
-from tenskern._utils import check_choice, check_int, needs_extra, progress_bar
+from tenskern._utils import check_choice, check_int, needs_extra, printable_errors, progress_bar
 from tenskern.distributed._folder import Draft, drop_spent_draft, holds_already
 from tenskern.distributed._plan import Plan, run_here
 from tenskern.distributed._stored import StoredMatrix
@@ -96,6 +96,7 @@ class LazyMatrix:
             run_here(plan, sink, plan.needed(plan.grid.indices()), lambda count: None)
         return sink.matrix.astype(dtype or self.dtype, copy=False)
 
+    @printable_errors()
     def store(
         self,
         path: Location,

@@ -11,7 +11,7 @@ import numpy as np
 from tenskern._arrays import Array, using_backend
 from tenskern._engine import Call, ensure_fits
 from tenskern._store import Folder, Index, Location, draft_of, fingerprint, located, read_metadata
-from tenskern._utils import needs_extra
+from tenskern._utils import needs_extra, printable_errors
 
 
 class StoredMatrix:
@@ -71,6 +71,7 @@ class StoredMatrix:
 
     ndim = 2
 
+    @printable_errors()
     def __init__(self, path: Location) -> None:
         self.path = located(path)
         _ensure_finished(self.path)

@@ -6,8 +6,9 @@ import sys
 import numpy as np
 import pytest
 
+from tenskern import datasets
 from tenskern.cli import main
-from tenskern.datasets import read_sequences
+from tenskern.distributed import StoredMatrix
 from tenskern.learn import ActionClassifier
 from tenskern.skeleton import Layout
 
@@ -107,8 +108,14 @@ def test_names_are_spelt_out(folder, capsys, clips):
 
 
 @posix
-@pytest.mark.parametrize("read", [read_sequences, ActionClassifier.load])
-def test_names_are_spelt_out_in_python_too(folder, read):
+def test_names_are_spelt_out_in_python_too(folder, model):
+    readers = [x for x in datasets.__all__ if x.startswith(("load_", "open_", "read_"))]
     (folder / f"{HOSTILE}.npy").write_bytes(b"damaged")
-    with pytest.raises(ValueError, match=r"a\\x1b\[2J\\nb\.npy"):
-        read(f"{HOSTILE}.npy")
+    for read in [*map(vars(datasets).get, readers), ActionClassifier.load, StoredMatrix]:
+        with pytest.raises((OSError, ValueError), match=r"a\\x1b\[2J\\nb\.npy"):
+            read(f"{HOSTILE}.npy")
+    with pytest.raises(OSError, match=r"a\\x1b\[2J\\nb"):
+        model.save(f"{HOSTILE}/m")
+    (folder / "clips" / f"{HOSTILE}.bvh").write_bytes(b"1 2 3")
+    with pytest.warns(UserWarning, match=r"a\\x1b\[2J\\nb\.bvh"):
+        datasets.read_sequences("clips")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tenskern._utils import printable_errors
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._formats._folders import files_below, note_once
 from tenskern.datasets._formats._numbers import read_numbers
@@ -20,6 +21,7 @@ FLORENCE_FILE = "Florence_dataset_WorldCoordinates.txt"
 _NEAREST = 50.0  # millimetres; a file whose coordinates all stay below this is in another unit
 
 
+@printable_errors()
 def load_florence3d(path: str | os.PathLike[str]) -> ActionDataset:
     """Read ``Florence_dataset_WorldCoordinates.txt``: 215 sequences, converted to metres.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._utils import check_number
+from tenskern._utils import check_number, printable_errors
 from tenskern.datasets._actions import ActionDataset, in_float32
 from tenskern.datasets._formats._batch import each_file
 from tenskern.datasets._formats._entries import entries_in
@@ -22,6 +22,7 @@ from tenskern.skeleton import OPENPOSE18
 CLIP_FILE = re.compile(r"(?s).*(?<!_label)\.json")  # the others are lists of labels
 
 
+@printable_errors()
 def read_kinetics(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> Any:
     """Read one clip of Kinetics-Skeleton, as released with ST-GCN.
 
@@ -61,6 +62,7 @@ def read_kinetics(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
     return sequence_of(path, kinetics_poses(Path(path), parse_json(Path(path))), floor)
 
 
+@printable_errors()
 def load_kinetics(
     path: str | os.PathLike[str], *, min_confidence: float = 0.0, progress: bool = False
 ) -> ActionDataset:

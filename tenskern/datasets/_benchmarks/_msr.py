@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._utils import progress_bar
+from tenskern._utils import printable_errors, progress_bar
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._formats._folders import files_below, note_once
 from tenskern.datasets._formats._numbers import read_numbers
@@ -37,6 +37,7 @@ _OTHER_DOWNLOAD = (
 )
 
 
+@printable_errors()
 def load_msr_action3d(
     path: str | os.PathLike[str], *, keep_corrupt: bool = False, progress: bool = False
 ) -> ActionDataset:

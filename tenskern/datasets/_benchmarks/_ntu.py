@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._utils import check_int
+from tenskern._utils import check_int, printable_errors
 from tenskern.datasets._actions import ActionDataset, in_float32
 from tenskern.datasets._formats._batch import each_file
 from tenskern.datasets._formats._folders import files_below, note_once
@@ -27,6 +27,7 @@ _WINDOWS_NAN = re.compile(r"-?(nan\(ind\)|1\.#(ind|qnan)\d*)", re.IGNORECASE)
 Rows = list[tuple[int, str]]
 
 
+@printable_errors()
 def read_ntu(path: str | os.PathLike[str]) -> Any:
     """Read one ``.skeleton`` file.
 
@@ -66,6 +67,7 @@ def read_ntu(path: str | os.PathLike[str]) -> Any:
     return sequence_of(file, ntu_poses(file))
 
 
+@printable_errors()
 def load_ntu(
     path: str | os.PathLike[str],
     *,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._utils import check_number
+from tenskern._utils import check_number, printable, printable_errors
 from tenskern.datasets._actions import ActionDataset, in_float32, layout_among
 from tenskern.datasets._formats._limits import check_memory
 from tenskern.datasets._formats._options import no_confidences
@@ -21,6 +21,7 @@ from tenskern.skeleton._internal import check_layout, occupied
 _NTU_NAME = re.compile(r"S\d{3}C\d{3}P(\d{3})R\d{3}A\d{3}")
 
 
+@printable_errors()
 def load_pyskl(
     path: str | os.PathLike[str], *, layout: Layout | None = None, min_confidence: float = 0.0
 ) -> ActionDataset:
@@ -95,9 +96,11 @@ def load_pyskl(
     if not kept:
         raise NobodyError(file)
     if empty:
-        warnings.warn(f"left out {_some(empty)} of {file}: no body in any frame", stacklevel=2)
+        note = f"left out {_some(empty)} of {file}: no body in any frame"
+        warnings.warn(printable(note), stacklevel=3)
     if floor and (unscored := [name for name, (*_, scores) in kept.items() if scores is None]):
-        warnings.warn(no_confidences(f"{_some(unscored)} of {file}", floor), stacklevel=2)
+        note = no_confidences(f"{_some(unscored)} of {file}", floor)
+        warnings.warn(printable(note), stacklevel=3)
 
     labels, sequences, confidences = map(list, zip(*kept.values(), strict=True))
     if layout is None:

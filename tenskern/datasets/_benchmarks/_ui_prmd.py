@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenskern._arrays import HostArray
+from tenskern._utils import printable_errors
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._formats._folders import files_below
 from tenskern.datasets._formats._numpy import load_arrays, read_numpy
@@ -24,6 +25,7 @@ _KEYS = ("xyz", "lengths", "movement", "subject")
 _FARTHEST = 50.0  # metres; a file that reaches beyond this is in another unit
 
 
+@printable_errors()
 def load_ui_prmd(path: str | os.PathLike[str]) -> ActionDataset:
     """Read UI-PRMD's 1,000 Kinect sequences of ten exercises from one ``.npz`` archive.
 

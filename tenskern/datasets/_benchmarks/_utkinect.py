@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenskern._utils import progress_bar
+from tenskern._utils import printable_errors, progress_bar
 from tenskern.datasets._actions import ActionDataset
 from tenskern.datasets._formats._folders import files_below, note_once
 from tenskern.datasets._formats._numbers import read_numbers
@@ -36,6 +36,7 @@ _TAKE = re.compile(r"s\d\d_e\d\d")
 TAKE_FILE = re.compile(r"joints_(s\d\d_e\d\d)\.txt")
 
 
+@printable_errors()
 def load_utkinect(
     path: str | os.PathLike[str], *, corrected: bool = True, progress: bool = False
 ) -> ActionDataset:

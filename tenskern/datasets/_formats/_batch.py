@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from tenskern._utils import printable, printable_errors, progress_bar
+from tenskern._utils import printable, progress_bar
 from tenskern.datasets._formats._limits import naming_exhaustion
 from tenskern.datasets._formats._tracks import NobodyError
 
@@ -20,7 +20,7 @@ def each_file(
     with progress_bar(progress, len(files), "file") as advance:
         for file in files:
             try:
-                with printable_errors(), naming_exhaustion(file):
+                with naming_exhaustion(file):
                     content = read(file)
             except NobodyError:
                 empty.append(file)
@@ -32,4 +32,4 @@ def each_file(
     if empty:
         first = printable(empty[0])
         more = f" and {len(empty) - 1} more" if len(empty) > 1 else ""
-        warnings.warn(f"left out {first}{more}: no body in any frame", stacklevel=3)
+        warnings.warn(f"left out {first}{more}: no body in any frame", stacklevel=4)

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from tenskern._utils import check_number
+from tenskern._utils import check_number, printable, printable_errors
 from tenskern.datasets._formats._entries import Entry, content_of, entries_in, is_saved_text
 from tenskern.datasets._formats._folders import files_below
 from tenskern.datasets._formats._numpy import holds_a_frame
@@ -18,6 +18,7 @@ from tenskern.skeleton import Layout
 _OWN_NAME = re.compile(r"(.*?)[_-]?(\d+)_keypoints\.json", re.IGNORECASE)
 
 
+@printable_errors()
 def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) -> Any:
     """Read one clip of OpenPose output, which has a numbered JSON file for each frame.
 
@@ -69,7 +70,7 @@ def read_openpose(path: str | os.PathLike[str], *, min_confidence: float = 0.0) 
         )
     poses = people_poses(given, clip_entries(clips.popitem()[1], None), Options(), notes)
     for note in notes.values():
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(printable(note), stacklevel=3)
     return sequence_of(path, poses, floor)
 
 
