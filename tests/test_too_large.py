@@ -1,9 +1,11 @@
 """Whatever cannot fit in memory is refused at once, with its size, the limit and a cure."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from tenskern import config_context, datasets, kernels, learn
+from tenskern import config_context, datasets, descriptors, epn, kernels, learn
 from tenskern._engine import _budget
 from tenskern._utils import _memory, host_memory
 from tenskern.backend import TooLargeError
@@ -38,9 +40,17 @@ def test_hashing():
         learn.KernelLSH(n_bits=HUGE).fit(BASES)
 
 
-def test_the_order_of_a_pooling_kernel():
+@pytest.mark.parametrize(
+    "function",
+    [
+        kernels.pooling_kernel,
+        partial(epn.pool, gamma=0.5, method="whiten"),
+        partial(descriptors.sck, method="whiten"),
+    ],
+)
+def test_an_absurd_order(function):
     with pytest.raises(TooLargeError, match="order is 100,000,000, and the limit is"):
-        kernels.pooling_kernel(BASES, order=10**8)
+        function(np.ones((2, 3, 2, 3)), order=10**8)
 
 
 @pytest.mark.parametrize("name", ["SCK", "SCKPlus", "DCK", "DCKPlus"])

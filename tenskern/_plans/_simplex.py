@@ -12,8 +12,20 @@ import numpy as np
 
 from tenskern._arrays import Array, constant_table, flattened, ops
 from tenskern._engine import TooLargeError
+from tenskern._utils import check_int
 
 LARGEST_ORDER = 20  # of a tensor that is formed densely
+_LARGEST_POWER = 1000
+
+
+def checked_order(order: int) -> int:
+    """The order of a moment, checked before anything counts or lists its entries."""
+    if (order := check_int("order", order)) > _LARGEST_POWER:
+        raise TooLargeError(
+            f"order is {order:,}, and the limit is {_LARGEST_POWER:,}, beyond which such powers "
+            "leave the range of float64; lower it, usually to 2 or 3"
+        )
+    return order
 
 
 def simplex_size(side: int, order: int) -> int:

@@ -15,9 +15,10 @@ from tenskern._linalg import (
     max_abs,
     safe_divisor,
     signs,
+    simplices,
     times_power,
 )
-from tenskern._utils import check_choice, check_int
+from tenskern._utils import check_choice
 from tenskern.epn._functions import ASINHE, MAXEXP, POWER, SIGME
 
 _CURVES = {
@@ -56,7 +57,7 @@ class Normalization:
             function,
             check_parameter("gamma", gamma, positive=True),
             check_parameter("entry_gamma", entry_gamma, positive=True),
-            check_int("order", order),
+            simplices.checked_order(order),
         )
 
     @property

@@ -11,7 +11,6 @@ from tenskern._engine import (
     Call,
     Collection,
     TileFunction,
-    TooLargeError,
     as_one_array,
     broadcast_batches,
     cached_reader,
@@ -26,8 +25,6 @@ from tenskern._linalg import unit_scaled
 from tenskern._plans import contract_chunk
 from tenskern.algebra._internal import centred
 from tenskern.epn._internal import RIDGE, Pooling, whitened
-
-_LARGEST_ORDER = 1000
 
 
 @registered("sets", "definite", block=8)
@@ -88,11 +85,6 @@ def pooling_kernel(
     pooling = Pooling.checked(
         gamma, order, "whiten", "power", 1.0, weighted=True, ridge=ridge, centre=centre
     )
-    if order > _LARGEST_ORDER:
-        raise TooLargeError(
-            f"order is {order:,}, and the limit is {_LARGEST_ORDER:,}, beyond which such powers "
-            "leave the range of float64; lower it, usually to 2 or 3"
-        )
     data = kernel_arguments(X, Y)
     call = validate_types(data.items(), spectral=pooling.needs_float64)
     sides = [_Sets(call, name, x, pooling, len(data)) for name, x in data.items()]
