@@ -55,6 +55,7 @@ class Call:
         return ops.astype(result, self.dtype)
 
 
+_MANY = 16  # items; a shorter list is as quickly read one by one
 FLOAT64 = np.dtype("float64")
 _USUAL = Call("float64", "float64", "cpu", tracked=False)
 
@@ -145,7 +146,7 @@ def library_of(x: object) -> str | None:
 
 
 def _leaves(name: str, x: ArrayLike) -> Iterator[tuple[str, Array]]:
-    """The arrays in an argument. Python's numbers have no dtype, and so no say."""
+    """The kinds of array in an argument. Python's numbers have no dtype, and so no say."""
     if isinstance(x, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; call .filled()")
     if isinstance(x, np.ndarray) or ops.owns(x):
@@ -154,8 +155,8 @@ def _leaves(name: str, x: ArrayLike) -> Iterator[tuple[str, Array]]:
         yield from _leaves(name, [x[0], *x[1]])
     elif isinstance(x, list | tuple):
         if not _is_numbers(x):
-            for i, item in enumerate(x):
-                yield from _leaves(f"{name}[{i}]", item)
+            for i in _first_of_each_kind(x) if are_plain_arrays(x) else range(len(x)):
+                yield from _leaves(f"{name}[{i}]", x[i])
     elif (backend := library_of(x)) not in (None, "numpy"):
         raise TypeError(
             f"{name} is a {BACKENDS[str(backend)]} array but the backend is {ops.name!r}; "
@@ -163,6 +164,22 @@ def _leaves(name: str, x: ArrayLike) -> Iterator[tuple[str, Array]]:
         )
     elif x is not None and type(x) not in (bool, int, float):
         yield name, _host_array(name, x)
+
+
+def are_plain_arrays(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether `items` are many arrays of one class, which need no conversion one by one."""
+    if len(items) < _MANY or len(set(map(type, items))) > 1:
+        return False
+    return type(items[0]) is np.ndarray or (ops.name != "numpy" and ops.owns(items[0]))
+
+
+def _first_of_each_kind(arrays: list[Any] | tuple[Any, ...]) -> Iterable[int]:
+    """Where each dtype, device and need of a gradient first occurs."""
+    device = (ops if ops.owns(arrays[0]) else primitives("numpy")).device
+    first: dict[Any, int] = {}
+    for i, x in enumerate(arrays):
+        first.setdefault((x.dtype, device(x), getattr(x, "requires_grad", None)), i)
+    return first.values()
 
 
 def _is_numbers(items: list[Any] | tuple[Any, ...]) -> bool:

@@ -9,7 +9,7 @@ import tensorly as tl
 
 from tenskern._arrays import Array, ItemsLike, Shape, ops
 from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices
-from tenskern._engine._call import Call, as_one_array
+from tenskern._engine._call import Call, are_plain_arrays, as_one_array
 from tenskern._engine._chunks import Part, map_parts
 from tenskern._engine._deferred import defer_finite
 from tenskern._engine._values import check_finite, checking, extent, is_finite
@@ -40,7 +40,8 @@ class Collection:
         self.name, self.call, self._extents = name, call, [(math.inf, -math.inf)]
         self.ranged = ranged
         if isinstance(items, list | tuple):
-            self.items = [as_one_array(f"{name}[{i}]", x, call) for i, x in enumerate(items)]
+            converted = (as_one_array(f"{name}[{i}]", x, call) for i, x in enumerate(items))
+            self.items = list(items if are_plain_arrays(items) else converted)
             shapes = [tuple(x.shape) for x in self.items]
         else:
             self.items = array = as_one_array(name, items, call)
@@ -49,13 +50,13 @@ class Collection:
             shapes = [tuple(map(ops.concrete, array.shape[1:]))] * len(array)
         if not shapes:
             raise ValueError(f"{name} is empty; pass at least one item")
+        self.rest: tuple[int, ...] = shapes[0][1:]
         for i, shape in enumerate(shapes):
             if not shape or 0 in shape:
                 raise ValueError(f"{name}[{i}] has shape {shape}; it needs axes that are not empty")
-            if shape[1:] != shapes[0][1:]:
+            if shape[1:] != self.rest:
                 raise ValueError(self._mismatch(i, shape, shapes[0]))
         self.lengths = np.array([shape[0] for shape in shapes])
-        self.rest: tuple[int, ...] = shapes[0][1:]
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -96,7 +96,7 @@ def _numba_works() -> bool:
 
 
 def _collect(items: Iterable[Any], owns: Callable[[Any], bool], arrays: list[Array]) -> int:
-    """Add the backend's arrays within `items` to `arrays`, and count the numbers of all."""
+    """Add the backend's arrays within `items` to `arrays`, and count numbers, up to `_TINY`."""
     size = 0
     for x in items:
         if x is None or type(x) in _SCALARS:
@@ -106,7 +106,7 @@ def _collect(items: Iterable[Any], owns: Callable[[Any], bool], arrays: list[Arr
             if owns(x):
                 arrays.append(x)
         elif owns(x):
-            size += _numbers(x)
+            size += _numbers(x) if size < _TINY else 0
             arrays.append(x)
         elif isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.ndim):
             size += _collect(x, owns, arrays)

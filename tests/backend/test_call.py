@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tenskern import config_context, contract, get_config, set_config
+from tenskern._engine import validate_types
 from tenskern.algebra import matrix_power, moment, unfold
 from tenskern.backend import synchronize, to_backend, to_numpy
 
@@ -104,3 +105,13 @@ def test_a_gradient_asked_outside_vmap_is_not_dropped(pt, rng):
         gradients = torch.autograd.grad(loss(x), x)[0], torch.func.grad(loss)(x.detach())
     for gradient in gradients:
         torch.testing.assert_close(gradient, 1 + 0.5 / x.detach().sqrt())
+
+
+def test_a_long_list_is_judged_by_every_item(be):
+    items = be.arrays(np.ones((40, 2, 3)), "float32")
+    assert validate_types([("x", items)]).dtype == "float32"
+    items[29] = be.array(np.ones((2, 3)))
+    assert validate_types([("x", items)]).dtype == "float64"
+    items = [np.ones(2, "complex64" if i == 31 else "float32") for i in range(40)]
+    with pytest.raises(TypeError, match=r"x\[31\] is complex64"):
+        validate_types([("x", items)])
