@@ -49,6 +49,10 @@ class Primitives(_numpy.Primitives):
         statistics = (device or jax.devices()[0]).memory_stats()
         return statistics["bytes_limit"] if statistics else super().memory(device)
 
+    def solver_workspace(self, device: Device, side: int) -> int:
+        # Up to side 32, JAX calls a Jacobi solver that needs next to none.
+        return _numpy.CUDA_SOLVER_WORKSPACE if side > 32 and self.is_gpu(device) else 0
+
     def scope(self, device: Device) -> AbstractContextManager[Any]:
         return jax.default_matmul_precision("highest")
 
@@ -102,6 +106,20 @@ class Primitives(_numpy.Primitives):
         if not self.tracks(needed):
             return function(x) if needed else x
         return jax.lax.cond(needed, function, lambda x: x, x)
+
+    def unmapped(self, function: Any, x: Array) -> tuple[Array, ...]:
+        if not self.tracks(x):
+            return function(x)
+        whole = jax.custom_batching.custom_vmap(function)
+
+        @whole.def_vmap
+        def _(size: int, batched: list[bool], x: Array) -> tuple[Any, Any]:
+            with _later():
+                results = self.unmapped(function, jax.lax.collapse(x, 0, 2))
+            results = tuple(y.reshape(x.shape[:2] + y.shape[1:]) for y in results)
+            return results, (True,) * len(results)
+
+        return whole(x)
 
     def tracks(self, *arrays: Array) -> bool:
         return any(isinstance(x, jax.core.Tracer) for x in arrays)

@@ -15,6 +15,8 @@ from tenskern._utils import host_memory
 Backward: TypeAlias = Callable[..., Sequence[Array]]
 Rule: TypeAlias = Callable[[Array, Array, Array], Array]
 
+# The bytes that cuSOLVER's batched eigensolver takes for a matrix, as users have measured them.
+CUDA_SOLVER_WORKSPACE = 2**20
 _SHORT_SUM = 128
 _NO_CONTEXT = nullcontext()
 
@@ -51,7 +53,7 @@ class Primitives:
     def has_float64(self) -> bool:
         return True
 
-    def solver_workspace(self, device: Device) -> int:
+    def solver_workspace(self, device: Device, side: int) -> int:
         """The bytes that the batched eigensolver takes for each matrix, however small."""
         return 0
 
@@ -208,6 +210,10 @@ class Primitives:
 
     def only_if(self, needed: Array, function: Callable[[Array], Array], x: Array) -> Array:
         """``function(x)``, which is `x` unless `needed` is set, so a graph may skip it."""
+        return function(x)
+
+    def unmapped(self, function: Any, x: Array) -> tuple[Array, ...]:
+        """``function(x)``, with the axes that `vmap` hides merged into x's first. No derivative."""
         return function(x)
 
     def concrete(self, size: Any) -> Any:

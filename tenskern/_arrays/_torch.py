@@ -11,14 +11,12 @@ import torch
 from tenskern._arrays import _numpy
 from tenskern._arrays._numpy import Backward, Rule
 from tenskern._arrays._ops import Array, Device
-from tenskern._arrays._torch_autograd import WithBackward, WithDerivative, is_transformed
+from tenskern._arrays._torch_autograd import Unmapped, WithBackward, WithDerivative, is_transformed
+from tenskern._arrays._torch_products import Widening, full_products
 from tenskern._arrays._types import ArrayLike
-from tenskern._utils import Shared
 
 _internals: Any = torch._C  # nothing public tells whether a tracer is at work
 _MODES = _internals._TorchDispatchModeKey.FAKE, _internals._TorchDispatchModeKey.PROXY
-# The batched eigensolver's workspace on CUDA, as users have measured it.
-_SOLVER_WORKSPACE = 2**20
 
 
 class Primitives(_numpy.Primitives):
@@ -53,14 +51,18 @@ class Primitives(_numpy.Primitives):
             return torch.cuda.get_device_properties(device).total_memory
         return super().memory(device)
 
-    def solver_workspace(self, device: Device) -> int:
-        return _SOLVER_WORKSPACE if self.is_gpu(device) else 0
+    def solver_workspace(self, device: Device, side: int) -> int:
+        return _numpy.CUDA_SOLVER_WORKSPACE if self.is_gpu(device) else 0
 
     def scope(self, device: Device) -> AbstractContextManager[Any]:
         kind = device.type
         casts = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
         plain: Any = torch.autocast(kind, enabled=False) if casts else nullcontext()
-        return plain if self.compiling() else _with_full_products(plain)
+        if not self.compiling():
+            return _both(plain, full_products(kind, traced=self.traces()))
+        from tenskern._arrays._torch_compile import rounds_in_graph
+
+        return _both(plain, Widening(traced=True)) if rounds_in_graph(kind) else plain
 
     def synchronize(self, device: Device) -> None:
         if self.is_gpu(device):
@@ -157,6 +159,9 @@ class Primitives(_numpy.Primitives):
     def outside_graph(self, function: Any, *arguments: Any) -> Any:
         return torch.compiler.disable(function)(*arguments)  # type: ignore[no-untyped-call]
 
+    def unmapped(self, function: Any, x: Array) -> tuple[Array, ...]:
+        return Unmapped.apply(x, function) if is_transformed() else function(x)  # type: ignore[no-untyped-call]
+
     def concrete(self, size: Any) -> Any:
         return int(size) if isinstance(size, torch.SymInt | torch.Tensor) else size
 
@@ -196,23 +201,8 @@ for _container in _numpy.CONTAINERS:
 
 
 @contextmanager
-def _without_rounded_products() -> Iterator[None]:
-    """Turn off TF32 and bfloat16 products of float32 matrices, which keep ten bits or fewer."""
-    libraries: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
-    rounded = [(x, x.fp32_precision) for x in libraries if x.fp32_precision in ("tf32", "bf16")]
-    try:
-        for library, _ in rounded:
-            library.fp32_precision = "ieee"
-        yield
-    finally:
-        for library, precision in rounded:
-            library.fp32_precision = precision
-
-
-_full_products = Shared(_without_rounded_products)
-
-
-@contextmanager
-def _with_full_products(context: AbstractContextManager[Any]) -> Iterator[None]:
-    with context, _full_products.entered():
+def _both(
+    first: AbstractContextManager[Any], second: AbstractContextManager[Any]
+) -> Iterator[None]:
+    with first, second:
         yield

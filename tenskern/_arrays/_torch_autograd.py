@@ -92,6 +92,24 @@ def _through(formula: Any, inputs: Any, gradient: Array, again: bool) -> list[Ar
     return [next(found) if x.requires_grad else None for x in inputs]
 
 
+class Unmapped(torch.autograd.Function):
+    """Takes (x, function), and shows the function the axes of `vmap` as part of x's first."""
+
+    @staticmethod
+    def forward(x: Array, function: Any) -> tuple[Array, ...]:
+        return tuple(function(x))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.mark_non_differentiable(*output)
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, x: Array, function: Any) -> tuple[Any, int]:
+        x = x.movedim(axes[0], 0)
+        results = Unmapped.apply(x.flatten(0, 1), function)  # type: ignore[no-untyped-call]
+        return tuple(y.unflatten(0, x.shape[:2]) for y in results), 0
+
+
 class _Last(torch.autograd.Function):
     """Makes a further derivative an error, where autograd would silently drop terms."""
 

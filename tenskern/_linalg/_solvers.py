@@ -55,23 +55,29 @@ def unguarded(x: Array) -> tuple[Array, Array]:
 @formula(compiled_descending_eigh, in_compiled_float64, unguarded)
 def descending_eigh(x: Array) -> tuple[Array, Array]:
     """The values and vectors of `eigh`. A matrix that is not finite gives NaN, not an error."""
-    nan_or_zero = 0 * ops.sum(x, (1, 2))
-    negated, basis = in_solver_batches(ops.solve_eigh, tl.where(nan_or_zero == 0, -x, 0.0))
-    return nan_or_zero[:, 0] - negated, basis  # negating is cheaper than reversing the columns
+    finite = ops.xp.isfinite(ops.sum(x, (1, 2)))
+    negated, basis = in_solver_batches(ops.solve_eigh, tl.where(finite, -x, 0.0))
+    # Negating is cheaper than reversing the columns.
+    return tl.where(finite[:, 0], 0.0 - negated, math.nan), basis
 
 
 def in_solver_batches(solve: Callable[[Array], tuple[Array, ...]], x: Array) -> tuple[Array, ...]:
     """`solve` on as many matrices at a time as a GPU's solver and its workspace allow."""
     device = ops.device(x)
-    if not ops.is_gpu(device) or ops.traces(x):
+    if not ops.is_gpu(device):
         return solve(x)
     room = (get_config().working_memory or ops.memory(device) // 8) // 2
-    size = max(1, min(_SOLVER_BATCH, int(room) // max(1, ops.solver_workspace(device))))
-    if len(x) <= size:
-        return solve(x)
-    return tuple(
-        tl.concatenate(each, axis=0) for each in zip(*map(solve, ops.split(x, size)), strict=True)
-    )
+    workspace = ops.solver_workspace(device, x.shape[-1])
+    size = max(1, min(_SOLVER_BATCH, int(room) // max(1, workspace)))
+
+    def in_batches(x: Array) -> tuple[Array, ...]:
+        # A program that is exported for any batch size cannot hold a loop over its parts.
+        if (type(x.shape[0]) is not int and ops.exports()) or x.shape[0] <= size:
+            return tuple(solve(x))
+        parts = zip(*map(solve, ops.split(x, size)), strict=True)
+        return tuple(tl.concatenate(each, axis=0) for each in parts)
+
+    return ops.unmapped(in_batches, x)
 
 
 @simd_route()
