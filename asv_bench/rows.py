@@ -50,7 +50,7 @@ _TRAINING = {
     **_layers(training.Whitened, "training step of whitened pool, order {0[0]}, {0[1]} channels"),
 }
 
-# The rows of the CPU-against-GPU table. Should time run out, the first are the ones to have.
+# The rows of the CPU-against-GPU table.
 ON_DEVICES = {
     "sck of 56,880 NTU-sized sequences, float32": Row(
         operators.SckNtu, ("float32", 56_880), tuple(GPUS)
@@ -69,6 +69,16 @@ ON_DEVICES = {
         operators.LargeGram, ("float64",), (*GPUS, "numpy-cpu")
     ),
 }
+
+# Those that are timed first, the most valuable at the head.
+HEADLINE_ON_DEVICES = [
+    "sck of 1,422 NTU-sized sequences, float32",
+    "sck of 56,880 NTU-sized sequences, float32",
+    *(f"{name}, float64" for name in ("epn.tepn", "epn.pool", "kernels.sum_product_kernel")),
+    *(f"{name}/20x8, float64" for name in ("grassmann.geodesic_distances", "kernels.projection")),
+    "training step of nn.HigherOrderPooling, float32",
+    *(f"{name}, float64" for name in ("algebra.hosvd", "backend.contract")),
+]
 
 # The rows that compare two checkouts, each on the first CPU among its targets.
 BETWEEN_CHECKOUTS = {

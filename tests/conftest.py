@@ -93,8 +93,8 @@ def _one_of_each(items):
     for item in items:
         whole = item.path.name == "test_devices.py"
         variants[item.nodeid if whole else item.nodeid.partition("[")[0]].append(item)
-    for group in variants.values():  # other runs have CuPy's, so prefer another device
-        group[:] = [x for x in group if backends.CUPY.label not in x.name] or group
+    for group in variants.values():  # other runs have CuPy's stand-in, so prefer another device
+        group[:] = [x for x in group if "cupy-emulated" not in x.name] or group
     # A checksum picks the same one in every process, and another place in each test's list.
     return [x[zlib.crc32(name.encode()) % len(x)] for name, x in variants.items()]
 

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -39,13 +40,16 @@ def machine(monkeypatch, tmp_path):
 
     def call(self, function, target=None, row=None, **limit):
         if function.endswith(":rows"):
-            return dict.fromkeys(["first", "second", "third"], stages.TARGETS)
+            rows = dict.fromkeys(["first", "second", "third"], stages.TARGETS)
+            return {"targets": rows, "headline": ["first", "second"]}
+        if function.endswith(":load_kernels"):
+            return None
         if target not in seconds:
             raise Skip(f"{target.partition('-')[0]} is not installed")
         if function.endswith(":describe"):
             return {"library": "a library", "hardware": "an abacus"}
         if function.endswith(":names"):
-            return ["first", "second"]
+            return {"names": ["first", "second"]}
         tables.extend(file.read_text() for file in tmp_path.glob("table.md"))
         if (target, row) == ("cupy-cuda", "first"):
             raise WorkerError("a traceback\nRuntimeError: no luck")
@@ -93,11 +97,79 @@ def test_a_missing_library_fails_only_if_it_was_named_or_no_gpu_is_left(machine,
     assert "--rehearse runs on emulated devices" in (tmp_path / "smoke.log").read_text()
 
 
-def test_rows_that_time_ran_out_for_are_named(machine, tmp_path, monkeypatch):
+def test_rows_that_time_ran_out_for_are_named_and_resumed(machine, tmp_path, monkeypatch):
     monkeypatch.setattr(stages.Run, "seconds_left", property(lambda _: 2 - len(machine.tables)))
-    assert machine("--stage", "times", "--target", "pytorch-cuda") == 1
+    assert machine("--stage", "times", "--target", "pytorch-cuda") == command.UNFINISHED
     rows = rows_of((tmp_path / "table.md").read_text())
     assert [row["PyTorch CUDA, ms"] for row in rows.values()] == ["10", "10", "out of time"]
+    machine.tables.clear()
+    machine.seconds["pytorch-cuda"] = 0.02
+    assert machine("--stage", "times", "--target", "pytorch-cuda", "--resume") == 0
+    rows = rows_of((tmp_path / "table.md").read_text())
+    assert [row["PyTorch CUDA, ms"] for row in rows.values()] == ["10", "10", "20"]
+
+
+def test_the_plain_command_does_smoke_then_the_headline_rows_then_a_sample(
+    machine, tmp_path, monkeypatch, capsys
+):
+    del machine.seconds["cupy-cuda"]
+    monkeypatch.setitem(command.STAGES, "tests", lambda run: run.say(f"ok whole={run.whole}:"))
+    assert machine() == 0
+    done = [x.partition(":")[0] for x in capsys.readouterr().out.splitlines() if x[:2] == "ok"]
+    cells = [f"ok {x} {row}" for row in ("first", "second") for x in ("pytorch-cuda", "numpy-cpu")]
+    assert (sorted(done[:4]), done[4:]) == (sorted(cells), [*cells, "ok whole=False"])
+    assert [x["gain"] for x in rows_of((tmp_path / "table.md").read_text()).values()] == ["40"] * 2
+
+
+@pytest.mark.parametrize("arguments", [[], [f"--stage={name}" for name in command.STAGES]])
+def test_a_command_ends_within_nine_minutes_though_every_call_hangs(
+    arguments, tmp_path, monkeypatch
+):
+    clock = [0.0]
+
+    def hang(self, function, *arguments, seconds):
+        clock[0] += seconds
+        raise WorkerError("stopped")
+
+    def use_all_the_time(run):
+        clock[0] += max(0, run.seconds_left)
+
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(stages, "CORES", 1)
+    monkeypatch.setattr(Worker, "call", hang)
+    monkeypatch.setitem(command.STAGES, "tests", use_all_the_time)
+    assert command.main([*arguments, str(tmp_path)]) != 0
+    assert 8 * 60 < clock[0] < 9 * 60
+
+
+@pytest.mark.thorough
+def test_tests_that_are_cut_short_keep_their_failures_and_resume(tmp_path, monkeypatch):
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests" / "test_two.py").write_text(
+        "import os, pytest, time\npytestmark = pytest.mark.gpu\n"
+        "def test_first(): assert False\n"
+        "def test_second(): time.sleep(int(os.environ['PAUSE']))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(stages.ROOT), prepend=os.pathsep)
+    monkeypatch.setattr(stages, "ROOT", tmp_path)
+    monkeypatch.setattr(stages, "find_spec", lambda module: module != "xdist")
+    record, wait = tmp_path / "tests.txt", subprocess.Popen.wait
+
+    def out_of_time_after_one_test(process, seconds=None):
+        monkeypatch.setattr(subprocess.Popen, "wait", wait)
+        while not record.read_text() and process.poll() is None:
+            time.sleep(0.05)
+        return wait(process, 0)
+
+    monkeypatch.setattr(subprocess.Popen, "wait", out_of_time_after_one_test)
+    for pause, outcome in [("600", (["pytest"], True)), ("0", ([], False))]:
+        monkeypatch.setenv("PAUSE", pause)
+        stages.tests(
+            run := stages.Run(tmp_path, io.StringIO(), time.monotonic() + 600, resuming=True)
+        )
+        assert (run.failures, run.unfinished) == outcome
+    assert record.read_text().split()[::2] == ["failed", "passed"]
 
 
 @pytest.mark.thorough
@@ -112,7 +184,7 @@ def test_the_tests_start_beside_a_broken_plugin_and_go_on_after_a_failure(tmp_pa
     (plugin / "entry_points.txt").write_text("[pytest11]\nbroken = no_such_module\n")
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{stages.ROOT}", prepend=os.pathsep)
     monkeypatch.setattr(stages, "ROOT", tmp_path)
-    stages.tests(run := stages.Run(tmp_path, io.StringIO()))
+    stages.tests(run := stages.Run(tmp_path, io.StringIO(), time.monotonic() + 600))
     assert run.failures == ["pytest"]
     assert "FAILED tests/test_two.py::test_first" in run.log.getvalue()
     assert "1 failed, 1 passed" in run.log.getvalue()

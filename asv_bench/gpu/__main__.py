@@ -1,8 +1,8 @@
 """Prove tenskern on this machine's GPUs, and write the CPU-against-GPU table.
 
-smoke (a minute) calls every operator family and classifies actions on each target; tests (eight
-minutes at most) runs the device tests; times (likewise) writes OUT/table.md. A failure stops
-nothing else, and makes the exit code 1.
+A command ends within nine minutes. Without --stage it runs the smoke checks, then the headline rows
+of OUT/table.md, then a sample of the tests. A failure stops nothing else, and makes the exit code
+1. Otherwise the code is 3 if time ran out, and --resume then goes on from there.
 """
 
 import argparse
@@ -14,7 +14,12 @@ from pathlib import Path
 
 from . import stages
 
-STAGES = {"smoke": stages.smoke, "tests": stages.tests, "times": stages.times}
+STAGES = {"smoke": stages.smoke, "times": stages.times, "tests": stages.tests}
+# Seconds from the command's start, which leave half a minute of the nine for stopping processes.
+LIMIT = 510
+# Without --stage, when each must have ended. Time that one does not use goes to the next.
+DEADLINES = {"smoke": 150, "times": 360, "tests": LIMIT}
+UNFINISHED = 3
 
 
 def parse(arguments=None):
@@ -28,7 +33,10 @@ def parse(arguments=None):
         help="the folder for logs and results (default: asv_bench/.asv/gpu)",
     )
     parser.add_argument(
-        "--stage", action="append", choices=STAGES, help="run this stage, and not all three"
+        "--stage", action="append", choices=STAGES, help="run this stage whole, and no other"
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="skip the timings and tests that OUT already has"
     )
     parser.add_argument(
         "--target",
@@ -43,28 +51,37 @@ def parse(arguments=None):
 
 
 def main(arguments=None):
-    options = parse(arguments)
+    options, start = parse(arguments), time.monotonic()
     options.out.mkdir(parents=True, exist_ok=True)
     # The stages' processes share the GPU, and JAX would take three quarters of it at once.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ["TENSKERN_EMULATE"] = str(int(options.rehearse))
     if options.rehearse:
         os.environ |= {"TENSKERN_BENCH_SCALE": "0.01", "CUDA_VISIBLE_DEVICES": ""}
-    summary, failed = [], False
+    summary, runs, mode = [], [], "a" if options.resume else "w"
     for name in dict.fromkeys(options.stage or STAGES):
-        with (options.out / f"{name}.log").open("w", encoding="utf-8") as file:
-            run = stages.Run(options.out.resolve(), file, options.rehearse, options.target)
+        with (options.out / f"{name}.log").open(mode, encoding="utf-8") as file:
+            run = stages.Run(
+                options.out.resolve(),
+                file,
+                deadline=start + (LIMIT if options.stage else DEADLINES[name]),
+                whole=bool(options.stage),
+                resuming=options.resume,
+                rehearsing=options.rehearse,
+                chosen=options.target,
+            )
             run.say(f"== {name}{', emulated' * options.rehearse}")
             try:
                 STAGES[name](run)
             except Exception:
                 run.fail(name, traceback.format_exc())
-            outcome = f"FAILED ({', '.join(run.failures[:3])})" if run.failures else "passed"
-            summary.append(f"{name}: {outcome} in {time.monotonic() - run.start:.0f} s")
+            summary.append(f"{name}: {run.outcome} in {time.monotonic() - run.start:.0f} s")
             print(summary[-1], file=file)
-            failed |= bool(run.failures)
+            runs.append(run)
+    if unfinished := any(run.unfinished for run in runs):
+        summary.append("Time ran out. To go on, repeat the command with --resume.")
     print("", *summary, f"Logs and results are in {options.out}", sep="\n")
-    return int(failed)
+    return 1 if any(run.failures for run in runs) else UNFINISHED * unfinished
 
 
 if __name__ == "__main__":

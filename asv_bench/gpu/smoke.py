@@ -31,7 +31,7 @@ MSR_RIGHT = 246  # of 273 test sequences: 90.1%
 def names(target):
     """The checks for a target. A CPU only does the main job."""
     families = FAMILIES if "cuda" in target else []
-    return [*families, *[TRAINING] * (target == "pytorch-cuda"), ACTIONS]
+    return {"names": [*families, *[TRAINING] * (target == "pytorch-cuda"), ACTIONS]}
 
 
 def check(target, name):

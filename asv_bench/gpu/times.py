@@ -3,7 +3,7 @@
 from functools import cache
 
 from ..benchmarks import common, memory
-from ..rows import ON_DEVICES
+from ..rows import HEADLINE_ON_DEVICES, ON_DEVICES
 from . import targets
 
 # Beyond these errors a result is wrong, and no longer rounded. Descriptors come nearest, since
@@ -12,8 +12,9 @@ WRONG = {"float64": 1e-3, "float32": 5e-2}
 
 
 def rows():
-    """The name of each row, and its targets."""
-    return {name: row.targets for name, row in ON_DEVICES.items()}
+    """The targets of each row, by its name, and the names of the rows to time first."""
+    places = {name: row.targets for name, row in ON_DEVICES.items()}
+    return {"targets": places, "headline": HEADLINE_ON_DEVICES}
 
 
 @cache
