@@ -9,6 +9,8 @@ _PIXELS = 20.0  # a body that spans more than this has no depth between 0 and `_
 _ROUGHER = 3.0  # a confidence flickers over so many times as much as x and y do
 _FLICKER = 0.8  # second differences over first: 1.7 for noise, and under 0.5 for a movement
 _MEDIAN, _TOP_TENTH = 0.7, 0.85  # most confidences lie above the one, and many above the other
+_RIGID = -0.1  # a correlation; that of a confidence is within about this of zero
+_MOST_JOINTS = 64  # that are asked whether they are rigid
 
 
 def may_be_confidences(poses: Poses) -> bool:
@@ -21,7 +23,8 @@ def holds_confidences(poses: Poses) -> bool:
     """Whether the third column of (..., frames, joints, 3) is a confidence rather than a depth.
 
     It is if it stays within a confidence's range, and x and y are pixels, or it flickers as they
-    do not, or they are fractions of an image and it crowds towards 1 as they do not.
+    do not, or they are fractions of an image and it crowds towards 1 as they do not. So does a
+    camera's depth that was scaled into [0, 1], but it reaches 1 just once, or keeps bones rigid.
     """
     if poses.shape[-1] != 3 or not may_be_confidences(poses):
         return False
@@ -41,7 +44,19 @@ def holds_confidences(poses: Poses) -> bool:
     one_cube = max(abs(third.min() - plane.min()), abs(third.max() - plane.max())) < 0.05
     median, top = np.quantile(third, [0.5, 0.9])
     crowded = median > _MEDIAN and top > _TOP_TENTH and third.max() <= 1
-    return bool(in_image and crowded and not one_cube)
+    scaled = one_cube or 0 < (third == 1).sum() <= len(third) / 100
+    return bool(in_image and crowded and not scaled and not _is_rigid(poses))
+
+
+def _is_rigid(poses: Poses) -> bool:
+    """Whether neighbouring joints gain in the third column the distance that they lose in x, y."""
+    frames = poses.reshape(-1, *poses.shape[-2:])[:, :_MOST_JOINTS].clip(-1e10, 1e10)
+    means = np.nansum(frames, axis=0) / np.maximum((~np.isnan(frames)).sum(axis=0), 1)
+    nearest = np.linalg.norm(means[:, None] - means, axis=-1).argsort(axis=1)[:, 1:3]
+    changes = np.nan_to_num(np.diff((frames[:, :, None] - frames[:, nearest]) ** 2, axis=0))
+    flat, deep = changes[..., :2].sum(axis=-1), changes[..., 2]
+    norms = np.linalg.norm(flat, axis=0) * np.linalg.norm(deep, axis=0)
+    return bool(((flat * deep).sum(axis=0) / (norms + 1e-300)).sum() < _RIGID * nearest.size)
 
 
 def _placed(poses: Poses) -> Poses:

@@ -8,10 +8,11 @@ _SENTINELS = (0, -1, -999, -9999)  # a lost joint has one of these in every coor
 _PIXELS, _FRACTIONS = 20.0, 1.5  # image coordinates reach beyond the one, or stay below the other
 _WHOLE_BODY = 5  # joints; with fewer, the body's extent says too little
 _WHOLE_PART = 6  # so many consecutive joints on one point are a lost hand, face or pair of legs
-# The next three are in units of the body's extent.
+# The next four are in units of the body's extent.
 _OFF_MIDDLE = 0.4  # from its middle; the floor under a standing person is farther
-_OUTSIDE = 0.6  # from its bounding box; a wrist is nearer than this to the rest of its hand
+_OUTSIDE = 0.9  # from its bounding box; a palm is nearer than this to its fingers
 _FAR_OUTSIDE = 3.0  # the same, for a body of few joints
+_ONE_STEP = 0.2  # from where the joint was a frame earlier or later
 
 
 def lost_joints(poses: NDArray[np.floating]) -> NDArray[np.bool_] | None:
@@ -19,8 +20,9 @@ def lost_joints(poses: NDArray[np.floating]) -> NDArray[np.bool_] | None:
 
     A sentinel, such as (0, 0), (-1, -1) or (0, 0, 0), means that in three cases: a whole body or
     a whole part of one lies on it; it is the corner of an image; or it is far from the body. In
-    centred data it is a position. Pass many frames at once, since they are judged together. Each
-    body of a (bodies, frames, joints, coordinates) array is judged by itself.
+    centred data it is a position, as it is for a joint that moves onto it or away from it. Pass
+    many frames at once, since they are judged together. Each body of a (bodies, frames, joints,
+    coordinates) array is judged by itself.
     """
     if poses.shape[-1] < 2:
         return None
@@ -53,7 +55,7 @@ def _lost_in_body(frames: NDArray[np.floating], marks: NDArray[np.floating]) -> 
         if _is_corner(frames[shown], on[visible], pinned) or _is_far(
             value, frames[partly], shown[partly], centred=bool(pinned.any())
         ):
-            lost |= on
+            lost |= on & ~_walks_there(value, frames, on & visible[:, None], shown)
         else:
             parts = _whole_parts(on)
             lost |= parts & ~(pinned & ~parts[visible].all(axis=0))
@@ -93,6 +95,25 @@ def _is_far(
     if centred:
         return bool(gap > _OUTSIDE * extent)
     return bool(np.hypot.reduce(points[shown].mean(axis=0)) > _OFF_MIDDLE * extent)
+
+
+def _walks_there(
+    value: int, frames: NDArray[np.floating], on: NDArray[np.bool_], shown: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Where the sentinel is a position, since the joints step onto it and off it, and never leap.
+
+    So they do in data that is centred on its first frame, or on each frame's bounding box.
+    """
+    beside = np.zeros_like(on)
+    beside[1:] = on[:-1]
+    beside[:-1] |= on[1:]
+    if shown.shape[1] < _WHOLE_BODY or not (beside := beside & shown).any():
+        return np.zeros_like(on)
+    rows, joints = np.nonzero(beside)
+    points = np.where(shown[rows, :, None], frames[rows].astype(np.float64) - value, np.nan)
+    extents = (np.fmax.reduce(points, axis=1) - np.fmin.reduce(points, axis=1)).max(axis=1)
+    steps = np.hypot.reduce(points[np.arange(len(rows)), joints], axis=1)
+    return on & beside.any(axis=0) & (np.mean(steps < _ONE_STEP * extents) >= 0.5)
 
 
 def _whole_parts(on: NDArray[np.bool_]) -> NDArray[np.bool_]:

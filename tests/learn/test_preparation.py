@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
 from tenskern._store import migrate
+from tenskern.datasets import make_actions
 from tenskern.learn import DCK, SCK, ActionClassifier, DCKPlus, SCKPlus
 from tenskern.skeleton import Layout, estimate_bone_lengths, mirror, preprocess, resample
-from tenskern.skeleton._internal import holds_confidences
+from tenskern.skeleton._internal import count_coordinates, holds_confidences
 from tests.support.actions import UPPER, people
 from tests.support.oracles import relative
 
@@ -83,6 +84,16 @@ def test_a_column_of_confidences_is_no_depth(entry):
     for space, least in (("fractions", 0.2), ("pixels", 1)):
         plain, scored = SPACES[space], with_confidences(SPACES[space], least)
         assert_allclose(entry(scored, scored), entry(plain, plain), atol=1e-5)
+
+
+def test_a_cameras_depth_that_was_scaled_into_the_unit_cube_is_kept(rng):
+    far = [x + np.array([0, 0, 3]) for x in make_actions(n_subjects=1, noise=0).sequences]
+    together = [(x - x.mean(axis=(0, 1))) / 5 + [0.3, 0.3, 0.88] for x in far]
+    for scaled in (together, [(x - x.min()) / np.ptp(x) for x in far]):
+        assert count_coordinates(scaled) == 3
+    drifts = (np.linspace(0, 3, len(x))[:, None] + rng.uniform(0, 6, x.shape[1]) for x in far)
+    pairs = zip(together, drifts, strict=True)
+    assert count_coordinates([np.dstack([x[..., :2], 0.9 + np.sin(t) / 20]) for x, t in pairs]) == 2
 
 
 def test_a_depth_between_0_and_1_is_no_confidence(rng):

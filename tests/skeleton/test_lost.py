@@ -52,3 +52,16 @@ def test_a_whole_hand_or_body_is_lost_even_in_centred_data():
         lost = lost_joints(np.stack([CENTRED, np.full_like(CENTRED, value)]))
         assert lost[1].all()
         assert not lost[0].any()
+
+
+def test_a_joint_that_steps_onto_the_origin_is_there():
+    flat = SPACES["fractions"]
+    boxed = flat - flat.min(axis=1, keepdims=True)
+    boxed[:5, 3] *= np.linspace(0, 1, 5)[:, None] * 0.1  # it leaves the box's corner
+    for poses in (boxed, *(CENTRED - CENTRED[0, joint] for joint in range(CENTRED.shape[1]))):
+        assert lost_joints(poses) is None
+
+
+def test_a_palm_at_the_origin_is_there_though_the_fingers_are_all_to_one_side():
+    fingers = np.random.default_rng(0).uniform([-0.5, 0.7, -0.1], [0.5, 1.5, 0.1], (9, 19, 3))
+    assert lost_joints(np.concatenate([np.zeros((9, 1, 3)), fingers], axis=1)) is None
