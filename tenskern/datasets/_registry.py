@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tenskern._arrays import ArrayLike
 from tenskern.datasets._actions import ActionDataset, layout_among
@@ -28,7 +30,7 @@ from tenskern.datasets._formats._poses import Poses, note_idle_floor, sequences_
 from tenskern.datasets._formats._sheet import Sheet
 from tenskern.datasets._formats._table import read_table
 from tenskern.datasets._formats._text import first_bytes
-from tenskern.datasets._formats._timeline import Recording, Timeline, unnumbered
+from tenskern.datasets._formats._timeline import Recording, Timeline, stated_rate, unnumbered
 from tenskern.datasets._formats._tracks import NobodyError
 from tenskern.skeleton import (
     COCO17,
@@ -153,10 +155,17 @@ def _is_ultralytics(source: Source) -> bool:
 
 def _data_frame(source: Source, table: Any) -> Sheet | Poses:
     """Ultralytics' ``to_df`` has an object in each cell of its keypoints."""
-    if "keypoints" in [*table.columns] and len(table):
-        source.entries = entries_in(source.file, table.to_dict("records"))
+    if "keypoints" in [*table.columns] and len(table) and table["keypoints"].dtype == object:
+        rows = table.reset_index(drop=table.index.name in (None, *table.columns)).to_dict("records")
+        rows = [row | {"keypoints": _listed(row["keypoints"])} for row in rows]
+        source.entries = entries_in(source.file, rows)
         return _people(source)
     return pandas_columns(source.file, table)
+
+
+def _listed(cell: object) -> object:
+    """Parquet gives lists back as arrays, and the frames that show nobody as None."""
+    return [*map(_listed, cell)] if isinstance(cell, np.ndarray) else [] if cell is None else cell
 
 
 def _array(source: Source) -> dict[str, Recording]:
@@ -296,10 +305,13 @@ def read_source(source: Source) -> Content:
     found, layout = kind.read(source), None
     if isinstance(found, Sheet):
         found, layout = read_table(found, source.options, source.notes)
+    whole = vars(source).get("json")  # only if it has been parsed
+    about = whole if isinstance(whole, dict) else {}
     if isinstance(found, Poses):
+        found = replace(found, fps=found.fps or stated_rate(about))
         found = sequences_of(source.file, found, source.options.floor, source.notes)
     first = next(iter(found.values())).sequence
-    if kind.layouts and (kind.fixed or source.options.layout is None):
+    if kind.layouts and (kind.fixed or (source.options.layout is None and _may_be_coco(about))):
         layout = layout_among(kind.layouts, first)
     sample = first[..., max(first.shape[-3] - _SAMPLED_FRAMES, 0) // 2 :, :, :]
     sample = sample[..., :_SAMPLED_FRAMES, :, :]
@@ -310,6 +322,13 @@ def read_source(source: Source) -> Content:
             "table's columns as hip_confidence"
         )
     return Content(found, layout, kind.plain, source.notes)
+
+
+def _may_be_coco(content: dict[str, Any]) -> bool:
+    """Whether MMPose does not say otherwise: its animals have 17 joints too."""
+    about = content.get("meta_info")
+    names = about.get("keypoint_id2name") if isinstance(about, dict) else None
+    return not isinstance(names, dict) or names.get("0") == COCO17.names[0]
 
 
 def is_plain(file: Path) -> bool:

@@ -9,7 +9,7 @@ _PIXELS = 20.0  # a body that spans more than this has no depth between 0 and `_
 _ROUGHER = 3.0  # a confidence flickers over so many times as much as x and y do
 _FLICKER = 0.8  # second differences over first: 1.7 for noise, and under 0.5 for a movement
 _MEDIAN, _TOP_TENTH = 0.7, 0.85  # most confidences lie above the one, and many above the other
-_RIGID = -0.1  # a correlation; that of a confidence is within about this of zero
+_RIGID = 0.1  # a correlation that a confidence seldom has with distances, in a clip of any length
 _MOST_JOINTS = 64  # that are asked whether they are rigid
 
 
@@ -56,7 +56,9 @@ def _is_rigid(poses: Poses) -> bool:
     changes = np.nan_to_num(np.diff((frames[:, :, None] - frames[:, nearest]) ** 2, axis=0))
     flat, deep = changes[..., :2].sum(axis=-1), changes[..., 2]
     norms = np.linalg.norm(flat, axis=0) * np.linalg.norm(deep, axis=0)
-    return bool(((flat * deep).sum(axis=0) / (norms + 1e-300)).sum() < _RIGID * nearest.size)
+    total = ((flat * deep).sum(axis=0) / (norms + 1e-300)).sum()
+    chance = 3 / np.sqrt(max(flat.size, 1))
+    return bool(-total > max(_RIGID, chance) * nearest.size)
 
 
 def _placed(poses: Poses) -> Poses:

@@ -196,3 +196,54 @@ def test_a_folder_names_what_it_does_not_read(tmp_path, name):
         assert len(read_sequences(tmp_path)) == 1
     (tmp_path / name).rename(tmp_path / "b.csv")
     assert len(read_sequences(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("levels", [None, ["joint", "axis"]])
+def test_a_named_index_below_two_rows_of_headings_numbers_the_frames(tmp_path, levels):
+    pandas = pytest.importorskip("pandas")
+    columns = pandas.MultiIndex.from_product([tools.NODES, ["x", "y"]], names=levels)
+    index = pandas.RangeIndex(500, 504, name="frame")
+    table = pandas.DataFrame([row[1:] for row in ROWS], index, columns)
+    table.to_csv(tmp_path / "a.csv")
+    for found in (read_sequences(table), read_sequences(tmp_path)):
+        assert_array_equal(found.sequences, POSES[:1, ..., :2])
+        assert found.timelines[0].span(0, 4) == (500, 504)
+
+
+def test_dates_give_the_frame_rate(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    dates = pandas.date_range("2024", periods=4, freq="40ms")
+    table = pandas.DataFrame([row[1:] for row in ROWS], dates, HEADINGS[1:])
+    table.to_csv(tmp_path / "a.csv", index_label="timestamp")
+    assert [read_sequences(x).timelines[0].fps for x in (table, tmp_path)] == [25, 25]
+
+
+def test_parquet_with_a_list_of_keypoints_in_each_cell(tmp_path):
+    pandas, _ = map(pytest.importorskip, ("pandas", "pyarrow"))
+    expected = POSES[:1, ..., :2].copy()
+    cells = [None if t == 2 else x.tolist() for t, x in enumerate(expected[0])]
+    pandas.DataFrame({"frame": range(4), "keypoints": cells}).to_parquet(tmp_path / "a.parquet")
+    expected[0, 2] = np.nan
+    assert_array_equal(read_sequences(tmp_path).sequences, [expected])
+
+
+def test_hdf5_keeps_a_rate_in_its_attributes_and_the_name_of_an_index(tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "a.h5", "w") as root:
+        root["xyz"], root.attrs["fps"] = MARKERS, 25
+    with pytest.importorskip("h5py").File(tmp_path / "b.h5", "w") as root:
+        root.create_group("table").attrs["pandas_type"] = np.bytes_("frame")
+        root["table/axis0"] = root["table/block0_items"] = np.array(["x0", "y0", "x1", "y1"], "S")
+        root["table/axis1"], root["table/block0_values"] = (
+            np.arange(500, 504),
+            np.array(ROWS)[:, 1:],
+        )
+        root["table/axis1"].attrs["name"] = np.bytes_("frame")
+    assert read_sequences(tmp_path / "a.h5").timelines[0].fps == 25
+    assert read_sequences(tmp_path / "b.h5").timelines[0].span(0, 4) == (500, 504)
+
+
+def test_hdf5_that_needs_a_plug_in_is_not_called_damaged(tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "a.h5", "w") as root:
+        root.create_dataset("xyz", data=MARKERS, compression=32001, allow_unknown_filter=True)
+    with pytest.raises(ValueError, match="compressed by a plug-in; save it with"):
+        read_sequences(tmp_path)

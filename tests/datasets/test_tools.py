@@ -289,3 +289,42 @@ def test_pyskl_takes_the_given_layout(tmp_path, rng, shape, guess, given):
 def test_ntus_thumbs_hang_from_the_hands():
     bones = {NTU_RGBD.names[child]: NTU_RGBD.names[parent] for parent, child in NTU_RGBD.bones}
     assert (bones["left_thumb"], bones["right_thumb"]) == ("left_hand", "right_hand")
+
+
+def test_twelve_scored_joints_of_ultralytics_are_not_seventeen_pairs(tmp_path):
+    tools.write_ultralytics(file := tmp_path / "a.txt", walkers(12)[:, 0])
+    with pytest.raises(ValueError, match="give the layout"):
+        read_sequences(file)
+    layout = skeleton.Layout([*"abcdefghijkl"], [(0, i) for i in range(1, 12)], 0)
+    assert_array_equal(read_sequences(file, layout=layout).sequences, [walkers(12)[:, :1, :, :2]])
+
+
+@pytest.mark.parametrize(("first", "layout"), [("nose", COCO17), ("L_Eye", None)])
+def test_mmposes_animals_do_not_get_the_layout_of_people(read, first, layout):
+    frames = [{"frame_id": t, "instances": mmpose(walkers()[:, t])} for t in range(4)]
+    content = {"meta_info": {"keypoint_id2name": {"0": first}}, "instance_info": frames}
+    assert read(content).layout == layout
+
+
+def test_numbered_body_parts_of_deeplabcut_are_not_cocos(read):
+    parts = [f"bodypart{i + 1}" for i in range(17) for _ in "xyc"]
+    rows = [["scorer", *["DLC"] * 51], ["bodyparts", *parts]]
+    rows += [["coords", *["x", "y", "likelihood"] * 17]]
+    rows += [[t, *x.ravel()] for t, x in enumerate(walkers()[0])]
+    assert read(rows_text(rows)).layout is None
+
+
+def test_posenets_keypoints_and_a_rate_beside_the_frames(read):
+    def keypoints(pose):
+        joints = zip(COCO17.names, pose.tolist(), strict=True)
+        return [{"part": n, "score": c, "position": {"x": x, "y": y}} for n, (x, y, c) in joints]
+
+    frames = [{"detections": [{"keypoints": keypoints(x)}]} for x in walkers()[0]]
+    found = read({"fps": 25, "frames": frames})
+    assert_array_equal(found.sequences, walkers()[:1, ..., :2])
+    assert (found.layout, found.timelines[0].fps) == (COCO17, 25)
+
+
+def test_a_marker_that_is_called_box_is_not_dropped_in_silence(read):
+    with pytest.warns(UserWarning, match="box x"):
+        read("hip_x,hip_y,hip_z,box_x,box_y,box_z\n1,2,3,4,5,6\n")

@@ -47,9 +47,12 @@ def pandas_columns(name: Path, table: Any) -> Columns:
     """A data frame's index and columns, headed as ``to_csv`` would head them."""
     index, levels = table.index.to_frame(index=False), table.columns.to_frame(index=False)
     headings = []
+    keys = [x or "time" * (index.dtypes.iloc[0].kind in "Mm") for x in table.index.names]
     for i, level in enumerate(table.columns.names):
-        lead = table.index.names if levels.shape[1] == 1 else [level] * index.shape[1]
+        lead = keys if levels.shape[1] == 1 else [level] * index.shape[1]
         headings.append(["" if x is None else str(x) for x in (*lead, *levels.iloc[:, i])])
+    if levels.shape[1] > 1 and any(keys):
+        headings.append([*map(str, keys), *[""] * len(levels)])
     columns = []
     for column in (x.iloc[:, i] for x in (index, table) for i in range(x.shape[1])):
         if column.dtype.kind in "Mm":

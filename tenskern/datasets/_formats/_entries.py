@@ -18,7 +18,7 @@ from tenskern.skeleton import COCO17, Layout
 
 Entry = dict[str, Any]
 
-_PEOPLE = ("people", "bodies", "instances")  # of OpenPose, AlphaPose's cmu form, and MMPose
+_PEOPLE = ("people", "bodies", "instances", "detections")  # OpenPose, AlphaPose, MMPose, scripts
 _KEYPOINTS = ("keypoints", "pose_keypoints_2d", "pose_keypoints", "joints", "landmarks")
 _FRAME = ("image_id", "frame_id", "frame", "frame_index", "frame_idx", "frame_number")
 _KEPT = ("keypoint_scores", "track_id", "idx", "video_id")
@@ -32,8 +32,7 @@ def is_saved_text(file: Path, layout: Layout | None = None) -> bool:
     """Whether Ultralytics' ``to_csv`` wrote it, or its ``save_txt`` for the layout's joints."""
     start = first_bytes(file)
     if file.suffix.lower() == ".txt" and (line := SAVED_TXT.match(start)):
-        width, more = divmod(len(line[0].split()) - 5, len((layout or COCO17).names))
-        return width in (2, 3) and more <= 2
+        return bool(_width(line[0].decode().split(), layout))
     return bool(_SAVED_CSV.search(start))
 
 
@@ -58,17 +57,24 @@ def content_of(file: Path, layout: Layout | None = None) -> Any:
     return people
 
 
+def _width(cells: list[str], layout: Layout | None) -> int:
+    """The 2 or 3 numbers that each joint has in a line, or 0 if the line is of other joints.
+
+    A line is a class, a box, the keypoints, and perhaps the box's confidence and a track's id.
+    """
+    width, more = divmod(len(cells) - 5, len((layout or COCO17).names))
+    return width if width in (2, 3) and more <= 1 + cells[-1].isdecimal() else 0
+
+
 def _saved_line(where: str, cells: list[str], layout: Layout | None) -> Entry:
-    """A class, a box and the keypoints, and then perhaps the box's confidence and a track's id."""
     numbers, joints = floats(cells[5:]), len((layout or COCO17).names)
-    width, more = divmod(0 if numbers is None else len(numbers), joints)
-    if width not in (2, 3) or more > 2:
+    if numbers is None or not (width := _width(cells, layout)):
         raise ValueError(
             f"{where}: expected a class, a box and 2 or 3 numbers for each of {joints} joints, but "
             f"found {len(cells)} fields; is the line cut short?"
         )
     columns = numbers[: joints * width].reshape(joints, width).T.tolist()
-    track = int(numbers[-1]) if more and cells[-1].isdecimal() else None
+    track = int(numbers[-1]) if len(numbers) > joints * width and cells[-1].isdecimal() else None
     keypoints = dict(zip(("x", "y", "visible"), columns, strict=False))
     return {"box": None, "keypoints": keypoints, "track_id": track}
 

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from tenskern.datasets._formats._limits import check_unpacked, naming_damage
 from tenskern.datasets._formats._pickles import unpickled
 
 _DEEPLABCUT = ["scorer", "individuals", "bodyparts", "coords"]
+_PLUGINS = (305, 307, 32001, 32026)  # the filters of PyTables: LZO, bzip2, Blosc and Blosc2
 _SLEAP_AXES = ["track", "xy", "node", "frame"]
 
 
@@ -34,6 +35,9 @@ def loaded(file: Path, data: Any) -> Any:
     """A data set's values. Its stated shape is checked first, since zeros pack to nothing."""
     chunk = np.prod(data.chunks or 0, dtype=float)
     check_unpacked(file, int(max(data.size or 0, chunk)) * max(data.dtype.itemsize, 8))
+    steps = data.id.get_create_plist()
+    if any(steps.get_filter(i)[0] in _PLUGINS for i in range(steps.get_nfilters())):
+        raise ValueError(f"{file} is compressed by a plug-in; save it with complib='zlib' or gzip")
     return data[()]
 
 
@@ -90,9 +94,13 @@ def _pandas(file: Path, sets: dict[str, Any], key: str) -> Any:
         rows, order = loaded(file, table), pickled(table.parent, "non_index_axes")[0][1]
         names = pickled(table.parent, "values_cols")
         blocks = [(pickled(table, f"{x}_kind"), rows[x].reshape(len(rows), -1)) for x in names]
-        index = rows["index"]
+        index, name = rows["index"], None
+        with suppress(KeyError, ValueError):  # an index of dates pickles classes, which are refused
+            name = pickled(table.parent, "info")["index"]["index_name"]
     else:
         order, index = stored("axis0"), np.array(["/".join(x) for x in stored("axis1")])
+        name = sets[f"{key}/axis1"].attrs.get("name") if f"{key}/axis1" in sets else None
+        name = name.decode() if isinstance(name, bytes) and name != b"N." else None  # pickled None
         names = [x[len(key) + 1 : -7] for x in sets if x.startswith(key) and x.endswith("_values")]
         blocks = [(stored(f"{x}_items"), loaded(file, sets[f"{key}/{x}_values"])) for x in names]
     if any(block.dtype.hasobject for _, block in blocks):
@@ -101,5 +109,5 @@ def _pandas(file: Path, sets: dict[str, Any], key: str) -> Any:
     columns = [index, *(found[label] for label in order)]
     columns = [np.char.decode(x) if x.dtype.kind == "S" else x for x in columns]
     labels = [x if isinstance(x, tuple) else (x,) for x in order]
-    levels = {3: ["scorer", *_DEEPLABCUT[2:]], 4: _DEEPLABCUT}.get(len(labels[0]), ["", ""])
+    levels = {3: ["scorer", *_DEEPLABCUT[2:]], 4: _DEEPLABCUT}.get(len(labels[0]), [name or ""] * 2)
     return columns[0], labels, columns[1:], levels

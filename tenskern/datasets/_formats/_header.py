@@ -135,10 +135,10 @@ def parse_header(file: Path, headings: list[list[str]], n_joints: int | None) ->
             bodies = unmerged(rows[others[used[1]]])
     if not any(_parted(name)[1] for name in header.names if name not in _XYZ):
         header.names = _unglued(header.names)
-    for column, name in enumerate(header.names):  # a name may stand in a row above
-        if not name and not header.is_deeplabcut:
-            above = (row[column] for row in reversed(rows[:at]))
-            header.names[column] = next((x for x in above if _role(x) in _KEYS), "")
+    below = [row for row in rows[at + 1 :] if not any(row[len(row) // 2 :])]  # pandas' index names
+    for column, name in enumerate([] if header.is_deeplabcut else header.names):
+        near = below if name else [*reversed(rows[:at]), *below]  # a name may stand in another row
+        header.names[column] = next((x[column] for x in near if _role(x[column]) in _KEYS), name)
 
     rest = _find_points(file, header, bodies)
     for column in _find_confidences(header, bodies, rest):
@@ -279,9 +279,9 @@ def _keep_joints(header: Header, n_joints: int | None) -> None:
     for point in list(header.points):
         lone = point[0] == "single" and header.is_deeplabcut  # DeepLabCut's points of the arena
         if point[1] not in wanted or lone:
-            columns = header.points.pop(point).values()
+            is_solid, columns = "z" in header.points[point], header.points.pop(point).values()
             header.roles["aside"] += columns
-            header.set_aside += [header.names[min(columns)]] * (point[1] not in boxes)
+            header.set_aside += [header.names[min(columns)]] * (point[1] not in boxes or is_solid)
 
 
 def _without(name: str, words: frozenset[str]) -> str:

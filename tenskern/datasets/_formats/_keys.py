@@ -1,7 +1,9 @@
 """Which clip, body and frame each row of a table belongs to."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -76,6 +78,10 @@ def row_seconds(sheet: Sheet, header: Header) -> Any:
     """Each row's time, or None. A column without a unit is in seconds if it steps by fractions."""
     for column in header.roles["time"]:
         times, words = sheet.values(column), " ".join(words_of(header.shown[column]))
+        if np.isinf(times).all():
+            with suppress(TypeError, ValueError):  # as pandas and workbooks write dates
+                dates = [*map(datetime.fromisoformat, sheet.texts(column))]
+                return np.array([(x - dates[0]).total_seconds() for x in dates])
         if not len(steps := np.diff(known := np.unique(times[np.isfinite(times)]))):
             continue
         units = [x for name, x in _SECONDS_IN.items() if re.search(rf"\b({name})\b", words)]

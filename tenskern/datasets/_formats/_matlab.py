@@ -70,7 +70,9 @@ def _loaded(file: Path, names: list[str]) -> dict[str, Any]:
     if _is_hdf5(file):  # MATLAB's version 7.3 stores the axes in reverse
         with datasets_in(file) as sets:
             arrays = {name: loaded(file, sets[name]) for name in names}
-            return {k: x.T if "MATLAB_class" in sets[k].attrs else x for k, x in arrays.items()}
+            arrays = {k: x.T if "MATLAB_class" in sets[k].attrs else x for k, x in arrays.items()}
+            owners = [x for data in sets.values() for x in (data.file, data)]
+            return {k: x.attrs[k] for x in owners for k in RATE_NAMES if k in x.attrs} | arrays
     from scipy.io import loadmat
 
     with naming_damage(file), file.open("rb") as stream, warnings.catch_warnings(action="ignore"):

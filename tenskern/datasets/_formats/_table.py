@@ -64,7 +64,8 @@ def read_table(sheet: Sheet, options: Options, notes: Notes) -> tuple[Poses, Lay
         )
         beside = np.tile(np.arange(len(bodies)), len(sheet))
         body = beside if body is None else body * len(bodies) + beside
-    of_hands, scored = any("hand" in x for x in header.names), confidence is not None
+    of_hands = any("hand" in x for x in header.names)
+    scored = confidence is not None and not header.is_deeplabcut  # its users number their own
     layout = known_layout(joints * named, coordinates.shape[-1], scored=scored, of_hands=of_hands)
     if layout == COCO17 and scored and not options.floor:
         coordinates[(confidence > 0) & (confidence < _UNSEEN)] = np.nan
