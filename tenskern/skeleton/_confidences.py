@@ -7,7 +7,7 @@ from tenskern.skeleton._raw import Poses
 _SUREST = 1.5  # OpenPose's confidences can pass 1
 _PIXELS = 20.0  # a body that spans more than this has no depth between 0 and `_SUREST`
 _ROUGHER = 3.0  # a confidence flickers over so many times as much as x and y do
-_FLICKER = 0.8  # second differences over first: 1.7 for noise, and under 0.5 for a movement
+_FLICKER, _NOISE = 0.8, 1.6  # second differences over first: 1.7 for noise, under 0.5 for movement
 _MEDIAN, _TOP_TENTH = 0.7, 0.85  # most confidences lie above the one, and many above the other
 _RIGID = 0.1  # a correlation that a confidence seldom has with distances, in a clip of any length
 _MOST_JOINTS = 64  # that are asked whether they are rigid
@@ -44,8 +44,9 @@ def holds_confidences(poses: Poses) -> bool:
     one_cube = max(abs(third.min() - plane.min()), abs(third.max() - plane.max())) < 0.05
     median, top = np.quantile(third, [0.5, 0.9])
     crowded = median > _MEDIAN and top > _TOP_TENTH and third.max() <= 1
+    is_noise = bends[2] > _NOISE * steps[2]
     scaled = one_cube or 0 < (third == 1).sum() <= len(third) / 100
-    return bool(in_image and crowded and not scaled and not _is_rigid(poses))
+    return bool(in_image and crowded and not scaled and (is_noise or not _is_rigid(poses)))
 
 
 def _is_rigid(poses: Poses) -> bool:
