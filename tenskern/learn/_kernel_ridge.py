@@ -108,8 +108,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: i
         return self
 
     def predict(self, X: ItemsLike) -> Array:
-        """The (n,) or (n, targets) predictions."""
-        return self._map_rows(X, lambda rows: rows @ self.dual_coef_ + self.intercept_, like=True)
+        """The (n,) or (n, targets) predictions, in float64 as the targets are."""
+        return self._map_rows(X, lambda rows: rows @ self.dual_coef_ + self.intercept_)
 
 
 def _targets(y: ArrayLike | None, count: int) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_regressor, is_classifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -114,7 +114,8 @@ def test_batches_float32_and_later_changes_to_the_input(estimator):
     with config_context(working_memory=600):
         assert_allclose(apply(fitted, list(items[9:])), expected, atol=1e-9)
     single = apply(clone(estimator).fit(items[:9].astype("f4"), Y[:9]), items[9:].astype("f4"))
-    assert single.dtype == ("f4" if expected.dtype == float else expected.dtype)
+    features = expected.dtype == float and not is_regressor(estimator)
+    assert single.dtype == ("f4" if features else expected.dtype)
     assert_allclose(single, expected, atol=1e-3)
 
 

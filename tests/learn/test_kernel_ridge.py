@@ -51,3 +51,10 @@ def test_copies_of_an_item_do_not_vouch_for_each_other():
 def test_bad_targets(targets, message):
     with pytest.raises(ValueError, match=message):
         learn.KernelRidge().fit(TRAIN, targets)
+
+
+def test_float32_items_do_not_round_the_targets():
+    train, test = TRAIN.astype("float32"), TEST.astype("float32")
+    expected = learn.KernelRidge().fit(train, TARGETS).predict(test)
+    shifted = learn.KernelRidge().fit(train, TARGETS + 1e9).predict(test)
+    assert_allclose(shifted - 1e9, expected, atol=1e-4)
