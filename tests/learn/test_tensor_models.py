@@ -89,6 +89,7 @@ def test_an_index_of_a_wide_mode_is_found(rng):
 @pytest.mark.thorough
 def test_every_backend_gives_the_same_model(be):
     (X, y), new = waves(12, (10, 11)), waves(12, (10, 11), seed=1)[0]
+    X[:, 1], new[:, 1] = X[:, 1] ** 5, new[:, 1] ** 5  # long tails bring in the ranked entries
     expected = TensorClassifier(backend="numpy").fit(X, y).predict_proba(new)
     model = TensorClassifier(backend=be.name, device=be.device).fit(X, y)
     assert_allclose(model.predict_proba(new), expected, atol=1e-3)
@@ -107,6 +108,44 @@ def test_a_loud_channel_an_offset_and_a_wild_value_do_not_hide_the_signal():
     X[3, 0, 7] = 1e12
     X, new = (x * [[1e-3], [1e4]] + [[300], [0]] for x in (X, new))
     assert TensorClassifier().fit(X, y).score(new, truth) > 0.95
+
+
+def test_a_shared_background_does_not_hide_the_signal(rng):
+    (X, y), (new, truth) = waves(45), waves(30, seed=1)
+    background = 1e7 * rng.normal(size=X.shape[1:])
+    assert TensorClassifier(ordered=1).fit(X + background, y).score(new + background, truth) > 0.9
+
+
+def test_an_entry_that_was_never_observed_is_ignored_in_new_tensors():
+    (X, y), (new, truth) = waves(45), waves(30, seed=1)
+    X[:, 0, 11] = np.nan
+    model = TensorClassifier().fit(X + 1e6, y)
+    assert model.score(new + 1e6, truth) == 1
+    expected = model.predict_proba(new + 1e6)
+    new[:, 0, 11] = np.nan
+    assert_array_equal(model.predict_proba(new + 1e6), expected)
+
+
+@pytest.mark.parametrize("dwarfed_by", ["its tail", "other entries"])
+def test_entries_are_ranked_where_their_usual_variation_is_dwarfed(rng, tmp_path, dwarfed_by):
+    y = np.arange(500) % 2
+    X = rng.normal(size=(500, 3, 8)) + 1.5 * y[:, None, None] * (np.arange(8) > 5)
+    plain = TensorClassifier(ordered=1).fit(X[:150], y[:150])
+    assert "ranked entries" not in plain.view_shares_
+    undistorted = plain.score(X[150:], y[150:])
+    X = np.exp(4 * X) if dwarfed_by == "its tail" else X * 0.1 ** np.arange(8)
+    TensorClassifier(ordered=1).fit(X[:150], y[:150]).save(tmp_path / "model")
+    model = TensorClassifier.load(tmp_path / "model")
+    assert next(iter(model.view_shares_)) == "ranked entries"
+    assert model.score(X[150:], y[150:]) > undistorted - 0.05 > 0.8
+
+
+def test_the_weight_of_a_class_multiplies_its_odds():
+    X, value = smooth(120)
+    y = value > 1.5
+    plain = TensorClassifier().fit(X[:80], y[:80]).predict_log_proba(X[80:])
+    model = TensorClassifier().fit(X[:80], y[:80], sample_weight=np.where(y[:80], 9, 1))
+    assert_allclose(np.diff(model.predict_log_proba(X[80:]) - plain), np.log(9), rtol=1e-6)
 
 
 @pytest.mark.parametrize("gappy_training", [False, True])

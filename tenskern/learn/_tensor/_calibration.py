@@ -12,9 +12,12 @@ _UNCALIBRATED = np.array([0.1, 1.0, 0.0])  # the scores themselves, as probabili
 _FLOOR = 0.05  # scores under it are all but alike
 
 
-def log_probabilities(scores: Array, priors: Array, coefficients: Array) -> Array:
-    """Of (n, classes) scores, for classes that make up the shares `priors` of the training set."""
-    logits = _terms(scores, priors) @ coefficients
+def log_probabilities(scores: Array, priors: Array, coefficients: Array, weights: Array) -> Array:
+    """Of (n, classes) scores, for classes that make up the shares `priors` of the training set.
+
+    By Bayes' rule, the classes' `weights` multiply their odds.
+    """
+    logits = _terms(scores, priors) @ coefficients + np.log(weights)
     return log_softmax(np.where(priors > 0, logits, -np.inf), axis=1)
 
 

@@ -54,6 +54,8 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):  # type: ignore[misc]
     Attributes
     ----------
     classes_ : (classes,)
+    class_weight_ : (classes,)
+        Each class's median `sample_weight`, up to a common factor. It multiplies the class's odds.
     view_shares_ : dict
         Each view's share of the kernel's variance, largest first. They add up to 1.
     shape_, ordered_, mode_names_ : tuple
@@ -90,8 +92,8 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):  # type: ignore[misc]
         """The logarithms of `predict_proba`."""
 
         def of_block(block: Array) -> Array:
-            model = self.model_
-            return log_probabilities(model.scores(block), model.mean, self.calibration_)
+            scores, priors = self.model_.scores(block), self.model_.mean
+            return log_probabilities(scores, priors, self.calibration_, self.class_weight_)
 
         return self._mapped(X, of_block)
 
@@ -116,8 +118,10 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):  # type: ignore[misc]
         labels = problem.targets[held.rows]
         usable = _recurs(problem.targets, groups, problem.weights)[labels]
         self.calibration_ = fitted_coefficients(held, labels, model.mean, usable)
-        right = log_probabilities(held.scores, model.mean, self.calibration_).argmax(1) == labels
-        score = np.average(right[usable], weights=held.weights[usable]) if usable.any() else np.nan
+        self.class_weight_ = problem.class_weights()
+        logs = log_probabilities(held.scores, model.mean, self.calibration_, self.class_weight_)
+        right, weights = logs.argmax(1) == labels, problem.weights[held.rows] * usable
+        score = np.average(right, weights=weights) if usable.any() else np.nan
         self.validation_score_ = float(score)
 
 

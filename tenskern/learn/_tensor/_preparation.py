@@ -15,6 +15,7 @@ _MOST_IN_FLOAT64 = 64  # entries of a tensor; larger ones are described in float
 _MOST_ENTRIES = 2**16  # a larger tensor is averaged along its ordered modes
 _UNIT_RATIO = 2.5  # how far a channel's spread may lie from the median channel's
 _MOST_OFFSET = 4  # how many of its spreads a channel's mean may lie from zero
+_MOST_BACKGROUND = 16  # how many of those spreads an entry's mean may lie from its channel's
 _OUTLIER = 20  # ranges beyond the middle nine tenths of an entry, at which it is clipped
 
 
@@ -24,6 +25,7 @@ class Preparation:
     """Clips wild values, brings channels to like units, and fills gaps.
 
     A channel is one index of every unordered mode. Along an ordered mode the unit is the same.
+    An entry that was never observed has NaN for its bounds, so it is missing in new tensors too.
     """
 
     shape: Shape
@@ -53,7 +55,9 @@ class Preparation:
         reach = _OUTLIER * np.max((high - low)[None], axis=along, keepdims=True)[0]
         reach = np.where(reach > 0, reach, np.inf)
         low, high = low - reach, high + reach
-        offset, unit = _units(filled.clip(low, high), along)
+        seen = ~missing.all(0)
+        offset, unit = _units(filled.clip(low, high), seen, along)
+        low, high = np.where(seen, low, np.nan), np.where(seen, high, np.nan)
         scaled = _scaled(x.clip(low, high), offset, unit, ordered)
         completion = Completion.fitted(scaled)
         return cls(x.shape[1:], ordered, uneven, low, high, offset, unit, completion)
@@ -103,18 +107,26 @@ def _near_one(x: Array, axis: int) -> Array:
     return x / np.where(top > 0, top, 1)
 
 
-def _units(x: Array, along: tuple[int, ...]) -> tuple[Array, Array]:
-    """Each channel's offset and unit. Channels that are alike keep their ratios and their zero."""
-    axes = (0, *along)
-    mean = x.mean(axes, keepdims=True)
+def _units(x: Array, seen: Array, along: tuple[int, ...]) -> tuple[Array, Array]:
+    """Each entry's offset and each channel's unit. Like channels keep their ratios and their zero.
+
+    Entries that were never `seen` must be constant in `x`, and do not count.
+    """
+    axes, means = (0, *along), x.mean(0, keepdims=True)
+    mean = np.sum(means * seen / seen[None].sum(axes, keepdims=True).clip(1), axes, keepdims=True)
     x = x - x[0]  # a constant is then exactly zero
     top = np.abs(x).max(axes, keepdims=True)
     x /= np.where(top > 0, top, 1)  # squares neither overflow nor vanish
     spread = top * np.sqrt(x.var(0, keepdims=True).mean(axes, keepdims=True))
     live = spread > 1e-13 * np.abs(mean)
     if not live.any():
-        return mean[0], np.where(mean[0] != 0, np.abs(mean[0]), 1)
+        return means[0], np.where(mean[0] != 0, np.abs(mean[0]), 1)
     typical = np.exp(np.median(np.log(spread[live])))
     unit = spread / (spread / typical).clip(1 / _UNIT_RATIO, _UNIT_RATIO)
     offset = mean - mean.clip(-_MOST_OFFSET * spread, _MOST_OFFSET * spread)
+    # A background that all the tensors share is toned down, or it would drown how they differ.
+    background = (means - mean) * seen
+    height = np.abs(background).max(axes, keepdims=True)
+    excess = (height - _MOST_BACKGROUND * spread).clip(0) / np.where(height > 0, height, 1)
+    offset = offset + excess * background
     return offset[0], np.where(live, unit, np.maximum(typical, np.abs(mean)))[0]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, cholesky
 from scipy.linalg.blas import dsyrk
 from scipy.linalg.lapack import dpotri
+from scipy.ndimage import median
 
 from tenskern._arrays import Array
 from tenskern.learn._base import Place
@@ -34,8 +35,13 @@ class Problem:
     unit: Array = 1.0
 
     def standardised(self, rows: Array) -> "Problem":
-        """With the mean and unit of the `rows` that count, whose weights then average 1."""
-        weights = self.weights / self.weights[rows].mean()
+        """With the mean and unit of the `rows` that count, whose weights then average 1.
+
+        The `class_weights` are taken out, since a heavier class is no less noisy than the others.
+        """
+        usual = 1 if self.classes is None else self.class_weights()[self.targets]
+        weights = self.weights / usual
+        weights /= weights[rows].mean()
         if self.classes is not None:
             mean = np.bincount(self.targets, weights, self.classes) / len(rows)
             return replace(self, weights=weights, mean=mean, unit=np.ones(self.classes))
@@ -44,6 +50,13 @@ class Problem:
         top = np.where(np.ptp(self.targets[rows], axis=0) > 0, top, np.inf)
         spread = np.sqrt(weights[rows] @ ((self.targets[rows] - mean) / top) ** 2 / len(rows))
         return replace(self, weights=weights, mean=mean, unit=np.where(spread > 0, top, 0) * spread)
+
+    def class_weights(self) -> Array:
+        """The median weight of each class's tensors that count; 1 if none does."""
+        live, medians = self.weights > 0, np.ones(self.targets.max() + 1)
+        present = np.unique(self.targets[live])
+        medians[present] = median(self.weights[live], self.targets[live], present)
+        return medians
 
     def values(self, rows: slice | Array) -> Array:
         """The (n, columns) values that the model is fitted to."""

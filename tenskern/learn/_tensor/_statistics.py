@@ -22,15 +22,19 @@ class Statistics:
 
     def of(self, name: str, x: Array, measure: Callable[[Array], Array]) -> Array:
         """The statistic `name`, on the device of `x`. If it is new, it is `measure` of `x`."""
+        return ops.constant(self.on_host(name, x, measure), x)
+
+    def on_host(self, name: str, x: Array, measure: Callable[[Array], Array]) -> Array:
+        """The same statistic, as a NumPy array."""
         if name not in self.values:
             host = to_numpy(x)
             self.values[name] = np.array(measure(host), dtype=host.dtype, order="C")
-        return ops.constant(self.values[name], x)
+        return self.values[name]
 
     def standardised(self, name: str, x: Array) -> Array:
         """Each entry less its mean and over its spread, with long tails drawn in."""
         x = x - self.of(f"{name}/mean", x, lambda x: x.mean(0))
-        x = x * self.of(f"{name}/gain", x, lambda x: 0.5 / _floored_spread(x))
+        x = x * self.of(f"{name}/gain", x, lambda x: 0.5 / floored_spread(x))
         return 2 * tl.arcsinh(x)
 
     def unit(self, name: str, x: Array) -> Array:
@@ -50,6 +54,7 @@ class Statistics:
         return x - self.of(f"{name}/centre", x, lambda x: x.mean(0))
 
 
-def _floored_spread(centred: Array) -> Array:
+def floored_spread(centred: Array) -> Array:
+    """Each entry's unit. One that hardly varies beside the others is taken for background."""
     spread = np.sqrt(np.mean(centred**2, axis=0))
     return np.maximum(spread, max(0.1 * spread.mean(), 1e-4))

@@ -19,9 +19,11 @@ from tenskern.learn._tensor._axes import principal_axes
 from tenskern.learn._tensor._input import Batch
 from tenskern.learn._tensor._patterns import patterns
 from tenskern.learn._tensor._preparation import Preparation, shrunk
+from tenskern.learn._tensor._ranks import needs_ranks, ranked
 from tenskern.learn._tensor._statistics import Statistics
 
 ENTRIES, DECORRELATED, WEIGHTED = "entries", "decorrelated entries", "weighted entries"
+RANKED = "ranked entries"
 GAINS = f"{WEIGHTED}/gains"  # the one statistic that is learnt from the targets
 
 _MOST_COMPARED = 8192  # entries; a larger tensor is averaged before they are compared one by one
@@ -84,6 +86,8 @@ class _Description:
         makers: dict[str, Callable[[str], Array]] = {ENTRIES: lambda name: self.entries}
         if GAINS in self.statistics.values:
             makers[WEIGHTED] = self.weighted
+        if self.statistics.on_host(f"{RANKED}/needed", self.small, needs_ranks):
+            makers[RANKED] = partial(ranked, self.statistics, x=self.small)
         wide = [mode for mode, side in enumerate(self.shape) if side > 1]
         if wide:
             makers[DECORRELATED] = partial(self.decorrelated, modes=wide)
