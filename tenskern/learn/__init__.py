@@ -11,7 +11,8 @@ unless ``precision="single"`` is set or your function refuses it.
 """
 
 from tenskern.learn._action import ActionClassifier
-from tenskern.learn._descriptors import DCK, SCK, DCKPlus
+from tenskern.learn._dck import DCK, DCKPlus
+from tenskern.learn._descriptors import SCK
 from tenskern.learn._fusion import DescriptorScaler, make_fusion
 from tenskern.learn._ggda import GGDA
 from tenskern.learn._kernel_ridge import KernelRidge
