@@ -2,6 +2,7 @@ import gc
 import os
 import zlib
 from collections import Counter, defaultdict
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 import tensorly as tl
 from hypothesis import HealthCheck, settings
 
+from tenskern import config_context
 from tests.support import backends
 
 MOST_DEFAULT_CASES = 6  # of one test; its other cases are `thorough`
@@ -111,8 +113,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _activate(backend):
+    """JAX runs its own formulas, as on a GPU. test_host.py has the calls that NumPy runs for it."""
     tl.set_backend(backend.name)
-    yield backend
+    with config_context(compiled=False) if backend.name == "jax" else nullcontext():
+        yield backend
     active = tl.get_backend()
     tl.set_backend("numpy")
     assert active == backend.name, "a call left the backend changed"

@@ -15,16 +15,20 @@ PROGRAM = """
 import os
 if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+from concurrent.futures import ThreadPoolExecutor
 import jax, numpy as np, tensorly as tl
-from tenskern import epn, grassmann, kernels
+from tenskern import epn, grassmann, kernels, set_config
 
 rng = np.random.default_rng(0)
 x, call = {case}
 expected = call(x)
 tl.set_backend("jax")
+set_config(compiled={compiled})
 jitted = jax.jit(call)
-for _ in range(3):
-    np.testing.assert_allclose(jitted(x), expected, atol=1e-6)
+with ThreadPoolExecutor(3) as threads:
+    for found in [jitted(x), *threads.map(jitted, [x] * {more})]:
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+jitted(x)  # which the interpreter's exit does not wait for
 """
 CASES = {
     "distances": "np.linalg.qr(rng.normal(size=(200, 20, 8)))[0], grassmann.pairwise_distances",
@@ -35,8 +39,9 @@ CASES = {
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", CASES)
-def test_a_jitted_call_returns_again_and_again(name):
-    program = PROGRAM.format(case=CASES[name])
+@pytest.mark.parametrize("compiled", [True, False], ids=["on numpy", "formula"])
+def test_a_jitted_call_returns_again_and_again(name, compiled):
+    program = PROGRAM.format(case=CASES[name], compiled=compiled, more=12 if compiled else 2)
     subprocess.run([sys.executable, "-c", program], check=True, timeout=300)
 
 

@@ -1,7 +1,7 @@
 """One file for each array library, and the settings."""
 
 from tenskern._arrays._config import Config, config_context, get_config, set_config
-from tenskern._arrays._numpy import CONTAINERS, IN_GRAPH
+from tenskern._arrays._numpy import CONTAINERS, IN_GRAPH, ON_HOST, Layouts
 from tenskern._arrays._ops import (
     BACKENDS,
     Array,
@@ -12,6 +12,7 @@ from tenskern._arrays._ops import (
     identity,
     indices,
     ops,
+    pinned_backend,
     primitives,
     using_backend,
     with_value,
@@ -36,6 +37,7 @@ __all__ = [
     "BACKENDS",
     "CONTAINERS",
     "IN_GRAPH",
+    "ON_HOST",
     "Array",
     "ArrayLike",
     "Bandwidth",
@@ -45,6 +47,7 @@ __all__ = [
     "ItemsLike",
     "KernelLike",
     "LabelsLike",
+    "Layouts",
     "Parameter",
     "RandomStateLike",
     "Rank",
@@ -61,6 +64,7 @@ __all__ = [
     "matmul",
     "ops",
     "pairwise_sum",
+    "pinned_backend",
     "primitives",
     "set_config",
     "using_backend",

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tenskern._arrays import _jax_solvers, _numpy
-from tenskern._arrays._numpy import Backward, Rule
+from tenskern._arrays import _jax_host, _jax_solvers, _numpy
+from tenskern._arrays._numpy import Backward, HostJob, Rule
 from tenskern._arrays._ops import Array, Device, using_backend
 
 
@@ -66,7 +66,8 @@ class Primitives(_numpy.Primitives):
         return np.array(x.astype("float32") if x.dtype == jnp.bfloat16 else x)
 
     def host_view(self, x: Array) -> Array | None:
-        return None
+        device = self.device(x)
+        return None if device is None or self.is_gpu(device) else np.asarray(x)
 
     def astype(self, x: Array, dtype: str) -> Array:
         return x if x.dtype == dtype and not x.weak_type else x.astype(dtype)
@@ -101,6 +102,9 @@ class Primitives(_numpy.Primitives):
     def traces(self, *arrays: Array) -> bool:
         # Within jit, even operations on real arrays give tracers.
         return self.tracks(*arrays, jax.lax.neg(np.float32(0)))
+
+    def under_transform(self, job: HostJob, arrays: Sequence[Array]) -> Sequence[Array] | None:
+        return _jax_host.bind(job, arrays)
 
     def only_if(self, needed: Array, function: Callable[[Array], Array], x: Array) -> Array:
         if not self.tracks(needed):

@@ -4,21 +4,43 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from tenskern._arrays._ops import Array, Device, dispatch
-from tenskern._arrays._types import ArrayLike
+from tenskern._arrays._ops import Array, Device, Shape, dispatch
+from tenskern._arrays._types import ArrayLike, HostArray
 from tenskern._utils import host_memory
 
 Backward: TypeAlias = Callable[..., Sequence[Array]]
 Rule: TypeAlias = Callable[[Array, Array, Array], Array]
+Layouts: TypeAlias = Sequence[tuple[Shape, np.dtype]]
 
 # The bytes that cuSOLVER's batched eigensolver takes for a matrix, as users have measured them.
 CUDA_SOLVER_WORKSPACE = 2**20
 _SHORT_SUM = 128
 _NO_CONTEXT = nullcontext()
+
+
+class HostJob(Protocol):
+    """A whole call as a function of arrays, which NumPy can run in place of a transform.
+
+    Its arrays lead with `depth` axes, one for each `vmap`, of length 1 if it does not map them.
+    """
+
+    def formula(self, *arrays: Array) -> list[Array]:
+        """The results for one sample, in the backend's own operations."""
+
+    def repays(self, shapes: Sequence[Shape], depth: int) -> bool:
+        """Whether arrays of these shapes are work enough for each call that NumPy would make."""
+
+    def run(
+        self, views: Sequence[HostArray], depth: int, layouts: Callable[[], Layouts]
+    ) -> list[HostArray]:
+        """The results, NaN for refused samples. If all are refused, `layouts` has their shapes."""
+
+    def text(self) -> str | None:
+        """A text from which ``IN_GRAPH[ON_HOST]`` runs the job in any process, if it has one."""
 
 
 class Primitives:
@@ -77,6 +99,11 @@ class Primitives:
     def host_view(self, x: Array) -> Array | None:
         """`x` as a NumPy array in the same memory; None if it is elsewhere or needs a gradient."""
         return x
+
+    def host_views(self, arrays: Sequence[Array]) -> list[HostArray] | None:
+        """The `host_view` of each array, if all have one."""
+        views: list[Any] = [self.host_view(x) for x in arrays]
+        return None if any(x is None for x in views) else views
 
     def own_threads(self) -> int | None:
         """The CPU threads of a library that runs its own; None where the scheduler's apply."""
@@ -208,6 +235,10 @@ class Primitives:
         """While `compiling`: ``function(*arguments)`` run eagerly, between two graphs."""
         return function(*arguments)
 
+    def under_transform(self, job: HostJob, arrays: Sequence[Array]) -> Sequence[Array] | None:
+        """While it `traces`: the job's results as one step, or None to trace its formula."""
+        return None
+
     def only_if(self, needed: Array, function: Callable[[Array], Array], x: Array) -> Array:
         """``function(x)``, which is `x` unless `needed` is set, so a graph may skip it."""
         return function(x)
@@ -253,6 +284,7 @@ for _name in vars(Primitives):
     if not _name.startswith("_"):
         dispatch(_name)
 IN_GRAPH: dict[str, Callable[[Any], Any]] = {}
+ON_HOST = "on host"  # the entry that takes the text of a `HostJob`, its views and `Layouts`
 # Dataclasses of arrays, which each library's transforms learn to take and return.
 CONTAINERS: list[Any] = []
 NO_HIGHER_DERIVATIVE = "this operator has first derivatives in reverse mode only"

@@ -69,6 +69,13 @@ def using_backend(backend: str) -> Iterator[None]:
         return
     if backend in BACKENDS:
         primitives(backend)  # TensorLy's error for a missing library has no install command
+    with pinned_backend(backend):
+        yield
+
+
+@contextmanager
+def pinned_backend(backend: str) -> Iterator[None]:
+    """`using_backend` for work that may run while another thread changes the default."""
     # TensorLy's own context resets the global default, and has no way to undo a thread's choice.
     chosen = tl.backend.BackendManager._THREAD_LOCAL_DATA.__dict__
     previous = chosen.get("backend")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from tenskern._arrays import _numpy
-from tenskern._arrays._numpy import Backward, Rule
+from tenskern._arrays import _numpy, _torch_host
+from tenskern._arrays._numpy import Backward, HostJob, Rule
 from tenskern._arrays._ops import Array, Device
 from tenskern._arrays._torch_autograd import Unmapped, WithBackward, WithDerivative, is_transformed
 from tenskern._arrays._torch_products import Widening, full_products
@@ -161,6 +161,13 @@ class Primitives(_numpy.Primitives):
 
     def unmapped(self, function: Any, x: Array) -> tuple[Array, ...]:
         return Unmapped.apply(x, function) if is_transformed() else function(x)  # type: ignore[no-untyped-call]
+
+    def under_transform(self, job: HostJob, arrays: Sequence[Array]) -> Sequence[Array] | None:
+        if self.exports() or not arrays or any(x.device.type != "cpu" for x in arrays):
+            return None
+        if torch.compiler.is_compiling():
+            return None if self.tracks(*arrays) else _torch_host.compiled(job, arrays)
+        return _torch_host.mapped(job, arrays)
 
     def concrete(self, size: Any) -> Any:
         return int(size) if isinstance(size, torch.SymInt | torch.Tensor) else size

@@ -78,6 +78,7 @@ from tenskern._engine._values import (
     rank_floor,
     require_values,
     tolerance,
+    values_may_shape,
 )
 
 __all__ = [
@@ -164,6 +165,7 @@ __all__ = [
     "untracked",
     "validate",
     "validate_types",
+    "values_may_shape",
     "with_backward",
     "with_own_code",
     "without_checks",

@@ -130,14 +130,14 @@ def _depth(x: Array) -> int:
     return 1 + _depth(x[0]) if isinstance(x, list | tuple) and x else getattr(x, "ndim", 0)
 
 
-@entry_point()
+@entry_point(native=True)
 def _normalized_pairs(values: Array, left: Array, right: Array) -> Array:
     call, (values, left, right) = validate(values=values, left=left, right=right)
     scales = _inverse_root(call, left) * _inverse_root(call, right)
     return call.finish(_scaled(call.load(values), scales))
 
 
-@entry_point()
+@entry_point(native=True)
 def _normalized_matrix(matrix: Array, left: Array, right: Array | None) -> Array:
     call, (matrix,) = validate(matrix=matrix)
     a, b = (_inverse_root(call, left if x is None else x) for x in (left, right))

@@ -7,20 +7,12 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import tensorly as tl
-from tensorly.cp_tensor import CPTensor
-from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern._arrays import (
-    CONTAINERS,
-    IN_GRAPH,
-    config_context,
-    get_config,
-    ops,
-    primitives,
-    using_backend,
-)
+from tenskern._arrays import IN_GRAPH, get_config, ops, primitives
 from tenskern._engine._deferred import COMPILED, collecting_flags, deferring, nan_if, without_checks
-from tenskern._engine._policy import Policy, decide, following, logger, may_compile
+from tenskern._engine._host import HostCall, ItemAxes, Lent, from_host
+from tenskern._engine._policy import Policy, decide, following, logger
+from tenskern._engine._trees import packed, unpacked
 from tenskern._engine._values import check_result
 
 Operator = TypeVar("Operator", bound=Callable[..., Any])
@@ -30,7 +22,11 @@ ENTRY_FRAMES = 3
 
 
 def entry_point(
-    *, overflow: str = "half", always_compiled: bool = False, threaded: bool = False
+    *,
+    overflow: str = "half",
+    always_compiled: bool = False,
+    native: bool = False,
+    item_axes: ItemAxes | None = None,
 ) -> Callable[[Operator], Operator]:
     """Make a function a public operator.
 
@@ -42,9 +38,13 @@ def entry_point(
     always_compiled
         Use Numba's routines even on tiny input, so that an ill-conditioned item rounds alike
         alone and in a batch.
-    threaded
-        Run on NumPy views of PyTorch's CPU tensors, if they need no gradient. Only NumPy's chunks
-        run side by side, which an operator of many short steps needs to fill the cores.
+    native
+        It only rearranges, multiplies or maps entries, which PyTorch and the compilers do as well
+        themselves. Any other operator runs on NumPy views of their CPU arrays, where it can.
+    item_axes
+        The arguments whose leading axes broadcast as a batch of independent items, each with the
+        count of an item's axes or the option that gives it. The axis of a `vmap` joins that batch,
+        where otherwise its samples take a call each.
     """
 
     def decorate(function: Any) -> Any:
@@ -71,10 +71,13 @@ def entry_point(
                 _check_overflow(function.__name__, result, overflow == "any")
             return result
 
-        def in_graph(packed: Any) -> Any:
-            arguments, options, unchecked = _from_graph(packed)
+        def in_graph(tree: Any) -> Any:
+            arguments, options, unchecked = unpacked(tree)
             with without_checks() if unchecked else nullcontext():
-                return run(arguments, options)
+                return operator(*arguments, **options)
+
+        # A user's formula may call its backend's own functions, so NumPy cannot run it.
+        lent = None if nested else Lent.registered(key, function, run, native, item_axes or {})
 
         @wraps(function)
         def operator(*arguments: Any, **options: Any) -> Any:
@@ -83,13 +86,17 @@ def entry_point(
                 if nested:
                     return library.outside_graph(run, arguments, options)
                 return library.in_graph(
-                    key, _for_graph((arguments, options, COMPILED.unchecked_blocks))
+                    key, packed((arguments, options, COMPILED.unchecked_blocks))
                 )
             policy = policy_of(arguments, options)
-            if threaded and (views := _host_views(policy, arguments, options)) is not None:
-                with using_backend("numpy"), config_context(threads=views[0]):
-                    result = run(*views[1:])
-                return ops.from_numpy(result, "cpu")
+            host = HostCall.of(lent, policy, arguments, options)
+            if host and policy.traced:
+                if (results := library.under_transform(*host)) is not None:
+                    return host[0].result(results)
+            elif host and (views := library.host_views(host[1])) is not None:
+                with host[0].on_numpy():
+                    result = run(*host[0].arguments(views))
+                return from_host(result, policy.device)
             return run(arguments, options, policy)
 
         if not nested:
@@ -105,63 +112,9 @@ def with_own_code(wrapper: Operator) -> Operator:
     return wrapper
 
 
-def _host_views(policy: Policy, arguments: Any, options: Any) -> tuple[int, Any, Any] | None:
-    """The backend's threads and the arguments on NumPy, if all but the first are literals."""
-    threads = ops.own_threads()
-    if threads is None or policy.tracked or not arguments or not may_compile(policy):
-        return None
-    if not all(_is_literal(x) for x in (*arguments[1:], *options.values())):
-        return None
-    items = arguments[0] if isinstance(arguments[0], list | tuple) else [arguments[0]]
-    if not items or not all(ops.owns(x) and ops.dtype(x) in ("float32", "float64") for x in items):
-        return None
-    views = [ops.host_view(x) for x in items]
-    if any(x is None for x in views):
-        return None
-    return threads, (views if items is arguments[0] else views[0], *arguments[1:]), options
-
-
-def _is_literal(x: Any) -> bool:
-    if isinstance(x, list | tuple | range):
-        return all(map(_is_literal, x))
-    return isinstance(x, int | float | str | None)
-
-
 def _check_overflow(name: str, result: Any, wide_too: bool) -> None:
     if isinstance(result, list | tuple):
         for x in result:
             _check_overflow(name, x, wide_too)
     elif ops.owns(result) and (wide_too or ops.dtype(result) == "float16"):
         check_result(name, result)
-
-
-def _for_graph(x: Any) -> Any:
-    """`x` in the tuples, lists and dicts that a compiler's graph can hold."""
-    if isinstance(x, CPTensor | TuckerTensor):
-        return {"class": type(x).__name__, "parts": [_for_graph((x[0], list(x[1])))]}
-    if type(x) in CONTAINERS:
-        return {
-            "class": type(x).__name__,
-            "parts": [_for_graph(getattr(x, name)) for name in x.__match_args__],
-        }
-    if isinstance(x, dict):
-        return {"items": {name: _for_graph(item) for name, item in x.items()}}
-    if isinstance(x, list | tuple | range):
-        return (
-            [_for_graph(item) for item in x]
-            if isinstance(x, list)
-            else tuple(_for_graph(item) for item in x)
-        )
-    return x
-
-
-def _from_graph(x: Any) -> Any:
-    """The inverse of `_for_graph`."""
-    if isinstance(x, dict) and "class" in x:
-        classes = {cls.__name__: cls for cls in (CPTensor, TuckerTensor, *CONTAINERS)}
-        return classes[x["class"]](*_from_graph(x["parts"]))
-    if isinstance(x, dict):
-        return {name: _from_graph(item) for name, item in x["items"].items()}
-    if isinstance(x, list | tuple):
-        return (list if isinstance(x, list) else tuple)(map(_from_graph, x))
-    return x

@@ -17,7 +17,7 @@ from tenskern._arrays import CONTAINERS, Array, Device, get_config, primitives
 logger = logging.getLogger("tenskern")
 
 # A call on fewer numbers than this would never repay loading, let alone compiling, a routine.
-_TINY = 1024
+TINY = 1024
 _SCALARS = frozenset((str, int, float, bool))
 
 
@@ -51,7 +51,7 @@ def policy(*arguments: object) -> Policy:
     return decide(arguments, least=0)
 
 
-def decide(arguments: Iterable[Any], name: str = "", least: int = _TINY) -> Policy:
+def decide(arguments: Iterable[Any], name: str = "", least: int = TINY) -> Policy:
     """The policy for the arrays among `arguments`; under `least` numbers, nothing is compiled."""
     library, config = primitives(tl.get_backend()), get_config()
     arrays: list[Array] = []
@@ -96,7 +96,7 @@ def _numba_works() -> bool:
 
 
 def _collect(items: Iterable[Any], owns: Callable[[Any], bool], arrays: list[Array]) -> int:
-    """Add the backend's arrays within `items` to `arrays`, and count numbers, up to `_TINY`."""
+    """Add the backend's arrays within `items` to `arrays`, and count numbers, up to `TINY`."""
     size = 0
     for x in items:
         if x is None or type(x) in _SCALARS:
@@ -106,14 +106,14 @@ def _collect(items: Iterable[Any], owns: Callable[[Any], bool], arrays: list[Arr
             if owns(x):
                 arrays.append(x)
         elif owns(x):
-            size += _numbers(x) if size < _TINY else 0
+            size += _numbers(x) if size < TINY else 0
             arrays.append(x)
         elif isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.ndim):
             size += _collect(x, owns, arrays)
         elif type(x) in CONTAINERS or hasattr(x, "factors"):
             size += _collect(vars(x).values(), owns, arrays)
         else:
-            size += _collect(x.values(), owns, arrays) if isinstance(x, Mapping) else _TINY
+            size += _collect(x.values(), owns, arrays) if isinstance(x, Mapping) else TINY
     return size
 
 

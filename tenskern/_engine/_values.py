@@ -1,6 +1,9 @@
 """Checks of the values in arrays, which the check_values setting turns off."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -9,6 +12,8 @@ from tenskern._engine._call import EPS, Call
 from tenskern._engine._deferred import defer, defer_finite, deferring
 from tenskern._engine._policy import policy
 from tenskern._utils import check_number, check_positive
+
+_fixed_shapes = ContextVar("tenskern_fixed_shapes", default=False)
 
 
 def checking(*arrays: Array) -> bool:
@@ -117,9 +122,24 @@ def float_if_readable(x: Array) -> Parameter:
     return float(ops.detach(x)) if readable else x
 
 
+@contextmanager
+def fixing_shapes() -> Iterator[None]:
+    """Run eager calls on behalf of a transform, whose results have the form that a trace gives."""
+    token = _fixed_shapes.set(True)
+    try:
+        yield
+    finally:
+        _fixed_shapes.reset(token)
+
+
+def values_may_shape(x: Array) -> bool:
+    """Whether the values of `x` may decide the shape of a result."""
+    return policy(x).may_wait and not _fixed_shapes.get()
+
+
 def require_values(what: str, cure: str) -> None:
     """Refuse work whose form depends on values, under a trace or a transform."""
-    if policy().traced:
+    if policy().traced or _fixed_shapes.get():
         raise ValueError(f"{what} depends on values, which a trace or a transform hides; {cure}")
 
 

@@ -11,7 +11,7 @@ from tenskern.algebra._modes import unfolding
 from tenskern.algebra._shares import ModeRanks
 
 
-@entry_point()
+@entry_point(item_axes={"x": "order"})
 def hosvd(x: Array, rank: Rank = None, *, order: int | None = None) -> tuple[Array, list[Array]]:
     r"""The higher-order singular value decomposition (HOSVD), full or truncated.
 

@@ -36,7 +36,7 @@ from tenskern._linalg import (
 from tenskern.algebra._symmetric import check_symmetric
 
 
-@entry_point(overflow="any")
+@entry_point(overflow="any", item_axes={"x": 2})
 def matrix_power(x: ArrayLike, exponent: Parameter) -> Array:
     r"""A real power of symmetric positive semi-definite matrices.
 
@@ -141,7 +141,7 @@ def inverse_sqrt(x: ArrayLike) -> Array:
     return matrix_power(x, -0.5)
 
 
-@entry_point()
+@entry_point(item_axes={"x": 2})
 def matrix_log(x: ArrayLike, *, ridge: Parameter = 0.0) -> Array:
     r"""The logarithm of symmetric positive definite matrices, as in log-Euclidean pooling.
 

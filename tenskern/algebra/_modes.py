@@ -19,7 +19,7 @@ from tenskern._engine import (
 from tenskern._utils import check_choice, check_int
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", native=True)
 def unfold(
     x: ArrayLike, mode: int, *, order: int | None = None, convention: str = "tensorly"
 ) -> Array:
@@ -65,7 +65,7 @@ def unfolding(x: Array, mode: int, lead: int = 1, convention: str = "tensorly") 
     return moved.reshape(*moved.shape[: lead + 1], math.prod(moved.shape[lead + 1 :]))
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", native=True)
 def fold(
     matrix: ArrayLike, mode: int, shape: Sequence[int], *, convention: str = "tensorly"
 ) -> Array:
@@ -111,7 +111,7 @@ def fold(
     return tl.transpose(call.finish(matrix).reshape(*batch, *sizes), axes)
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", native=True)
 def concatenate(
     tensors: Sequence[Any], mode: int, *, order: int | None = None, new: bool = False
 ) -> Array:

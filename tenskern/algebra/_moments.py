@@ -21,7 +21,7 @@ from tenskern._utils import check_flag, check_int
 from tenskern.algebra._contractions import simplex_moment
 
 
-@entry_point()
+@entry_point(item_axes={"features": 2, "weights": 1})
 def moment(
     features: ArrayLike, *, order: int = 3, weights: ArrayLike = None, centre: bool = False
 ) -> Array:
@@ -57,7 +57,7 @@ def moment(
     return _moments(features, order, weights, centre, simplices.expand)
 
 
-@entry_point()
+@entry_point(item_axes={"features": 2, "weights": 1})
 def packed_moment(
     features: ArrayLike,
     *,

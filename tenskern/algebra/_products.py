@@ -11,7 +11,7 @@ from tenskern._engine import broadcast_batches, check_mode, entry_point, split_a
 from tenskern._plans import contract_chunk, map_contraction
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", native=True)
 def mode_product(
     x: ArrayLike, matrix: ArrayLike, mode: int, *, order: int | None = None, transpose: bool = False
 ) -> Array:
@@ -48,7 +48,7 @@ def mode_product(
     return _product(x, {"matrix": matrix}, [mode], order, transpose)
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", native=True)
 def multi_mode_product(
     x: ArrayLike,
     matrices: Sequence[Any],

@@ -13,7 +13,7 @@ from typing import TypeGuard
 import tensorly as tl
 
 from tenskern._arrays import Array, Rank, Shape, indices, ops
-from tenskern._engine import EPS, check_ranks, policy
+from tenskern._engine import EPS, check_ranks, values_may_shape
 from tenskern.algebra._modes import unfolding
 
 
@@ -100,7 +100,7 @@ def within_share(rows: Array, share: float) -> Array:
 
 def columns_in_use(factor: Array) -> int:
     """How many leading columns are not zero throughout a batch; all, if that cannot be read."""
-    if not policy(factor).may_wait:
+    if not values_may_shape(factor):
         return int(factor.shape[-1])
     return _count_used(factor)
 

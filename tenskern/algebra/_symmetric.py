@@ -42,7 +42,7 @@ def packed_size(side: int, *, order: int = 3) -> int:
     return simplices.simplex_size(check_int("side", side), check_int("order", order))
 
 
-@entry_point(overflow="any")
+@entry_point(overflow="any", item_axes={"x": "order"})
 def pack(
     x: ArrayLike, *, order: int = 3, weighted: bool = True, asymmetric: str = "raise"
 ) -> Array:
@@ -93,7 +93,7 @@ def pack(
     return map_batch(call, compute, [x], batch, [(size,)], 4 * side**order)[0]
 
 
-@entry_point()
+@entry_point(item_axes={"packed": 1})
 def unpack(packed: ArrayLike, *, order: int = 3, weighted: bool = True) -> Array:
     """The dense super-symmetric tensors, (..., d, ..., d), that packed vectors stand for.
 
@@ -140,7 +140,7 @@ def packed_side(packed: Array, order: int) -> int:
     return side
 
 
-@entry_point()
+@entry_point(item_axes={"x": "order"})
 def symmetrize(x: ArrayLike, *, order: int = 3) -> Array:
     r"""The nearest super-symmetric tensor: the mean over all permutations of the modes.
 

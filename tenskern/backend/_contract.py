@@ -7,7 +7,7 @@ from tenskern._engine import Call, as_array, entry_point, policy, validate_types
 from tenskern._plans import ContractionPlan, Strategy, cached_plan, map_contraction, route_room
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", native=True)
 def contract(
     subscripts: str, *operands: Array, optimize: str | bool | Sequence[Sequence[int]] = "auto"
 ) -> Array:

@@ -11,7 +11,7 @@ from tenskern.descriptors._sequences import validate_sequences
 from tenskern.epn._internal import Normalization
 
 
-@entry_point(always_compiled=True, threaded=True)
+@entry_point(always_compiled=True)
 def dck(
     sequences: Sequences,
     *,

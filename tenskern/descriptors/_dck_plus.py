@@ -19,7 +19,7 @@ from tenskern.epn._internal import Normalization
 WINDOW_LENGTH = 4
 
 
-@entry_point(always_compiled=True, threaded=True)
+@entry_point(always_compiled=True)
 def dck_plus(
     sequences: Sequences,
     *,

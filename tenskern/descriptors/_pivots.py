@@ -24,7 +24,7 @@ COORDINATES = (-1.0, 1.0)
 TIME = (0.0, 1.0)
 
 
-@entry_point()
+@entry_point(native=True)
 def pivot_map(
     x: ArrayLike,
     *,

@@ -8,7 +8,7 @@ from tenskern.descriptors._sequences import check_range, validate_sequences
 from tenskern.epn._internal import RIDGE, Pooling
 
 
-@entry_point(always_compiled=True, threaded=True)
+@entry_point(always_compiled=True)
 def sck(
     sequences: Sequences,
     *,

@@ -28,7 +28,7 @@ from tenskern.epn._internal import (
 WINDOW_LENGTHS = tuple(range(6, 25, 2))
 
 
-@entry_point(overflow="any", always_compiled=True, threaded=True)
+@entry_point(overflow="any", always_compiled=True)
 def sck_plus(
     sequences: Sequences = None,
     *,

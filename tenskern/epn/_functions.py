@@ -55,7 +55,7 @@ ASINHE = Curve.smooth(
 )
 
 
-@entry_point(overflow="any")
+@entry_point(overflow="any", native=True)
 def signed_power(x: ArrayLike, gamma: Parameter) -> Array:
     r"""The signed power :math:`\operatorname{sign}(x) |x|^\gamma`, entry by entry.
 
@@ -78,7 +78,7 @@ def signed_power(x: ArrayLike, gamma: Parameter) -> Array:
     return _entrywise(POWER, x, check_parameter("gamma", gamma, positive=True))
 
 
-@entry_point()
+@entry_point(native=True)
 def maxexp(x: ArrayLike, eta: Parameter) -> Array:
     r"""MaxExp, :math:`\operatorname{sign}(x) (1 - (1 - |x|)^\eta)`, entry by entry.
 
@@ -101,7 +101,7 @@ def maxexp(x: ArrayLike, eta: Parameter) -> Array:
     return _entrywise(MAXEXP, x, check_parameter("eta", eta, least=1))
 
 
-@entry_point()
+@entry_point(native=True)
 def sigme(x: ArrayLike, eta: Parameter) -> Array:
     r"""SigmE, the sigmoid :math:`\tanh(\eta x / 2)`, entry by entry.
 
@@ -124,7 +124,7 @@ def sigme(x: ArrayLike, eta: Parameter) -> Array:
     return _entrywise(SIGME, x, check_parameter("eta", eta, positive=True))
 
 
-@entry_point(overflow="any")
+@entry_point(overflow="any", native=True)
 def asinhe(x: ArrayLike, gamma: Parameter) -> Array:
     r"""AsinhE, :math:`\operatorname{asinh}(\gamma x)`, entry by entry.
 

@@ -9,7 +9,7 @@ from tenskern._utils import check_int
 from tenskern.algebra._internal import validate_symmetric
 
 
-@entry_point()
+@entry_point(item_axes={"x": 2})
 def matrix_maxexp(x: ArrayLike, eta: int) -> Array:
     r"""MaxExp of a matrix's eigenvalues, from matrix products alone.
 

@@ -21,7 +21,7 @@ from tenskern.epn._normalization import Normalization
 from tenskern.epn._tepn import normalize_tensors
 
 
-@entry_point(overflow="any")
+@entry_point(overflow="any", item_axes={"x": "order", "y": "order"})
 def power_euclidean_product(
     x: ArrayLike, y: ArrayLike, gamma: Parameter, *, order: int = 3, function: str = "power"
 ) -> Array:
@@ -57,7 +57,7 @@ def power_euclidean_product(
     return _compare(x, y, gamma, order, function, _product)
 
 
-@entry_point(overflow="any")
+@entry_point(overflow="any", item_axes={"x": "order", "y": "order"})
 def power_euclidean_distance(
     x: ArrayLike, y: ArrayLike, gamma: Parameter, *, order: int = 3, function: str = "power"
 ) -> Array:

@@ -35,7 +35,7 @@ METHODS = ("tepn", "sepn", "sepn-cut", "whiten", "log")
 RIDGE = 1e-4
 
 
-@entry_point(overflow="any", threaded=True)
+@entry_point(overflow="any", item_axes={"features": 2, "weights": 1})
 def pool(
     features: ArrayLike,
     gamma: Parameter,

@@ -18,7 +18,7 @@ from tenskern._utils import check_int
 from tenskern.epn._normalization import Normalization
 
 
-@entry_point(overflow="any")
+@entry_point(overflow="any", item_axes={"x": "order"})
 def sepn(
     x: ArrayLike,
     gamma: Parameter,

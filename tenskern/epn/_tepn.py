@@ -38,7 +38,7 @@ from tenskern.epn._normalization import Normalization
 from tenskern.epn._tepn_routes import as_simplices, by_one_decomposition, in_one_read_and_one_write
 
 
-@entry_point()
+@entry_point(item_axes={"x": "order"})
 def tepn(
     x: ArrayLike,
     gamma: Parameter,

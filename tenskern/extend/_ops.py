@@ -114,7 +114,7 @@ class Primitives:
 ops = Primitives()
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", native=True)
 def _sqrt(x: Array) -> Array:
     return root(x)
 
@@ -127,12 +127,12 @@ def _on_matrices(x: Array, function: Callable[[Call, Array], Any], *shapes: Shap
     )
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", item_axes={"x": 2})
 def _det(x: Array) -> Array:
     return _on_matrices(x, determinant, ())[0]
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", item_axes={"x": 2})
 def _eigh(x: Array) -> tuple[Array, Array]:
     def solve(call: Call, chunk: Array) -> tuple[Array, Array]:
         values, vectors = eigh(chunk := symmetric_part(chunk))
@@ -147,7 +147,7 @@ def _eigh(x: Array) -> tuple[Array, Array]:
     return values, vectors
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", item_axes={"x": 2})
 def _svdvals(x: Array) -> Array:
     def solve(call: Call, chunk: Array) -> Array:
         chunk, scale = unit_scaled(

@@ -17,7 +17,7 @@ from tenskern.grassmann._one_pair import angles_of_one_pair, is_one_small_pair
 OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair
 
 
-@entry_point()
+@entry_point(item_axes={"X": 2, "Y": 2})
 def principal_angles(X: ArrayLike, Y: ArrayLike) -> Array:
     r"""The principal angles between two subspaces, ascending, in radians.
 

@@ -52,7 +52,7 @@ _METRICS = {
 }
 
 
-@entry_point(overflow="none")
+@entry_point(overflow="none", item_axes={"X": 2, "Y": 2})
 def distance(X: ArrayLike, Y: ArrayLike, *, metric: str = "geodesic") -> Array:
     r"""The distance between each subspace of `X` and its partner in `Y`.
 

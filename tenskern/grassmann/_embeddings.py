@@ -21,7 +21,7 @@ from tenskern._linalg import determinant, gram, simplices
 from tenskern.grassmann._bases import check_bases
 
 
-@entry_point()
+@entry_point(item_axes={"X": 2})
 def projection_embedding(X: ArrayLike) -> Array:
     r"""The projectors :math:`X X^\top`, packed so that dot products are :math:`\|X^\top Y\|_F^2`.
 
@@ -49,7 +49,7 @@ def projection_embedding(X: ArrayLike) -> Array:
     return map_broadcast(call, packed_projectors, (size,), 3 * X.shape[-2] ** 2, X=(X, 2))
 
 
-@entry_point()
+@entry_point(item_axes={"X": 2})
 def plucker_coordinates(X: ArrayLike) -> Array:
     r"""The Plücker coordinates: the p x p minors of a basis, by rows in lexicographic order.
 

@@ -25,7 +25,7 @@ from tenskern.grassmann._angles import paired_cost
 from tenskern.grassmann._bases import check_bases, check_pair
 
 
-@entry_point()
+@entry_point(item_axes={"X": 2, "tangent": 2})
 def exp(X: ArrayLike, tangent: ArrayLike) -> Array:
     r"""The exponential map: where the geodesic from `X` with a given velocity is after unit time.
 
@@ -65,7 +65,7 @@ def exp(X: ArrayLike, tangent: ArrayLike) -> Array:
     return _map(call, compute, X=X, tangent=tangent)
 
 
-@entry_point()
+@entry_point(item_axes={"X": 2, "Y": 2})
 def log(X: ArrayLike, Y: ArrayLike) -> Array:
     r"""The logarithmic map: the shortest tangent at `X` whose `exp` spans `Y`.
 
@@ -99,7 +99,7 @@ def log(X: ArrayLike, Y: ArrayLike) -> Array:
     return _map(call, lambda start, end: _log(call, polish(start), polish(end)), X=X, Y=Y)
 
 
-@entry_point()
+@entry_point(item_axes={"X": 2, "Y": 2})
 def geodesic(X: ArrayLike, Y: ArrayLike, t: Parameter) -> Array:
     r"""Points :math:`\exp_X(t \log_X Y)` on the shortest path between two subspaces.
 
@@ -134,7 +134,7 @@ def geodesic(X: ArrayLike, Y: ArrayLike, t: Parameter) -> Array:
     return _map(call, compute, X=X, Y=Y, t=t[..., None, None])
 
 
-@entry_point()
+@entry_point(item_axes={"X": 2, "Y": 2, "tangent": 2})
 def parallel_transport(X: ArrayLike, Y: ArrayLike, tangent: ArrayLike) -> Array:
     r"""Parallel transport: a tangent at `X`, carried along the shortest geodesic to `Y`.
 

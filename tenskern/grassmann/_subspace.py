@@ -66,7 +66,7 @@ class ModeSubspaces:
 CONTAINERS.append(ModeSubspaces)
 
 
-@entry_point()
+@entry_point(item_axes={"x": 2})
 def subspace(x: ArrayLike, rank: int, *, deficient: str = "raise") -> Array:
     r"""An orthonormal basis of the directions that best fit the columns of a matrix.
 
@@ -163,7 +163,7 @@ def mode_subspaces(
     return ModeSubspaces(_mode_bases(x, rank, order, deficient))
 
 
-@entry_point()
+@entry_point(item_axes={"x": "order"})
 def _mode_bases(x: ArrayLike, rank: Rank, order: int | None, deficient: str) -> tuple[Array, ...]:
     zero = _zeroes(deficient)
     call, (x,) = validate(x=x, spectral=True)

@@ -13,7 +13,7 @@ import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern._arrays import BACKENDS, Device, ItemsLike, ops, primitives, using_backend
+from tenskern._arrays import BACKENDS, Device, ItemsLike, get_config, ops, primitives, using_backend
 from tenskern._engine import library_of, objects_as_list, validate, validate_types
 from tenskern._utils import check_choice
 from tenskern.backend import to_numpy
@@ -61,6 +61,7 @@ class BackendEstimator(StoredEstimator):
         Without `backend` that is the active one. Without `device` it is the device that `X` is
         on, or else the backend's default. The mover takes an array, a list of arrays of any
         lengths or `ModeSubspaces`, and leaves anything else for the operator to validate.
+        NumPy stands in for JAX's CPU.
         """
         backend = tl.get_backend() if self.backend is None else self.backend
         with using_backend(check_choice("backend", backend, BACKENDS)):
@@ -76,6 +77,11 @@ class BackendEstimator(StoredEstimator):
                 device = ops.device(own) if unset else ops.find_device(self.device)
             except ValueError as error:
                 raise ValueError(f"{error}; or call set_params(device=None)") from None
+            lends = not (ops.mutable or ops.is_gpu(device)) and get_config().compiled
+            if lends and not _needs_backend(self.get_params()):
+                with using_backend("numpy"):  # JAX would compile each step anew for each shape
+                    yield to_host
+                return
             with ops.scope(device):
                 yield partial(_moved, device=device)
 
@@ -127,6 +133,15 @@ def _rebuilt(x: ItemsLike, function: Callable[[Any], Any]) -> Any:
         cls = CPTensor if isinstance(x, CPTensor) else TuckerTensor
         return cls((function(x[0]), [function(factor) for factor in x[1]]))
     return [function(item) for item in x]
+
+
+def _needs_backend(x: object) -> bool:
+    """Whether parameters hold a backend's array, or a user's function that may expect one."""
+    if isinstance(x, dict | list | tuple):
+        return any(map(_needs_backend, x.values() if isinstance(x, dict) else x))
+    if callable(x):
+        return not str(getattr(x, "__module__", "")).startswith("tenskern.")
+    return _first_device_array(x) is not None
 
 
 def _first_device_array(x: ItemsLike) -> Any:

@@ -1,0 +1,89 @@
+"""What changing the backend, or wrapping a call in a transform, costs over eager NumPy."""
+
+from functools import partial
+
+from tenskern import descriptors, epn, grassmann, kernels
+from tenskern.backend import to_backend
+
+from . import Skip, inputs
+from .common import SCALE, activate, scaled, seconds
+
+# The call, what makes a count of its items, and that count.
+CALLS = {
+    "sum-product kernel, 400 of 16 x 25 x 30": (
+        partial(kernels.sum_product_kernel, rank=4),
+        lambda count: inputs.normal(count, 16, 25, 30),
+        400,
+    ),
+    "geodesic distances, 300 of 20 x 8": (
+        grassmann.pairwise_distances,
+        lambda count: inputs.bases(count, 20, 8),
+        300,
+    ),
+    "tEPN pooling, 600 of 49 x 21": (
+        partial(epn.pool, gamma=0.5),
+        lambda count: inputs.normal(count, 49, 21),
+        600,
+    ),
+    "SCK, 557 sequences": (descriptors.sck, inputs.msr_sized, 557),
+}
+ROUTES = ["pytorch", "pytorch, NumPy input", "torch.vmap", "torch.compile", "jax", "jax.jit"]
+
+
+def _moved(data):
+    return [to_backend(x) for x in data] if isinstance(data, list) else to_backend(data)
+
+
+def _by_route(route, call, data):
+    """The route's target, now active, and a function that makes the call and waits for it."""
+    if SCALE < 1 and route in ("torch.compile", "jax", "jax.jit"):
+        raise Skip("a dry run has no time for compilers")
+    activate(target := "jax-cpu" if "jax" in route else "pytorch-cpu")
+    x = data if "NumPy" in route else _moved(data)
+    if "jax" in route:
+        import jax
+
+        call = jax.jit(call) if route == "jax.jit" else call
+        return target, lambda: call(x).block_until_ready()
+    import torch
+
+    if route == "torch.vmap" and isinstance(x, list):
+        return target, partial(torch.vmap(call), [item[None] for item in x])
+    if route == "torch.vmap":  # over the sets, or over the one collection of a Gram matrix
+        return target, partial(torch.vmap(call), x if "pool" in repr(call) else x[None])
+    return target, partial(torch.compile(call) if route == "torch.compile" else call, x)
+
+
+def track_time_over_numpy(route, name):
+    """Warm, and taking turns. At most 1.3 on PyTorch, 1.5 on JAX and 4 under a transform."""
+    call, make, count = CALLS[name]
+    if name.startswith("SCK") and route in ("torch.compile", "jax.jit"):
+        raise Skip("a compiler would take each of the ragged sequences as an argument of its own")
+    data = make(scaled(count))
+    sides = [_by_route(route, call, data), ("numpy-cpu", partial(call, data))]
+    times = [[], []]
+    for _ in range(scaled(3, 1)):
+        for (target, run), found in zip(sides, times, strict=True):
+            activate(target)
+            found.append(seconds(run, 4, patience=SCALE / 2))
+    return min(times[0]) / min(times[1])
+
+
+track_time_over_numpy.params = [ROUTES, list(CALLS)]
+track_time_over_numpy.param_names = ["route", "call"]
+track_time_over_numpy.unit = "times"
+track_time_over_numpy.timeout = 600
+
+
+def track_first_call_at_a_new_size(route, name):
+    """At most 2 seconds."""
+    call, make, count = CALLS[name]
+    if name.startswith("SCK") and route == "jax.jit":
+        raise Skip("a compiler would take each of the ragged sequences as an argument of its own")
+    _by_route(route, call, make(count))[1]()
+    return seconds(_by_route(route, call, make(count - 1))[1])
+
+
+track_first_call_at_a_new_size.params = [["jax", "jax.jit"], list(CALLS)]
+track_first_call_at_a_new_size.param_names = ["route", "call"]
+track_first_call_at_a_new_size.unit = "seconds"
