@@ -28,7 +28,7 @@ jitted = jax.jit(call)
 with ThreadPoolExecutor(3) as threads:
     for found in [jitted(x), *threads.map(jitted, [x] * {more})]:
         np.testing.assert_allclose(found, expected, atol=1e-6)
-jitted(x)  # which the interpreter's exit does not wait for
+jitted(x), jitted(x)  # which are still to run as the interpreter exits
 """
 CASES = {
     "distances": "np.linalg.qr(rng.normal(size=(200, 20, 8)))[0], grassmann.pairwise_distances",

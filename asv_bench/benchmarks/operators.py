@@ -6,7 +6,6 @@ from itertools import product
 import numpy as np
 
 from tenskern import descriptors, kernels
-from tenskern.backend import to_backend
 
 from . import common, inputs
 from .cases import CASES, SIZES
@@ -74,37 +73,23 @@ class SckNtu(common.Operator):
         return common.first_rows(descriptors.sck(self.sequences[:64]))
 
 
-class SckRoutes:
-    """`sck` of the headline's sequences by two routes, which take turns in one process."""
+class WhitenedSck:
+    """`sck` of the headline's sequences by both methods, which take turns in one process."""
 
     timeout = 600
 
-    def ratio(self, *routes):
-        sequences, times = CASES["descriptors.sck"].input(), np.full(2, np.inf)
-        for turn in range(2 * common.scaled(4)):
-            target, options = routes[turn % 2]
-            common.activate(target)
-            call = partial(descriptors.sck, list(map(to_backend, sequences)), **options)
-            times[turn % 2] = min(times[turn % 2], common.seconds(call))
-        return float(times[0] / times[1])
-
-
-class SckOnPytorch(SckRoutes):
-    def setup(self):
-        common.activate("pytorch-cpu")
-
-    def track_time_over_numpy(self):
-        return self.ratio(("pytorch-cpu", {}), ("numpy-cpu", {}))
-
-    track_time_over_numpy.unit = "times"
-
-
-class WhitenedSck(SckRoutes):
     def setup(self):
         common.needs_whitening(descriptors.sck)
+        common.activate("numpy-cpu")
 
     def track_speedup_over_tepn(self):
-        return self.ratio(("numpy-cpu", {}), ("numpy-cpu", {"method": "whiten"}))
+        call = partial(descriptors.sck, CASES["descriptors.sck"].input())
+        turns = [
+            [common.seconds(partial(call, method=x)) for x in ("tepn", "whiten")]
+            for _ in range(common.scaled(4))
+        ]
+        tepn, whitened = np.min(turns, axis=0)
+        return float(tepn / whitened)
 
     track_speedup_over_tepn.unit = "times"
 

@@ -28,8 +28,9 @@ class Config:
         "double" solves spectral problems in float64 whatever the input. "single" solves those
         of float32 and half input in float32, for devices with slow or no float64.
     compiled
-        Whether CPU work uses the compiled routines, where Numba is installed. Off, it takes the
-        portable route, as a GPU does; the results differ only by rounding.
+        Whether CPU work uses the compiled routines, where Numba is installed, and NumPy runs the
+        calls of other backends and their transforms. Off, each backend takes the portable route,
+        as on a GPU; the results differ only by rounding.
 
     See Also
     --------

@@ -5,7 +5,9 @@ Its derivatives are the formula's, and so is what it lowers to for an export or 
 pool, for which a callback must never wait.
 """
 
+import threading
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import jax
@@ -20,7 +22,7 @@ from tenskern._arrays._types import HostArray
 
 Formula: TypeAlias = Callable[..., Sequence[Array]]
 
-_call = Primitive("tenskern_call")
+_call: Any = Primitive("tenskern_call")
 _call.multiple_results = True
 
 
@@ -39,9 +41,8 @@ def _unmapped(x: Array) -> Array:
     return _unmapped(x.val) if hasattr(x, "batch_dim") else x
 
 
-@_call.def_abstract_eval
 def _results(*arrays: Any, formula: Formula, **_: object) -> Any:
-    shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in arrays]
+    shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in arrays]  # type: ignore[no-untyped-call]
     return jax.make_jaxpr(lambda *x: formula(*x))(*shapes).out_avals
 
 
@@ -49,8 +50,7 @@ def _layouts(results: Sequence[Any]) -> Layouts:
     return [(x.shape, x.dtype) for x in results]
 
 
-@_call.def_impl
-def _(*arrays: Array, job: HostJob, formula: Formula, depth: int) -> Sequence[Array]:
+def _eager(*arrays: Array, job: HostJob, formula: Formula, depth: int) -> Sequence[Array]:
     if not job.repays([x.shape for x in arrays], depth):
         return formula(*arrays)
     views = [*map(np.asarray, arrays)]
@@ -66,6 +66,7 @@ def _on_cpu(context: Any, *operands: Any, job: HostJob, formula: Formula, depth:
     exported = context.module_context.lowering_parameters.for_export
     if exported or not job.repays([x.shape for x in context.avals_in], depth):
         return _traced(context, *operands, formula=formula)
+    _wait_at_exit()
     given, layouts = context.avals_in, _layouts(context.avals_out)
 
     def callback(*views: HostArray) -> tuple[HostArray, ...]:
@@ -75,6 +76,20 @@ def _on_cpu(context: Any, *operands: Any, job: HostJob, formula: Formula, depth:
     return mlir.emit_python_callback(
         context, callback, None, list(operands), given, context.avals_out, has_side_effect=False
     )[0]
+
+
+@cache
+def _wait_at_exit() -> None:
+    """A callback that runs while Python shuts down aborts the process, so wait for XLA's queue.
+
+    `atexit` is too late: by then a callback can start no threads.
+    """
+
+    def wait() -> None:
+        x = jax.device_put(np.ones((64, 64), "float32"), jax.devices("cpu")[0])
+        (x @ x).block_until_ready()  # less work would run at once, ahead of the queue
+
+    threading._register_atexit(wait)  # type: ignore[attr-defined]
 
 
 def _derivative(primals: Any, tangents: Any, *, formula: Formula, **_: object) -> Any:
@@ -100,6 +115,8 @@ def _mapped(arrays: Any, axes: Any, *, job: HostJob, formula: Formula, depth: in
     return results, [0] * len(results)
 
 
+_call.def_abstract_eval(_results)
+_call.def_impl(_eager)
 mlir.register_lowering(_call, _traced)
 mlir.register_lowering(_call, _on_cpu, platform="cpu")
 ad.primitive_jvps[_call] = _derivative

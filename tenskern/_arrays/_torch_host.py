@@ -48,7 +48,7 @@ class _Mapped(torch.autograd.Function):
         if not job.repays([tuple(x.shape) for x in arrays], depth):
             _decline()
         results = job.run([x.numpy(force=True) for x in arrays], depth, _decline)
-        return tuple(torch.from_numpy(np.require(x, requirements="CW")) for x in results)
+        return tuple(torch.from_numpy(np.require(x, requirements=["C", "W"])) for x in results)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
