@@ -28,8 +28,8 @@ TARGETS = ["pytorch-cuda", "cupy-cuda", "numpy-cpu", "pytorch-cpu", "jax-cuda", 
 CALL_SECONDS = 150
 SUMMARY_SECONDS = 15  # for pytest to end in, once it is interrupted
 REHEARSED_ON_JAX = ("algebra.matrix_power, float64", "backend.contract, float32")
-# Each of these tests takes a stand-in as long as fifty others, and the default run has them.
-NOT_REHEARSED = ("test_demo", "test_opens_where_its_backend_is_missing")
+# It takes a stand-in as long as fifty other tests, and the default run has it.
+NOT_REHEARSED = "test_demo"
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
@@ -156,7 +156,7 @@ def tests(run):
     if run.rehearsing or not run.whole:
         command += ["--one-of-each"]
     if run.rehearsing:
-        command += ["-k", " and ".join(f"not {x}" for x in NOT_REHEARSED)]
+        command += ["-k", f"not {NOT_REHEARSED}"]
     if find_spec("xdist"):
         command += ["-p", "xdist.plugin", "-n", str(min(CORES, 12))]
     else:
