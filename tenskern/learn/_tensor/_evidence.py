@@ -127,6 +127,12 @@ class Evidence:
         return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
 
 
+def distances_within(products: Array) -> Array:
+    """The squared distances between vectors, from the matrix of their inner products."""
+    squares = np.diag(products)
+    return squares + squares[:, None] - 2 * products
+
+
 def packed(matrix: Array) -> Array:
     """One triangle of a symmetric matrix, which halves the work of tuning."""
     return get_lapack_funcs("trttp", [matrix])(matrix.T, uplo="L")[0]

@@ -7,6 +7,7 @@ import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, Shape, constant_table, ops
+from tenskern._engine import even_slices
 from tenskern.learn._tensor._axes import fibres, principal_axes
 from tenskern.learn._tensor._preparation import halved
 from tenskern.learn._tensor._statistics import Statistics
@@ -14,6 +15,7 @@ from tenskern.learn._tensor._statistics import Statistics
 _FILTERS, _MOST_PLACES = 64, 768
 # By the number of ordered modes: a window's side, the channels, and the regions along a mode.
 _SIDE, _CHANNELS, _REGIONS = (9, 4, 3), (12, 4, 4), (4, 4, 2)
+_CACHED_WINDOWS = 1536  # so many windows' responses stay in a core's cache
 _SHARPNESS = 8  # a filter goes from off to on within 2 / _SHARPNESS of its usual response
 
 
@@ -31,11 +33,23 @@ def patterns(statistics: Statistics, name: str, x: Array, modes: tuple[int, ...]
         windows = ops.take(x.reshape(count, -1, channels), _windows(x, grid), 1)
         windows = windows.reshape(-1, math.prod(_window_shape(grid)) * channels)
         filters = statistics.of(f"{key}/filters", windows, partial(_filters, channels=channels))
-        fired = windows @ filters
-        fired = tl.clip(fired - statistics.of(f"{key}/levels", fired, _thresholds), -1.0, 1.0)
-        found.append((_regions(x, grid) @ fired.reshape(count, -1, _FILTERS)).reshape(count, -1))
+        thresholds = partial(_thresholds, filters=statistics.values[f"{key}/filters"])
+        levels = statistics.of(f"{key}/levels", windows, thresholds)
+        windows = windows.reshape(count, -1, windows.shape[1])
+        found.append(_firing_rates(windows, filters, levels, _regions(x, grid)))
         x = reduce(halved, range(1, order + 1), x)
     return statistics.standardised(name, tl.concatenate(found, 1))
+
+
+def _firing_rates(windows: Array, filters: Array, levels: Array, regions: Array) -> Array:
+    """For (n, places, size) windows, a row of each filter's mean state in each region."""
+    count, places, size = windows.shape
+    step = max(1, _CACHED_WINDOWS // places) if isinstance(windows, np.ndarray) else count
+    rates = []
+    for rows in even_slices(count, step):
+        fired = tl.clip(windows[rows].reshape(-1, size) @ filters - levels, -1.0, 1.0)
+        rates.append(regions @ fired.reshape(-1, places, _FILTERS))
+    return tl.concatenate(rates, 0).reshape(count, -1)
 
 
 def _filters(windows: Array, channels: int) -> Array:
@@ -51,9 +65,9 @@ def _filters(windows: Array, channels: int) -> Array:
     return filters * _SHARPNESS / usual.clip(1e-4)
 
 
-def _thresholds(responses: Array) -> Array:
-    """Another quantile for each filter."""
-    ranked = np.sort(fibres(responses, 1).T, axis=1)
+def _thresholds(windows: Array, filters: Array) -> Array:
+    """Another quantile of its responses for each filter."""
+    ranked = np.sort(filters.T @ fibres(windows, 1).T, axis=1)
     places = np.linspace(0.03, 0.97, _FILTERS) * ranked.shape[1]
     return ranked[np.arange(_FILTERS), places.astype(int)]
 

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from tenskern._arrays import Array, Shape
-from tenskern.learn._tensor._evidence import Evidence, minimised
+from tenskern.learn._tensor._evidence import Evidence, distances_within, minimised
 
 _PRIOR, _STEPS, _KNOTS = 0.2, 20, 16
 _MOST_ROWS, _MOST_WORK = 600, 4e8
@@ -45,24 +45,28 @@ def entry_gains(
         total = reduce(np.add.outer, map(np.matmul, bases, parts)) + logs[0]
         return np.exp(total.clip(max=12) / 2).astype(entries.dtype)
 
+    def fit(distances: Array, log_noise: float) -> tuple[float, Array, float]:
+        """The loss, and its slopes in minus the distances and in the noise's logarithm."""
+        kernel, noise = np.exp(-distances.clip(0, 60)), 0.1 * np.exp(log_noise)
+        value, slope, in_noise = evidence.loss(kernel + 1, noise + 1e-4)
+        return value, slope.astype(kernel.dtype) * kernel, noise * in_noise
+
     def loss(logs: Array) -> tuple[float, Array]:
         z = entries * gains_of(logs).ravel()
-        products = z @ z.T
-        squares = np.diag(products)
-        kernel = np.exp((2 * products - squares - squares[:, None]).clip(-60, 0))
-        noise = 0.1 * np.exp(logs[1])
-        value, slope, in_noise = evidence.loss(kernel + 1, noise + 1e-4)
-        slope = slope.astype(z.dtype) * kernel
+        value, slope, in_noise = fit(distances_within(z @ z.T), logs[1])
         each = 2 * np.sum(z * (slope @ z - slope.sum(1)[:, None] * z), axis=0).reshape(shape)
         along = [np.moveaxis(each, m, 0).reshape(side, -1).sum(1) for m, side in enumerate(shape)]
-        slopes = np.concatenate([[each.sum(), noise * in_noise], *map(np.matmul, along, bases)])
+        slopes = np.concatenate([[each.sum(), in_noise], *map(np.matmul, along, bases)])
         pull = np.r_[0.02 * logs[:2], _PRIOR * logs[2:]]
         return value + pull @ logs, slopes + 2 * pull
 
     def equal_loss(logs: Array) -> tuple[float, Array]:
-        value, slopes = loss(np.r_[logs, np.zeros(sum(counts))])
-        return value, slopes[:2]
+        distances = plain * math.exp(logs[0])
+        value, slope, in_noise = fit(distances, logs[1])
+        slopes = np.array([-np.sum(slope * distances, dtype=float), in_noise])
+        return value + 0.02 * logs @ logs, slopes + 0.04 * logs
 
+    plain = distances_within(entries @ entries.T)
     start, equal = minimised(equal_loss, np.zeros(2), worth, 4)
     logs = np.r_[start, np.zeros(sum(counts))]
     price = (_COST if evidence.groups is None else _COST_WITH_GROUPS) * sum(counts) + 3

@@ -9,7 +9,7 @@ from tenskern._arrays import Array
 from tenskern._engine import run_tasks
 from tenskern.backend import to_numpy
 from tenskern.learn._base import Place
-from tenskern.learn._tensor._evidence import Evidence, packed, tuned
+from tenskern.learn._tensor._evidence import Evidence, distances_within, packed, tuned
 from tenskern.learn._tensor._model import PivotKernel
 from tenskern.learn._tensor._relevance import entry_gains
 from tenskern.learn._tensor._views import DECORRELATED, ENTRIES, GAINS, WEIGHTED, Views, threads_for
@@ -113,11 +113,10 @@ class Tuning:
             i, x = task
             x = self.place(x if len(x) == count else x[self.rows])
             products = to_numpy(x @ x.T)
-            squares = np.diag(products)
-            distances = packed(squares + squares[:, None] - 2 * products).clip(0)
+            distances = packed(distances_within(products)).clip(0)
             # Equal tensors do not count, and a view that varies only by rounding is switched off.
             apart = distances[:: len(distances) // _PAIRS_SAMPLED + 1]
-            apart = apart[apart > max(1e-5 * np.median(squares), 1e-8 * x.shape[1])]
+            apart = apart[apart > max(1e-5 * np.median(np.diag(products)), 1e-8 * x.shape[1])]
             gains[i] = 1 / np.median(apart) if len(apart) else 0
             found[i] = distances * float(gains[i])
 
