@@ -64,6 +64,11 @@ def _run(options: argparse.Namespace) -> None:
         return
     for name in (name for name in TENSOR_OPTIONS if getattr(options, name) is not None):
         raise ValueError(f"--{name} is an option for tensors, and needs --targets")
+    if options.path.suffix.lower() == ".npy" and options.labels is None:
+        raise ValueError(
+            f"{options.path} holds no targets; give a table of them with --targets, or for "
+            "skeleton clips a folder for each class"
+        )
     _fit_skeletons(options)
 
 

@@ -100,7 +100,7 @@ def amount_rows(
         [values, deviations, values - _REACH * deviations, values + _REACH * deviations], axis=-1
     )
     return [
-        [name, model.notes_.get("target") or column, *(f"{x:.9g}" for x in row)]
+        [name, model.notes_.get("target") or column, *(f"{x:.15g}" for x in row)]
         for name, rows in zip(names, numbers, strict=True)
         for column, row in enumerate(rows)
     ]

@@ -1,5 +1,6 @@
 """What a model of tensors relies on: its views, and the indices along each mode."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from tenskern.plot._text import LITERAL
 if TYPE_CHECKING:
     from tenskern.learn import TensorClassifier, TensorRegressor
 
-_MOST_VIEWS, _MOST_BARS = 8, 64
+_MOST_VIEWS, _MOST_BARS, _LONGEST_LINE = 8, 64, 36
 
 
 def importance(
@@ -91,7 +92,8 @@ def _shares(panel: Axes, shares: Mapping[str, float]) -> None:
         ranked[_MOST_VIEWS - 1 :] = [(f"{len(rest)} other views", sum(x for _, x in rest))]
     names, values = zip(*ranked, strict=True)
     panel.bar_label(panel.barh(range(len(names)), values), [f"{x:.0%}" for x in values], padding=3)
-    panel.set_yticks(range(len(names)), names, **LITERAL)
+    lines = [textwrap.fill(name, _LONGEST_LINE) for name in names]
+    panel.set_yticks(range(len(names)), lines, **LITERAL)
     panel.set(title="Share of each view", xticks=[], xlim=(0, 1.2 * max(values)))
     panel.set_ylim(max(len(names), 4) - 0.5, -0.5)
     panel.tick_params(left=False)

@@ -101,3 +101,14 @@ def test_a_bad_table_is_named(tmp_path, capsys, text, more, message):
     assert fit(text, *more) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "model").exists()
+
+
+def test_an_array_without_targets_asks_for_them(capsys):
+    assert main(["fit", "X.npy", "-o", "model"]) != 0
+    assert "with --targets" in capsys.readouterr().err
+
+
+def test_targets_far_from_zero_keep_their_digits(capsys):
+    assert fit("".join(f"{1e10 + y}\n" for y in Y)) == 0
+    found = [float(x["value"]) - 1e10 for x in predicted(capsys, "X.npy")]
+    assert found == pytest.approx(TensorRegressor().fit(X, Y).predict(X), abs=1e-3)
