@@ -317,9 +317,9 @@ def read_source(source: Source) -> Content:
     sample = sample[..., :_SAMPLED_FRAMES, :, :]
     if kind.plain and not source.options.columns and holds_confidences(sample):
         source.notes["confidences"] = (
-            f"{source.file} is read as 3-D, but looks like x, y and a confidence, which estimators "
-            "leave out. Say which with columns='x,y,confidence' or 'x,y,z' (--columns), or head a "
-            "table's columns as hip_confidence"
+            f"{source.file} is read as 3-D, but looks like x, y and a confidence, which only a "
+            "3-D model takes for a depth. Say which with columns='x,y,confidence' or 'x,y,z' "
+            "(--columns), or head a table's columns as hip_confidence"
         )
     return Content(found, layout, kind.plain, source.notes)
 

@@ -56,7 +56,7 @@ def objects_table(file: Path, entries: list[Entry], notes: Notes) -> Columns:
     for entry, frame in zip(entries, _frames(file, entries, notes)[0], strict=True):
         lead = {"frame": frame, "track": entry.get("track_id"), "video": entry.get("video_id")}
         for i, point in enumerate(entry["keypoints"] or [{"joint": ""}]):
-            cells = point if isinstance(point, dict) else {}
+            cells: Entry = point if isinstance(point, dict) else {}
             place = cells["position"] if isinstance(cells.get("position"), dict) else {}  # PoseNet
             rows.append(lead | {"joint": i} | cells | place)
     names = list(dict.fromkeys(name for row in rows for name in row if name != "position"))
