@@ -90,6 +90,7 @@ class TestEager:
     @pytest.mark.parametrize("name", [*operators.FAMILIES, "sck-ragged", "dck-ragged"])
     def test_jax_compiles_nothing(self, jax, rng, name):
         make, call, _ = OPERATORS[name]
+        call(moved(make(rng, 8)))  # the very first call compiles a test for tracing
         x = moved(make(rng, 11))
         with compilations(jax) as events:
             call(x)

@@ -13,6 +13,8 @@ from tenskern._arrays import _jax_host, _jax_solvers, _numpy
 from tenskern._arrays._numpy import Backward, HostJob, Rule
 from tenskern._arrays._ops import Array, Device, using_backend
 
+_ALIGNMENT = 64
+
 
 class Primitives(_numpy.Primitives):
     """Devices are JAX's own objects; None stands for wherever JAX places a traced array."""
@@ -60,7 +62,11 @@ class Primitives(_numpy.Primitives):
         jax.block_until_ready(jax.live_arrays(device and device.platform))  # type: ignore[no-untyped-call]
 
     def from_numpy(self, x: Array, device: Device) -> Array:
-        return jax.device_put(np.array(x, dtype=x.dtype.newbyteorder("=")), device)
+        # The caller may yet change x. On a CPU, JAX adopts an aligned copy and makes no other.
+        room = np.empty(x.nbytes + _ALIGNMENT, np.uint8)
+        copy = np.ndarray(x.shape, x.dtype.newbyteorder("="), room, -room.ctypes.data % _ALIGNMENT)
+        copy[...] = x
+        return jax.device_put(copy, device)
 
     def to_numpy(self, x: Array) -> Array:
         return np.array(x.astype("float32") if x.dtype == jnp.bfloat16 else x)
