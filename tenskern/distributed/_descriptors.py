@@ -85,8 +85,7 @@ def lazy_descriptors(
     lazy_gram : The dot products of the rows.
     tenskern.learn.OutOfCoreRidgeClassifier : Trains on the stored rows.
     """
-    method = getattr(descriptor, "transform", descriptor)
-    if not callable(method) or isinstance(descriptor, type):
+    if not callable(getattr(descriptor, "transform", descriptor)) or isinstance(descriptor, type):
         raise TypeError(
             f"descriptor must be a function such as sck, or a transformer; got {descriptor!r}"
         )
@@ -95,9 +94,13 @@ def lazy_descriptors(
             "scores cannot be bound to the descriptor, since they go with the sequences; pass "
             'items such as {"joints": x, "scores": s}, and the transformer SCKPlus()'
         )
+    items = Items("sequences", sequences)
+    if hasattr(descriptor, "_settled"):
+        descriptor = descriptor._settled(items.count, items.take)
+    method = getattr(descriptor, "transform", descriptor)
     block = partial(_transformed if hasattr(descriptor, "transform") else _described, method)
     return lazy_rows(
-        Items("sequences", sequences),
+        items,
         block,
         Placement.of(sequences, backend, device),
         settings_of("descriptor", descriptor),

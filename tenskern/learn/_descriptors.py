@@ -1,6 +1,8 @@
 """What the skeleton descriptors share as transformers, and SCK."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -110,6 +112,15 @@ class DescriptorTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         if self.align is not None and self.vertical is None:
             self._conventions["vertical"] = vertical_axis(sample, self.layout)
 
+    def _settled(self, count: int, take: Callable[[list[int]], ItemsLike]) -> Self:
+        """One that prepares every chunk of `count` items alike, though this one be not fitted."""
+        if self.layout is None or hasattr(self, "_conventions"):
+            return self
+        twin = copy(self)
+        with suppress(ValueError):  # the chunk that holds a faulty item reports it
+            DescriptorTransformer._learn(twin, take(voters(range(count))))
+        return twin
+
     def _joints(self, X: ItemsLike) -> Any:
         return _joints_of(X)
 
@@ -148,7 +159,7 @@ class DescriptorTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         if self.layout is not None:
             steps = self._steps()
             resized = steps.get("scale") == "body" and self.layout.bone_lengths
-            if resized or steps["coordinates"] == 2 or (self.align and self.vertical is None):
+            if resized or (self.align and self.vertical is None and steps["vertical"] != 1):
                 state["steps"] = steps
         return kind, state
 

@@ -73,6 +73,18 @@ def test_the_backend_and_the_settings_are_those_of_the_call(be, stored):
     assert facts.tolist() == 3 * [[["numpy", "pytorch", "cupy", "jax"].index(be.name), 1, 1, 3]]
 
 
+def test_an_unfitted_transformer_takes_one_vertical_for_all_chunks():
+    data = make_actions(n_subjects=1, n_repeats=1, frames=(5, 9))
+    sequences = [x[..., [0, 2, 1]] for x in data.sequences]
+    sequences[2] = data.sequences[2]  # somebody who lies down
+    build = partial(learn.SCK, data.layout, align="frame", **SMALL)
+    rows = lazy_descriptors(sequences, build(), chunk_size=1)
+    assert_allclose(np.asarray(rows), build(vertical=2).transform(sequences), atol=1e-6)
+    # Where y is up, it is the job that was begun when y was always taken to be up.
+    told, stated = (lazy_descriptors(data.sequences, x) for x in (build(), build(vertical=1)))
+    assert told._fingerprint == stated._fingerprint
+
+
 def test_transformers(stored):
     data = make_actions(n_subjects=1, n_repeats=1, frames=(5, 9))
     transformer = learn.SCK(data.layout, **SMALL)
