@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tenskern import config_context, datasets, descriptors, epn, kernels, learn
+from tenskern import algebra, config_context, datasets, descriptors, epn, kernels, learn
 from tenskern._engine import _budget
 from tenskern._utils import _memory, host_memory
 from tenskern.backend import TooLargeError
@@ -43,6 +43,8 @@ def test_hashing():
 @pytest.mark.parametrize(
     "function",
     [
+        algebra.moment,
+        algebra.unpack,
         kernels.pooling_kernel,
         partial(epn.pool, gamma=0.5, method="whiten"),
         partial(descriptors.sck, method="whiten"),

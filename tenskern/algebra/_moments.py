@@ -17,7 +17,7 @@ from tenskern._engine import (
 )
 from tenskern._linalg import safe_divisor, simplices, unit_scaled
 from tenskern._plans import moment_cost
-from tenskern._utils import check_flag, check_int
+from tenskern._utils import check_flag
 from tenskern.algebra._contractions import simplex_moment
 
 
@@ -106,7 +106,7 @@ def _moments(
     centre: bool,
     finish: Callable[..., Array] | None,
 ) -> Array:
-    order, centre = check_int("order", order), check_flag("centre", centre)
+    order, centre = simplices.checked_order(order), check_flag("centre", centre)
     call, batch, arrays, largest = validate_features(features, weights)
     count, side = arrays[0].shape[-2], ops.concrete(arrays[0].shape[-1])
     limit = min(LARGEST[call.dtype], LARGEST[call.work] / count) ** (1 / order) if largest else 0

@@ -39,7 +39,7 @@ def packed_size(side: int, *, order: int = 3) -> int:
     >>> packed_size(21)
     1771
     """
-    return simplices.simplex_size(check_int("side", side), check_int("order", order))
+    return simplices.simplex_size(check_int("side", side), simplices.checked_order(order))
 
 
 @entry_point(overflow="any", item_axes={"x": "order"})
@@ -129,7 +129,7 @@ def unpack(packed: ArrayLike, *, order: int = 3, weighted: bool = True) -> Array
 
 def packed_side(packed: Array, order: int) -> int:
     """The side of the tensors of this order that `packed` holds, once it is checked."""
-    order, (size,) = check_int("order", order), split_filled("packed", packed, 1)[1]
+    order, (size,) = simplices.checked_order(order), split_filled("packed", packed, 1)[1]
     side = simplices.simplex_side(ops.concrete(size), order)
     if (above := simplices.simplex_size(side, order)) != size:
         raise ValueError(

@@ -26,7 +26,6 @@ def from_core(
 def normalize_simplices(
     rule: Normalization,
     simplex: Array,
-    side: int,
     noise: float,
     scale: Array,
     shifts: Any,

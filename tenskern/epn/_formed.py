@@ -33,7 +33,7 @@ def pooled_moments(
         eps = EPS[ops.dtype(simplex)]
         if pooling.by_core:  # the second moment of positive features gives a first basis cheaply
             first = eigh(simplices.expand(moment(2), side, 2))[1] if bounded and order > 2 else None
-            simplex = normalize_simplices(rule, simplex, side, 8 * eps, scale, ONE_SHIFT, first)
+            simplex = normalize_simplices(rule, simplex, 8 * eps, scale, ONE_SHIFT, first)
         else:
             dense, floor = simplices.expand(simplex, side, order), 8 * eps * max_abs(simplex, 1)
             slices = normalize_slices(rule, dense, max(8, side) * eps, scale, 1, floor)

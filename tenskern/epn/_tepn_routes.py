@@ -80,7 +80,7 @@ def in_one_read_and_one_write(
     def store(part: slice) -> None:
         if not declined and (found := read(part)) is not None:
             simplex, scale = found
-            simplex = normalize_simplices(rule, simplex, side, noise_floor(call), scale, TWO_SHIFTS)
+            simplex = normalize_simplices(rule, simplex, noise_floor(call), scale, TWO_SHIFTS)
             simplex = rule.rescaled(simplex, scale)
             if is_finite(simplex):
                 simplex.take(tables[1], axis=1, out=result[part], mode="clip")
@@ -108,7 +108,7 @@ def as_simplices(call: Call, rule: Normalization, x: Array, symmetric: bool) -> 
             rule.of_matrices(simplices.expand(simplex, side, 2), noise_floor(call, side), scale)
         )
     else:
-        simplex = normalize_simplices(rule, simplex, side, noise_floor(call), scale, TWO_SHIFTS)
+        simplex = normalize_simplices(rule, simplex, noise_floor(call), scale, TWO_SHIFTS)
     return simplices.expand(rule.rescaled(simplex, scale), side, rule.order)
 
 
