@@ -13,7 +13,10 @@ from scipy.io import savemat
 from tenskern.datasets import read_sequences
 from tenskern.datasets._formats import _limits
 
-TRACKS = "frame,body,a_x,a_y\n" + "".join(f"{900 * i},{i},1,2\n" for i in range(3000))
+# Each body is seen for three frames, long after the one before.
+TRACKS = "frame,body,a_x,a_y\n" + "".join(
+    f"{900 * body + frame},{body},1,2\n" for body in range(3000) for frame in range(3)
+)
 
 
 def sparse(file, size, start=b""):
