@@ -96,6 +96,13 @@ class TestEager:
             call(x)
         assert not events
 
+    def test_jax_compiles_nothing_for_a_kernel_given_as_an_argument(self, jax):
+        call = partial(kernels.median_bandwidth, kernel=kernels.grassmann_kernel)
+        POOL(FEATURES)
+        with compilations(jax) as events:
+            assert call(to_backend(BASES)) == on_numpy(call, BASES)
+        assert not events
+
     def test_jax_runs_its_own_formula_on_request(self, jax, rng):
         x = to_backend(rng.normal(size=(13, 2)))
         with compilations(jax) as events, config_context(compiled=False):
@@ -131,7 +138,7 @@ class TestEager:
     @pytest.mark.parametrize(
         ("make", "estimator"),
         [
-            (operators.bases, learn.KernelSVC()),
+            (operators.bases, learn.KernelSVC(partial(kernels.grassmann_kernel, kind="rbf"))),
             (operators.bases, learn.IntrinsicKMeans(2, random_state=0)),
             (operators.ragged, learn.SCK()),
         ],

@@ -40,6 +40,7 @@ def _calls(rng):
         (algebra.packed_moment, rng.normal(size=(9, 200, 20))),
         (partial(epn.pool, gamma=0.5), rng.random((30, 4, 9))),
         (partial(epn.pool, gamma=0.36, method="whiten"), features),
+        (partial(epn.pool, gamma=0.36, order=2, method="whiten"), features),
         (partial(epn.tepn, gamma=0.5), cubes),
         (partial(epn.sepn, gamma=0.5), cubes),
         (partial(algebra.hosvd, order=3), rng.normal(size=(20, 3, 4, 5))),

@@ -38,6 +38,7 @@ from tenskern._engine._collection import Collection, kernel_arguments, objects_a
 from tenskern._engine._deferred import defer, defer_finite, deferring, nan_if, without_checks
 from tenskern._engine._diagonals import asks_median
 from tenskern._engine._entry import ENTRY_FRAMES, entry_point, with_own_code
+from tenskern._engine._host import is_library_function
 from tenskern._engine._kernels import (
     DEFINITENESS,
     BoundKernel,
@@ -130,6 +131,7 @@ __all__ = [
     "inverse_floor",
     "is_finite",
     "is_fixed",
+    "is_library_function",
     "kernel_arguments",
     "library_of",
     "logger",

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import Context
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from inspect import Signature, signature
 from typing import Any, NamedTuple, TypeAlias
 
@@ -80,7 +81,8 @@ class HostCall:
         owns, found = ops.owns, leaves(tree)
         arrays = [*{id(x): x for x in found if owns(x) or isinstance(x, np.ndarray)}.values()]
         known = _LITERALS if policy.traced else (*_LITERALS, np.random.Generator)
-        if not all(owns(x) or isinstance(x, (np.ndarray, *known)) for x in found):
+        others = [x for x in found if not (owns(x) or isinstance(x, (np.ndarray, *known)))]
+        if not all(map(is_library_function, others)):
             return None
         own = [*filter(owns, arrays)]
         if any(ops.dtype(x) == "bfloat16" or _is_boxed_number(x) for x in own):
@@ -221,6 +223,14 @@ def from_host(result: Any, device: Device) -> Any:
         return ops.from_numpy(np.asarray(x), device) if is_array else x
 
     return unpacked(mapped(packed(result), moved))
+
+
+def is_library_function(x: object) -> bool:
+    """Whether `x` is a function of this library, perhaps with options, and so suits any backend."""
+    if isinstance(x, partial):
+        options = leaves(packed((x.args, x.keywords)))
+        return is_library_function(x.func) and all(isinstance(y, _LITERALS) for y in options)
+    return callable(x) and str(getattr(x, "__module__", "")).startswith("tenskern.")
 
 
 def _gains(operator: Lent, policy: Policy) -> bool:

@@ -34,6 +34,7 @@ from tenskern._linalg._singular import (
 from tenskern._linalg._solvers import eigh, gram, in_solver_batches, inv_definite, symmetric_part
 from tenskern._linalg._spectral import (
     constant_where,
+    divided_differences,
     eigenvalues,
     floored_power,
     map_spectrum,
@@ -62,6 +63,7 @@ __all__ = [
     "constant_where",
     "descend",
     "determinant",
+    "divided_differences",
     "eigenvalues",
     "eigh",
     "find_ties",

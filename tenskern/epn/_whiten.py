@@ -1,9 +1,22 @@
 """Whitening, which flattens a moment's spectrum without its singular vectors."""
 
-from tenskern._arrays import Array, Weights, ops
-from tenskern._engine import Parameter, is_fixed
-from tenskern._linalg import gram, inverse_power, simplices, unit_trace
+from collections.abc import Sequence
+
+import tensorly as tl
+
+from tenskern._arrays import Array, Weights, identity, ops
+from tenskern._engine import EPS, Parameter, Policy, formula, is_fixed, route
+from tenskern._linalg import (
+    divided_differences,
+    eigh,
+    gram,
+    inverse_power,
+    safe_divisor,
+    simplices,
+    unit_trace,
+)
 from tenskern._plans import contract_chunk
+from tenskern._simd import widens
 from tenskern.algebra._internal import simplex_moment
 
 
@@ -26,6 +39,49 @@ def whitened_moment(
     """The simplices of the moments of the `whitened` columns."""
     if order != 2 or _through_own_gram(columns, weights):
         return simplex_moment(whitened(columns, weights, gamma, ridge), order, weights)
+    return whitened_matrix(columns, weights, gamma, ridge)
+
+
+def _one_function_backward(
+    gradient: Array, columns: Array, weight: float, gamma: float, ridge: float, *saved: Array
+) -> Sequence[Array]:
+    values, vectors, mapped, trace = saved
+    side, shifted = values.shape[1], values + ridge
+    by_ridge = (gamma - 1) * mapped / shifted
+    # Half of each entry off the diagonal belongs to its mirror image.
+    whole = simplices.expand(gradient * simplices.multiplicities(gradient, side, 2, -1), side, 2)
+    inner = vectors.swapaxes(1, 2) @ (whole @ vectors)
+    by_trace = ridge * ops.sum(ops.diagonal(inner) * by_ridge, 1)
+    differences = divided_differences(shifted, mapped, shifted ** (gamma - 1) + by_ridge)
+    inner = differences * inner + by_trace[:, :, None] * identity(inner, side)
+    scaled = vectors * (2 * weight * trace ** (gamma - 1))
+    return [scaled @ inner @ vectors.swapaxes(1, 2) @ columns]
+
+
+def _solved_exactly(
+    policy: Policy, columns: Array, weights: Weights, gamma: Parameter, ridge: Parameter
+) -> bool:
+    """A float32 solver will not do: the route feels its error ten times as much as the formula."""
+    double = ops.dtype(columns) == "float64" or widens(policy, columns)
+    fixed = is_fixed(weights, gamma, ridge)
+    return double and fixed and not policy.gpu and ridge > 64 * EPS[ops.dtype(columns)]
+
+
+@route(_solved_exactly, backward=_one_function_backward)
+def as_one_function(columns: Array, weight: float, gamma: float, ridge: float) -> tuple[Array, ...]:
+    """W and M share their eigenvectors, so ``W M W`` is one function of M, in fewer products."""
+    second = second_moment(columns, weight)
+    trace = safe_divisor(ops.sum(ops.diagonal(second), 1)[:, :, None])
+    values, vectors = eigh(second / trace)
+    values = tl.clip(values, 0.0)
+    mapped = values * (values + ridge) ** (gamma - 1)
+    result = (vectors * (mapped[:, None, :] * trace**gamma)) @ vectors.swapaxes(1, 2)
+    return simplices.cut(result), values, vectors, mapped, trace
+
+
+@formula(as_one_function)
+def whitened_matrix(columns: Array, weights: Weights, gamma: Parameter, ridge: Parameter) -> Array:
+    """The simplices of ``W M W``, where M is the second moment of the columns."""
     second = second_moment(columns, weights)
     factor = whitener(second, gamma, ridge)
     return simplices.cut(factor @ second @ factor)

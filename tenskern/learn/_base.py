@@ -14,7 +14,13 @@ from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern._arrays import BACKENDS, Device, ItemsLike, get_config, ops, primitives, using_backend
-from tenskern._engine import library_of, objects_as_list, validate, validate_types
+from tenskern._engine import (
+    is_library_function,
+    library_of,
+    objects_as_list,
+    validate,
+    validate_types,
+)
 from tenskern._utils import check_choice
 from tenskern.backend import to_numpy
 from tenskern.grassmann import ModeSubspaces
@@ -140,7 +146,7 @@ def _needs_backend(x: object) -> bool:
     if isinstance(x, dict | list | tuple):
         return any(map(_needs_backend, x.values() if isinstance(x, dict) else x))
     if callable(x):
-        return not str(getattr(x, "__module__", "")).startswith("tenskern.")
+        return not is_library_function(x)
     return _first_device_array(x) is not None
 
 
