@@ -27,7 +27,7 @@ def _figures(case):
 
 
 class Overview:
-    params, param_names = [list(ROWS), FIGURES], ["operator, input", "figure"]
+    params, param_names = [list(ROWS), FIGURES], ["operator and input", "figure"]
 
     def setup_cache(self):
         common.activate("numpy-cpu")

@@ -30,15 +30,25 @@ CALLS = {
 ROUTES = ["pytorch", "pytorch, NumPy input", "torch.vmap", "torch.compile", "jax", "jax.jit"]
 
 
+def _target(route):
+    return "jax-cpu" if "jax" in route else "pytorch-cpu"
+
+
+def setup(route, name):
+    if SCALE < 1 and route in ("torch.compile", "jax", "jax.jit"):
+        raise Skip("a dry run has no time for JAX or a compiler")
+    if name.startswith("SCK") and route in ("torch.compile", "jax.jit"):
+        raise Skip("a compiler would take each of the ragged sequences as an argument of its own")
+    activate(_target(route))
+
+
 def _moved(data):
     return [to_backend(x) for x in data] if isinstance(data, list) else to_backend(data)
 
 
 def _by_route(route, call, data):
     """The route's target, now active, and a function that makes the call and waits for it."""
-    if SCALE < 1 and route in ("torch.compile", "jax", "jax.jit"):
-        raise Skip("a dry run has no time for compilers")
-    activate(target := "jax-cpu" if "jax" in route else "pytorch-cpu")
+    activate(target := _target(route))
     x = data if "NumPy" in route else _moved(data)
     if "jax" in route:
         import jax
@@ -57,8 +67,6 @@ def _by_route(route, call, data):
 def track_time_over_numpy(route, name):
     """Warm, and taking turns. At most 1.3 on PyTorch, 1.5 on JAX and 4 under a transform."""
     call, make, count = CALLS[name]
-    if name.startswith("SCK") and route in ("torch.compile", "jax.jit"):
-        raise Skip("a compiler would take each of the ragged sequences as an argument of its own")
     data = make(scaled(count))
     sides = [_by_route(route, call, data), ("numpy-cpu", partial(call, data))]
     times = [[], []]
@@ -78,8 +86,6 @@ track_time_over_numpy.timeout = 600
 def track_first_call_at_a_new_size(route, name):
     """At most 2 seconds."""
     call, make, count = CALLS[name]
-    if name.startswith("SCK") and route == "jax.jit":
-        raise Skip("a compiler would take each of the ragged sequences as an argument of its own")
     _by_route(route, call, make(count))[1]()
     return seconds(_by_route(route, call, make(count - 1))[1])
 
