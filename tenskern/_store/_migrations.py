@@ -162,6 +162,8 @@ def _record_the_kernels_defaults(state: State) -> None:
 def _add_the_classifiers_conventions(state: State) -> None:
     """The classes' sides are worked out on first use. The bodies' proportions are not known."""
     state["coordinates"] = None
+    if "_pivots" in state:  # it was fitted to clips, and did not keep their poses
+        state.update(_frame_scorer=None, _poses=None)
     for camera in list(records(state, "action-camera")):
         camera.pop("sideways", None)
         camera["x_up"], state["vertical_"] = False, 3 - camera["depth"]

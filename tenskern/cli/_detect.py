@@ -2,9 +2,11 @@
 
 import argparse
 import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from tenskern._arrays import HostArray
 from tenskern._utils import check_positive, printable
 from tenskern.cli._output import add_overwrite
 from tenskern.cli._reading import add_reading
@@ -12,7 +14,19 @@ from tenskern.cli._serving import ModelInputs, table
 from tenskern.datasets import Timeline
 from tenskern.datasets._internal import FORMATS
 
-_HEADINGS = ("name", "start", "stop", "label", "class", "score", "start_seconds", "stop_seconds")
+_HEADINGS = (
+    "name",
+    "start",
+    "stop",
+    "label",
+    "class",
+    "score",
+    "start_seconds",
+    "stop_seconds",
+    "repetitions",
+    "body",
+)
+_FRAME_HEADINGS = ("name", "frame", "label", "class", "seconds")
 
 
 def register(commands: Any, common: argparse.ArgumentParser) -> None:
@@ -31,6 +45,19 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     add("files", nargs="+", type=Path, metavar="PATH", help=f"files or folders: {FORMATS}")
     add("-o", "--output", type=Path, metavar="OUT", help="a CSV file (default: standard output)")
     add_overwrite(parser)
+    add("--frames", action="store_true", help="write each frame's label, in place of segments")
+    add(
+        "--labels",
+        "--truth",
+        type=Path,
+        metavar="CSV",
+        help="true spans to score against: a table of name, start, stop and label",
+    )
+    add(
+        "--unlabelled",
+        action="store_true",
+        help="do not score the time between true spans (default: as the model was fitted)",
+    )
     add("--threshold", type=float, help="the least score, from 0 to 1 (default: the model's)")
     add(
         "--rate",
@@ -50,24 +77,54 @@ def _times(timeline: Timeline, start: int, stop: int, fps: float | None) -> list
     return [round(frame / fps, 4) if fps else "" for frame in timeline.span(start, stop)]
 
 
-def _run(options: argparse.Namespace) -> None:
-    from tenskern.learn import ActionClassifier
+def _frame_rows(
+    labels: HostArray, timeline: Timeline, names: Mapping[object, str], fps: float | None
+) -> Iterator[list[object]]:
+    """Each frame's number, label, class and time. The background's cells are empty."""
+    for i, (frame, label) in enumerate(zip(timeline.frames, labels, strict=True)):
+        seconds = round(frame / fps, 4) if fps else ""
+        if timeline.seconds is not None:
+            seconds = round(timeline.seconds[i], 4)
+        yield [frame, *(("", "") if label is None else (label, names[label])), seconds]
 
+
+def _run(options: argparse.Namespace) -> None:
+    from tenskern.cli._spans import Scores, read_spans, runs_of
+    from tenskern.learn import ActionClassifier
+    from tenskern.learn._internal import Span
+
+    if options.frames and options.threshold is not None:
+        raise ValueError("--threshold is for segments; leave it out with --frames")
+    if options.unlabelled and options.labels is None:
+        raise ValueError("--unlabelled says how to score against --labels; give those too")
     model = ActionClassifier.load(options.model)
     model.set_params(device=options.device, progress=not options.no_progress)
     settings = {"threshold": options.threshold, "rate": options.rate}
     least = model.stream(**settings).threshold  # bad settings fail before any file is read
     fps = None if options.fps is None else check_positive("--fps", options.fps)
     inputs = ModelInputs.of_classifier(options.model, model)
-    with table(options, *_HEADINGS) as rows:
-        found = inputs.read(options)
-        for name, x, timeline in zip(found.names, found.sequences, found.timelines, strict=True):
-            for start, stop, label, score in model.detect(x, **settings):
-                frames, times = timeline.span(start, stop), _times(timeline, start, stop, fps)
-                rows.append([name, *frames, label, inputs.names[label], f"{score:.4f}", *times])
+    scores = Scores(background=not (options.unlabelled or model.notes_.get("unlabelled")))
+    with table(options, *(_FRAME_HEADINGS if options.frames else _HEADINGS)) as rows:
+        takes = inputs.read(options)
+        truths = options.labels and read_spans(options.labels, takes, fps)[0]
+        for i, (name, timeline) in enumerate(zip(takes.names, takes.timelines, strict=True)):
+            if options.frames:
+                labels = model.label_frames(takes.sequences[i], rate=options.rate)
+                rows += ([name, *x] for x in _frame_rows(labels, timeline, inputs.names, fps))
+                found = runs_of(labels)
+            else:
+                segments = model.detect(takes.sequences[i], **settings)
+                found = [Span(*x[:3]) for x in segments]
+                for x in segments:
+                    what = x.label, inputs.names[x.label], f"{x.score:.4f}"
+                    frames, times = timeline.span(*x[:2]), _times(timeline, x.start, x.stop, fps)
+                    rows.append([name, *frames, *what, *times, x.repetitions, x.body])
+            if truths:
+                scores.add(found, truths[i], len(timeline.frames), inputs.names)
     if options.output is not None:
-        print(
-            printable(f"wrote {len(rows)} segments of {len(found)} sequences to {options.output}")
-        )
+        unit = "frames" if options.frames else "segments"
+        print(printable(f"wrote {len(rows)} {unit} of {len(takes)} sequences to {options.output}"))
+    for line in scores.lines() if truths else ():  # a table on standard output stays a table
+        print(printable(line), file=sys.stderr if options.output is None else sys.stdout)
     if not rows:
         print(f"found no action that scores {least:.2f}; try a lower --threshold", file=sys.stderr)

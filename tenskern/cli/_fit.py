@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,8 +12,13 @@ from tenskern.cli._output import add_overwrite
 from tenskern.cli._reading import add_reading, chosen_layout, reading_options, stated_coordinates
 from tenskern.cli._serving import check_somebody, save_fitted
 from tenskern.cli._tensors import TENSOR_OPTIONS, add_tensor_options, fit_tensors
-from tenskern.cli._train_data import DATASETS, load
+from tenskern.cli._train_data import DATASETS, load, own_recordings
+from tenskern.cli._train_labels import marks_spans
 from tenskern.datasets import ActionDataset
+from tenskern.skeleton import Layout
+
+if TYPE_CHECKING:
+    from tenskern.learn import ActionClassifier
 
 _MOST_CONFUSIONS = 5
 
@@ -52,7 +57,18 @@ def register(commands: Any, common: argparse.ArgumentParser) -> None:
     )
     add("--split", type=int, default=1, metavar="N", help="the protocol's split (default: 1)")
     add("--test", type=Path, metavar="PATH", help="a folder to test on, in place of a protocol")
-    add("--labels", type=Path, metavar="CSV", help="a table of name, label and optionally subject")
+    add(
+        "--labels",
+        type=Path,
+        metavar="CSV",
+        help="a table of name, label and optionally subject; and start and stop, for whole takes",
+    )
+    add(
+        "--unlabelled",
+        action="store_true",
+        help="the time between spans may hold any action (default: it is background)",
+    )
+    add("--fps", type=float, help="frames a second, for spans in seconds of files without times")
     add_reading(parser, "the format's own")
 
 
@@ -69,35 +85,73 @@ def _run(options: argparse.Namespace) -> None:
             f"{options.path} holds no targets; give a table of them with --targets, or for "
             "skeleton clips a folder for each class"
         )
-    _fit_skeletons(options)
+    if options.labels is not None and options.labels.is_file() and marks_spans(options.labels):
+        _fit_takes(options)
+    elif options.unlabelled or options.fps is not None:
+        raise ValueError("--unlabelled and --fps need --labels with the columns start and stop")
+    else:
+        _fit_clips(options)
 
 
-def _fit_skeletons(options: argparse.Namespace) -> None:
+def _classifier(options: argparse.Namespace, layout: Layout) -> "ActionClassifier":
     from tenskern.learn import ActionClassifier
 
-    progress = not options.no_progress
-    data, test, protocol = _data(options, progress)
-    for clips in (data, test):
-        if clips is not None:
-            check_somebody(clips.names, clips.sequences)
-    model = ActionClassifier(
-        data.layout,
+    return ActionClassifier(
+        layout,
         vertical=options.vertical and "xyz".index(options.vertical),
         coordinates=stated_coordinates(options),
         max_pivots=options.max_pivots or 4096,
-        progress=progress,
+        progress=not options.no_progress,
         device=options.device,
-    ).fit(data.sequences, data.labels, data.subjects)
+    )
+
+
+def _fit_clips(options: argparse.Namespace) -> None:
+    data, test, protocol = _data(options, not options.no_progress)
+    for clips in (data, test):
+        if clips is not None:
+            check_somebody(clips.names, clips.sequences)
+    model = _classifier(options, data.layout).fit(data.sequences, data.labels, data.subjects)
     names = {x: str(data.class_names.get(x, x)) for x in model.classes_.tolist()}
     wrote = save_fitted(model, options, reading=reading_options(options), class_names=names)
 
     print(f"fitted to {len(data)} sequences of {len(names)} classes, protocol {protocol}")
-    for line in _validation(model, data, list(names.values())):
+    subjects = 0 if data.subjects is None else len(set(data.subjects))
+    how = f"each of {subjects} subjects" if subjects > 1 else "each clip and those most like it"
+    for line in _validation(model, how, list(names.values())):
         print(printable(line))
     print(printable(wrote))
     if test is not None:
         hits = model.predict(test.sequences) == test.labels
         print(f"test accuracy: {hits.mean():.2%} ({hits.sum()} of {len(test)})")
+
+
+def _fit_takes(options: argparse.Namespace) -> None:
+    from tenskern.cli._spans import read_spans
+
+    if options.test is not None or options.protocol not in (None, "none") or options.split != 1:
+        raise ValueError(
+            "spans take no --test, --protocol or --split; score other takes with "
+            "tenskern detect --labels"
+        )
+    options.dataset = options.dataset or "files"
+    (takes,), layout = own_recordings(options, not options.no_progress)
+    check_somebody(takes.names, takes.sequences)
+    spans, subjects = read_spans(options.labels, takes, options.fps)
+    model = _classifier(options, layout)
+    model.fit_recordings(takes.sequences, spans, subjects, unlabelled=options.unlabelled)
+    reading = reading_options(options)
+    wrote = save_fitted(model, options, reading=reading, unlabelled=options.unlabelled)
+
+    names, between = model.classes_.tolist(), "unlabelled" if options.unlabelled else "background"
+    print(
+        f"fitted to {sum(map(len, spans))} spans of {len(names)} classes in {len(takes)} takes; "
+        f"the time between them is {between}"
+    )
+    groups = len(set(subjects or takes.names))
+    how = f"each of {groups} {'subjects' if subjects else 'takes'}" if groups > 1 else "each span"
+    for line in (*_validation(model, how, names, "validation accuracy on trimmed spans"), wrote):
+        print(printable(line))
 
 
 def _data(
@@ -121,13 +175,13 @@ def _data(
     return load(options, progress)
 
 
-def _validation(model: Any, data: ActionDataset, names: list[str]) -> list[str]:
+def _validation(
+    model: Any, how: str, names: list[str], what: str = "validation accuracy"
+) -> list[str]:
     """The lines that report the accuracy on what was held out, and the classes most confused."""
     if np.isnan(model.validation_accuracy_):
         return ["validation accuracy: unknown; it takes two clips of a class, by two subjects"]
-    subjects = 0 if data.subjects is None else len(set(data.subjects))
-    how = f"each of {subjects} subjects" if subjects > 1 else "each clip and those most like it"
-    lines = [f"validation accuracy: {model.validation_accuracy_:.2%}, leaving out {how} in turn"]
+    lines = [f"{what}: {model.validation_accuracy_:.2%}, leaving out {how} in turn"]
     counts = model.validation_confusion_
     errors = counts - np.diag(counts.diagonal())
     worst = np.argsort(-errors, axis=None, kind="stable")[:_MOST_CONFUSIONS]

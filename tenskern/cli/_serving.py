@@ -48,7 +48,9 @@ class ModelInputs:
 
     def read(self, options: argparse.Namespace) -> Recordings:
         """The recordings that the command was given, with the model's joints."""
-        files = input_files(options.files, options.layout, self.file)
+        sheet = getattr(options, "labels", None)
+        files = input_files(options.files, options.layout, self.file, sheet)
+        files = [file for file in files if sheet is None or not file.samefile(sheet)]
         layout = chosen_layout(options.layout)
         if layout is None and all(map(is_plain, files)) and _is_named(self.layout):
             layout = self.layout

@@ -17,7 +17,7 @@ from tenskern.cli._benchmarks import (
 )
 from tenskern.cli._copies import find_originals
 from tenskern.cli._reading import chosen_layout, input_files, reading_options, star_layout
-from tenskern.cli._train_labels import folder_labels, listed_labels
+from tenskern.cli._train_labels import folder_labels, listed_labels, marks_spans
 from tenskern.datasets import (
     ActionDataset,
     Recordings,
@@ -128,9 +128,9 @@ def _protocol(options: argparse.Namespace, data: ActionDataset | None = None) ->
     return protocol
 
 
-def _own_files(
-    paths: list[Path], options: argparse.Namespace, progress: bool
-) -> list[ActionDataset]:
+def own_recordings(options: argparse.Namespace, progress: bool) -> tuple[list[Recordings], Layout]:
+    """The user's files to train on and any to test on, with their layout."""
+    paths = _paths(options)
     sheet, layout, found = options.labels, chosen_layout(options.layout), []
     if sheet is not None and not sheet.is_file():
         raise FileNotFoundError(f"--labels {sheet} is not a file")
@@ -152,6 +152,18 @@ def _own_files(
             stacklevel=1,
         )
         layout = star_layout(found[0].sequences[0].shape[-2])
+    return found, layout
+
+
+def _own_files(
+    paths: list[Path], options: argparse.Namespace, progress: bool
+) -> list[ActionDataset]:
+    if (sheet := options.labels) is not None and sheet.is_file() and marks_spans(sheet):
+        raise ValueError(
+            f"{sheet} marks spans, and this command takes whole clips; use tenskern fit, or remove "
+            "the columns of starts and stops"
+        )
+    found, layout = own_recordings(options, progress)
     rows = None if sheet is None else listed_labels(sheet, [y for x in found for y in x.names])
     parts = []
     for path, x in zip(paths, found, strict=True):

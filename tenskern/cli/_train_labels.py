@@ -23,6 +23,9 @@ _LABELS = (
 _SUBJECTS = (
     "subject", "participant", "signer", "performer", "actor", "person", "patient", "user", "animal",
 )  # fmt: skip
+_UNIT = r"[\W_]*(in[\W_]*)?(frames?|index|time|s|secs?|seconds?|ms|milliseconds)?[\W_]*"
+_START = re.compile(rf"{_UNIT}(start|begin|onset|from){_UNIT}{_UNIT}|first[\W_]*frame")
+_STOP = re.compile(rf"{_UNIT}(stop|end|offset|to){_UNIT}{_UNIT}|last[\W_]*frame")
 _MOST_HEADINGS, _MOST_TITLES = 1000, 5
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _NO_VALUE = re.compile(r"|nan|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
@@ -134,6 +137,30 @@ def rows_in_order(
     return [labelled(line, cells) for line, cells in rows]
 
 
+def span_columns(file: Path, headings: list[str]) -> tuple[str, str] | None:
+    """The headings of the starts and the stops, if the table marks spans. Frames come first."""
+    starts, stops = (
+        sorted(
+            (x for x in headings if len(x) < 30 and end.fullmatch(x)),
+            key=lambda x: "time" in x or "sec" in x,
+        )
+        for end in (_START, _STOP)
+    )
+    if starts and stops:
+        return starts[0], stops[0]
+    if lone := {*starts, *stops} - {"from", "to", "offset"}:
+        raise ValueError(
+            f"{file} has the column {min(lone)!r}, but spans need both a start and a stop; add the "
+            "other, or remove it"
+        )
+    return None
+
+
+def marks_spans(file: Path) -> bool:
+    """Whether a table of labels has columns of starts and stops."""
+    return span_columns(file, _table(file, None)[0]) is not None
+
+
 def listed_labels(
     file: Path, names: list[str], *, target: str | None = None
 ) -> dict[str, tuple[str, Any]]:
@@ -222,6 +249,9 @@ def _label_column(file: Path, headings: list[str], target: str | None) -> int:
             raise ValueError(f"{file} has the columns {headings[:20]}, and none is {target!r}")
         return headings.index(target.lower())
     taken = _columns(headings, ("index", "row", *_NAMES, *_SUBJECTS))
+    taken += [
+        i for i, x in enumerate(headings) if _START.fullmatch(x[:30]) or _STOP.fullmatch(x[:30])
+    ]
     left = [i for i, heading in enumerate(headings) if heading and i not in taken]
     if columns := _columns(headings, _LABELS) or left * (len(left) == 1):
         return columns[0]

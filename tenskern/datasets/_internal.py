@@ -6,6 +6,7 @@ from tenskern.datasets._formats._numpy import load_arrays
 from tenskern.datasets._formats._options import AmbiguousAxesWarning, UnreadFilesWarning
 from tenskern.datasets._formats._rows import rows_of, table_lines
 from tenskern.datasets._formats._text import is_number, parse_json
+from tenskern.datasets._formats._tracks import body_gaps
 from tenskern.datasets._opened import OpenedSequences
 from tenskern.datasets._recordings import skeleton_files, takes_of
 from tenskern.datasets._registry import SUMMARY as FORMATS
@@ -17,6 +18,7 @@ __all__ = [
     "AmbiguousAxesWarning",
     "OpenedSequences",
     "UnreadFilesWarning",
+    "body_gaps",
     "is_number",
     "is_plain",
     "load_arrays",

@@ -11,11 +11,12 @@ with _needs_extra("plot", "tenskern.plot"):
     from tenskern.plot._curves import principal_angles, uncertainty
     from tenskern.plot._gram import gram_matrix, kernel_embedding
     from tenskern.plot._importance import importance
-    from tenskern.plot._skeleton import skeleton_animation, skeleton_strip
+    from tenskern.plot._skeleton import explanation, skeleton_animation, skeleton_strip
     from tenskern.plot._tensor import mode_factors, spectrum
     from tenskern.plot._timeline import timeline
 
 __all__ = [
+    "explanation",
     "gram_matrix",
     "importance",
     "kernel_embedding",

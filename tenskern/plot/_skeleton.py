@@ -1,6 +1,6 @@
 """Pictures of a skeleton sequence."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.animation import FuncAnimation
@@ -15,6 +15,9 @@ from tenskern._utils import check_int, check_number, check_positive
 from tenskern.plot._arguments import axes, evenly, on_host
 from tenskern.skeleton import MEDIAPIPE_HAND, Layout
 from tenskern.skeleton._internal import check_layout, depth_axis, joint_words, occupied
+
+if TYPE_CHECKING:
+    from tenskern.learn._internal import Explanation
 
 _COLOURS = {"left": "tab:blue", "right": "tab:orange"}
 _MIDLINE = "0.3"
@@ -70,26 +73,7 @@ def skeleton_strip(
     skeleton_animation : The sequence in motion.
     """
     points = _projected(sequence, layout, azimuth, vertical, downward)
-    seen = np.flatnonzero(~np.isnan(points).all(axis=(1, 2, 3)))
-    frames = evenly(seen, check_int("n_frames", n_frames))
-    count, points = len(frames), points[frames]
-    lefts, rights = (end(points[..., 0], axis=(1, 2)) for end in (np.nanmin, np.nanmax))
-    bottom, top = np.nanmin(points[..., 1]), np.nanmax(points[..., 1])
-    pitch = (rights - lefts).max() + 0.08 * (top - bottom) or 1
-    places = pitch * np.arange(count)
-    points[..., 0] += (places - (lefts + rights) / 2)[:, None, None]
-
-    margin = 0.05 * max(top - bottom, pitch)
-    shape = (top - bottom + 2 * margin) / (count * pitch)
-    ax = axes(ax, (min(9, 0.6 + 3 / shape), 0.9 + min(9 * shape, 3)))
-    _Drawing(ax, layout).show(points)
-    ax.set(xlim=(-pitch / 2, places[-1] + pitch / 2), ylim=(bottom - margin, top + margin))
-    ax.set_xticks(places, [str(frame) for frame in frames])
-    ax.set_xlabel("frame")
-    if points.shape[1] > 1:  # to show which bodies share a frame
-        for place in places[1:]:
-            ax.axvline(place - pitch / 2, color="0.85", linewidth=0.8)
-    return ax
+    return _strip(points, layout, n_frames, ax)[0]
 
 
 def skeleton_animation(
@@ -161,6 +145,100 @@ def skeleton_animation(
     show(first)
     figure: Any = ax.figure.figure
     return FuncAnimation(figure, show, len(points), lambda: show(first), interval=interval)
+
+
+def explanation(
+    sequence: ArrayLike,
+    layout: Layout,
+    parts: "Explanation",
+    *,
+    n_frames: int = 8,
+    azimuth: float = 30.0,
+    vertical: int = 1,
+    downward: bool | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw why a clip got its class: discs on the joints that mattered, over each frame's part.
+
+    A disc's area is its joint's share, and its colour is stronger in the frames that mattered more.
+
+    Parameters
+    ----------
+    sequence, layout
+        The clip, and the layout of its joints.
+    parts
+        What ``ActionClassifier.explain`` gave for that clip.
+    n_frames, azimuth, vertical, downward, ax
+        As for `skeleton_strip`.
+
+    Returns
+    -------
+    The Axes. The panel of the frames' shares is in its `child_axes`.
+
+    Examples
+    --------
+    >>> from tenskern.datasets import make_actions
+    >>> from tenskern.learn import ActionClassifier
+    >>> data = make_actions(n_subjects=2, n_repeats=1)
+    >>> model = ActionClassifier(data.layout).fit(data.sequences, data.labels)
+    >>> (parts,) = model.explain(data.sequences[:1])
+    >>> ax = explanation(data.sequences[0], data.layout, parts)
+
+    See Also
+    --------
+    skeleton_strip : The same frames without the parts.
+    """
+    points = _projected(sequence, layout, azimuth, vertical, downward)
+    if not (hasattr(parts, "joints") and hasattr(parts, "frames")):
+        raise TypeError("parts must be one item of the list that ActionClassifier.explain returns")
+    if (len(parts.frames), len(parts.joints)) != points.shape[::2]:
+        raise ValueError(
+            f"parts has {len(parts.frames)} frames and {len(parts.joints)} joints, but the "
+            f"sequence has {points.shape[0]} and {points.shape[2]}; pass the explained clip"
+        )
+    ax, frames, points = _strip(points, layout, n_frames, ax)
+    strengths = parts.frames[frames] / (parts.frames.max() or 1)
+    areas = np.broadcast_to(900 * parts.joints, points.shape[:3])
+    alphas = np.broadcast_to(0.12 + 0.6 * strengths[:, None, None], points.shape[:3])
+    seen = ~np.isnan(points[..., 0])
+    ax.scatter(*points[seen].T, s=areas[seen], c="tab:red", alpha=alphas[seen], linewidths=0)
+
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom - 0.25 * (top - bottom), top)
+    panel = ax.inset_axes((0, 0, 1, 0.17))
+    every, ends = np.arange(len(parts.frames)), [frames[0] - 1, *frames, frames[-1] + 1]
+    places = np.interp(every, ends, [-0.5, *range(len(frames)), len(frames) - 0.5])
+    panel.fill_between(places, parts.frames, color="tab:red", alpha=0.5, linewidth=0)
+    panel.set(xlim=(-0.5, len(frames) - 0.5), ylim=(0, None))
+    panel.set_axis_off()
+    ax.set_xlabel("frame, below its part in the class")
+    return ax
+
+
+def _strip(
+    points: HostArray, layout: Layout, n_frames: int, ax: Axes | None
+) -> tuple[Axes, HostArray, HostArray]:
+    """Draw some frames side by side, and return the Axes, those frames and their points."""
+    seen = np.flatnonzero(~np.isnan(points).all(axis=(1, 2, 3)))
+    frames = evenly(seen, check_int("n_frames", n_frames))
+    count, points = len(frames), points[frames]
+    lefts, rights = (end(points[..., 0], axis=(1, 2)) for end in (np.nanmin, np.nanmax))
+    bottom, top = np.nanmin(points[..., 1]), np.nanmax(points[..., 1])
+    pitch = (rights - lefts).max() + 0.08 * (top - bottom) or 1
+    places = pitch * np.arange(count)
+    points[..., 0] += (places - (lefts + rights) / 2)[:, None, None]
+
+    margin = 0.05 * max(top - bottom, pitch)
+    shape = (top - bottom + 2 * margin) / (count * pitch)
+    ax = axes(ax, (min(9, 0.6 + 3 / shape), 0.9 + min(9 * shape, 3)))
+    _Drawing(ax, layout).show(points)
+    ax.set(xlim=(-pitch / 2, places[-1] + pitch / 2), ylim=(bottom - margin, top + margin))
+    ax.set_xticks(places, [str(frame) for frame in frames])
+    ax.set_xlabel("frame")
+    if points.shape[1] > 1:  # to show which bodies share a frame
+        for place in places[1:]:
+            ax.axvline(place - pitch / 2, color="0.85", linewidth=0.8)
+    return ax, frames, points
 
 
 class _Drawing:

@@ -95,7 +95,9 @@ def test_detect_says_what_to_try_when_it_finds_nothing(root, tmp_path, capsys):
     write(tmp_path / "take.npy", people(1, 1)[0][0][:1].repeat(40, axis=0))
     main(["detect", str(root / "model"), str(tmp_path / "take.npy"), "--threshold", "0.5"])
     out, err = capsys.readouterr()
-    assert out.splitlines() == ["name,start,stop,label,class,score,start_seconds,stop_seconds"]
+    assert out.splitlines() == [
+        "name,start,stop,label,class,score,start_seconds,stop_seconds,repetitions,body"
+    ]
     assert "no action that scores 0.50; try a lower --threshold" in err
 
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from tests.support import backends
 X = np.random.default_rng(0).normal(size=(4, 15, 3))
 Q, K, LABELS = np.linalg.qr(X)[0], X[:, 0] @ X[:, 0].T, np.array([1.0, 0, 1, 0])
 MODEL = TensorClassifier(backend="numpy").fit(X[:, 0], LABELS)
+PARTS = SimpleNamespace(joints=np.arange(15) / 105, frames=np.arange(4) / 6)
 
 
 def still(animation, ax):
@@ -29,6 +31,7 @@ def still(animation, ax):
 
 
 PLOTS = {
+    "explanation": lambda put, **kw: plot.explanation(put(X), FLORENCE3D, PARTS, **kw),
     "gram_matrix": lambda put, **kw: plot.gram_matrix(put(K), put(LABELS), **kw),
     "importance": lambda put, **kw: plot.importance(MODEL, put(X[:, 0]), **kw),
     "kernel_embedding": lambda put, **kw: plot.kernel_embedding(put(K), put(LABELS), **kw),

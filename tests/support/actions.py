@@ -11,6 +11,7 @@ UPPER = Layout(
     [(5, 0), (0, 1), (0, 2), (1, 3), (2, 4)],
     5,
 )
+ANIMAL = Layout(["head", "body", "tail"], [(1, 0), (1, 2)], 1)
 ACTIONS = ("raise arm", "punch", "raise both arms", "bow")
 
 
@@ -59,3 +60,27 @@ def take_of(clips, pause=25):
     stops = np.cumsum([pause + len(x) for x in clips])
     spans = [(stop - len(x), stop) for x, stop in zip(clips, stops.tolist(), strict=True)]
     return np.concatenate([part for x in clips for part in (gap, x)]), spans
+
+
+def marked_take(seed):
+    """One person's actions with rests between them; and each one's (start, stop, label)."""
+    clips, labels, _ = people(seed, 1, frames=(22, 30))
+    rng, parts, spans = np.random.default_rng(seed), [], []
+    for i in rng.permutation(len(clips)):
+        parts.append(clips[i][0] + rng.normal(0, 0.01, (25, 6, 3)))
+        start = sum(map(len, parts))
+        parts.append(clips[i])
+        spans.append((start, start + len(clips[i]), str(labels[i])))
+    return np.concatenate(parts), spans
+
+
+def animals(seed):
+    """Two wandering animals that stay near or apart, for long or short; and those spans."""
+    rng = np.random.default_rng(seed)
+    lengths, labels = [20, 200, 180, 20, 30, 25], ["near", "apart"] * 3
+    stops = np.cumsum(lengths).tolist()
+    gaps = np.convolve(np.repeat([40, 150] * 3, lengths), np.ones(5) / 5, "same").clip(40)
+    first = 500 + rng.normal(0, 1, (stops[-1], 1, 2)).cumsum(axis=0) + [[15, 0], [0, 0], [-15, 0]]
+    take = np.stack([first, first + gaps[:, None, None] * [0, 1]])
+    spans = [(stop - n, stop, x) for stop, n, x in zip(stops, lengths, labels, strict=True)]
+    return take + rng.normal(0, 0.5, take.shape), spans

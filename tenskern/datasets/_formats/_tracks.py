@@ -68,18 +68,23 @@ def steadier(name: object, frame: Any, people: Any, numbers: HostArray) -> Any:
     return tracks if 2 * travel(tracks) < travel(numbers) else numbers
 
 
-def _assigned(now: HostArray, before: HostArray) -> list[int]:
-    """Each person's track. Those beyond the tracks `before` are new, and come in order."""
-    if not len(before) or len(now) == len(before) == 1:
-        return list(range(len(now)))
-    from scipy.optimize import linear_sum_assignment
-
+def body_gaps(now: HostArray, before: HostArray) -> HostArray:
+    """How far each body is from each one `before`: the mean over the joints that both show."""
     gaps = np.linalg.norm(now[:, None] - before, axis=-1)
     shared = np.count_nonzero(~np.isnan(gaps), axis=-1)
     cost = np.nansum(gaps, axis=-1) / np.maximum(shared, 1)
     if not shared.all():
         apart = np.nanmean(now, axis=1)[:, None] - np.nanmean(before, axis=1)
         cost = np.where(shared > 0, cost, np.linalg.norm(apart, axis=-1))
-    matched = dict(zip(*linear_sum_assignment(cost), strict=True))
+    return cost
+
+
+def _assigned(now: HostArray, before: HostArray) -> list[int]:
+    """Each person's track. Those beyond the tracks `before` are new, and come in order."""
+    if not len(before) or len(now) == len(before) == 1:
+        return list(range(len(now)))
+    from scipy.optimize import linear_sum_assignment
+
+    matched = dict(zip(*linear_sum_assignment(body_gaps(now, before)), strict=True))
     fresh = iter(range(len(before), len(now)))
     return [int(matched[i]) if i in matched else next(fresh) for i in range(len(now))]

@@ -11,31 +11,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from tenskern._arrays import HostArray, Sequences
 from tenskern._engine import even_slices
-from tenskern._utils import check_int, check_number, check_positive, progress_bar
+from tenskern._utils import check_int, progress_bar
 from tenskern.learn._action._camera import Camera
-from tenskern.learn._action._detection import HIGHEST_DEFAULT, Segment, Stream
-from tenskern.learn._action._inputs import (
-    checked_frame,
-    checked_sequences,
-    checked_weights,
-    frames_of,
-)
+from tenskern.learn._action._explanation import Explanation, explained
+from tenskern.learn._action._inputs import checked_sequences, checked_weights
 from tenskern.learn._action._labels import encoded, encoded_classes, spread_over_classes
+from tenskern.learn._action._partial import MOST_CLIPS, TrainingPoses
 from tenskern.learn._action._pivots import BATCH, KeptSequences
 from tenskern.learn._action._recognizer import Recognizer
 from tenskern.learn._action._ridge import Examples
 from tenskern.learn._action._room import ensure_room
 from tenskern.learn._action._scorer import Predictions, fit_scorer
+from tenskern.learn._action._takes import TakeMethods
 from tenskern.learn._action._version1 import FirstPivots
 from tenskern.learn._action._views import VIEWS
-from tenskern.learn._saved import SavedModel
 from tenskern.skeleton import Layout
-from tenskern.skeleton._internal import Poses, check_layout, vertical_axis
+from tenskern.skeleton._internal import Poses, Tree, check_layout, vertical_axis
 
 _MOST_TUNED = 1500
 
 
-class ActionClassifier(ClassifierMixin, SavedModel):  # type: ignore[misc]
+class ActionClassifier(ClassifierMixin, TakeMethods):  # type: ignore[misc]
     r"""Recognises actions in raw skeleton sequences, with one set of defaults for every layout.
 
     It cuts a sequence's idle ends, and pools whitened moments of its features over time, in five
@@ -53,7 +49,7 @@ class ActionClassifier(ClassifierMixin, SavedModel):  # type: ignore[misc]
     Sequences are (frames, joints, 2 or 3) or (bodies, frames, joints, 2 or 3), of any lengths and
     in any unit. Lost joints and confidences are read as `tenskern.skeleton.preprocess` reads them.
     A sequence is judged as its mirror image if that is more familiar, unless left and right are
-    different classes.
+    different classes. A person who is partly out of view is judged by the joints that are seen.
 
     Parameters
     ----------
@@ -106,6 +102,8 @@ class ActionClassifier(ClassifierMixin, SavedModel):  # type: ignore[misc]
     SCK : The descriptor that the views grew from, for any other learner.
     tenskern.plot.timeline : Draws what `detect` finds.
     """
+
+    _poses: TrainingPoses | None
 
     def __init__(
         self,
@@ -189,7 +187,18 @@ class ActionClassifier(ClassifierMixin, SavedModel):  # type: ignore[misc]
         self.__dict__.pop("_coefficients", None)  # of a classifier from version 1, fitted again
         self._pivots: KeptSequences | FirstPivots = pivots
         self._model: Any = scorer
-        self._notes = {}
+        self._notes, self._frame_scorer, self._poses = {}, None, None
+        if not pivots.several:
+            index = np.searchsorted(
+                kept, np.sort(drawn[: min(most, max(MOST_CLIPS, len(classes)))])
+            )
+            self._poses = TrainingPoses.of(
+                chosen,
+                index,
+                examples.among(kept),
+                Tree(self.layout),
+                boosting=bool(self.boost_rare),
+            )
         self.classes_, self.threshold_, self.vertical_ = classes, scorer.threshold, vertical
         self.validation_confusion_ = confusion
         self.validation_accuracy_ = float(confusion.trace() / (confusion.sum() or np.nan))
@@ -238,76 +247,33 @@ class ActionClassifier(ClassifierMixin, SavedModel):  # type: ignore[misc]
         """
         return self._probabilities_and_known(X)[1]
 
-    def detect(
-        self, sequence: Any, *, threshold: float | None = None, rate: float = 1.0
-    ) -> list[Segment]:
-        """Find the actions in an untrimmed take.
+    def explain(self, X: Sequences) -> list[Explanation]:
+        """Say which joints and which frames gave each clip its class.
 
-        Parameters
-        ----------
-        sequence
-            (frames, joints, coordinates), after any axis of bodies; or a list of frames, as the
-            `stream` takes them.
-        threshold
-            The least score of a segment, from 0 to 1. By default `threshold_`, or 0.7 if that is
-            less, since a window fits an action less well than a trimmed clip does.
-        rate
-            The take's frame rate divided by that of the training clips.
+        A part is what the class's score loses when that joint is held still on the body, or when
+        the pose is held through that stretch of time. A still pose has no such parts.
 
         Returns
         -------
-        Segments in order of time. Each has a `start` and a `stop`, which are a half-open range of
-        frames, a `label`, and a `score`, which is its `familiarity`.
+        For each clip, an object with its `label`, and with `joints` and `frames`: arrays of
+        shares that add up to 1.
 
         See Also
         --------
-        stream : The same, a frame at a time.
+        tenskern.plot.explanation : Draws one on the skeleton.
         """
-        stream = self.stream(threshold=threshold, rate=rate)
-        frames = frames_of(sequence, self._pivots.camera.layout, self._pivots.coordinates)
-        found = []
-        with progress_bar(self.progress, len(frames), "frame") as advance:
-            for frame in frames:
-                found += stream.push(frame)
-                advance(1)
-        return found + stream.close()
-
-    def stream(self, *, threshold: float | None = None, rate: float = 1.0) -> Stream:
-        """Start to find actions in frames that arrive one at a time, in bounded memory.
-
-        Parameters
-        ----------
-        threshold
-            The least score of a segment, from 0 to 1. By default `threshold_`, or 0.7 if that is
-            less, since a window fits an action less well than a trimmed clip does.
-        rate
-            The camera's frame rate divided by that of the training clips.
-
-        Returns
-        -------
-        A stream. Its ``push(frame)`` returns the segments that have just ended, at most `delay`
-        frames ago, and its ``close()`` returns the rest. A frame is (joints, coordinates), or
-        (bodies, joints, coordinates), or None if nobody is in it.
-
-        See Also
-        --------
-        detect : The same segments, of a whole take.
-        """
-        recognizer = self._recognizer("detection")
-        if threshold is None:
-            threshold = min(self.threshold_, HIGHEST_DEFAULT)
-        if not 0 < (threshold := check_number("threshold", threshold)) <= 1:
-            raise ValueError(f"threshold must be above 0 and at most 1, got {threshold}")
-        if not 0.01 <= check_positive("rate", rate) <= 100:
-            raise ValueError(f"rate is a ratio of frame rates, from 0.01 to 100; got {rate}")
-        layout, coordinates = self._pivots.camera.layout, self._pivots.coordinates
-        return Stream(
-            partial(self._predictions, recognizer),
-            rate * recognizer.scorer.durations,
-            self.classes_.tolist(),
-            partial(checked_frame, layout=layout, coordinates=coordinates),
-            threshold,
-        )
+        recognizer, found = self._recognizer("explanations"), []
+        sequences = checked_sequences(X, self.layout_, self.n_coordinates_)
+        with (
+            self._placement(X) as place,
+            progress_bar(self.progress, len(sequences), "item") as bar,
+        ):
+            predict = partial(recognizer.predict, place=place)
+            for x in sequences:
+                acting = x if recognizer.pivots.several else recognizer.actors([x], place)[0][0]
+                found.append(explained(acting, predict, Tree(self.layout_), self.classes_))
+                bar(1)
+        return found
 
     def predict_all(self, X: Sequences) -> dict[str, HostArray]:
         """`predict_proba` and `is_known` from one pass, under "probabilities" and "known".
@@ -338,7 +304,7 @@ class ActionClassifier(ClassifierMixin, SavedModel):  # type: ignore[misc]
         if self._model.sided is None:  # the release that stored it did not work this out
             with self._placement(None) as place:
                 self._model = self._model.with_sides(self._pivots, place)
-        return Recognizer(self._pivots, self._model)
+        return Recognizer(self._pivots, self._model, self._poses)
 
     def _scores(self, X: Any) -> Any:
         check_is_fitted(self)

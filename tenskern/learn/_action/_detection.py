@@ -3,17 +3,19 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tenskern._arrays import ArrayLike
+from tenskern._arrays import HostArray
+from tenskern.learn._action._frames import FrameScorer, with_gaps_as_nan
 from tenskern.learn._action._inputs import stacked
 from tenskern.learn._action._scorer import Predictions
+from tenskern.learn._action._statistics import RunningSums
 from tenskern.skeleton._internal import Poses, lost_as_nan, occupied
 
 # Clips that are all alike set a threshold near 1, which a window half a step off cannot reach.
-HIGHEST_DEFAULT = 0.7
+HIGHEST_DEFAULT = 0.4
 _LENGTH_RATIO = 1.4  # from one length of window to the next
 _MOST_LENGTHS = 5
 _SHORTEST = 8  # frames; a briefer action is found in a window of this length
@@ -24,29 +26,28 @@ _OVERLAP = 0.25  # of the shorter of two windows; any more, and they claim the s
 _STRADDLE = (0.3, 0.7)  # the share of a window that lies within the segment which it extends
 _ALIKE = 0.7  # of that segment's score, which the window needs
 _WEAK = 0.7  # of a segment's score; a neighbour with less is the way into or out of it
-
-
-class Segment(NamedTuple):
-    """One detected action, in the frames from `start` up to, but not including, `stop`."""
-
-    start: int
-    stop: int
-    label: Any
-    score: float
+_PERIOD = 8  # frames whose windows are judged together, which is faster
+_REST = 14  # frames without motion, after which what came before is settled
+_CALM = 0.2  # of a segment's own motion: a body that moves less is at rest
+_UNDER_WAY = 0.6  # of the threshold, which a window needs if its action may be unfinished
+_CLIP_SHARE = 0.4  # of a window's score, where the scores of its frames make up the rest
+FUSED_THRESHOLD = 0.35  # the default for such scores
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class Candidate:
+    """A range of frames that may show the class with the index `label`."""
+
     score: float
     start: int
     stop: int
     label: int
 
-    def shared(self, other: "_Candidate") -> int:
+    def shared(self, other: "Candidate") -> int:
         """The frames that both cover, or minus those between them."""
         return min(self.stop, other.stop) - max(self.start, other.start)
 
-    def beats(self, other: "_Candidate", aside: int) -> bool:
+    def beats(self, other: "Candidate", aside: int) -> bool:
         """Whether `other`, which scores no higher, shows this action or the way into or out of it.
 
         A hand goes right before it swipes left, so a much weaker action within `aside` frames of
@@ -55,7 +56,7 @@ class _Candidate:
         shared, shorter = self.shared(other), min(self.stop - self.start, other.stop - other.start)
         return shared > _OVERLAP * shorter or (shared > -aside and other.score < _WEAK * self.score)
 
-    def extended(self, others: list["_Candidate"]) -> "_Candidate":
+    def extended(self, others: list["Candidate"]) -> "Candidate":
         """With the windows that straddle an end and still show the action.
 
         A held pose or a walk thus makes one segment, however long. Repetitions stay apart, since
@@ -69,104 +70,138 @@ class _Candidate:
         return self
 
 
-class Stream:
-    """Finds actions in frames that arrive one at a time. `ActionClassifier.stream` makes one.
+class WindowFinder:
+    """Follows one person, or one group. A window that is over three quarters empty is not judged.
 
-    Attributes
-    ----------
-    delay
-        A segment is returned at most so many frames after its `stop`.
-    threshold
-        The least score of a segment.
+    With a `frame_scorer`, a window's score is mixed with those of its frames, and segments of one
+    class join if the training takes never had two so close.
     """
 
     def __init__(
         self,
         predict: Callable[[list[Poses]], Predictions],
-        durations: Any,
-        classes: list[Any],
-        check_frame: Callable[[Any], Poses | None],
+        durations: HostArray,
         threshold: float,
+        rate: float,
+        frame_scorer: FrameScorer | None,
     ) -> None:
-        self._predict, self._classes, self._check_frame = predict, classes, check_frame
-        self.threshold = threshold
-        self._allowed = durations * [1 / _STRETCH, _STRETCH]
-        self._windows = _windows(durations)
-        self._longest = max(self._windows)
-        self._period = max(8, self._longest // 6)  # windows are judged together, which is faster
-        self._aside = min(self._windows) // 2
-        self.delay = self._longest + self._aside + self._period
+        self._predict, self._threshold, self._frame_scorer = predict, threshold, frame_scorer
+        self._allowed = rate * durations * [1 / _STRETCH, _STRETCH]
+        self._windows = _windows(rate * durations)
+        self._longest, self._aside = max(self._windows), min(self._windows) // 2
+        self._rest = max(round(_REST * rate), 2)
+        self._lag = 0 if frame_scorer is None else frame_scorer.statistics.context
+        self._gaps = np.full(len(durations), -np.inf) if frame_scorer is None else frame_scorer.gaps
+        self._wait = self._longest + self._lag + int(max(self._aside, self._gaps.max()))
+        self.delay = self._wait + _PERIOD
 
-        self._frames: deque[Any] = deque(maxlen=self._longest + self._period)
+        self._frames: deque[Poses | None] = deque(maxlen=self.delay + 2 * self._lag + self._rest)
         self._count = self._judged = 0
-        self._candidates: list[_Candidate] = []
-        self._free = 0  # the first frame after the last segment
-        self._closed = False
+        self._candidates: list[Candidate] = []
+        self._last = Candidate(0, 0, 0, 0)  # the last segment
 
-    def push(self, frame: ArrayLike) -> list[Segment]:
-        """Take the next frame, and return the segments that are now known to have ended.
-
-        A frame is (joints, coordinates) or (bodies, joints, coordinates). One with nobody in it
-        is None, or an empty array, or all NaN or all zeros. A frame that is refused with an error
-        is not counted, and the stream carries on. A window that is over three quarters empty is
-        not judged.
-        """
-        if self._closed:
-            raise ValueError("this stream is closed; call the classifier's stream() for a new one")
-        self._frames.append(self._check_frame(frame))
+    def push(self, frame: Poses | None) -> list[Candidate]:
+        """The segments that are now known to have ended."""
+        self._frames.append(frame)
         self._count += 1
-        if self._count % self._period:
+        if self._count % _PERIOD:
             return []
-        self._judge_windows(final=False)
-        return self._decided(self._count + 1 - self._longest - self._aside)
+        self._judge_windows(self._count - self._lag, final=False)
+        return self._decided(self._count + 1 - self._wait)
 
-    def close(self) -> list[Segment]:
-        """End the take, and return the segments that are left."""
-        if self._closed:
-            return []
-        self._closed = True
-        self._judge_windows(final=True)
+    def close(self) -> list[Candidate]:
+        """The segments that are left."""
+        self._judge_windows(self._count, final=True)
+        ended = self._decided(np.inf)
         self._frames.clear()
-        return self._decided(np.inf)
+        return ended
 
-    def _judge_windows(self, *, final: bool) -> None:
-        """Add the candidates among the windows that have ended since the last call."""
+    def current(self) -> Candidate | None:
+        """The best of the windows that end now, from where the same action is thought to begin."""
+        lengths = {*self._windows, round(min(self._windows) / _LENGTH_RATIO)}
+        bounds = {(max(self._count - n, self._last.stop), self._count) for n in lengths}
+        found = self._candidates_in(bounds, _UNDER_WAY)
+        recent = self._count - max(self._rest // 2, 1)
+        if not (found := [x for x in found if x.stop > recent]):
+            return None
+        best = max(found, key=lambda x: x.score)
+        earlier = [x for x in self._winners() if x.label == best.label and x.shared(best) > 0]
+        return replace(best, start=max(min(x.start for x in (best, *earlier)), self._last.stop))
+
+    def _judge_windows(self, end: int, *, final: bool) -> None:
+        """Add the candidates among the windows that have ended since the last call, up to `end`."""
         bounds = {
             (max(stop - length, 0), stop)
             for length, hop in self._windows.items()
-            for stop in range(self._judged + 1, self._count + 1)
+            for stop in range(self._judged + 1, end + 1)
             if stop % hop == 0
         }
         if final:
-            bounds |= {(max(self._count - length, 0), self._count) for length in self._windows}
-        self._judged, origin = self._count, self._count - len(self._frames)
-        if (take := stacked(self._frames)) is None:
-            return
-        shown = occupied(take := lost_as_nan(take)).any(axis=0)
-        bounds = {
-            (a, b) for a, b in bounds if shown[a - origin : b - origin].sum() >= max((b - a) / 4, 1)
-        }
-        if not bounds:
-            return
-        ordered = sorted(bounds)
-        found = self._predict([take[:, a - origin : b - origin] for a, b in ordered])
-        labels = found.scores.argmax(axis=1)
-        for (offset, _), span, label, score in zip(
-            ordered, found.spans.tolist(), labels.tolist(), found.familiarity, strict=True
-        ):
-            shortest, longest = self._allowed[label]
-            if score >= self.threshold and shortest <= span[1] - span[0] <= longest:
-                start, stop = offset + span[0], offset + span[1]
-                self._candidates.append(_Candidate(float(score), start, stop, label))
+            bounds |= {(max(end - length, 0), end) for length in self._windows}
+        self._judged = max(end, 0)
+        found = self._candidates_in(bounds, 1)
+        self._candidates += [x for x in found if not self._repeats_the_last(x)]
 
-    def _decided(self, horizon: float) -> list[Segment]:
-        """The segments that end by `horizon`, which no window to come can change."""
-        winners: list[_Candidate] = []
+    def _repeats_the_last(self, x: Candidate) -> bool:
+        """Whether a window is a late view of a segment that a rest has settled."""
+        last = self._last
+        return last.stop > 0 and (x.stop <= last.stop or last.beats(x, self._aside))
+
+    def _candidates_in(self, bounds: set[tuple[int, int]], share: float) -> list[Candidate]:
+        """The windows that have that `share` of the least score, and of their class's length."""
+        if not bounds or (take := stacked(self._frames)) is None:
+            return []
+        shown, origin = occupied(take := lost_as_nan(take)).any(axis=0), self._origin
+        ends = [(a - origin, b - origin) for a, b in sorted(bounds)]
+        if not (ends := [(a, b) for a, b in ends if shown[a:b].sum() >= max((b - a) / 4, 1)]):
+            return []
+        found = self._predict([take[:, a:b] for a, b in ends])
+        spans = found.spans + np.array(ends)[:, :1]
+        labels, scores = found.scores.argmax(axis=1), found.familiarity
+        if self._frame_scorer is not None:
+            frames = np.arange(first := spans.min(), spans.max())
+            each = self._frame_scorer.scores(with_gaps_as_nan(take), frames)
+            means = RunningSums(each).means(*(spans - first).T)[:, : len(self._allowed)]
+            mixed = _CLIP_SHARE * found.scores + (1 - _CLIP_SHARE) * means
+            labels, scores = mixed.argmax(axis=1), mixed.max(axis=1).clip(0, 1) * found.lively
+        rows = zip(scores.tolist(), (spans + origin).tolist(), labels.tolist(), strict=True)
+        return [
+            Candidate(score, start, stop, label)
+            for score, (start, stop), label in rows
+            if score >= share * self._threshold
+            and share * self._allowed[label, 0] <= stop - start <= self._allowed[label, 1]
+        ]
+
+    @property
+    def _origin(self) -> int:
+        """The number of the earliest frame that is still held."""
+        return self._count - len(self._frames)
+
+    def _winners(self) -> list[Candidate]:
+        """The candidates that no better one beats, in the order of their ends."""
+        winners: list[Candidate] = []
         left = sorted(self._candidates, key=lambda x: -x.score)
         while left:
             winners.append(winner := left[0].extended(left))
             left = [x for x in left if not winner.beats(x, self._aside)]
-        ended = sorted((x for x in winners if x.stop <= horizon), key=lambda x: x.stop)
+        joined: list[Candidate] = []
+        for x in sorted(winners, key=lambda x: x.stop):
+            if (
+                joined
+                and joined[-1].label == x.label
+                and -x.shared(joined[-1]) <= self._gaps[x.label]
+            ):
+                before = joined.pop()
+                x = replace(x, start=min(x.start, before.start), score=max(x.score, before.score))
+            joined.append(x)
+        return joined
+
+    def _decided(self, horizon: float) -> list[Candidate]:
+        """The segments that end by `horizon`, which no window to come can change, or by a rest."""
+        winners = self._winners()
+        if winners and self._rests_after(winners[-1]):
+            horizon = max(horizon, winners[-1].stop)
+        ended = [x for x in winners if x.stop <= horizon]
         losers = [x for x in self._candidates if x.stop > horizon and x not in winners]
         self._candidates = [
             x
@@ -175,9 +210,26 @@ class Stream:
         ]
         segments = []
         for x in ended:
-            start, self._free = max(x.start, self._free), x.stop
-            segments.append(Segment(start, x.stop, self._classes[x.label], x.score))
+            if x.stop > self._last.stop:
+                self._last = replace(x, start=max(x.start, self._last.stop))
+                segments.append(self._last)
         return segments
+
+    def _rests_after(self, x: Candidate) -> bool:
+        """Whether the latest frames follow `x`, and show nobody or far less motion than it does."""
+        if x.stop > self._count - self._rest or (take := stacked(self._frames)) is None:
+            return False
+        take = with_gaps_as_nan(lost_as_nan(take))
+        own = take[:, max(x.start - self._origin, 0) : max(x.stop - self._origin, 0)]
+        return _motion(take[:, -self._rest :]) < _CALM * _motion(own)
+
+
+def _motion(take: Poses) -> float:
+    """How far the busiest joint strays. A covariance of consecutive frames leaves jitter out."""
+    seen = np.maximum(np.sum(~np.isnan(take), axis=1, keepdims=True), 1)
+    offsets = np.nan_to_num(take - np.nansum(take, axis=1, keepdims=True) / seen)
+    covariances = (offsets[:, 1:] * offsets[:, :-1] / seen).sum(axis=(1, 3))
+    return float(np.sqrt(covariances.max(initial=0)))
 
 
 def _windows(durations: Any) -> dict[int, int]:

@@ -47,6 +47,9 @@ def checked_frame(frame: ArrayLike, layout: Layout, coordinates: int) -> Poses |
     """A copy of one frame as (bodies, joints, coordinates), or None if it has no body."""
     if _is_nobody(frame):
         return None
+    usual = type(frame) is np.ndarray and frame.shape[1:] == (len(layout.names), coordinates)
+    if usual and frame.dtype.kind == "f" and not np.isinf(frame).any():
+        return frame.astype(np.float64)
     bodies = _poses("frame", frame, (len(layout.names), coordinates)).astype(np.float64)
     if bodies.shape[-1] != coordinates:
         return without_confidences("frame", bodies)

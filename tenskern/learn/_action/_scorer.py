@@ -33,6 +33,7 @@ _CLEARLY, _STRANGE = 1.75, 0.5
 _SIDE_VOTERS = 10  # pivots of each class whose mirror images tell whether it has a side
 _SIDE_LEAST = 0.3  # of the threshold: a mirror image that is less familiar passes for nothing
 _CALMEST = 0.4  # of those clips' motion: any less, and a clip of a moving class is not known
+LEAST_MOTION = _CALMEST * _STILL  # that any moving class asks for
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ class Predictions:
     lively: Any  # (n,): whether it moves enough for its class
     mirrored: Any  # (n,): whether the scores are those of its mirror image
     spans: Any  # (n, 2): the half-open range of frames between its idle ends
+
+    def among(self, index: HostArray) -> "Predictions":
+        return Predictions(*(values[index] for values in vars(self).values()))
 
     @property
     def familiarity(self) -> Any:

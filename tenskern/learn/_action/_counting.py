@@ -1,0 +1,67 @@
+"""Repetitions, counted as the swings of a pose along its first principal component."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import find_peaks
+
+from tenskern._arrays import HostArray
+from tenskern.learn._action._stream import Segment
+from tenskern.skeleton._internal import Poses, Tree, binary_unit, bridged, filled, occupied
+
+_SWING = 0.35  # of the range of the pose: a lesser peak is no repetition
+_QUICKEST = 0.5  # of the class's short clips: quicker swings are parts of one action, as in a wave
+_SEARCHED = 3.0  # of its long clips: so far from its segments may a bout go on
+_ALIKE = 0.6  # of the range: so near to the segments' peaks is the pose at one that was passed over
+
+
+def bouts(segments: list[Segment], longest: Callable[[Segment], float]) -> Iterator[list[Segment]]:
+    """One body's segments, in runs of one label that no long pause divides."""
+    bout: list[Segment] = []
+    for x in segments:
+        if bout and (x.label != bout[-1].label or x.start - bout[-1].stop > _SEARCHED * longest(x)):
+            yield bout
+            bout = []
+        bout.append(x)
+    if bout:
+        yield bout
+
+
+def surroundings(bout: list[Segment], free: range, longest: float) -> range:
+    """The frames in which to count a bout, among those that are `free` of other bouts."""
+    reach = int(_SEARCHED * longest)
+    return range(max(bout[0].start - reach, free.start), min(bout[-1].stop + reach, free.stop))
+
+
+def repetitions(track: Poses, spans: HostArray, durations: HostArray, tree: Tree) -> list[int]:
+    """How many repetitions each of a bout's (start, stop) `spans` in the `track` stands for.
+
+    A swing between or beside the spans counts for the nearest one, if it reaches the same pose.
+    """
+    (shortest, longest), once = durations, [1] * len(spans)
+    inside = np.zeros(len(track), bool)
+    for start, stop in spans:
+        inside[start:stop] = True
+    if not (shown := occupied(track)).any():
+        return once
+    poses = np.zeros_like(track)
+    poses[shown] = filled(track[shown] / binary_unit(track[shown]), tree)
+    poses = bridged((poses - poses[:, [tree.centre]]).reshape(len(track), -1), shown)
+    poses = gaussian_filter1d(poses - poses[inside].mean(axis=0), shortest / 24, axis=0)
+    signal = poses @ np.linalg.eigh(poses[inside].T @ poses[inside])[1][:, -1]
+    low, high = np.quantile(signal[inside], [0.02, 0.98])
+    if np.mean(signal[(spans - [0, 1]).ravel()]) > (low + high) / 2:  # spans begin and end at rest
+        signal = -signal
+    peaks = find_peaks(signal, prominence=_SWING * (high - low))[0]
+    own = peaks[inside[peaks]]
+    if not len(own) or (len(own) > 1 and np.median(np.diff(own)) < _QUICKEST * shortest):
+        return once
+    distances = np.linalg.norm(poses[peaks] - np.median(poses[own], axis=0), axis=1)
+    peaks = peaks[inside[peaks] | (distances < _ALIKE * (high - low))]
+    borders = (spans[1:, 0] + spans[:-1, 1]) / 2
+    counts = np.bincount(np.searchsorted(borders, peaks), minlength=len(spans))
+    # A span of the class's usual length is one action, even if that swings twice.
+    within = np.bincount(np.searchsorted(borders, own), minlength=len(spans))
+    usual = spans[:, 1] - spans[:, 0] <= min(longest, 1.5 * shortest)
+    return list(map(int, counts - usual * np.maximum(within - 1, 0)))

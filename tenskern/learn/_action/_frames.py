@@ -1,0 +1,174 @@
+"""A score for each class in each frame: kernel ridge regression on the statistics around it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tenskern._arrays import HostArray
+from tenskern._engine import even_slices
+from tenskern.learn._action._camera import Camera
+from tenskern.learn._action._spans import Span
+from tenskern.learn._action._statistics import WindowStatistics
+from tenskern.learn._stored import record
+from tenskern.skeleton._internal import Poses, occupied
+
+BLOCK = 2048  # frames whose statistics are held at a time
+
+_MOST_FRAMES = 24_000  # to fit to; neighbouring frames say much the same
+_MOST_PIVOTS = 1500
+_BALANCE = 0.7  # a class weighs as this power of its frames, so that a rare one is not left out
+_RIDGE = 1e-4  # for each frame that is fitted
+_WIDEST = 0.4  # of a typical span: the radius of the widest window
+_RADII = (9, 240)  # the limits of that radius
+_UNLABELLED = -1
+
+
+@record("action-frame-scorer")
+@dataclass(frozen=True, eq=False)
+class FrameScorer:
+    """The last column of scores is the background's, if there is `background`."""
+
+    statistics: WindowStatistics
+    centres: HostArray  # of the statistics, like the next
+    spreads: HostArray
+    codes: HostArray  # (pivots, statistics): some training frames, in a byte an entry
+    variance: float  # the mean squared distance between two training frames
+    coefficients: HostArray  # (pivots, classes)
+    background: bool  # whether frames were shown that are none of the actions
+    durations: HostArray  # (classes, 2): the frames of each one's short and long spans
+    gaps: HostArray  # (classes,): two spans of one class are seldom closer than so many frames
+
+    def scores(self, take: Poses, frames: HostArray) -> HostArray:
+        """(frames, classes), near 1 for the right class, of a take with NaN for its gaps."""
+        rows = _squashed(self.statistics.at(take, frames), self.centres, self.spreads)
+        return _kernel(rows, self._pivots, self.variance) @ self.coefficients
+
+    def at_rate(self, rate: float) -> "FrameScorer":
+        """For takes whose frame rate is so many times that of the training takes."""
+        radii = tuple(max(round(rate * x), 1) for x in self.statistics.radii)
+        statistics = replace(self.statistics, radii=radii, rate=rate)
+        durations, gaps = rate * self.durations, rate * self.gaps
+        return replace(self, statistics=statistics, durations=durations, gaps=gaps)
+
+    @cached_property
+    def _pivots(self) -> HostArray:
+        return self.codes / 127
+
+
+def with_gaps_as_nan(take: Poses) -> Poses:
+    """A float64 copy of (bodies, frames, joints, coordinates) in which empty frames are NaN."""
+    return np.where(occupied(take)[..., None, None], take, np.nan).astype(np.float64, copy=False)
+
+
+def fit_frame_scorer(
+    takes: list[Poses],
+    spans: list[list[Span]],
+    camera: Camera,
+    rng: np.random.Generator,
+    advance: Callable[[int], None],
+    *,
+    background: bool,
+    several: bool,
+) -> FrameScorer:
+    """Of clean (bodies, frames, joints, coordinates) takes, whose spans' labels count from 0."""
+    every = np.array([span for own in spans for span in own])
+    lengths, classes = every[:, 1] - every[:, 0], every[:, 2].max() + 1
+    widest = int(np.clip(_WIDEST * np.median(lengths), *_RADII))
+    clips = [x[:, a:b] for x, own in zip(takes, spans, strict=True) for a, b, _ in own]
+    statistics = WindowStatistics.of(
+        clips, camera, (max(widest // 9, 2), widest // 3, widest), several=several
+    )
+
+    labels = [np.full(x.shape[1], classes if background else _UNLABELLED) for x in takes]
+    for take, own, painted in zip(takes, spans, labels, strict=True):
+        for start, stop, label in own:
+            painted[start:stop] = label
+        painted[~occupied(take).any(axis=0)] = _UNLABELLED
+    chosen, weights = _drawn(joined := np.concatenate(labels), rng)
+    offsets, blocks = np.cumsum([0, *map(len, labels)]), []
+    for take, start, stop in zip(takes, offsets, offsets[1:], strict=False):
+        blocks += _statistics(statistics, take, chosen[(start <= chosen) & (chosen < stop)] - start)
+        advance(1)
+    rows = np.vstack(blocks)
+    sample = np.ma.masked_invalid(rows[:: len(rows) // 4000 + 1])
+    centres = np.ma.median(sample, axis=0).filled(0)
+    spreads = 2 * abs(sample - centres).mean(axis=0).filled(1) + 1e-3
+    rows = _squashed(rows, centres, spreads)
+
+    codes = np.rint(127 * rows[rng.permutation(len(rows))[:_MOST_PIVOTS]]).astype(np.int8)
+    variance = max(2 * float(rows.var(axis=0).sum()), 1e-6)
+    targets = np.eye(joined.max() + 1)[joined[chosen]]
+    ridge = _RIDGE * len(rows)
+    coefficients = _regression(rows, targets, weights, codes / np.float32(127), variance, ridge)
+    durations = np.array(
+        [np.quantile(lengths[every[:, 2] == x], [0.1, 0.9]) for x in range(classes)]
+    )
+    gaps = _least_gaps(spans, classes, 1.5 * float(np.median(lengths)))
+    background = bool(joined.max() == classes)
+    return FrameScorer(
+        statistics, centres, spreads, codes, variance, coefficients, background, durations, gaps
+    )
+
+
+def _drawn(labels: HostArray, rng: np.random.Generator) -> tuple[HostArray, HostArray]:
+    """The frames to fit to, in order, and their weights, whose mean is 1."""
+    counts = np.bincount(labels[labels != _UNLABELLED])
+    shares = counts**_BALANCE / (counts**_BALANCE).sum()
+    quotas = np.minimum(counts, np.ceil(_MOST_FRAMES * shares).astype(int))
+    drawn = (rng.permutation(np.flatnonzero(labels == i))[:n] for i, n in enumerate(quotas))
+    chosen = np.sort(np.concatenate(list(drawn)))
+    return chosen, len(chosen) * shares[labels[chosen]] / quotas[labels[chosen]]
+
+
+def _statistics(
+    statistics: WindowStatistics, take: Poses, frames: HostArray
+) -> Iterator[HostArray]:
+    """Those of the `frames`, which are in order, a block of the take at a time."""
+    for block in np.unique(frames // BLOCK):
+        start = max(block * BLOCK - statistics.context, 0)
+        part = with_gaps_as_nan(take[:, start : (block + 1) * BLOCK + statistics.context])
+        yield statistics.at(part, frames[frames // BLOCK == block] - start)
+
+
+def _regression(
+    rows: HostArray,
+    targets: HostArray,
+    weights: HostArray,
+    pivots: HostArray,
+    variance: float,
+    ridge: float,
+) -> HostArray:
+    """The pivots' coefficients, by Nyström's method."""
+    gram = _kernel(pivots, pivots, variance).astype(np.float64)
+    normal = ridge * (gram + 1e-3 * np.eye(len(gram)))
+    right = np.zeros((len(gram), targets.shape[1]))
+    for some in even_slices(len(rows), BLOCK):
+        roots = np.sqrt(weights[some, None])
+        features = _kernel(rows[some], pivots, variance) * roots
+        normal += features.T @ features
+        right += features.T @ (targets[some] * roots)
+    return np.linalg.solve(normal, right)
+
+
+def _least_gaps(spans: list[list[Span]], classes: int, most: float) -> HostArray:
+    """Half the first decile of the time until a class comes again, or `most` if that is less."""
+    gaps: list[list[int]] = [[] for _ in range(classes)]
+    for own in spans:
+        stops: dict[object, int] = {}
+        for start, stop, label in own:
+            if label in stops:
+                gaps[label].append(start - stops[label])  # type: ignore[call-overload]
+            stops[label] = stop
+    return np.array([min(np.quantile(x, 0.1) / 2, most) if x else most for x in gaps])
+
+
+def _squashed(statistics: HostArray, centres: HostArray, spreads: HostArray) -> HostArray:
+    """From -1 to 1. A statistic of joints that are not seen takes its usual value."""
+    return np.nan_to_num(np.tanh((statistics - centres) / spreads), copy=False)
+
+
+def _kernel(rows: HostArray, pivots: HostArray, variance: float) -> HostArray:
+    squares = np.vecdot(rows, rows)[:, None] + np.vecdot(pivots, pivots) - 2 * rows @ pivots.T
+    return np.exp(squares / -variance)
