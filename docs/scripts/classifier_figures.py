@@ -1,14 +1,17 @@
 """Print the manual's figures for ActionClassifier.
 
     python docs/scripts/classifier_figures.py DATA [accuracy] [unknown] [rare] [timing] [detection]
+        [takes] [counts] [parts]
 
 DATA holds the folders florence3d, utkinect and msr_action3d as they were published, and converted
-copies of three more sets. Each of those is an archive whose frames are cut by `lengths`:
+copies of five more sets. Each of those is an archive whose frames are cut by `lengths`:
 
 sbu/sbu.npz          xyz (frames, 2, 15, 3), labels, subjects, folds
 nucla/nucla.npz      millimetres (frames, 20, 3), labels, subjects, views
 sfinge3d/clips.npz   xyz (frames, 20, 3), labels
 sfinge3d/takes.npz   xyz, segments (take, label, first frame, last frame)
+rats/rats.npz        xy (frames, 2, 5, 2), spans (take, start, stop, class)
+ui_prmd/xyz.npz      xyz (frames, 22, 3), movement, subject, parents
 """
 
 import argparse
@@ -29,6 +32,10 @@ SMALL = ("msr-action3d", "florence3d", "utkinect")
 FINGERS = {"thumb": 3, "index": 4, "middle": 4, "ring": 4, "little": 4}
 _HAND = ["palm", *(f"{finger}_{i}" for finger, count in FINGERS.items() for i in range(count))]
 HAND = Layout(_HAND, [(0 if x[-1] == "0" else j - 1, j) for j, x in enumerate(_HAND) if j], 0)
+RAT = Layout(["top", "body", "tail", "mid_tail", "tail_end"], [(1, 0), (1, 2), (2, 3), (3, 4)], 1)
+_LIMBS = (["collar", "shoulder", "elbow", "hand"], ["hip", "knee", "foot", "toes"])
+PRMD_JOINTS = ["waist", "spine", "chest", "neck", "head", "head_tip"]
+PRMD_JOINTS += [f"{side}_{x}" for limb in _LIMBS for side in ("left", "right") for x in limb]
 
 
 @dataclass
@@ -195,20 +202,83 @@ def detection(root):
     model = data.fitted(np.arange(len(data.labels)))
     print("sfinge3d", f1_line(model, takes, truths), f"delay {model.stream().delay}", flush=True)
 
-    data = load(root, "utkinect")
-    takes, truths = [], []
-    for file in sorted((root / "utkinect").rglob("joints_s?[02468]_e*.txt")):
+    data, (takes, truths) = load(root, "utkinect"), utkinect_takes(root, "02468")
+    model = data.fitted(np.flatnonzero(data.subjects % 2))
+    print("utkinect", f1_line(model, takes, truths), f"delay {model.stream().delay}", flush=True)
+
+
+def utkinect_takes(root, digits):
+    """The takes of the subjects with these last digits, and their (label, first, last frame)."""
+    data, takes, truths = load(root, "utkinect"), [], []
+    for file in sorted((root / "utkinect").rglob(f"joints_s?[{digits}]_e*.txt")):
         takes.append(take := read_take(file)[1])
         truths.append([])
         for label, clip in zip(data.labels, data.sequences, strict=True):
             for first in np.flatnonzero((take == clip[0]).all(axis=(1, 2)))[:1]:
                 truths[-1].append([label, first, first + len(clip) - 1])
+    return takes, truths
+
+
+def takes(root):
+    """Models of whole takes. A frame that two of UTKinect's spans share goes to the later one."""
+    training, truths = utkinect_takes(root, "13579")
+    spans = [
+        [(a, b + 1 - any(b == x[1] for x in own), label) for label, a, b in own] for own in truths
+    ]
+    model = ActionClassifier(KINECT_V1).fit_recordings(training, spans, np.arange(10) // 2)
+    print("utkinect", f1_line(model, *utkinect_takes(root, "02468")), flush=True)
+
+    archive = np.load(root / "rats" / "rats.npz")
+    rats = [x.swapaxes(0, 1) for x in cut(archive, "xy")]
+    spans = [[x[1:] for x in archive["spans"].tolist() if x[0] == i] for i in range(len(rats))]
+    for unlabelled in (False, True):
+        model = ActionClassifier(RAT).fit_recordings(rats[:16], spans[:16], unlabelled=unlabelled)
+        pairs = zip(map(model.label_frames, rats[16:]), spans[16:], strict=True)
+        right = np.hstack([labels[a:b] == label for labels, own in pairs for a, b, label in own])
+        print(f"rats, unlabelled={unlabelled}:", percent(right), flush=True)
+
+
+def counts(root):
+    """Each even subject's ten repetitions of an exercise, joined with and without pauses."""
+    archive, rng = np.load(root / "ui_prmd" / "xyz.npz"), np.random.default_rng(0)
+    bones = [(parent, i) for i, parent in enumerate(archive["parents"].tolist()) if i]
+    data = Data(
+        cut(archive), archive["movement"], archive["subject"], Layout(PRMD_JOINTS, bones, 0), []
+    )
     model = data.fitted(np.flatnonzero(data.subjects % 2))
-    print("utkinect", f1_line(model, takes, truths), f"delay {model.stream().delay}", flush=True)
+    for pauses in (0, 1):
+        exact = []
+        for label, subject in np.unique([data.labels, data.subjects], axis=1).T:
+            if subject % 2 == 0:
+                clips = data.some(
+                    np.flatnonzero((data.labels == label) & (data.subjects == subject))
+                )
+                rests = [held(x[-1], pauses * rng.integers(15, 60), rng) for x in clips]
+                take = np.concatenate([x for pair in zip(clips, rests, strict=True) for x in pair])
+                exact.append(model.count(take) == {label: 10})
+        print("with pauses" if pauses else "without pauses", percent(exact), flush=True)
+
+
+def parts(root):
+    """MSR-Action3D without legs; and the arm that `explain` picks in its one-armed actions."""
+    data = load(root, "msr-action3d")
+    train, test = data.splits[0]
+    model, legs = data.split_model(train), np.arange(20)[:, None] == np.arange(13, 19)
+    seated = [np.where(legs.any(axis=1)[:, None], np.nan, shown(x)) for x in data.some(test)]
+    print("known", percent(model.is_known(seated)), "right", model.score(seated, data.labels[test]))
+    clips, arms = data.some(test[data.labels[test] <= 9][::3]), [[7, 9, 11], [8, 10, 12]]
+    moving = [shown(x).var(axis=0)[arms].sum(axis=(1, 2)).argmax() for x in clips]
+    picked = [x.joints.argmax() for x in model.explain(clips)]
+    print(
+        "moving arm",
+        percent([j in arms[i] for i, j in zip(moving, picked, strict=True)]),
+        len(clips),
+    )
 
 
 def main():
-    sections = {x.__name__: x for x in (accuracy, unknown, rare, timing, detection)}
+    every = accuracy, unknown, rare, timing, detection, takes, counts, parts
+    sections = {x.__name__: x for x in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(sections)} (default: all)")

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,10 +53,9 @@ def test_fit_learns_from_spans_and_detect_scores_against_them(tmp_path, capsys):
 
 def spans_in(tmp_path, table, fps=None):
     (file := tmp_path / "spans.csv").write_text(table)
+    (tmp_path / "a.npy").touch()
     timeline = Timeline(range(100, 200, 2))
-    takes = Recordings(
-        [np.ones((50, 1, 2))], [str(Path(tmp_path, "a.npy"))], None, timelines=[timeline]
-    )
+    takes = Recordings([np.ones((50, 1, 2))], [str(tmp_path / "a.npy")], None, timelines=[timeline])
     return read_spans(file, takes, fps)[0][0]
 
 

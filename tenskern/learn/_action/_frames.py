@@ -22,6 +22,7 @@ _BALANCE = 0.7  # a class weighs as this power of its frames, so that a rare one
 _RIDGE = 1e-4  # for each frame that is fitted
 _WIDEST = 0.4  # of a typical span: the radius of the widest window
 _RADII = (9, 240)  # the limits of that radius
+_BACKGROUND = 0.6  # the factor of its score at best, since marked spans tend to be tight
 _UNLABELLED = -1
 
 
@@ -101,12 +102,17 @@ def fit_frame_scorer(
     variance = max(2 * float(rows.var(axis=0).sum()), 1e-6)
     targets = np.eye(joined.max() + 1)[joined[chosen]]
     ridge = _RIDGE * len(rows)
-    coefficients = _regression(rows, targets, weights, codes / np.float32(127), variance, ridge)
+    pivots = codes / np.float32(127)
+    coefficients = _regression(rows, targets, weights, pivots, variance, ridge)
     durations = np.array(
         [np.quantile(lengths[every[:, 2] == x], [0.1, 0.9]) for x in range(classes)]
     )
     gaps = _least_gaps(spans, classes, 1.5 * float(np.median(lengths)))
-    background = bool(joined.max() == classes)
+    if background := bool(joined.max() == classes):
+        # A background that looks like the actions even in training must not take their frames.
+        idle = rows[joined[chosen] == classes]
+        own = _kernel(idle[:: len(idle) // BLOCK + 1], pivots, variance) @ coefficients[:, -1]
+        coefficients[:, -1] *= _BACKGROUND * own.mean() ** 2
     return FrameScorer(
         statistics, centres, spreads, codes, variance, coefficients, background, durations, gaps
     )

@@ -14,7 +14,6 @@ from tenskern.skeleton._internal import Poses, lost_as_nan, occupied
 
 _PERIOD = 8  # frames that a live stream judges together
 _BRIEFEST = 0.3  # of a class's short spans: a briefer run joins the one before it
-_BACKGROUND = 0.6  # the factor of its score, since marked spans tend to be tight
 
 
 class RunFinder:
@@ -101,7 +100,6 @@ class RunFinder:
             middles - self._radius, middles + self._radius + 1
         )
         scores, presence = np.nan_to_num(means[:, :-1]), means[:, -1]
-        scores[:, self._none :] *= _BACKGROUND
         nobody = (presence < 0.5) & ~shown[middles, 0] if self._scorer.background else presence == 0
         labels = np.where(nobody, self._none, scores.argmax(axis=1))
         return labels.tolist(), scores.max(axis=1).clip(0, 1).tolist()

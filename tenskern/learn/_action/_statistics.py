@@ -16,6 +16,7 @@ from tenskern.learn._stored import record
 from tenskern.skeleton._internal import Poses, Tree, extremities, occupied, turned
 
 _LAG = 2  # a velocity spans so many frames on either side, which evens out a tracker's jitter
+_SAME_SIZE = 1.6  # an animal within this factor of the usual size has only reared or curled
 
 
 @record("action-window-statistics")
@@ -26,6 +27,7 @@ class WindowStatistics:
     camera: Camera
     points: HostArray  # the joints that are measured: the centre, and then the extremities
     bone_lengths: HostArray  # the usual ones, in body sizes
+    size: float  # the usual one, in the unit of the training takes
     radii: tuple[int, ...]  # a window holds so many frames on either side of its own
     several: bool  # whether the distances between bodies count
     rate: float = 1.0  # the takes' frame rate divided by that of the training takes
@@ -40,12 +42,18 @@ class WindowStatistics:
         bones = np.ma.masked_invalid(tree.bones(poses.astype(np.float64))[1])
         usual = np.ma.median(bones, axis=0).filled(0)
         points = np.array(list(dict.fromkeys([layout.centre, *extremities(layout)])))
-        return cls(camera, points, usual / (tree.reach(usual) or 1), radii, several)
+        size = tree.reach(usual) or 1.0
+        return cls(camera, points, usual / size, size, radii, several)
 
     @property
     def context(self) -> int:
         """The frames on either side that a frame's statistics depend on."""
-        return self.radii[-1] + self._lag
+        return self.radii[-1] + self._lag + self._bridges[-1]
+
+    @property
+    def _bridges(self) -> tuple[int, ...]:
+        """The radii that a lost joint is sought in. Bodies that meet hide each other for long."""
+        return self.radii if self.several else self.radii[:1]
 
     def at(self, take: Poses, frames: HostArray) -> HostArray:
         """(frames, statistics) of a (bodies, frames, joints, coordinates) take with NaN for gaps.
@@ -54,10 +62,11 @@ class WindowStatistics:
         does not matter.
         """
         (take,) = self.camera.upright([take])
-        sizes, points = self._sizes(take, frames), take[:, :, self.points]
-        groups = [
-            [self._summary(self._own(x), frames, size) for x, size in zip(take, sizes, strict=True)]
-        ]
+        sizes, seen = self._sizes(take, frames), ~np.isnan(take[:, :, self.points, 0])
+        take = np.stack([self._bridged(body) for body in take])
+        points, bodies = take[:, :, self.points], zip(take, sizes, strict=True)
+        own = [self._summary(self._own(body), frames, size) for body, size in bodies]
+        groups = [own, [self._visibility(x, frames) for x in seen]]
         if self.several:
             pairs = list(permutations(range(len(take)), 2))
             gaps = [
@@ -68,6 +77,21 @@ class WindowStatistics:
         table = np.hstack([end.reduce(group) for group in groups for end in ends])
         return table.clip(-1e6, 1e6).astype(np.float32)
 
+    def _bridged(self, body: Poses) -> Poses:
+        """The body with each lost joint at its mean place in the narrowest window that shows it."""
+        flat = body.reshape(len(body), -1).copy()
+        if len(gaps := np.flatnonzero(np.isnan(flat).any(axis=1))):
+            sums = RunningSums(flat)
+            for radius in self._bridges:
+                means = sums.means(gaps - radius, gaps + radius + 1)
+                flat[gaps] = np.where(np.isnan(flat[gaps]), means, flat[gaps])
+        return flat.reshape(body.shape)
+
+    def _visibility(self, seen: HostArray, frames: HostArray) -> HostArray:
+        """How often each point is seen, which tells of contact. Being few, these count twice."""
+        sums = RunningSums(seen)
+        return np.hstack(2 * [sums.means(frames - x, frames + x + 1) for x in self.radii])
+
     def _sizes(self, take: Poses, frames: HostArray) -> list[HostArray]:
         """Each body's size around the frames, from whichever of its bones are seen."""
         tree, radius, sizes = Tree(self.camera.layout), self.radii[-1], []
@@ -75,7 +99,10 @@ class WindowStatistics:
             bones = tree.bones(body)[1]
             totals = np.c_[np.nansum(bones, axis=1), ~np.isnan(bones) @ self.bone_lengths]
             seen, usual = RunningSums(totals).means(frames - radius, frames + radius + 1).T
-            sizes.append(np.divide(seen, usual, out=np.nan * seen, where=seen * usual > 0))
+            size = np.divide(seen, usual, out=np.nan * seen, where=seen * usual > 0)
+            if self.several and not self.camera.sided:
+                size[~(abs(np.log(size / self.size)) > np.log(_SAME_SIZE))] = self.size
+            sizes.append(size)
         return sizes
 
     def _own(self, body: Poses) -> HostArray:
