@@ -97,3 +97,26 @@ class Shipped:
         return len(take) / common.seconds(lambda: self.model.detect(take), 2)
 
     track_stream.unit = "frames a second"
+
+
+class Takes:
+    """Labelling each frame of a take of 20,000, by a model that was fitted to marked takes."""
+
+    timeout = 600
+    number, repeat, rounds, warmup_time = 1, (1, 3, 10.0), 1, 0
+
+    def setup(self):
+        from tenskern.learn import ActionClassifier
+
+        common.activate("numpy-cpu")
+        data = make_actions(n_subjects=common.scaled(5), n_repeats=1, frames=(20, 60))
+        take, stops = np.concatenate(data.sequences), np.cumsum([len(x) for x in data.sequences])
+        spans = list(zip([0, *stops[:-1]], stops, data.labels, strict=True))
+        self.model = ActionClassifier(data.layout).fit_recordings([take], [spans])
+        self.take = np.resize(take, (common.scaled(20_000), *take.shape[1:]))
+
+    def time_label_frames(self):
+        self.model.label_frames(self.take)
+
+    def peakmem_label_frames(self):
+        self.model.label_frames(self.take)

@@ -36,7 +36,7 @@ def test_a_stream_gives_detects_segments_within_its_delay(model, take):
             found.append(segment)
     assert len(found) >= 2
     assert found + stream.close() == expected
-    assert len((held := stream._finders[0]._frames)) == 0 < held.maxlen <= 2 * stream.delay
+    assert len(held := stream._finders[0]._frames) == 0 < held.maxlen <= 2 * stream.delay
     assert stream.close() == []
     with pytest.raises(ValueError, match="closed"):
         stream.push(frames[0])

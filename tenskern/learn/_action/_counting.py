@@ -10,7 +10,7 @@ from tenskern._arrays import HostArray
 from tenskern.learn._action._stream import Segment
 from tenskern.skeleton._internal import Poses, Tree, binary_unit, bridged, filled, occupied
 
-_SWING = 0.35  # of the range of the pose: a lesser peak is no repetition
+_SWING = 0.3  # of the range of the pose: a lesser peak is no repetition
 _QUICKEST = 0.5  # of the class's short clips: quicker swings are parts of one action, as in a wave
 _SEARCHED = 3.0  # of its long clips: so far from its segments may a bout go on
 _ALIKE = 0.6  # of the range: so near to the segments' peaks is the pose at one that was passed over
@@ -51,7 +51,7 @@ def repetitions(track: Poses, spans: HostArray, durations: HostArray, tree: Tree
     poses = gaussian_filter1d(poses - poses[inside].mean(axis=0), shortest / 24, axis=0)
     signal = poses @ np.linalg.eigh(poses[inside].T @ poses[inside])[1][:, -1]
     low, high = np.quantile(signal[inside], [0.02, 0.98])
-    if np.mean(signal[(spans - [0, 1]).ravel()]) > (low + high) / 2:  # spans begin and end at rest
+    if signal[spans[0, 0]] + signal[spans[-1, 1] - 1] > low + high:  # a bout's ends are at rest
         signal = -signal
     peaks = find_peaks(signal, prominence=_SWING * (high - low))[0]
     own = peaks[inside[peaks]]

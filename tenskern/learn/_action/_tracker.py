@@ -30,7 +30,7 @@ class Tracker:
                 self._latest = same
                 return same
         self._order, self.places = None, {}
-        if frame is None or not len(places := np.flatnonzero(occupied(frame))):
+        if frame is None or not len(places := np.flatnonzero(_present(frame))):
             return None
         if self._latest is None:
             self._latest = frame[:0]
@@ -53,3 +53,9 @@ class Tracker:
         result = np.full_like(self._latest, np.nan)
         result[tracks] = bodies
         return result
+
+
+def _present(frame: Poses) -> HostArray:
+    """Which bodies are there. One with all its joints on one point, such as (-1, -1), is not."""
+    collapsed = (frame == frame[:, :1]).all(axis=(1, 2)) & (frame.shape[1] > 1)
+    return occupied(frame) & ~collapsed
