@@ -201,7 +201,8 @@ def explanation(
     areas = np.broadcast_to(900 * parts.joints, points.shape[:3])
     alphas = np.broadcast_to(0.12 + 0.6 * strengths[:, None, None], points.shape[:3])
     seen = ~np.isnan(points[..., 0])
-    ax.scatter(*points[seen].T, s=areas[seen], c="tab:red", alpha=alphas[seen], linewidths=0)
+    colours = np.c_[to_rgba_array(["tab:red"] * seen.sum())[:, :3], alphas[seen]]
+    ax.scatter(points[seen][:, 0], points[seen][:, 1], s=areas[seen], c=colours, linewidths=0)
 
     bottom, top = ax.get_ylim()
     ax.set_ylim(bottom - 0.25 * (top - bottom), top)

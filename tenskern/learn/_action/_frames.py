@@ -10,7 +10,7 @@ from tenskern._arrays import HostArray
 from tenskern._engine import even_slices
 from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._spans import Span
-from tenskern.learn._action._statistics import WindowStatistics
+from tenskern.learn._action._statistics import WindowStatistics, medians
 from tenskern.learn._stored import record
 from tenskern.skeleton._internal import Poses, occupied
 
@@ -88,14 +88,14 @@ def fit_frame_scorer(
             painted[start:stop] = label
         painted[~occupied(take).any(axis=0)] = _UNLABELLED
     chosen, weights = _drawn(joined := np.concatenate(labels), rng)
-    offsets, blocks = np.cumsum([0, *map(len, labels)]), []
+    offsets, blocks = np.cumsum([0, *map(len, labels)]), list[HostArray]()
     for take, start, stop in zip(takes, offsets, offsets[1:], strict=False):
         blocks += _statistics(statistics, take, chosen[(start <= chosen) & (chosen < stop)] - start)
         advance(1)
     rows = np.vstack(blocks)
-    sample = np.ma.masked_invalid(rows[:: len(rows) // 4000 + 1])
-    centres = np.ma.median(sample, axis=0).filled(0)
-    spreads = 2 * abs(sample - centres).mean(axis=0).filled(1) + 1e-3
+    sample = rows[:: len(rows) // 4000 + 1]
+    centres = medians(sample)
+    spreads = 2 * np.ma.masked_invalid(abs(sample - centres)).mean(axis=0).filled(1) + 1e-3
     rows = _squashed(rows, centres, spreads)
 
     codes = np.rint(127 * rows[rng.permutation(len(rows))[:_MOST_PIVOTS]]).astype(np.int8)
@@ -111,8 +111,8 @@ def fit_frame_scorer(
     if background := bool(joined.max() == classes):
         # A background that looks like the actions even in training must not take their frames.
         idle = rows[joined[chosen] == classes]
-        own = _kernel(idle[:: len(idle) // BLOCK + 1], pivots, variance) @ coefficients[:, -1]
-        coefficients[:, -1] *= _BACKGROUND * own.mean() ** 2
+        recalled = _kernel(idle[:: len(idle) // BLOCK + 1], pivots, variance) @ coefficients[:, -1]
+        coefficients[:, -1] *= _BACKGROUND * recalled.mean() ** 2
     return FrameScorer(
         statistics, centres, spreads, codes, variance, coefficients, background, durations, gaps
     )

@@ -56,7 +56,8 @@ class TrainingPoses:
 
     def hidden_joints(self, sequence: Poses, tree: Tree) -> tuple[int, ...]:
         """The joints of the large parts that one body's clean sequence never shows."""
-        unseen = np.isnan(sequence).any(axis=-1).reshape(-1, sequence.shape[-2]).all(axis=0)
+        lost = np.reshape(np.isnan(sequence).any(axis=-1), (-1, sequence.shape[-2]))
+        unseen = np.asarray(lost.all(axis=0))
         if not unseen.any() or np.sum(~unseen) < _FEWEST_JOINTS:
             return ()
         joined = np.zeros((len(unseen),) * 2, bool)
@@ -88,7 +89,7 @@ class TrainingPoses:
         partial = KeptSequences.of(clips, pivots.camera, place, _unseen_progress)
         partial.spans, partial.proportions = pivots.spans[self.index], None
         examples = Examples(self.labels, self.weights, self.folds, len(scorer.boosts))
-        every, more = np.arange(len(clips)), ([], examples.among(slice(0)))
+        every, more = np.arange(len(clips)), (list[Poses](), examples.among(slice(0)))
         fitted, _ = fit_scorer(
             partial, examples, every, more, place, _unseen_progress, boosting=self.boosting
         )

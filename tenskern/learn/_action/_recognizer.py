@@ -29,7 +29,7 @@ class Recognizer:
 
     def actors(self, sequences: list[Poses], place: Place) -> tuple[list[Poses], Predictions]:
         """Each sequence's main actor, or another body that is more familiar."""
-        bodies, groups = [], []
+        bodies, groups = list[Poses](), []
         for tracks in map(bodies_of, sequences):
             frames = occupied(tracks).sum(axis=1)
             tracks = tracks[frames >= _GLIMPSE * frames[0]]
@@ -37,7 +37,7 @@ class Recognizer:
             bodies += list(tracks)
         found = self._predict_by_seen_joints(bodies, place)
         chosen = [group[found.familiarity[group].argmax()] for group in groups]
-        return [bodies[i] for i in chosen], found.among(chosen)
+        return [bodies[i] for i in chosen], found.among(np.array(chosen))
 
     def _predict_by_seen_joints(self, sequences: list[Poses], place: Place) -> Predictions:
         """A partial model's margins are scaled, so that the whole body's threshold suits them."""

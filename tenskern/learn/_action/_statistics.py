@@ -39,8 +39,7 @@ class WindowStatistics:
         """With the proportions of the bodies in some (bodies, frames, joints, coordinates)."""
         layout, tree = camera.layout, Tree(camera.layout)
         poses = np.concatenate([x[occupied(x)][:: x.shape[1] // 16 + 1] for x in clips])
-        bones = np.ma.masked_invalid(tree.bones(poses.astype(np.float64))[1])
-        usual = np.ma.median(bones, axis=0).filled(0)
+        usual = medians(tree.bones(poses.astype(np.float64))[1])
         points = np.array(list(dict.fromkeys([layout.centre, *extremities(layout)])))
         size = tree.reach(usual) or 1.0
         return cls(camera, points, usual / size, size, radii, several)
@@ -154,6 +153,11 @@ class WindowStatistics:
             columns += [mean, spread, sums.means(frames, stop) - sums.means(start, frames + 1)]
         # Rounding keeps the order in which a stream adds things up from showing.
         return np.round(np.hstack(columns) / sizes[:, None], 4)
+
+
+def medians(table: HostArray) -> HostArray:
+    """Of each column, without its NaN; 0 for a column that has nothing else."""
+    return np.nanmedian(np.where(np.isnan(table).all(axis=0), 0, table), axis=0)
 
 
 class RunningSums:

@@ -269,8 +269,8 @@ class TakeMethods(SavedModel):
         def track(body: int, some: range) -> Poses:
             poses = np.full((len(some), len(layout.names), coordinates), np.nan)
             for i in (i for i in some if body in places[i]):
-                bodies: HostArray = checked_frame(frames[i], layout, coordinates)
-                poses[i - some.start] = bodies[places[i][body]]
+                if (bodies := checked_frame(frames[i], layout, coordinates)) is not None:
+                    poses[i - some.start] = bodies[places[i][body]]
             return lost_as_nan(poses)
 
         for x in found:

@@ -16,10 +16,10 @@ class Tracker:
     """Gives each body the track that was last nearest to it, as the readers of files do."""
 
     def __init__(self) -> None:
-        self._latest: HostArray = None  # (tracks, joints, coordinates)
+        self._latest: HostArray = np.zeros(0)  # (tracks, joints, coordinates)
         self._started: HostArray = np.zeros(0, bool)
         self.places: dict[int, int] = {}  # in the last frame, of each track that it showed
-        self._order: HostArray = None  # those places, if that frame showed every track
+        self._order: HostArray | None = None  # those places, if that frame showed every track
         self._step = 0.0
 
     def ordered(self, frame: Poses | None) -> Poses | None:
@@ -32,7 +32,7 @@ class Tracker:
         self._order, self.places = None, {}
         if frame is None or not len(places := np.flatnonzero(_present(frame))):
             return None
-        if self._latest is None:
+        if not len(self._latest):
             self._latest = frame[:0]
         if (more := len(frame) - len(self._latest)) > 0:
             self._latest = np.concatenate([self._latest, np.zeros_like(frame[:more])])
