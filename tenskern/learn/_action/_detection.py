@@ -99,6 +99,8 @@ class WindowFinder:
         self._count = self._judged = 0
         self._candidates: list[Candidate] = []
         self._last = Candidate(0, 0, 0, 0)  # the last segment
+        self._rested = False  # whether a rest settled it early
+        self._quiet = 0  # the frame up to which that rest is known to last
 
     def push(self, frame: Poses | None) -> list[Candidate]:
         """The segments that are now known to have ended."""
@@ -106,6 +108,8 @@ class WindowFinder:
         self._count += 1
         if self._count % _PERIOD:
             return []
+        if self._rested and self._quiet == self._count - _PERIOD and self._rests_after(self._last):
+            self._quiet = self._count
         self._judge_windows(self._count - self._lag, final=False)
         return self._decided(self._count + 1 - self._wait)
 
@@ -143,8 +147,11 @@ class WindowFinder:
         self._candidates += [x for x in found if not self._repeats_the_last(x)]
 
     def _repeats_the_last(self, x: Candidate) -> bool:
-        """Whether a window is a late view of a segment that a rest has settled."""
-        last = self._last
+        """Whether a window is a late view of the last segment, or a pose held on from it."""
+        last, gap = self._last, max(self._rest / 2, self._gaps[x.label])
+        held = x.start < last.stop + gap or (x.start + x.stop) / 2 < self._quiet + _PERIOD
+        if self._rested and x.label == last.label and held:
+            return True
         return last.stop > 0 and (x.stop <= last.stop or last.beats(x, self._aside))
 
     def _candidates_in(self, bounds: set[tuple[int, int]], share: float) -> list[Candidate]:
@@ -199,8 +206,10 @@ class WindowFinder:
     def _decided(self, horizon: float) -> list[Candidate]:
         """The segments that end by `horizon`, which no window to come can change, or by a rest."""
         winners = self._winners()
-        if winners and self._rests_after(winners[-1]):
-            horizon = max(horizon, winners[-1].stop)
+        if rested := bool(
+            winners and winners[-1].stop > horizon and self._rests_after(winners[-1])
+        ):
+            horizon = winners[-1].stop
         ended = [x for x in winners if x.stop <= horizon]
         losers = [x for x in self._candidates if x.stop > horizon and x not in winners]
         self._candidates = [
@@ -212,7 +221,11 @@ class WindowFinder:
         for x in ended:
             if x.stop > self._last.stop:
                 self._last = replace(x, start=max(x.start, self._last.stop))
+                self._rested, self._quiet = rested, self._count
                 segments.append(self._last)
+        self._candidates = [
+            x for x in self._candidates if not (rested and self._repeats_the_last(x))
+        ]
         return segments
 
     def _rests_after(self, x: Candidate) -> bool:
