@@ -168,8 +168,18 @@ def explanation(
         The clip, and the layout of its joints.
     parts
         What ``ActionClassifier.explain`` gave for that clip.
-    n_frames, azimuth, vertical, downward, ax
-        As for `skeleton_strip`.
+    n_frames
+        How many frames to draw, at most.
+    azimuth
+        In 3-D, the degrees to turn about the vertical: across the page runs
+        ``x cos(azimuth) + depth sin(azimuth)``.
+    vertical
+        The vertical axis of 3-D data: 1 for y, 2 for z.
+    downward
+        Whether that axis points down. By default it does in 2-D, as in an image, and in the 3-D
+        output of trackers that keep the image's y, such as MediaPipe.
+    ax
+        Where to draw; by default a new figure.
 
     Returns
     -------

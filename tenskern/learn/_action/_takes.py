@@ -152,8 +152,10 @@ class TakeMethods(SavedModel):
 
         Parameters
         ----------
-        take, rate
-            As for `detect`.
+        take
+            A whole take, in any form that `detect` accepts.
+        rate
+            The take's frame rate divided by that of the training data.
         """
         recognizer = self._recognizer("detection")
         by_runs = self._frame_scorer is not None
@@ -170,8 +172,12 @@ class TakeMethods(SavedModel):
 
         Parameters
         ----------
-        take, threshold, rate
-            As for `detect`.
+        take
+            A whole take, in any form that `detect` accepts.
+        threshold
+            The least score of a segment, from 0 to 1.
+        rate
+            The take's frame rate divided by that of the training data.
         """
         counts: dict[Hashable, int] = {}
         for x in self.detect(take, threshold=threshold, rate=rate):
