@@ -36,7 +36,10 @@ class _Metric:
 
 
 def _fubini_study(volume: Array, floor: float) -> Array:
-    return ops.xp.arctan2(root(-ops.expm1(-volume), floor), tl.exp(-0.5 * volume))
+    sine, cosine = root(-ops.expm1(-volume), floor), tl.exp(-0.5 * volume)
+    if ops.tracks(volume):  # at the cusp the cosine has no derivative either
+        cosine = tl.where(sine > floor, cosine, ops.detach(cosine))
+    return ops.xp.arctan2(sine, cosine)
 
 
 _METRICS = {
