@@ -6,6 +6,7 @@ actor. `_vertical` finds the axis that points up, and `Tree.size` is the unit of
 """
 
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +17,8 @@ from tenskern.skeleton._layout import Layout
 from tenskern.skeleton._lost import lost_joints
 from tenskern.skeleton._raw import Poses, occupied, validated
 from tenskern.skeleton._tree import binary_unit
+
+Item = TypeVar("Item")
 
 _MOST_VOTERS = 51  # sequences that are asked about a convention of the whole collection
 _FIRST_BODY = 1.5  # a later body is the main actor only if it is so many times as active
@@ -72,7 +75,7 @@ def count_coordinates(sequences: Sequence[Poses]) -> int:
     return 2 if 2 * sum(votes) > len(votes) else 3
 
 
-def voters(sequences: Sequence[Poses]) -> list[Poses]:
+def voters(sequences: Sequence[Item]) -> list[Item]:
     """A few of the sequences, evenly spread."""
     return [sequences[i] for i in range(0, len(sequences), len(sequences) // _MOST_VOTERS + 1)]
 
