@@ -261,7 +261,7 @@ _ROWS = {
     ),
     "sum_product_kernel-paired": (
         tensors,
-        lambda x: kernels.sum_product_kernel(x, x * x, **POWERS, diag=True, normalize=True),
+        lambda x: kernels.sum_product_kernel(x[1:], x[:-1], **POWERS, diag=True, normalize=True),
         TRANSFORMS | GPU,
     ),
     "sum_kernel": (
@@ -330,7 +330,11 @@ _ROWS = {
         TRANSFORMS,
     ),
     "sck_plus-ragged": (ragged, partial(descriptors.sck_plus, **FEW), GPU),
-    "dck": (sequences, partial(descriptors.dck, **FEW, bandwidth=1.0), TRANSFORMS),
+    "dck": (
+        partial(sequences, frames=6),
+        partial(descriptors.dck, **FEW, bandwidth=1.0),
+        TRANSFORMS,
+    ),
     "dck-ragged": (ragged, partial(descriptors.dck, **FEW), GPU),
     "dck_plus": (
         sequences,
