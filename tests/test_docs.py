@@ -169,7 +169,7 @@ def test_qualified_names_exist(page):
 
 
 def test_the_readme_leads_to_every_page():
-    linked = set(re.findall(r"\]\(docs/(\w+\.md)", PAGES["README.md"]))
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES["README.md"]))
     assert linked == set(PAGES) - {"README.md", "index.md"}
 
 

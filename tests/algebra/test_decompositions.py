@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from tensorly import decomposition
+from tensorly import backend_context, decomposition
 
 from tenskern import config_context
 from tenskern.algebra import cp, hosvd, tucker
@@ -28,8 +28,9 @@ def test_tucker_is_as_close_as_tensorlys_and_in_canonical_form(be, rng):
     x = low_rank(rng, 5, 4) + 0.05 * rng.normal(size=(5, 8, 7, 6))
     core, factors = tucker(be.array(x), (3, 2, 3), order=3)
     found = errors(x, rebuilt(core, factors, be.numpy))
-    theirs = [decomposition.tucker(be.array(item), (3, 2, 3)).to_tensor() for item in x]
-    assert (found < 1.002 * errors(x, np.stack(list(map(be.numpy, theirs))))).all()
+    with backend_context("numpy"):
+        theirs = [decomposition.tucker(item, (3, 2, 3)).to_tensor() for item in x]
+    assert (found < 1.002 * errors(x, np.stack(theirs))).all()
     for mode, factor in enumerate(map(be.numpy, factors)):
         rank = factor.shape[2]
         assert_allclose(factor.swapaxes(1, 2) @ factor - np.eye(rank), 0, atol=1e-12)

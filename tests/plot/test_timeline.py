@@ -1,7 +1,7 @@
 import pytest
 
 from tenskern import plot
-from tenskern.learn._action._detection import Segment
+from tenskern.learn._action._stream import Segment
 
 
 def test_each_segment_is_a_bar_in_its_classs_row(ax):

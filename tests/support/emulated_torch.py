@@ -258,6 +258,7 @@ def install():
     for function in _overloads(_FACTORIES):
         aten.impl(function, partial(_run, function), "PrivateUse1")
     aten.impl("_copy_from", _copy_from, "PrivateUse1")
+    aten.impl("_efficientzerotensor", torch.zeros, "PrivateUse1")  # forward mode asks for these
     others.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     for lowers, names in [(True, _AUTOCAST_LOWERS), (False, _AUTOCAST_RAISES)]:
         for function in _overloads(names):
