@@ -10,9 +10,9 @@ _NEEDS = {
     "torch": [
         *("tenskern/_arrays/_torch*.py", "tenskern/nn", "tests/nn"),
         *("tests/formats/write_checkpoint.py", "tests/support/training_pair.py"),
-        "tests/support/emulated_torch.py",
+        *("tests/formats/write_layers.py", "tests/support/emulated_torch.py"),
     ],
-    "jax": ["tenskern/_arrays/_jax.py"],
+    "jax": ["tenskern/_arrays/_jax*.py"],
     "cupy": ["tenskern/_arrays/_cupy.py"],
     "numba": ["tenskern/_simd/_*", "tenskern/*/_numba", "tests/backend/compiled"],
     "matplotlib": ["tenskern/plot", "tests/plot"],
