@@ -67,6 +67,8 @@ def test_an_existing_output_is_refused(folder, capsys, command, output):
     ],
 )
 def test_an_input_is_never_the_output(folder, capsys, command):
+    if command.startswith("train"):
+        pytest.importorskip("torch")
     assert "write to another" in refused(folder, capsys, f"{command} --overwrite")
 
 
