@@ -1,6 +1,5 @@
 """The pytest plugin of the tests stage."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -18,7 +17,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if "PYTEST_XDIST_WORKER" not in os.environ:
+    if not hasattr(config, "workerinput"):  # only the controlling process records
         config.pluginmanager.register(Recorder(config.getoption("record")))
 
 
