@@ -107,8 +107,11 @@ def entry_point(
 
 
 def with_own_code(wrapper: Operator) -> Operator:
-    """Wrappers that share one code object would share a compiler's limit of eight variants."""
-    wrapper.__code__ = wrapper.__code__.replace()
+    """Wrappers that share one code object would share a compiler's limit of eight variants.
+
+    Those that share its name would share the compiler's guesses at which arguments vary.
+    """
+    wrapper.__code__ = wrapper.__code__.replace(co_name=wrapper.__name__)
     return wrapper
 
 
