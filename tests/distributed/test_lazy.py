@@ -79,7 +79,8 @@ def test_an_unfitted_transformer_takes_one_vertical_for_all_chunks():
     sequences[2] = data.sequences[2]  # somebody who lies down
     build = partial(learn.SCK, data.layout, align="frame", **SMALL)
     rows = lazy_descriptors(sequences, build(), chunk_size=1)
-    assert_allclose(np.asarray(rows), build(vertical=2).transform(sequences), atol=1e-6)
+    upright = build(vertical=2)
+    assert_allclose(np.asarray(rows), [upright.transform([x])[0] for x in sequences], atol=1e-12)
     # Where y is up, it is the job that was begun when y was always taken to be up.
     told, stated = (lazy_descriptors(data.sequences, x) for x in (build(), build(vertical=1)))
     assert told._fingerprint == stated._fingerprint
