@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, Protocol, TypeAlias
@@ -108,6 +109,12 @@ class Primitives:
     def own_threads(self) -> int | None:
         """The CPU threads of a library that runs its own; None where the scheduler's apply."""
         return None
+
+    def side_by_side(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+        """``function(task)`` for two or more tasks at once. It must release Python's lock."""
+        with ThreadPoolExecutor(len(tasks) - 1, thread_name_prefix="tenskern") as pool:
+            others = pool.map(function, tasks[1:])
+            return [function(tasks[0]), *others]
 
     def astype(self, x: Array, dtype: str) -> Array:
         return x.astype(dtype, copy=False)

@@ -1,7 +1,7 @@
 """The primitives on PyTorch."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -13,6 +13,7 @@ from tenskern._arrays._numpy import Backward, HostJob, Rule
 from tenskern._arrays._ops import Array, Device
 from tenskern._arrays._torch_autograd import Unmapped, WithBackward, WithDerivative, is_transformed
 from tenskern._arrays._torch_products import Widening, full_products
+from tenskern._arrays._torch_threads import on_team, team
 from tenskern._arrays._types import ArrayLike
 
 _internals: Any = torch._C  # nothing public tells whether a tracer is at work
@@ -88,6 +89,9 @@ class Primitives(_numpy.Primitives):
 
     def own_threads(self) -> int | None:
         return torch.get_num_threads()
+
+    def side_by_side(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+        return (on_team if team() else super().side_by_side)(function, tasks)
 
     def astype(self, x: Array, dtype: str) -> Array:
         return x.to(getattr(torch, dtype))

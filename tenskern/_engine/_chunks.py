@@ -177,7 +177,9 @@ def _reader(x: Array, batch: Shape, size: int) -> Callable[[slice], Array]:
     """Reads runs of `size` items from the flattened batch, never copying more than one run."""
     count = math.prod(batch)
     axes = [(n, stride) for n, stride in zip(batch, ops.strides(x), strict=False) if n > 1]
-    if count <= size or all(outer == n * inner for (_, outer), (n, inner) in pairwise(axes)):
+    if count <= size:  # the backward pass of a split would copy even a single piece
+        return lambda part: x.reshape(count, *x.shape[len(batch) :])
+    if all(outer == n * inner for (_, outer), (n, inner) in pairwise(axes)):
         pieces = ops.split(x.reshape(count, *x.shape[len(batch) :]), size)
         return lambda part: pieces[part.start // size]
     # Broadcast or transposed batch axes do not merge into a view.

@@ -16,6 +16,8 @@ from tenskern._linalg._scaling import bounded, safe_divisor
 from tenskern._linalg._solvers import symmetric_part
 from tenskern._simd import simd_route
 
+_TIE_POWER = 1 / 3  # eigenvalues tie if they agree to this power of eps
+
 
 def matrix_function(
     matrix: Array, values: Array, vectors: Array, function: Callable[[Array], Array], slopes: Array
@@ -131,6 +133,14 @@ def tie_terms(matrix: Array, values: Array, vectors: Array, curvature: Array) ->
     return 0.5 * tl.sum(curvature[:, :, None] * relative * relative.swapaxes(1, 2), axis=(1, 2))
 
 
+@simd_route()
+def compiled_divided_differences(values: Array, mapped: Array, slopes: Array) -> Array:
+    from tenskern._linalg._numba import _differences
+
+    return _differences.divided_differences(values, mapped, slopes, EPS["float64"] ** _TIE_POWER)
+
+
+@formula(compiled_divided_differences)
 def divided_differences(values: Array, mapped: Array, slopes: Array) -> Array:
     """``(f(l_i) - f(l_j)) / (l_i - l_j)``, and the mean slope where that would be rounding."""
     (gap, tied), halves = _gaps(values), 0.5 * slopes
@@ -155,7 +165,7 @@ def _probe_steps(values: Array) -> Array:
 
 
 def _tie(values: Array) -> float:
-    return EPS[ops.dtype(values)] ** (1 / 3)
+    return EPS[ops.dtype(values)] ** _TIE_POWER
 
 
 def _diagonalized(matrix: Array, values: Array, vectors: Array) -> tuple[Array, Array]:

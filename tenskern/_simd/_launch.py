@@ -5,7 +5,6 @@ import pickle
 import re
 import sys
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -123,12 +122,8 @@ def launch(function, inputs, outputs, *shared, scratch=0, work=0):
     groups, threads = -(-count // LANES), count * work // _THREAD_WORK
     if threads > 1:
         threads = min(threads, ops.own_threads() or thread_count())
-    first, *others = even_slices(groups, -(-groups // max(threads, 1)))
-    if not others:
-        return [run(first)]
-    with ThreadPoolExecutor(len(others), thread_name_prefix="tenskern") as pool:
-        results = pool.map(run, others)
-        return [run(first), *results]
+    parts = even_slices(groups, -(-groups // max(threads, 1)))
+    return ops.side_by_side(run, parts) if len(parts) > 1 else [run(parts[0])]
 
 
 def read_only(x):

@@ -117,8 +117,7 @@ def pool(
         scale = safe_divisor(max_abs(vectors if kept is None else vectors * kept, 2))
         if kept is not None:  # a vector that is masked out must neither set the scale nor overflow
             vectors = tl.where(kept | (tl.abs(vectors) <= 1e6 * scale), vectors, 0.0)
-        columns = ops.contiguous((vectors / scale).swapaxes(1, 2))
-        return pooled(pooling, columns, unit_weights(shares, count), scale[:, :, 0], positive=False)
+        return pooled_vectors(pooling, vectors, unit_weights(shares, count), scale)
 
     shape, cost = (pooling.size(side),), pooled.cost(call, pooling, side, count)
     return map_batch(call, compute, arrays, batch, [shape], cost, progress=progress)[0]
@@ -255,3 +254,24 @@ def pooled(
     else:
         simplex = pooling.simplex_of_slices(sepn_of_moment(rule, columns, weights, scale))
     return pooling.packed(simplex, side, scale, order)
+
+
+def _trains_whitening(policy: Policy, pooling: Pooling, vectors: Array, *_: object) -> bool:
+    rule = pooling.rule
+    whitens = pooling.method == "whiten" and rule.order == 2 and is_fixed(rule.gamma)
+    return whitens and 0 < rule.gamma < 1 and not policy.gpu and ops.tracks(vectors)
+
+
+@route(_trains_whitening)
+def unscaled(pooling: Pooling, vectors: Array, weights: Weights, scale: Array) -> Array:
+    """Whitening divides by the trace itself, so vectors of a moderate size need no scaled copy."""
+    if ops.owns(weights) or not bool(((scale > 1e-3) & (scale < 1e3)).all()):
+        return NotImplemented
+    return pooled(pooling, vectors.swapaxes(1, 2), weights, scale=None, positive=False)
+
+
+@formula(unscaled)
+def pooled_vectors(pooling: Pooling, vectors: Array, weights: Weights, scale: Array) -> Array:
+    """Pool a (n, count, d) chunk, whose largest magnitudes are the (n, 1, 1) `scale`."""
+    columns = ops.contiguous((vectors / scale).swapaxes(1, 2))
+    return pooled(pooling, columns, weights, scale[:, :, 0], positive=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorly as tl
 
-from tenskern._arrays import Array, Weights, identity, ops
+from tenskern._arrays import Array, Weights, ops
 from tenskern._engine import EPS, Parameter, Policy, formula, is_fixed, route
 from tenskern._linalg import (
     divided_differences,
@@ -45,17 +45,20 @@ def whitened_moment(
 def _one_function_backward(
     gradient: Array, columns: Array, weight: float, gamma: float, ridge: float, *saved: Array
 ) -> Sequence[Array]:
-    values, vectors, mapped, trace = saved
+    (values, vectors, mapped, trace), dtype = saved, ops.dtype(columns)
     side, shifted = values.shape[1], values + ridge
-    by_ridge = (gamma - 1) * mapped / shifted
+    by_ridge, gain = (gamma - 1) * mapped / shifted, 2 * weight * trace ** (gamma - 1)
     # Half of each entry off the diagonal belongs to its mirror image.
     whole = simplices.expand(gradient * simplices.multiplicities(gradient, side, 2, -1), side, 2)
     inner = vectors.swapaxes(1, 2) @ (whole @ vectors)
-    by_trace = ridge * ops.sum(ops.diagonal(inner) * by_ridge, 1)
-    differences = divided_differences(shifted, mapped, shifted ** (gamma - 1) + by_ridge)
-    inner = differences * inner + by_trace[:, :, None] * identity(inner, side)
-    scaled = vectors * (2 * weight * trace ** (gamma - 1))
-    return [scaled @ inner @ vectors.swapaxes(1, 2) @ columns]
+    by_trace = ridge * gain * ops.sum(ops.diagonal(inner) * by_ridge, 1)
+    slopes = gain * (shifted ** (gamma - 1) + by_ridge)
+    inner *= ops.astype(divided_differences(shifted, gain * mapped, slopes), dtype)
+    ops.diagonal(inner)[...] += by_trace
+    by_moment = vectors @ inner @ vectors.swapaxes(1, 2)
+    if ops.strides(columns)[1] < ops.strides(columns)[2]:  # the gradient then lies as they do
+        return [(columns.swapaxes(1, 2) @ by_moment).swapaxes(1, 2)]
+    return [by_moment @ columns]
 
 
 def _solved_exactly(
@@ -70,12 +73,14 @@ def _solved_exactly(
 @route(_solved_exactly, backward=_one_function_backward)
 def as_one_function(columns: Array, weight: float, gamma: float, ridge: float) -> tuple[Array, ...]:
     """W and M share their eigenvectors, so ``W M W`` is one function of M, in fewer products."""
-    second = second_moment(columns, weight)
-    trace = safe_divisor(ops.sum(ops.diagonal(second), 1)[:, :, None])
-    values, vectors = eigh(second / trace)
-    values = tl.clip(values, 0.0)
+    second, dtype = contract_chunk("nit,njt->nij", columns, columns), ops.dtype(columns)
+    values, vectors = eigh(ops.astype(second, "float64"))
+    values, vectors = tl.clip(values, 0.0), ops.astype(vectors, dtype)
+    total = ops.sum(ops.astype(ops.diagonal(second), "float64"), 1)
+    values, trace = values / safe_divisor(total), safe_divisor(weight * total)
     mapped = values * (values + ridge) ** (gamma - 1)
-    result = (vectors * (mapped[:, None, :] * trace**gamma)) @ vectors.swapaxes(1, 2)
+    spectrum = ops.astype(mapped * trace**gamma, dtype)[:, None, :]
+    result = (vectors * spectrum) @ vectors.swapaxes(1, 2)
     return simplices.cut(result), values, vectors, mapped, trace
 
 
