@@ -8,11 +8,16 @@ tensor would have 2.8 million distinct entries. Nothing is trained: each of scik
 gets the class of the most similar of ten examples.
 
 This example needs ``pip install timm``, and downloads 47 MB of weights, so the manual does not run
-it. To use other weights, pass timm's name for them, or a folder that holds ``config.json`` and
-``model.safetensors``::
+it, and shows the picture of an earlier run. To use other weights, pass timm's name for them, or a
+folder that holds ``config.json`` and ``model.safetensors``::
 
     python examples/8_pretrained_backbone.py my_weights/
+
+.. image:: /_static/one_shot.png
+   :alt: Bars of the one-shot accuracy of average, covariance and third-order pooling
 """
+
+# sphinx_gallery_thumbnail_path = "_static/one_shot.png"
 
 import argparse
 from pathlib import Path
@@ -54,9 +59,8 @@ kernels = {
 
 accuracies = {}
 for label, options in kernels.items():
-    similarity = pooling_kernel(sets[queries], sets[examples], **options)  # (episodes, 10, 10)
-    norms = np.sqrt(pooling_kernel(sets[:, None], **options).ravel())  # of each image alone
-    guesses = (similarity / norms[examples][:, None]).argmax(axis=2)
+    similarity = pooling_kernel(sets[queries], sets[examples], normalize=True, **options)
+    guesses = similarity.argmax(axis=2)  # (episodes, 10)
     accuracies[label] = 100 * np.mean(guesses == np.arange(10))
     print(f"{label}: {accuracies[label]:.1f}%")
 

@@ -27,10 +27,9 @@ PAGES = {
 }
 OPTIONAL = {
     *("cupy", "dask", "distributed", "jax", "matplotlib", "numba", "onnx", "onnxscript"),
-    *("gpytorch", "timm", "torch", "zarr"),
+    *("gpytorch", "torch", "zarr"),
 }
 THOROUGH = re.compile(r"torch\.(compile|onnx\.export)\(|Client\(|gpytorch")  # slow to start
-DOWNLOAD = "pretrained=True"
 PYTHON, SHELL = ("python", "py"), ("sh", "bash", "shell", "console", "")
 SEPARATORS = {"$", "&", "&&", "||", "|", ";", ">"}
 FENCE = re.compile(r"^ *```(.*)\n((?s:.*?))^ *```", re.MULTILINE)
@@ -86,17 +85,14 @@ def check_public(span):
 
 
 def runs():
-    """Each page's quick first blocks; then all that download nothing; then all of them."""
+    """Each page's quick first blocks, and then all of them."""
     for page in PAGES:
         blocks = snippets(page, PYTHON)
-        offline = [code for code in blocks if DOWNLOAD not in code]
-        quick = list(takewhile(lambda code: not THOROUGH.search(code), offline))
+        quick = list(takewhile(lambda code: not THOROUGH.search(code), blocks))
         if quick:
             yield pytest.param(page, quick, id=page)
-        if offline != quick:
-            yield pytest.param(page, offline, id=f"{page}-whole", marks=pytest.mark.thorough)
-        if blocks != offline:
-            yield pytest.param(page, blocks, id=f"{page}-download", marks=pytest.mark.slow)
+        if blocks != quick:
+            yield pytest.param(page, blocks, id=f"{page}-whole", marks=pytest.mark.thorough)
 
 
 @pytest.mark.parametrize(("page", "blocks"), list(runs()))

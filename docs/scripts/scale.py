@@ -2,6 +2,7 @@
 
     python docs/scripts/scale.py FOLDER [--counts 1250 5000 20000] [--train 5000] [--cap 2]
 
+The sequences have 25 joints and 40 to 130 frames, in float32, and a file each.
 Each step runs in a process of its own, whose address space the kernel limits (Linux). The
 defaults need 12 GB of disk in FOLDER, which is left as it was. It prints a Markdown table.
 """

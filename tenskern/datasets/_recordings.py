@@ -133,6 +133,30 @@ def read_sequences(
     --------
     open_sequences : The same, for more files than memory holds.
 
+    Notes
+    -----
+    A table's joints come in the layout's order if it has their names, else by number, or as in the
+    first file with these names. Its other columns are known by their names:
+
+    - `frame`, `time`, `timestamp`, or images' names give the frame.
+    - `body`, `person`, `track`, `individual`, `hand`, or names such as `person1_hip_x` give
+      bodies. A single body has an axis of its own only under `body` or `person`.
+    - `video`, `clip`, `filename`, `trial` and `camera` give clips, each named `FILE:CLIP`.
+    - `subject` and `participant` give bodies if their rows alternate, and otherwise clips.
+    - `confidence`, `score`, `likelihood` and `visibility` give a joint's confidence, as in
+      `hip_score`, or by themselves that of the whole row.
+
+    Text may be in UTF-8, UTF-16 or Windows-1252, and separated by tabs, commas, semicolons or
+    bars. Titles, comments and rows of units or totals are skipped. Decimal commas are read unless
+    they could be thousands marks. A table that was cut off between two rows looks like a whole one.
+
+    Tables with ids keep their bodies in order of appearance, and PYSKL in the file's order.
+    Otherwise the body that moves most comes first.
+
+    Given a layout, an array's frame may be one flat row, of one body or two. An `.npz` gives all
+    its arrays of three axes or more. Beside them, `lengths` cuts one long sequence or trims a
+    padded stack, and `fps` is the frame rate.
+
     Examples
     --------
     >>> from pathlib import Path

@@ -88,7 +88,8 @@ def train(
     resume
         Carry on from that file. The run needs the same data and options, and ends as it would have
         without the break. Only `epochs` may change, even once the run has finished: the epochs to
-        come then follow the new total's schedule.
+        come then follow the new total's schedule, and the finished model goes on predicting until
+        the longer run ends.
     overwrite
         Replace that file with a new run. Without this or `resume`, an existing file is an error.
     device
