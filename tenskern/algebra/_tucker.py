@@ -153,11 +153,13 @@ def _improved(basis: Array, matrix: Array) -> Array:
     """One step of subspace iteration from `basis` towards the leading vectors of `matrix`.
 
     The step is added at right angles to the basis, so the columns stay independent even where
-    the matrix has a lower rank.
+    the matrix has a lower rank. If it has fewer columns than the basis, some directions are pulled
+    by rounding alone, and a larger ridge keeps them still.
     """
     rows = basis.swapaxes(1, 2) @ matrix
     products, pulled = gram(rows), rows @ matrix.swapaxes(1, 2)
-    ridge = EPS[ops.dtype(basis)] ** 0.75 * identity(basis, basis.shape[2])
+    power = 0.5 if matrix.shape[2] < basis.shape[2] else 0.75
+    ridge = EPS[ops.dtype(basis)] ** power * identity(basis, basis.shape[2])
     step = inv_definite(products + ridge) @ (pulled - products @ basis.swapaxes(1, 2))
     return cholesky_qr(basis.swapaxes(1, 2) + step, passes=1).swapaxes(1, 2)
 

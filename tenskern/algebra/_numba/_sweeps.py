@@ -125,7 +125,7 @@ def _improve(rows, rank, side, matrix, rest, inner, spare, moving):
     _multiply(square, rank, 1, rows, 1, side, held, side, 1, rank, side, rank)
     for i in range(rank * side):
         pulled[i] -= held[i]
-    _solve(square, rank, splat(_EPS**0.75), pulled, side)
+    _solve(square, rank, splat(_EPS ** (0.5 if rest < rank else 0.75)), pulled, side)
     for i in range(rank * side):
         pulled[i] += rows[i]
     _multiply(pulled, side, 1, pulled, side, 1, square, rank, 1, rank, rank, side)
