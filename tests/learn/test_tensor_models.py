@@ -252,6 +252,7 @@ def test_constants_and_a_class_of_one_give_sound_models():
         ({}, {"sample_weight": [1, -1, 1, 1]}, "not negative"),
         ({"ordered": 1}, {}, "from 0 to 0"),
         ({"mode_names": "ab"}, {}, "1 different names"),
+        ({}, {"y": ["a", None, "b", "a"]}, r"y\[1\] is None"),
     ],
 )
 def test_bad_input_is_named(options, change, message):

@@ -104,6 +104,8 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):  # type: ignore[misc]
     def _problem(self, y: LabelsLike, weights: Array, groups: Array | None) -> Problem:
         y = _one_for_each(column_or_1d(to_host(y), warn=True), len(weights))
         check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        if None in (given := y.tolist()):
+            raise ValueError(f"y[{given.index(None)}] is None; leave out tensors without a label")
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if not np.ptp(labels[weights > 0]):
