@@ -8,7 +8,6 @@ on the rest. Rank and kernel are chosen by leaving out one training object at a 
 """
 
 import argparse
-import warnings
 from itertools import product
 from pathlib import Path
 
@@ -26,11 +25,11 @@ KINDS = ("linear", "polynomial", "rbf", "laplace", "binomial", "log")
 KERNELS = list(product(EMBEDDINGS, KINDS))
 RANKS = (20, 15, 10, 7, 5, 3, 2)  # like the kernels, in order of preference
 LEARNERS = {
-    "SVM": learn.KernelSVC("precomputed", repair=None),
+    "SVM": learn.KernelSVC("precomputed"),
     "GGDA": learn.GGDA("precomputed"),
-    "sparse coding": learn.SparseCodingClassifier("precomputed", alpha=0.1, scale=False),
+    "sparse coding": learn.SparseCodingClassifier("precomputed"),
     "LSH": learn.KernelLSH("precomputed", 256, random_state=0),
-    "k-means": learn.KernelKMeans(kernel="precomputed", repair=None, random_state=0),
+    "k-means": learn.KernelKMeans(kernel="precomputed", random_state=0),
 }
 
 
@@ -100,11 +99,7 @@ def evaluate(bases, labels, train, test, names):
     )
     choices = [(kernel, preferred(row)) for kernel, row in enumerate(counts)]
     choices.append(divmod(preferred(counts), len(bases)))
-    with warnings.catch_warnings():  # the indefinite kernels are here on purpose
-        warnings.filterwarnings("ignore", ".* needs a definite")
-        scores = [
-            [score(LEARNERS[n], grams[c], labels, train, test) for n in names] for c in choices
-        ]
+    scores = [[score(LEARNERS[n], grams[c], labels, train, test) for n in names] for c in choices]
     return np.array(scores), choices[-1]
 
 
