@@ -74,6 +74,20 @@ def test_behaviours_of_any_length_are_labelled_whoever_is_listed_first(of_animal
     assert of_animals.label_frames(take[:, :0]).tolist() == []
 
 
+def test_one_marked_class_is_told_from_the_background(tmp_path):
+    takes, spans = zip(*map(marked_take, [0, 1, 2, 9]), strict=True)
+    bows = [[x for x in own if x[2] == "bow"] for own in spans]
+    ActionClassifier(UPPER).fit_recordings(takes[:3], bows[:3]).save(tmp_path / "model")
+    model = ActionClassifier.load(tmp_path / "model")
+    assert np.mean(model.label_frames(takes[3]) == painted(bows[3], len(takes[3]))) > 0.9
+    ((start, stop, label, _),) = model.detect(takes[3])
+    assert (label, bows[3][0][0] < (start + stop) / 2 < bows[3][0][1]) == ("bow", True)
+    with pytest.raises(ValueError, match="no background"):
+        model.fit_recordings(takes, bows, unlabelled=True)
+    with pytest.raises(ValueError, match="no span"):
+        model.fit_recordings(takes, [[]] * 4)
+
+
 def test_a_fit_to_clips_forgets_the_takes(of_takes):
     model = pickle.loads(pickle.dumps(of_takes)).fit(*people(0, 2, ["punch", "bow"], FRAMES))
     assert set(model.label_frames(marked_take(9)[0][:120])) <= {None, "punch", "bow"}

@@ -1,6 +1,7 @@
 """From raw skeleton sequences to labels."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -81,7 +82,7 @@ class ActionClassifier(ClassifierMixin, TakeMethods):  # type: ignore[misc]
         What was tuned: each view's weight, "mirror", "duration", "ridge" and "sharpness".
     validation_accuracy_
         The accuracy on the held-out groups. It chose the settings, so it leans high. NaN if no
-        class is in two groups.
+        class is in two groups, or if `fit_recordings` was given one class.
     validation_confusion_
         (classes, classes): how many held-out sequences of each class were taken for each class.
     vertical_
@@ -160,20 +161,30 @@ class ActionClassifier(ClassifierMixin, TakeMethods):  # type: ignore[misc]
             raise ValueError(
                 f"y has the one class {only!r}{weighted}; a classifier needs two or more"
             )
-        folds = folds[used] if np.ptp(folds[used]) else np.arange(len(used))
-        examples = Examples(labels, weights[used], folds, len(classes))
+        examples = Examples(labels, weights[used], folds[used], len(classes))
+        return self._fit([sequences[i] for i in used], classes, examples, X)
+
+    def _fit(
+        self, sequences: list[Poses], classes: HostArray, examples: Examples, X: Sequences
+    ) -> Self:
+        """Fit to clean `sequences`, on the device of the user's `X`."""
+        if not np.ptp(examples.folds):
+            examples = replace(examples, folds=np.arange(len(sequences)))
         most = check_int("max_pivots", self.max_pivots, least=len(classes))
-        drawn = spread_over_classes(labels, self.random_state)
+        drawn = spread_over_classes(examples.labels, self.random_state)
         kept, others = np.sort(drawn[:most]), np.sort(drawn[most:])
-        chosen = [sequences[i] for i in used[kept]]
+        chosen = [sequences[i] for i in kept]
         vertical = vertical_axis(chosen, self.layout, self.vertical)
         camera = Camera.of(self.layout, vertical)
         ensure_room(chosen, camera, len(others))
 
-        with self._placement(X) as place, progress_bar(self.progress, len(used), "item") as advance:
+        with (
+            self._placement(X) as place,
+            progress_bar(self.progress, len(sequences), "item") as advance,
+        ):
             pivots = KeptSequences.of(chosen, camera, place, advance)
             tuning = np.searchsorted(kept, np.sort(drawn[: min(most, _MOST_TUNED)]))
-            more = [sequences[i] for i in used[others]], examples.among(others)
+            more = [sequences[i] for i in others], examples.among(others)
             scorer, confusion = fit_scorer(
                 pivots,
                 examples.among(kept),
@@ -201,7 +212,8 @@ class ActionClassifier(ClassifierMixin, TakeMethods):  # type: ignore[misc]
             )
         self.classes_, self.threshold_, self.vertical_ = classes, scorer.threshold, vertical
         self.validation_confusion_ = confusion
-        self.validation_accuracy_ = float(confusion.trace() / (confusion.sum() or np.nan))
+        judged = confusion.sum() * (len(classes) > 1)
+        self.validation_accuracy_ = float(confusion.trace() / (judged or np.nan))
         tuned = dict(vars(scorer.settings))
         shares = np.divide(tuned.pop("weights"), sum(scorer.settings.weights)).tolist()
         self.settings_ = dict(zip(VIEWS, shares, strict=False)) | tuned

@@ -30,8 +30,8 @@ _PERIOD = 8  # frames whose windows are judged together, which is faster
 _REST = 14  # frames without motion, after which what came before is settled
 _CALM = 0.2  # of a segment's own motion: a body that moves less is at rest
 _UNDER_WAY = 0.6  # of the threshold, which a window needs if its action may be unfinished
-_CLIP_SHARE = 0.4  # of a window's score, where the scores of its frames make up the rest
-FUSED_THRESHOLD = 0.35  # the default for such scores
+_LOOK_AHEAD = 4  # frames beyond a window that the scores of its own frames wait for
+FUSED_THRESHOLD = 0.4  # the default where those scores make up half of the window's
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,13 @@ class WindowFinder:
         self._windows = _windows(rate * durations)
         self._longest, self._aside = max(self._windows), min(self._windows) // 2
         self._rest = max(round(_REST * rate), 2)
-        self._lag = 0 if frame_scorer is None else frame_scorer.statistics.context
+        self._lag = 0 if frame_scorer is None else round(_LOOK_AHEAD * rate)
+        history = 0 if frame_scorer is None else frame_scorer.statistics.history
         self._gaps = np.full(len(durations), -np.inf) if frame_scorer is None else frame_scorer.gaps
         self._wait = self._longest + self._lag + int(max(self._aside, self._gaps.max()))
         self.delay = self._wait + _PERIOD
 
-        self._frames: deque[Poses | None] = deque(maxlen=self.delay + 2 * self._lag + self._rest)
+        self._frames: deque[Poses | None] = deque(maxlen=self.delay + history + self._rest)
         self._count = self._judged = 0
         self._candidates: list[Candidate] = []
         self._last = Candidate(0, 0, 0, 0)  # the last segment
@@ -169,7 +170,10 @@ class WindowFinder:
             frames = np.arange(first := spans.min(), spans.max())
             each = self._frame_scorer.scores(with_gaps_as_nan(take), frames)
             means = RunningSums(each).means(*(spans - first).T)[:, : len(self._allowed)]
-            mixed = _CLIP_SHARE * found.scores + (1 - _CLIP_SHARE) * means
+            # A model of one class gives it to every clip, so then only the familiarity tells.
+            familiar = np.eye(len(self._allowed))[labels] * scores[:, None]
+            plain = found.scores if len(self._allowed) > 1 else familiar
+            mixed = (plain + familiar + 2 * means) / 4
             labels, scores = mixed.argmax(axis=1), mixed.max(axis=1).clip(0, 1) * found.lively
         rows = zip(scores.tolist(), (spans + origin).tolist(), labels.tolist(), strict=True)
         return [

@@ -12,7 +12,7 @@ from tenskern.learn._action._ridge import Examples
 from tenskern.learn._action._scorer import LEAST_MOTION, Scorer, fit_scorer
 from tenskern.learn._base import Place
 from tenskern.learn._stored import record
-from tenskern.skeleton._internal import Poses, Tree, binary_unit, main_track
+from tenskern.skeleton._internal import Poses, Tree, binary_unit, main_track, voters
 
 MOST_CLIPS = 1000
 
@@ -41,13 +41,8 @@ class TrainingPoses:
         cls, kept: list[Poses], index: HostArray, examples: Examples, tree: Tree, *, boosting: bool
     ) -> "TrainingPoses":
         """Of the sequences at `index` among the clean `kept` ones, which `examples` describes."""
-        clips = []
-        for track in (main_track(kept[i]) for i in index):
-            frames = np.linspace(0, len(track) - 1, min(len(track), _FRAMES)).round().astype(int)
-            track = track[frames] / binary_unit(track)
-            track -= np.nanmean(track, axis=(0, 1))
-            clips.append(track / binary_unit(track))
-        bones = np.array([np.fmax.reduce(tree.bones(x)[1]) for x in clips])
+        clips = [_coarse(main_track(kept[i])) for i in index]
+        bones = np.array([np.fmax.reduce(tree.bones(x)[1]) for x in voters(clips)])
         sizes = np.array([tree.reach(x) or 1 for x in np.nan_to_num(bones)])
         usual = np.median(np.nan_to_num(bones) / sizes[:, None], axis=0)
         poses, stops = np.concatenate(clips, dtype="float16"), np.cumsum([len(x) for x in clips])
@@ -100,6 +95,15 @@ class TrainingPoses:
     @cached_property
     def _models(self) -> dict[tuple[int, ...], tuple[KeptSequences, Scorer]]:
         return {}
+
+
+def _coarse(track: Poses) -> Poses:
+    """At most `_FRAMES` frames, about their middle and within the range of half precision."""
+    if len(track) > _FRAMES:
+        track = track[np.linspace(0, len(track) - 1, _FRAMES).round().astype(int)]
+    columns = track.reshape(-1, track.shape[-1]).T.copy()
+    low, high = np.fmin.reduce(columns, axis=1) / 2, np.fmax.reduce(columns, axis=1) / 2
+    return (track - (low + high)) / binary_unit(high - low)
 
 
 def _unseen_progress(count: int) -> None:

@@ -14,12 +14,14 @@ from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._clips import Clips
 from tenskern.learn._action._pooling import Mirror
 from tenskern.learn._action._ridge import Distances
+from tenskern.learn._action._threads import on_threads
 from tenskern.learn._action._views import VIEWS, Anatomy, describe, mirrors, parts
 from tenskern.learn._base import Place, to_host
 from tenskern.learn._stored import record
 from tenskern.skeleton._internal import Tree
 
-BATCH = 128  # sequences described at a time
+BATCH = 128  # sequences that are compared with the kept ones at a time
+DESCRIBED = 64  # sequences that a thread describes at a time
 _SMALL_PRODUCT = 900_000  # multiplications
 _LEAST_VARIANCE = 1e-4  # of unit descriptors; below it a descriptor is blank, and must stay so
 _LEAST_DURATION_VARIANCE = 0.05  # of log lengths, lest clips of one length make length matter
@@ -75,59 +77,63 @@ class KeptSequences:
         kept = cls(camera, Anatomy.of(camera), sequences[0].shape[-1], several)
         kept.spans, kept.motions = clips.spans, clips.motions
         kept.proportions = Proportions.of(sequences, camera.layout)
-        tables = [np.empty((len(sequences), x.size), "float32") for x in kept._bases]
-        for some in even_slices(len(sequences), BATCH):
-            for table, rows in zip(tables, kept._rows(clips.part(some), place), strict=True):
-                table[some] = rows
-            advance(some.stop - some.start)
-
+        tables = kept._rows(clips, place, advance)
         alone = np.mean(np.diff(clips.first, append=len(clips.poses)) == 1)
-        for rows, basis, part in zip(tables, kept._bases, parts(several), strict=True):
-            centre = rows.mean(axis=0, dtype=np.float64).astype("float32")
-            rows -= centre
-            # A second body in a few clips must not make one in a new clip seem far from all.
-            least = _LEAST_VARIANCE + float(alone) * (part.view == "between")
-            scale = (2 * max(float(_squares(rows).mean()), least)) ** 0.5
-            # A centre that is its own mirror image keeps mirroring a change of signs.
-            rows[:, basis.even :] += centre[basis.even :]
-            centre[basis.even :] = 0
-            steps = np.maximum(np.maximum(rows.max(axis=1), -rows.min(axis=1)), 1e-12) / 127
-            rows /= steps[:, None]
-            kept.codes.append(np.rint(rows, out=rows).astype("int8"))
-            kept.steps.append(steps / scale)
-            kept.centres.append(centre)
-            kept.scales.append(scale)
+        # A second body in a few clips must not make one in a new clip seem far from all.
+        least = [_LEAST_VARIANCE + float(alone) * (x.view == "between") for x in parts(several)]
+        rounded = on_threads(
+            lambda i: _rounded(tables[i], kept._bases[i].even, least[i]), range(len(tables))
+        )
+        kept.codes, kept.steps, kept.centres, kept.scales = map(list, zip(*rounded, strict=True))
         return kept
 
     @cached_property
     def own(self) -> Descriptors:
         """The kept sequences themselves."""
-        rows = [codes * steps[:, None] for codes, steps in zip(self.codes, self.steps, strict=True)]
+        rows = on_threads(lambda i: self.codes[i] * self.steps[i][:, None], range(len(self.codes)))
         return Descriptors(rows, self.spans, self.motions)
 
     def describe(self, sequences: list[Any], place: Place) -> Descriptors:
         """Of clean sequences."""
         clips = Clips.of(self.camera.upright(sequences), self._tree, several=self.several)
-        rows = zip(self._rows(clips, place), self.centres, self.scales, strict=True)
-        return Descriptors([(x - c) / s for x, c, s in rows], clips.spans, clips.motions)
+        tables = self._rows(clips, place, lambda _: None)
+        for rows, centre, scale in zip(tables, self.centres, self.scales, strict=True):
+            rows -= centre
+            rows /= scale
+        return Descriptors(tables, clips.spans, clips.motions)
 
     def distances(self, items: Descriptors, place: Place, among: Any = slice(None)) -> Distances:
         """From `items` to the kept sequences, or to those `among` them."""
-        own, sided = self.own.among(among), self.camera.sided
-        shape = (1 + sided, len(VIEWS) - (not self.several), len(items.spans), len(own.spans))
-        views = np.zeros(shape, "float32")
+        own = self.own.among(among)
+        shape = (len(VIEWS) - (not self.several), len(items.spans), len(own.spans))
+        even, odd = np.zeros((2, *shape), "float32")
+        squares = [np.zeros((shape[0], count), "float32") for count in shape[1:]]
         for i, (part, basis) in enumerate(zip(parts(self.several), self._bases, strict=True)):
             x, y, cut = place(items.rows[i]), place(own.rows[i]), basis.even
-            even, odd = _products(x[:, :cut], y[:, :cut]), _products(x[:, cut:], y[:, cut:])
-            shared = _squares(items.rows[i])[:, None] + self._own_squares[i][among] - 2 * even
-            for side, sign in zip(views, (-2, 2), strict=False):
-                side[VIEWS.index(part.view)] += part.weight * (shared + sign * odd)
+            view = VIEWS.index(part.view)
+            even[view] -= 2 * part.weight * _products(x[:, :cut], y[:, :cut])
+            odd[view] += 2 * part.weight * _products(x[:, cut:], y[:, cut:])
+            squares[0][view] += part.weight * _squares(items.rows[i])
+            squares[1][view] += part.weight * self._own_squares[i][among]
+        even += squares[0][:, :, None] + squares[1][:, None]
+        views = np.stack([even - odd, even + odd]) if self.camera.sided else even[None]
         spread = 2 * max(float(np.log(self.own.durations).var()), _LEAST_DURATION_VARIANCE)
-        return Distances(views, np.log(items.durations[:, None] / own.durations) ** 2 / spread)
+        ratios = np.log(items.durations[:, None]) - np.log(own.durations)
+        return Distances(views, ratios**2 / spread)
 
-    def _rows(self, clips: Clips, place: Place) -> list[Any]:
-        rows = describe(clips, self.camera, self.anatomy, self.several, place)
-        return [basis(x) for basis, x in zip(self._bases, rows, strict=True)]
+    def _rows(self, clips: Clips, place: Place, advance: Callable[[int], None]) -> list[HostArray]:
+        """A (sequences, size) table for each part, in its parity basis."""
+        bases = self._bases
+        tables = [np.empty((len(clips.first), x.size), "float32") for x in bases]
+
+        def fill(some: slice) -> None:
+            found = describe(clips.part(some), self.camera, self.anatomy, self.several, place)
+            for table, basis, rows in zip(tables, bases, found, strict=True):
+                basis.express(rows, table[some])
+            advance(some.stop - some.start)
+
+        on_threads(fill, even_slices(len(clips.first), DESCRIBED))
+        return tables
 
     @cached_property
     def _tree(self) -> Tree:
@@ -156,9 +162,28 @@ class _ParityBasis:
         self._second, self._signs = index[self._first], np.r_[sign[even], -sign[odd]]
         self._gains = np.where(self._first == self._second, 0.5, 0.5**0.5).astype("float32")
 
-    def __call__(self, rows: HostArray) -> Any:
-        pairs = rows.take(self._first, axis=1) + self._signs * rows.take(self._second, axis=1)
-        return self._gains * pairs
+    def express(self, rows: HostArray, out: HostArray) -> None:
+        """Write the coordinates of the `rows` in this basis to `out`."""
+        for row, target in zip(rows, out, strict=True):
+            row.take(self._second, out=target, mode="wrap")
+            target *= self._signs
+            target += row.take(self._first, mode="wrap")
+            target *= self._gains
+
+
+def _rounded(
+    rows: HostArray, even: int, least_variance: float
+) -> tuple[HostArray, HostArray, HostArray, float]:
+    """One part's codes, steps, centre and scale. It overwrites the `rows`."""
+    centre = rows.mean(axis=0, dtype=np.float64).astype("float32")
+    rows -= centre
+    scale = (2 * max(float(_squares(rows).mean()), least_variance)) ** 0.5
+    # A centre that is its own mirror image keeps mirroring a change of signs.
+    rows[:, even:] += centre[even:]
+    centre[even:] = 0
+    steps = np.maximum(np.maximum(rows.max(axis=1), -rows.min(axis=1)), 1e-12) / 127
+    rows /= steps[:, None]
+    return np.rint(rows, out=rows).astype("int8"), steps / scale, centre, scale
 
 
 def _products(x: HostArray, y: LabelsLike) -> Any:

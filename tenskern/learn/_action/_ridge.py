@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from tenskern._arrays import HostArray
+from tenskern._engine import serial_blas
+from tenskern.learn._action._threads import on_threads
 from tenskern.learn._stored import record
 
 WEIGHTS = (2.5, 1.5, 2.25, 3.0, 4.0)  # of the views
@@ -77,12 +79,15 @@ class Settings:
 
     def regularized(self, gram: HostArray, weights: HostArray) -> Any:
         """The Gram matrix with the ridge. A sequence of twice the weight gets half of it."""
-        return gram + np.diag(self.penalty(gram) / weights)
+        result = gram.copy()
+        result[np.diag_indices_from(gram)] += self.penalty(gram) / weights
+        return result
 
     def _gaussian(self, distances: Distances, width: float) -> Any:
         shares = np.array(self.weights, "float32") / np.float32(sum(self.weights))
         mean = np.einsum("v,svnm->snm", shares, distances.views)
-        sides = np.exp(-width * (mean + self.duration * distances.duration))
+        sides = np.add(mean, self.duration * distances.duration)
+        np.exp(np.multiply(sides, -width, out=sides), out=sides)
         return sides[0] + self.mirror * sides[-1]
 
 
@@ -105,7 +110,7 @@ def tuned(distances: Distances, examples: Examples) -> Settings:
 
     best, losses = validated(start)
     for changes in _changes(start):
-        rivals = [validated(replace(best, **change)) for change in changes]
+        rivals = on_threads(validated, [replace(best, **change) for change in changes])
         rival = min(rivals, key=lambda result: result[1].sum())
         gains = losses - rival[1]
         # Length ties a model to one frame rate, so it counts only if it saves much of the loss.
@@ -117,12 +122,13 @@ def tuned(distances: Distances, examples: Examples) -> Settings:
 
 def held_out(gram: HostArray, examples: Examples) -> Any:
     """Each fold's scores from a fit to the other folds, all from one inverse."""
-    inverse, scores = np.linalg.inv(gram), examples.targets
+    inverse, scores = _inverse(gram), examples.targets
     coefficients = inverse @ scores
-    for fold in np.unique(examples.folds):
-        members = np.flatnonzero(examples.folds == fold)
-        block = inverse[members[:, None], members]
-        scores[members] -= np.linalg.solve(block, coefficients[members])
+    order, sizes = np.argsort(examples.folds, kind="stable"), np.bincount(examples.folds)
+    for size in np.unique(sizes[sizes > 0]):
+        members = order[sizes[examples.folds[order]] == size].reshape(-1, size)
+        blocks = inverse[members[:, :, None], members[:, None]]
+        scores[members] -= np.linalg.solve(blocks, coefficients[members])
     return scores
 
 
@@ -131,7 +137,7 @@ def held_out_with_neighbours(gram: HostArray, examples: Examples) -> Any:
 
     Where the groups are not known, those stand for the same person's other takes.
     """
-    inverse, scores = np.linalg.inv(gram), examples.targets
+    inverse, scores = _inverse(gram), examples.targets
     coefficients = inverse @ scores
     for i, label in enumerate(examples.labels):
         peers = np.flatnonzero(examples.labels == label)
@@ -141,6 +147,18 @@ def held_out_with_neighbours(gram: HostArray, examples: Examples) -> Any:
     return scores
 
 
+def _inverse(gram: HostArray) -> HostArray:
+    """Cholesky's method takes a third of the work, unless rounding has outweighed the ridge."""
+    with serial_blas():
+        factor, failed = dpotrf(gram.T)
+        if failed:
+            return np.linalg.inv(gram)
+        upper = dpotri(factor, overwrite_c=True)[0]
+    inverse = upper + upper.T
+    np.fill_diagonal(inverse, upper.diagonal())
+    return inverse
+
+
 class Regression:
     """The pivots' coefficients, fitted to their own targets and to those of any more sequences."""
 
@@ -148,27 +166,24 @@ class Regression:
         self, settings: Settings, gram: HostArray, pivots: Examples, *, more: bool
     ) -> None:
         if not more:
-            self._basis, self._right = None, pivots.targets
-            self._normal = settings.regularized(gram, pivots.weights)
+            self._normal, self._right = settings.regularized(gram, pivots.weights), pivots.targets
             return
-        values, vectors = np.linalg.eigh(gram)
-        kept = values > 1e-6 * values[-1]
-        self._basis = vectors[:, kept] / np.sqrt(values[kept])
-        self._normal = settings.penalty(gram) * np.eye(kept.sum())
-        self._right = np.zeros((kept.sum(), pivots.classes))
+        # Pivots that repeat each other leave directions that only rounding would decide.
+        penalty, largest = settings.penalty(gram), gram.sum() / len(gram)
+        self._normal, self._right = penalty * gram, np.zeros((len(gram), pivots.classes))
+        self._normal[np.diag_indices_from(gram)] += (1e-6 * largest) ** 2 + 1e-4 * penalty
         self.add(gram, pivots)
 
     def add(self, rows: HostArray, examples: Examples) -> None:
         """Fit these sequences too, given their kernel values against the pivots."""
-        features = rows @ self._basis
-        weighted = features.T * examples.weights
-        self._normal += weighted @ features
-        self._right += weighted @ examples.targets
+        roots = np.sqrt(examples.weights)[:, None]
+        rows = rows * roots
+        self._normal += rows.T @ rows
+        self._right += rows.T @ (examples.targets * roots)
 
     def coefficients(self) -> Any:
         """(pivots, classes)."""
-        solution = np.linalg.solve(self._normal, self._right)
-        return solution if self._basis is None else self._basis @ solution
+        return np.linalg.solve(self._normal, self._right)
 
 
 def _changes(start: Settings) -> Iterator[list[dict[str, Any]]]:
@@ -188,9 +203,12 @@ def calibrated(scores: HostArray, examples: Examples) -> tuple[float, Any]:
     doubt = 1 / (len(scores) + 2)
     soft = (1 - doubt) * examples.targets + doubt / examples.classes
     soft *= examples.weights[:, None] / examples.weights.mean()
+    scores = scores - scores.max(axis=1, keepdims=True)
+    totals, expected = soft.sum(axis=1), np.vecdot(soft, scores)
 
     def losses(log_sharpness: float) -> Any:
-        return -(soft * log_softmax(np.exp(log_sharpness) * scores, axis=1)).sum(axis=1)
+        sharpness = np.exp(log_sharpness)
+        return totals * np.log(np.exp(sharpness * scores).sum(axis=1)) - sharpness * expected
 
     best = minimize_scalar(lambda x: losses(x).sum(), bounds=_LOG_SHARPNESS, method="bounded").x
     return float(np.exp(best)), losses(best)

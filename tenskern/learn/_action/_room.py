@@ -9,7 +9,7 @@ from tenskern._engine import TooLargeError
 from tenskern._utils import host_memory
 from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._clips import FRAMES
-from tenskern.learn._action._pivots import BATCH
+from tenskern.learn._action._pivots import DESCRIBED
 from tenskern.learn._action._views import Anatomy, parts
 from tenskern.skeleton._internal import extremities, occupied
 
@@ -30,12 +30,12 @@ def peak_bytes(pivots: list[Any], camera: Camera, others: int) -> int:
     bodies = sum(int(occupied(x).any(axis=-1).sum()) for x in pivots)
     width = _width(camera, coordinates, several=bodies > count)
     own_width = _width(camera, coordinates, several=False)  # of the parts that each body has
-    batch = max(n // math.ceil(n / BATCH) for n in (count, others) if n) * bodies // count
+    batch = max(n // math.ceil(n / DESCRIBED) for n in (count, others) if n) * bodies // count
     poses = 4 * bodies * FRAMES * joints * coordinates
     # An entry takes 4 bytes for each pivot, and a fifth once it is rounded. The bodies of a batch
     # pass through more copies, and the tables of the mirror take room for each entry too.
     describing = poses + width * (4 * count + 28) + 5 * own_width * batch
-    matrices = 8 if others else 6  # two kernels' Gram matrices, and what their regressions hold
+    matrices = 5 if others else 4  # two kernels' Gram matrices, and what their regressions hold
     solving = width * (5 * count + 24) + 8 * matrices * count**2
     return max(3 * poses, describing, solving)
 

@@ -25,13 +25,14 @@ class RunFinder:
     def __init__(self, scorer: FrameScorer, threshold: float, *, live: bool) -> None:
         self._scorer, self._threshold, self._none = scorer, threshold, len(scorer.durations)
         briefest = np.ceil(_BRIEFEST * scorer.durations[:, 0]).astype(int).tolist()
-        self._briefest = [*briefest, min(briefest)]
-        self._radius = int(min(scorer.statistics.radii[-1] // 2, scorer.durations.min()))
+        self._briefest = [*briefest, max(min(briefest), int(_BRIEFEST * scorer.least_rest))]
+        self._radius = int(min(scorer.statistics.radii[-1] // 3, scorer.durations.min()))
         self._reach = self._radius + scorer.statistics.context
         self._period = _PERIOD if live else BLOCK
-        self.delay = self._reach + max(briefest) + _PERIOD
+        self.delay = self._reach + max(self._briefest) + _PERIOD
 
-        self._frames: deque[Poses | None] = deque(maxlen=2 * self._reach + self._period)
+        held = self._radius + scorer.statistics.history + self._period + self._reach
+        self._frames: deque[Poses | None] = deque(maxlen=held)
         self._count = self._judged = 0
         self._open = self._rival = Candidate(0, 0, 0, self._none)  # scores are sums until they end
 
@@ -45,7 +46,9 @@ class RunFinder:
         """The runs that are left."""
         ended = self._advance(self._count)
         self._frames.clear()
-        return ended + self._ended(self._count)
+        rival = self._rival  # the take's end may have cut a rest short
+        rests = rival.label == self._none and rival.stop - rival.start >= min(self._briefest)
+        return ended + self._ended(rival.start if rests else self._count)
 
     def current(self) -> Candidate | None:
         """The run that the latest frame seems to belong to, without the frames to come."""

@@ -20,11 +20,14 @@ from tenskern.learn._action._ridge import (
     held_out_with_neighbours,
     tuned,
 )
+from tenskern.learn._action._threads import on_threads
 from tenskern.learn._base import Place
 from tenskern.learn._stored import record
+from tenskern.skeleton._internal import Poses
 
 _REJECTED = 0.08  # the share of held-out sequences that `is_known` turns away
 _UNTUNED_THRESHOLD = 0.2
+_BLOCK = 4 * BATCH  # rows of a Gram matrix that a thread computes at a time
 _GIVEN_UP = 0.015  # the share of the common classes' held-out sequences that rare ones may take
 _STILL = 0.06  # body sizes; a class whose calmer clips move less than this may be a held pose
 # A mirror image changes the class only if it is so many times as familiar as the sequence, or if
@@ -139,18 +142,44 @@ def fit_scorer(
         settings, distances, judged, counts * boosting
     )
 
-    kernels = settings.kernel, settings.narrow_kernel
-    blocks = (pivots.distances(own.among(x), place) for x in even_slices(len(own.spans), 4 * BATCH))
-    grams = np.hstack([[k(block) for k in kernels] for block in ([distances] if whole else blocks)])
+    grams = _kernels(settings, distances) if whole else _grams(settings, pivots, place)
+    del distances
     regressions = [Regression(settings, gram, examples, more=bool(others)) for gram in grams]
-    for some in even_slices(len(others), BATCH):
-        distances = pivots.distances(pivots.describe(others[some], place), place)
-        for regression, kernel in zip(regressions, kernels, strict=True):
-            regression.add(kernel(distances), extra.among(some))
-        advance(some.stop - some.start)
-    wide, narrow = (regression.coefficients() for regression in regressions)
+    del grams
+
+    def kernels(sequences: list[Poses]) -> HostArray:
+        rows = _kernels(settings, pivots.distances(pivots.describe(sequences, place), place))
+        advance(len(sequences))
+        return rows
+
+    for some in even_slices(len(others), 4 * _BLOCK):
+        batches = [others[some][x] for x in even_slices(some.stop - some.start, _BLOCK)]
+        for regression, rows in zip(
+            regressions, np.hstack(on_threads(kernels, batches)), strict=True
+        ):
+            regression.add(rows, extra.among(some))
+    wide, narrow = on_threads(Regression.coefficients, regressions)
     scorer = Scorer(settings, wide, narrow, boosts, threshold, *_habits(own, examples))
     return scorer.with_sides(pivots, place), confusion
+
+
+def _kernels(settings: Settings, distances: Distances) -> HostArray:
+    """(2, n, m): the wide kernel, and the narrow one."""
+    return np.stack([settings.kernel(distances), settings.narrow_kernel(distances)])
+
+
+def _grams(settings: Settings, pivots: KeptSequences, place: Place) -> HostArray:
+    """The `_kernels` between all pivots, from the blocks on and above the diagonal."""
+    own = pivots.own
+    grams = np.empty((2, len(own.spans), len(own.spans)))
+
+    def fill(some: slice) -> None:
+        later = slice(some.start, None)
+        block = _kernels(settings, pivots.distances(own.among(some), place, later))
+        grams[:, some, later], grams[:, later, some] = block, block.swapaxes(1, 2)
+
+    on_threads(fill, even_slices(len(own.spans), _BLOCK))
+    return grams
 
 
 def _validate(

@@ -1,7 +1,7 @@
 """What surrounds each frame of a take: statistics of postures, speeds and distances, by window.
 
-A stored model holds trees that split on these values, so a change to any of them needs a new
-version of the stored format.
+A stored model holds frames that are described by these values, so a change to any of them needs a
+new version of the stored format.
 """
 
 from dataclasses import dataclass
@@ -16,6 +16,10 @@ from tenskern.learn._stored import record
 from tenskern.skeleton._internal import Poses, Tree, extremities, occupied, turned
 
 _LAG = 2  # a velocity spans so many frames on either side, which evens out a tracker's jitter
+_HISTORY = 6  # radii of the widest window: so far back goes one more mean, which adds no delay
+_WELL_SEEN = (
+    0.9  # of the frames that show its best joint: a limb ends at the last one seen so often
+)
 _SAME_SIZE = 1.6  # an animal within this factor of the usual size has only reared or curled
 
 
@@ -40,14 +44,25 @@ class WindowStatistics:
         layout, tree = camera.layout, Tree(camera.layout)
         poses = np.concatenate([x[occupied(x)][:: x.shape[1] // 16 + 1] for x in clips])
         usual = medians(tree.bones(poses.astype(np.float64))[1])
-        points = np.array(list(dict.fromkeys([layout.centre, *extremities(layout)])))
+        seen, points = np.mean(~np.isnan(poses[..., 0]), axis=0), [layout.centre]
+        for end in extremities(layout):
+            limb = [layout.centre, *tree.far[tree.chains[end] > 0].tolist()]
+            least = _WELL_SEEN * seen[limb[1:]].max(initial=0)
+            points.append([joint for joint in limb if seen[joint] >= least][-1])
         size = tree.reach(usual) or 1.0
-        return cls(camera, points, usual / size, size, radii, several)
+        return cls(
+            camera, np.array(list(dict.fromkeys(points))), usual / size, size, radii, several
+        )
 
     @property
     def context(self) -> int:
-        """The frames on either side that a frame's statistics depend on."""
+        """The frames after a frame that its statistics depend on."""
         return self.radii[-1] + self._lag + self._bridges[-1]
+
+    @property
+    def history(self) -> int:
+        """The frames before a frame that its statistics depend on."""
+        return self.context + (_HISTORY - 1) * self.radii[-1]
 
     @property
     def _bridges(self) -> tuple[int, ...]:
@@ -89,7 +104,8 @@ class WindowStatistics:
     def _visibility(self, seen: HostArray, frames: HostArray) -> HostArray:
         """How often each point is seen, which tells of contact. Being few, these count twice."""
         sums = RunningSums(seen)
-        return np.hstack(2 * [sums.means(frames - x, frames + x + 1) for x in self.radii])
+        windows = [(x, x) for x in self.radii] + [(_HISTORY * self.radii[-1], self.radii[-1])]
+        return np.hstack(2 * [sums.means(frames - a, frames + b + 1) for a, b in windows])
 
     def _sizes(self, take: Poses, frames: HostArray) -> list[HostArray]:
         """Each body's size around the frames, from whichever of its bones are seen."""
@@ -151,6 +167,7 @@ class WindowStatistics:
             mean = sums.means(start, stop)
             spread = np.sqrt(np.maximum(squares.means(start, stop) - mean**2, 0))
             columns += [mean, spread, sums.means(frames, stop) - sums.means(start, frames + 1)]
+        columns.append(sums.means(frames - _HISTORY * self.radii[-1], frames + self.radii[-1] + 1))
         # Rounding keeps the order in which a stream adds things up from showing.
         return np.round(np.hstack(columns) / sizes[:, None], 4)
 

@@ -15,6 +15,7 @@ from tenskern.learn._action._frames import FrameScorer, fit_frame_scorer
 from tenskern.learn._action._inputs import checked_frame, checked_sequences, frames_of
 from tenskern.learn._action._labels import encoded, encoded_classes
 from tenskern.learn._action._recognizer import Recognizer
+from tenskern.learn._action._ridge import Examples
 from tenskern.learn._action._runs import RunFinder
 from tenskern.learn._action._scorer import Predictions
 from tenskern.learn._action._spans import Span, frame_labels, spans_of_takes
@@ -42,6 +43,11 @@ class TakeMethods(SavedModel):
     validation_accuracy_: float
     _frame_scorer: FrameScorer | None
 
+    def _fit(
+        self, sequences: list[Poses], classes: HostArray, examples: Examples, X: Sequences
+    ) -> Self:
+        raise NotImplementedError
+
     def _recognizer(self, use: str) -> Recognizer:
         raise NotImplementedError
 
@@ -68,7 +74,7 @@ class TakeMethods(SavedModel):
         spans
             For each take, its (start, stop, label), where `stop` is the first frame after the
             action. A span outside its take, a reversed one, and two that overlap with different
-            labels raise ValueError.
+            labels raise ValueError. One label is enough, if there is background.
         groups
             Each take's subject. Without it, validation leaves out one take at a time.
         unlabelled
@@ -89,16 +95,19 @@ class TakeMethods(SavedModel):
         rows = [(i, *span) for i, own in enumerate(marked) for span in own]
         clips = [_clip(clean[i][:, start:stop]) for i, start, stop, _ in rows]
         y, subjects = [row[3] for row in rows], folds[[row[0] for row in rows]]
+        if not rows:
+            raise ValueError("no span shows anybody; give each take's (start, stop, label)")
         classes, labels = encoded_classes("the labels of spans", y, len(y))
-        if len(classes) < 2:
-            raise ValueError(f"the spans have the labels {classes.tolist()}; give two or more")
+        shown = sum(int(occupied(x).any(axis=0).sum()) for x in clean)
+        within = sum(int(occupied(clean[i][:, a:b]).any(axis=0).sum()) for i, a, b, _ in rows)
+        if len(classes) == 1 and (unlabelled or within == shown):
+            raise ValueError(
+                f"every span has the label {y[0]!r}, and there is no background to tell it from; "
+                "mark a second class, or leave time between the spans that is not unlabelled"
+            )
         if len(np.unique([labels, subjects], axis=1)[0]) == len(classes):
-            subjects = None  # no class is in two groups, so none could be held out
-        coordinates, self.coordinates = self.coordinates, clean[0].shape[-1]
-        try:
-            self.fit(clips, y, subjects)
-        finally:
-            self.coordinates = coordinates
+            subjects = 0 * labels  # no class is in two groups, so none could be held out
+        self._fit(clips, classes, Examples(labels, np.ones(len(y)), subjects, len(classes)), takes)
 
         pivots, numbers = self._recognizer("takes").pivots, iter(labels.tolist())
         marked = [[span._replace(label=next(numbers)) for span in own] for own in marked]
