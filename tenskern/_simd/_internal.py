@@ -7,6 +7,7 @@ from tenskern._simd._lanes import (
     any_lane,
     bits_and,
     copysign,
+    load,
     maximum,
     pointer,
     prefetch,
@@ -14,7 +15,17 @@ from tenskern._simd._lanes import (
     scalars,
     splat,
     sqrt,
+    store,
     where,
 )
-from tenskern._simd._launch import deinterleave, interleave, kernel, launch, read_only, step
-from tenskern._simd._math import LN2, exp, nearest, small_exp, split_log, two_to
+from tenskern._simd._launch import (
+    deinterleave,
+    interleave,
+    into_lanes,
+    kernel,
+    launch,
+    read_only,
+    step,
+    transpose,
+)
+from tenskern._simd._math import LN2, exp, inverse_root_scale, nearest, small_exp, split_log, two_to

@@ -130,6 +130,7 @@ def _instruction(signature, emit):
         return emit(builder, *values)
 
     typers = {
+        0: lambda context: (signature, generate),
         1: lambda context, a: (signature, generate),
         2: lambda context, a, b: (signature, generate),
         3: lambda context, a, b, c: (signature, generate),
@@ -156,15 +157,53 @@ def _on_bits(code):
 
 
 splat = _instruction(lanes(lanes), lambda builder, x: x)  # a number, in every lane
+lane_numbers = _instruction(lanes(), lambda builder: _VECTOR(list(map(float, range(LANES)))))
 sqrt = _instruction(lanes(lanes), _llvm("sqrt"))
 copysign = _instruction(lanes(lanes, lanes), _llvm("copysign"))
 maximum = _instruction(lanes(lanes, lanes), _larger)  # the second, if either is NaN
 where = _instruction(lanes(mask, lanes, lanes), ir.IRBuilder.select)
 any_lane = _instruction(types.boolean(mask), _any)
 bits_and, bits_or, bits_left, bits_right = map(_on_bits, ("and_", "or_", "shl", "lshr"))
+bits_xor, bits_plus = map(_on_bits, ("xor", "add"))
 
 # `scalars(p)[LANES * i + lane]` is one lane of `p[i]`.
 scalars = _instruction(_SCALARS(_RUN), lambda builder, p: builder.bitcast(p, _DOUBLE.as_pointer()))
+
+
+def _anywhere(builder, place):
+    return builder.bitcast(place, _VECTOR.as_pointer())
+
+
+# `LANES` consecutive numbers as one lanes value, from and to addresses of any alignment.
+load = _instruction(
+    lanes(_SCALARS), lambda builder, p: builder.load(_anywhere(builder, p), align=8)
+)
+store = _instruction(
+    types.void(_SCALARS, lanes),
+    lambda builder, p, x: builder.store(x, _anywhere(builder, p), align=8) and None,
+)
+
+
+@intrinsic
+def transpose_block(context, source, source_stride, target, target_stride):
+    """Copy `LANES` rows of `LANES` numbers as columns, turning them in registers."""
+
+    def generate(context, builder, signature, values):
+        def row(first, stride, i):
+            return _anywhere(builder, builder.gep(first, [builder.mul(stride, stride.type(i))]))
+
+        rows = [builder.load(row(*values[:2], i), align=8) for i in range(LANES)]
+        for bit in (1, 2, 4)[: LANES.bit_length() - 1]:  # swap this bit of the row and the lane
+            sources = [j - bit + LANES if j & bit else j for j in range(LANES)]
+            picks = [ir.VectorType(_INT, LANES)([j + k for j in sources]) for k in (0, bit)]
+            rows = [
+                builder.shuffle_vector(rows[i & ~bit], rows[i | bit], picks[bool(i & bit)])
+                for i in range(LANES)
+            ]
+        for i, value in enumerate(rows):
+            builder.store(value, row(*values[2:], i), align=8)
+
+    return types.void(_SCALARS, types.intp, _SCALARS, types.intp), generate
 
 
 def _data(context, builder, signature, values):

@@ -16,7 +16,7 @@ from numba.core.caching import FunctionCache
 
 from tenskern._arrays import ops
 from tenskern._engine import even_slices, thread_count
-from tenskern._simd._lanes import LANES, address, scalars
+from tenskern._simd._lanes import LANES, address, lane_numbers, scalars, transpose_block, where
 
 _PACKAGE = Path(__file__).parents[1]
 # Starting a thread pays from about this many multiply-adds.
@@ -134,20 +134,38 @@ def read_only(x):
 
 
 @step
+def transpose(source, source_stride, rows, columns, target, target_stride):
+    """Copy a matrix of plain numbers, transposed. Blocks at its edges overlap their neighbours."""
+    if min(rows, columns) < LANES:
+        for r in range(rows):
+            for c in range(columns):
+                target[c * target_stride + r] = source[r * source_stride + c]
+        return
+    for top in range(0, rows, LANES):
+        for left in range(0, columns, LANES):
+            r, c = min(top, rows - LANES), min(left, columns - LANES)
+            block, turned = source + (r * source_stride + c), target + (c * target_stride + r)
+            transpose_block(block, source_stride, turned, target_stride)
+
+
+@step
+def into_lanes(source, stride, count, size, run):
+    """Put up to `LANES` of `count` rows of `size` numbers into lanes; the last row fills up."""
+    transpose(source, stride, min(count, LANES), size, scalars(run), LANES)
+    if count < LANES:
+        for i in range(size):
+            run[i] = where(lane_numbers() < count, run[i], scalars(run + i)[count - 1])
+
+
+@step
 def interleave(items, first, run):
     """Put the rows of `items` from `first` on into the lanes of `run`; the last row fills up."""
-    source, target, size = address(items), scalars(run), items.shape[1]
-    last = len(items) - 1
-    for entry in range(size):
-        for lane in range(LANES):
-            target[entry * LANES + lane] = source[min(first + lane, last) * size + entry]
+    size = items.shape[1]
+    into_lanes(address(items) + first * size, size, len(items) - first, size, run)
 
 
 @step
 def deinterleave(run, items, first):
     """The reverse of `interleave`."""
-    source, target, size = scalars(run), address(items), items.shape[1]
-    last = len(items) - 1
-    for entry in range(size):
-        for lane in range(LANES):
-            target[min(first + lane, last) * size + entry] = source[entry * LANES + lane]
+    size, count = items.shape[1], min(len(items) - first, LANES)
+    transpose(scalars(run), LANES, size, count, address(items) + first * size, size)
