@@ -36,11 +36,11 @@ def _calls(rng):
     cubes = np.stack([oracles.moment(v) for v in features])
     cubes, wide = np.ascontiguousarray(cubes), rng.normal(size=(33, 20, 20))
     return [
+        (partial(epn.pool, gamma=0.36, order=2, method="whiten"), features),
         (partial(epn.pool, gamma=0.5), features),
         (algebra.packed_moment, rng.normal(size=(9, 200, 20))),
         (partial(epn.pool, gamma=0.5), rng.random((30, 4, 9))),
         (partial(epn.pool, gamma=0.36, method="whiten"), features),
-        (partial(epn.pool, gamma=0.36, order=2, method="whiten"), features),
         (partial(epn.tepn, gamma=0.5), cubes),
         (partial(epn.sepn, gamma=0.5), cubes),
         (partial(algebra.hosvd, order=3), rng.normal(size=(20, 3, 4, 5))),

@@ -49,7 +49,7 @@ from tenskern._engine._kernels import (
     own_gram,
     registered,
 )
-from tenskern._engine._policy import Policy, logger, may_compile, policy
+from tenskern._engine._policy import Policy, following, logger, may_compile, policy
 from tenskern._engine._routes import (
     Route,
     are_small,
@@ -127,6 +127,7 @@ __all__ = [
     "entry_point",
     "even_slices",
     "float_if_readable",
+    "following",
     "formula",
     "inverse_floor",
     "is_finite",

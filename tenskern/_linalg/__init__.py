@@ -14,6 +14,8 @@ from tenskern._linalg._planes import (
 from tenskern._linalg._roots import inverse_power, inverse_root, logarithm, repair_slopes
 from tenskern._linalg._scaling import bounded, max_abs, safe_divisor, times_power, unit_scaled
 from tenskern._linalg._singular import (
+    NEGLIGIBLE,
+    WELL_CONDITIONED,
     fix_signs,
     matrix_gram,
     one_pass_suffices,
@@ -46,15 +48,18 @@ from tenskern._linalg._spectral import (
     tie_terms,
     unit_trace,
 )
-from tenskern._linalg._ties import find_ties, settle_ties, stand_apart
+from tenskern._linalg._ties import TIE_ROUNDINGS, find_ties, settle_ties, stand_apart
 from tenskern._plans import simplices
 
 __all__ = [
     "HISTORY",
     "LARGEST_PLANES",
+    "NEGLIGIBLE",
     "NODES_AT_ONCE",
     "ONE_SHIFT",
+    "TIE_ROUNDINGS",
     "TWO_SHIFTS",
+    "WELL_CONDITIONED",
     "arc_rule",
     "as_planes",
     "bounded",

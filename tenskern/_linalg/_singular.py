@@ -21,9 +21,9 @@ from tenskern._linalg._ties import find_ties, settle_ties
 from tenskern._plans import contract_chunk
 
 # Down to this fraction of the largest eigenvalue, one pass loses under two digits to an SVD.
-_WELL_CONDITIONED = 1e-4
+WELL_CONDITIONED = 1e-4
 # Singular values under this many eps times the largest are too rough to tell a tie from a gap.
-_NEGLIGIBLE = 4096
+NEGLIGIBLE = 4096
 
 
 # ``gram_in(basis, *arrays)`` is ``basis' X X' basis`` for the matrices X that `arrays` stand for,
@@ -53,13 +53,13 @@ def singular_axes(
         squares, first = eigh(gram_in(None, *_detached(arrays)))
     side = first.shape[1]
     basis, squares = refined_axes(gram_in, arrays, first, squares, side, shifts)
-    least = _NEGLIGIBLE * EPS[ops.dtype(squares)]
+    least = NEGLIGIBLE * EPS[ops.dtype(squares)]
     return settle_ties(basis, find_ties(squares, least=least), side)
 
 
 def well_conditioned(squares: Array, rank: int) -> bool:
     """Whether a Gram matrix's own eigenvectors will do, up to `rank`. It reads a value back."""
-    return bool((squares[:, rank - 1] >= _WELL_CONDITIONED * squares[:, 0]).all())
+    return bool((squares[:, rank - 1] >= WELL_CONDITIONED * squares[:, 0]).all())
 
 
 @route(may_wait)

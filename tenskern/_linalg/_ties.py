@@ -17,7 +17,8 @@ from tenskern._engine import EPS, formula, may_wait, route
 from tenskern._linalg._scaling import safe_divisor
 from tenskern._linalg._solvers import eigh
 
-_ROUNDINGS = 32  # values this many times eps apart, relative to the largest, cannot be told apart
+# Values this many times eps apart, relative to the largest, cannot be told apart.
+TIE_ROUNDINGS = 32
 
 
 def find_ties(squares: Array, *, rough: bool = False, least: float | None = None) -> Array:
@@ -29,7 +30,7 @@ def find_ties(squares: Array, *, rough: bool = False, least: float | None = None
     """
     eps, values = EPS[ops.dtype(squares)], tl.sqrt(tl.clip(squares, 0.0))
     sizes = squares if rough else values
-    width = (1 + rough) * eps**0.5 * tl.abs(sizes[:, 1:]) + _ROUNDINGS * eps * sizes[:, :1]
+    width = (1 + rough) * eps**0.5 * tl.abs(sizes[:, 1:]) + TIE_ROUNDINGS * eps * sizes[:, :1]
     ties = tl.abs(sizes[:, :-1] - sizes[:, 1:]) <= width
     return ties if least is None else ties & (values[:, 1:] > least * values[:, :1])
 

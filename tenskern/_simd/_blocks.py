@@ -72,6 +72,14 @@ def mirror(square, side):
 
 
 @step
+def transpose_lanes(matrix, rows, columns, out):
+    """Copy a matrix of lanes values, transposed."""
+    for i in range(rows):
+        for j in range(columns):
+            out[j * rows + i] = matrix[i * columns + j]
+
+
+@step
 def take_upper(matrix, stride, rows, columns, out, add):
     """Put the entries with c >= r in `out`, row by row, or add them; return what follows there."""
     for r in range(rows):

@@ -1,6 +1,14 @@
 """The tools of Numba routines. Importing this imports Numba."""
 
-from tenskern._simd._blocks import PAD, in_order, mirror, products, suits_simplices, take_upper
+from tenskern._simd._blocks import (
+    PAD,
+    in_order,
+    mirror,
+    products,
+    suits_simplices,
+    take_upper,
+    transpose_lanes,
+)
 from tenskern._simd._lanes import (
     LANES,
     address,
@@ -20,6 +28,7 @@ from tenskern._simd._lanes import (
 )
 from tenskern._simd._launch import (
     deinterleave,
+    inlined_step,
     interleave,
     into_lanes,
     kernel,

@@ -13,6 +13,7 @@ import numba
 import numpy as np
 from numba.core import serialize
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 from tenskern._arrays import ops
 from tenskern._engine import even_slices, thread_count
@@ -22,8 +23,10 @@ _PACKAGE = Path(__file__).parents[1]
 # Starting a thread pays from about this many multiply-adds.
 _THREAD_WORK = 2_000_000
 
-# A function that only kernels call.
-step = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# A function that only kernels call. `njit` would compile a copy for each constant argument.
+step = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
+# One that mostly calls others, and would only have LLVM optimise and emit those once more.
+inlined_step = numba.njit(inline="always")
 
 
 def kernel(function):

@@ -66,11 +66,11 @@ def describe_parts(
 
     One block of one sequence holds ``cost(frames)`` numbers, or `least` if it must.
     """
-    least, shapes = least or cost(int(sequences.lengths.max())), [(blocks * size,)]
+    least, shapes = least or cost(int(sequences.lengths.max())), [(blocks, size)]
     (result,) = sequences.map(
         describe, shapes, lambda frames: blocks * cost(frames), least=least, progress=progress
     )
-    return result
+    return result.reshape(result.shape[0], blocks * size)
 
 
 def map_joints(

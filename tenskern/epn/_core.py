@@ -3,8 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from tenskern._arrays import Array, Shape, flattened
+from tenskern._engine import Policy, following, formula, policy, route
 from tenskern._linalg import max_abs, simplices, singular_axes, track_axes
+from tenskern._simd import MOST_DECLINED, runs_compiled
 from tenskern.algebra._internal import hosvd_cost, simplex_gram, transform, transform_simplex
 from tenskern.epn._normalization import Normalization
 
@@ -23,6 +27,42 @@ def from_core(
     return transform_simplex(rule.of_core(core, floor, scale, degree, counts), factors, rule.order)
 
 
+def fits_lanes(chosen: Policy, rule: Normalization, chunk: Array, *_: object) -> bool:
+    """Whether this package's Numba routines, which take a chunk from end to end, know the rule."""
+    return chosen.backend == "numpy" and rule.order == 3 and rule.is_root and runs_compiled(chunk)
+
+
+def sparing_compilation(left: Array) -> following:
+    """The policy for the items that such a routine has `left` to the formula, such as tied ones.
+
+    A few of them would never repay compiling the routines of the formula's single steps.
+    """
+    return following(policy(left), compiled=bool(left.sum() > 2 * MOST_DECLINED))
+
+
+@route(fits_lanes)
+def compiled_simplices(
+    rule: Normalization,
+    simplex: Array,
+    noise: float,
+    scale: Array,
+    shifts: Any,
+    first: Array = None,
+) -> Array:
+    from tenskern.epn._numba import _tensors
+
+    result, size = np.empty(simplex.shape), simplex.shape[1]
+    side, positions = simplices.simplex_side(size, 3), np.arange(size)
+    left = _tensors.normalize(simplex, positions, side, rule.gamma, noise, shifts, first, result)
+    if left.any():
+        first = None if first is None else first[left]
+        with sparing_compilation(left):
+            rest = normalize_simplices.definition(rule, simplex[left], noise, None, shifts, first)
+        result[left] = rest
+    return result
+
+
+@formula(compiled_simplices)
 def normalize_simplices(
     rule: Normalization,
     simplex: Array,

@@ -66,6 +66,12 @@ class Normalization:
         return self.function == "power" and is_fixed(self.gamma) and self.gamma == 1
 
     @property
+    def is_root(self) -> bool:
+        """Whether the spectrum is raised to a fixed power under 1, with no closing power."""
+        fixed = self.function == "power" and is_fixed(self.gamma, self.entry_gamma)
+        return fixed and self.gamma < 1 and self.entry_gamma == 1
+
+    @property
     def gradient_floor(self) -> float:
         """The fraction of the largest under which a core entry or a singular value is a constant.
 

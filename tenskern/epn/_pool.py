@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, ArrayLike, Weights, get_config, ops
@@ -26,6 +27,7 @@ from tenskern._plans import moment_cost
 from tenskern._simd import LARGEST_SIDE, MOST_DECLINED
 from tenskern._utils import check_choice, check_flag
 from tenskern.algebra._internal import centred, simplex_moment, unit_weights, validate_features
+from tenskern.epn._core import fits_lanes, sparing_compilation
 from tenskern.epn._moment_tepn import sepn_of_moment, tepn_of_moment
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import sepn_cost
@@ -33,6 +35,7 @@ from tenskern.epn._whiten import second_moment, whitened_moment
 
 METHODS = ("tepn", "sepn", "sepn-cut", "whiten", "log")
 RIDGE = 1e-4
+_MOST_IN_LANES = 2**14  # numbers in one set of vectors
 
 
 @entry_point(overflow="any", item_axes={"features": 2, "weights": 1})
@@ -232,7 +235,40 @@ def detecting_positive(
     )
 
 
-@formula(detecting_positive, cost=_cost)
+def _is_usual(
+    policy: Policy, pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
+) -> bool:
+    if not (fits_lanes(policy, pooling.rule, columns) and not pooling.centre):
+        return False
+    side, count = columns.shape[1:]
+    whitens = pooling.method == "whiten" and is_fixed(pooling.ridge) and pooling.ridge > 1e-10
+    sized = side <= 2 * count and side * count <= _MOST_IN_LANES
+    return sized and (whitens or pooling.method == "tepn")
+
+
+@route(_is_usual)
+def compiled_from_end_to_end(
+    pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
+) -> Array:
+    from tenskern.epn._numba import _pooling
+
+    rule, (items, side, count) = pooling.rule, columns.shape
+    by_item = rule.rescaled(np.ones((items, 1)), scale, 3)
+    if not (_pooling.suits(items, side, count) and np.isfinite(by_item).all()):
+        return NotImplemented
+    gains = by_item, pooling.packed(np.ones(pooling.size(side)), side, None)
+    if pooling.method == "whiten":
+        result, left = _pooling.whitened_pooled(columns, weights, gains, rule.gamma, pooling.ridge)
+    else:
+        result, left = _pooling.tepn_pooled(columns, weights, gains, rule.gamma, positive)
+    if left.any():
+        weights, scale = (x[left] if np.ndim(x) else x for x in (weights, scale))
+        with sparing_compilation(left):
+            result[left] = pooled.definition(pooling, columns[left], weights, scale, positive)
+    return result
+
+
+@formula(detecting_positive, compiled_from_end_to_end, cost=_cost)
 def pooled(
     pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> Array:

@@ -6,6 +6,7 @@ from tenskern._arrays import Array, flattened, ops
 from tenskern._engine import (
     EPS,
     Call,
+    Part,
     Policy,
     chunks_of,
     ensure_fits,
@@ -63,7 +64,7 @@ def in_one_read_and_one_write(
     side, rows = x.shape[-1], x.reshape(-1, x.shape[-1] ** 3)
     tables = simplices.dense_positions(x, side, 3), simplices.simplex_positions(x, side, 3)
 
-    def read(part: slice) -> tuple[Array, Array] | None:
+    def read(part: Part) -> tuple[Array, Array] | None:
         simplex, gaps = cut_and_compare(rows[part], *tables)
         scale = max_abs(simplex, 1)
         if not (gaps <= noise_floor(call) * scale).all():  # NaN fails too
@@ -75,15 +76,26 @@ def in_one_read_and_one_write(
     cost = tepn_cost(x.shape[-3:])
     ensure_fits(call, [x.shape], cost)
     result = np.empty(rows.shape)
-    declined: list[slice] = []
+    declined: list[Part] = []
 
-    def store(part: slice) -> None:
+    def store(part: Part) -> None:
+        if rule.is_root and not declined:
+            from tenskern.epn._numba import _tensors
+
+            options = side, rule.gamma, noise_floor(call), TWO_SHIFTS, None
+            left = _tensors.normalize(rows[part], tables[1], *options, result[part])
+            if not left.any():
+                return
+            part = part if left.all() else np.r_[part][left]
         if not declined and (found := read(part)) is not None:
             simplex, scale = found
             simplex = normalize_simplices(rule, simplex, noise_floor(call), scale, TWO_SHIFTS)
             simplex = rule.rescaled(simplex, scale)
             if is_finite(simplex):
-                simplex.take(tables[1], axis=1, out=result[part], mode="clip")
+                if isinstance(part, slice):
+                    simplex.take(tables[1], axis=1, out=result[part], mode="clip")
+                else:
+                    result[part] = simplex.take(tables[1], axis=1)
                 return
         declined.append(part)
 

@@ -14,12 +14,15 @@ from tenskern._simd._internal import (
     pointer,
     scalars,
     small_exp,
+    splat,
     split_log,
+    step,
     two_to,
     where,
 )
 
 _RUN = 32
+POWER_ROOM = 2 * _RUN
 
 
 def floored_power(x, exponent, floor):
@@ -36,27 +39,36 @@ def floored_power(x, exponent, floor):
 
 @kernel
 def _power(rows, floors, results, exponent, memory):
-    """In two short passes, since one long chain of products would leave the processor idle."""
     size, x = rows.shape[1], pointer(memory)
-    wholes, rests = x + _RUN, x + 2 * _RUN
-    high = np.floor(exponent * 2.0**30) / 2.0**30  # so short that its whole multiples are exact
-    low = exponent - high
     for item in range(len(rows)):
-        floor = floors[item, 0]
         for start in range(0, size, _RUN * LANES):
             run, source = min(_RUN * LANES, size - start), address(rows) + (item * size + start)
             for i in range(run):
                 scalars(x)[i] = source[i]
-            for i in range(-(-run // LANES)):
-                n, fraction = split_log(abs(x[i]))
-                rest = low * n + (exponent / LN2) * fraction
-                whole = nearest(high * n + rest)
-                wholes[i], rests[i] = whole, ((high * n - whole) + rest) * LN2
-            for i in range(-(-run // LANES)):
-                half = nearest(0.5 * wholes[i])  # two factors reach subnormal numbers too
-                value = small_exp(rests[i]) * two_to(half) * two_to(wholes[i] - half)
-                value = copysign(value, x[i]) + (x[i] - x[i])  # NaN stays NaN
-                x[i] = where(abs(x[i]) <= floor, 0.0, value)
+            raise_to(x, -(-run // LANES), exponent, splat(floors[item, 0]), x + _RUN)
             target = address(results) + (item * size + start)
             for i in range(run):
                 target[i] = scalars(x)[i]
+
+
+@step
+def raise_to(values, count, exponent, floor, memory):
+    """Signed powers in place, zero up to `floor`, for an exponent in (0, 1].
+
+    They take two short passes, since one long chain of products would leave the processor idle.
+    """
+    wholes, rests = memory, memory + _RUN
+    high = np.floor(exponent * 2.0**30) / 2.0**30  # so short that its whole multiples are exact
+    low = exponent - high
+    for start in range(0, count, _RUN):
+        x, run = values + start, min(_RUN, count - start)
+        for i in range(run):
+            n, fraction = split_log(abs(x[i]))
+            rest = low * n + (exponent / LN2) * fraction
+            whole = nearest(high * n + rest)
+            wholes[i], rests[i] = whole, ((high * n - whole) + rest) * LN2
+        for i in range(run):
+            half = nearest(0.5 * wholes[i])  # two factors reach subnormal numbers too
+            value = small_exp(rests[i]) * two_to(half) * two_to(wholes[i] - half)
+            value = copysign(value, x[i]) + (x[i] - x[i])  # NaN stays NaN
+            x[i] = where(abs(x[i]) <= floor, 0.0, value)

@@ -22,6 +22,7 @@ from tenskern._simd._internal import (
     mirror,
     pointer,
     products,
+    transpose_lanes,
 )
 
 _LARGEST_IN_LANES = 4096
@@ -87,9 +88,7 @@ def _grams(tensors, grams, sides, room, counting, memory):
         for mode in range(len(sides)):
             side = sides[mode]
             rest = tensors.shape[1] // side
-            for p in range(rest):
-                for i in range(side):
-                    y[i * rest + p] = x[p * side + i]
+            transpose_lanes(x, rest, side, y)
             products(y, rest, y, address(counting), rest, out, side, side, side, rest, 1)
             mirror(out, side)
             x, y, out = y, x, out + side * side

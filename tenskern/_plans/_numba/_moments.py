@@ -11,7 +11,9 @@ from tenskern._simd._internal import (
     address,
     deinterleave,
     in_order,
+    inlined_step,
     interleave,
+    into_lanes,
     kernel,
     launch,
     mirror,
@@ -22,10 +24,16 @@ from tenskern._simd._internal import (
     step,
     suits_simplices,
     take_upper,
+    transpose_lanes,
 )
 
 _RUN = 96  # vectors taken at a time, to stay in the cache
 _SHORT_RUN = 48
+
+
+def moment_room(side):
+    """The lanes values that `sum_cubes` needs as its `memory`, for a side that includes time."""
+    return 4 * (_RUN + side + PAD)
 
 
 def simplex_moment(columns, order, weights=None):
@@ -41,7 +49,8 @@ def timed_moments(columns, owners, clocks, time_side):
     count, side, vectors = columns.shape
     size, padded = math.comb(side + time_side + 2, 3), side + time_side + PAD
     result, clocks = np.empty((count, size)), np.array(clocks, dtype=np.float64, order="C")
-    scratch = size + (3 * padded + clocks.shape[2]) * _RUN + padded * (padded + clocks.shape[2])
+    scratch = size + (2 * padded + clocks.shape[2]) * _RUN + padded * clocks.shape[2]
+    scratch += moment_room(side + time_side)
     shared = clocks, time_side, in_order((padded + clocks.shape[2]) * _RUN)
     launch(_moment, [columns, owners], [result], *shared, scratch=scratch, work=size * vectors)
     return result
@@ -53,7 +62,7 @@ def moment_gram(columns, order):
     if vectors > _RUN or 4 * vectors > side**2 or not suits_simplices(count, side, order, work):
         return NotImplemented
     result, padded = np.empty((count, side, side)), side + PAD
-    scratch = (vectors + PAD) * (3 * padded + vectors) + padded**2
+    scratch = (vectors + PAD) * (3 * padded + vectors) + padded**2 + PAD
     launch(_moment_gram, [columns], [result], side, in_order(scratch), scratch=scratch, work=work)
     return result
 
@@ -85,58 +94,79 @@ def _moment(columns, owners, simplices, clocks, time_side, counting, memory):
     padded, time_pairs = side + time_side + PAD, width - 1 - time_side
     simplex = pointer(memory)
     v = simplex + simplices.shape[1]
-    pairs, weighted = v + padded * _RUN, v + 2 * padded * _RUN
-    square = weighted + (padded + width) * _RUN
-    timed = square + padded * padded
+    weighted = v + padded * _RUN
+    timed = weighted + (padded + width) * _RUN
+    spare = timed + padded * width
     for first in range(0, len(simplices), LANES):
         for start in range(0, vectors, _RUN):
             run = min(_RUN, vectors - start)
             clock = weighted + side * run  # time's moments of order 1 and 2
             for lane in range(LANES):
                 item = min(first + lane, len(simplices) - 1)
-                source = address(columns) + (item * side * vectors + start)
-                _fill_lane(scalars(v) + lane, source, side, run, vectors, 1)
                 source = address(clocks) + (int(owners[item, 0]) * vectors + start) * width
-                _fill_lane(scalars(pairs) + lane, source, 1, run, 1, width)
+                _fill_lane(scalars(spare) + lane, source, 1, run, 1, width)
                 _fill_lane(scalars(clock) + lane, source + 1, width - 1, run, 1, width)
             for i in range(side):
+                source = address(columns) + ((first * side + i) * vectors + start)
+                into_lanes(source, side * vectors, len(simplices) - first, run, v + i * run)
                 for t in range(run):
-                    weighted[i * run + t] = v[i * run + t] * pairs[t]
+                    weighted[i * run + t] = v[i * run + t] * spare[t]
             second = clock + time_side * run
             products(v, run, second, at, run, timed, time_pairs, side, time_pairs, run, 0)
-            out = simplex
-            for a in range(side):
-                rest, left, later = v + a * run, side - a, side - a + time_side
-                for b in range(left):
-                    for t in range(run):
-                        pairs[b * run + t] = rest[t] * rest[b * run + t]
-                products(
-                    pairs, run, weighted + a * run, at, run, square, padded, left, later, run, 1
-                )
-                out = take_upper(square, padded, left, later, out, start)
-                out = take_upper(timed + a * time_pairs, 0, 1, time_pairs, out, start)
+            sum_cubes(v, weighted, run, run, side, time_side, timed, simplex, start, at, spare)
         deinterleave(simplex, simplices, first)
+
+
+@step
+def sum_cubes(v, weighted, stride, run, side, time_side, timed, out, add, at, memory):
+    """Put the simplex of ``sum v o v o weighted`` over up to `_RUN` columns in `out`, or `add` it.
+
+    `weighted` has `time_side` further rows, and `timed` holds the entries with two indices there.
+    """
+    pairs, square, time_pairs = memory, memory + 4 * run, time_side * (time_side + 1) // 2
+    for a in range(side):
+        own = v + a * stride
+        for b in range(a, side, 4):
+            rows, later, others = min(4, side - b), side + time_side - b, weighted + b * stride
+            for r in range(rows):
+                for t in range(run):
+                    pairs[r * run + t] = own[t] * v[(b + r) * stride + t]
+            products(pairs, run, others, at, stride, square, later + 2, rows, later, run, 0)
+            out = take_upper(square, later + 2, rows, later, out, add)
+        out = take_upper(timed + a * time_pairs, 0, 1, time_pairs, out, add)
+
+
+@inlined_step
+def third_moment(v, side, count, out, at, memory):
+    """The simplex of the sum of the cubes of the `count` columns of `v`."""
+    for start in range(0, count, _RUN):
+        run = min(_RUN, count - start)
+        sum_cubes(v + start, v + start, count, run, side, 0, v, out, start, at, memory)
 
 
 @kernel
 def _moment_gram(columns, grams, side, counting, memory):
-    n, at = columns.shape[1] // side, address(counting)
+    n = columns.shape[1] // side
     v, room = pointer(memory), (n + PAD) * (side + PAD)
-    rows, mixed, inner = v + room, v + 2 * room, v + 3 * room
-    out = inner + (n + PAD) * n
+    rows, out = v + room, v + 2 * room
     for first in range(0, len(grams), LANES):
         interleave(columns, first, v)
-        for i in range(side):
-            for t in range(n):
-                rows[t * side + i] = v[i * n + t]
-        products(rows, side, rows, at, side, inner, n, n, n, side, 1)
-        for s in range(n):
-            for t in range(s, n):
-                inner[s * n + t] = inner[t * n + s] = inner[s * n + t] * inner[s * n + t]
-        products(v, n, inner, at, n, mixed, n, side, n, n, 0)
-        products(v, n, mixed, at, n, out, side, side, side, n, 1)
-        mirror(out, side)
+        transpose_lanes(v, side, n, rows)
+        gram_of_cubes(v, rows, side, n, out, address(counting), out + (side + PAD) * (side + PAD))
         deinterleave(out, grams, first)
+
+
+@step
+def gram_of_cubes(v, rows, side, n, out, at, memory):
+    """The Gram matrix of the unfolded `third_moment`. `rows` holds the vectors in any basis."""
+    mixed, inner = memory, memory + (n + PAD) * (side + PAD)
+    products(rows, side, rows, at, side, inner, n, n, n, side, 1)
+    for s in range(n):
+        for t in range(s, n):
+            inner[s * n + t] = inner[t * n + s] = inner[s * n + t] * inner[s * n + t]
+    products(v, n, inner, at, n, mixed, n, side, n, n, 0)
+    products(v, n, mixed, at, n, out, side, side, side, n, 1)
+    mirror(out, side)
 
 
 @kernel

@@ -25,6 +25,7 @@ from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.descriptors._gaussians import gaussian_sums
 from tenskern.descriptors._sck_plus import joined_moment
 from tenskern.epn import pool, signed_power, tepn
+from tests.support.scratch import poison_scratch
 
 
 def _simplices(rng, n, side):
@@ -100,22 +101,9 @@ def test_a_kernel_equals_its_portable_primitive(rng, primitive, make, count, sid
 def test_a_kernel_stays_in_its_scratch_and_ignores_what_was_there(
     rng, monkeypatch, primitive, make, side
 ):
-    def poisoned(function, *arguments, scratch=0, work=0):
-        def run(*values):
-            memory = np.full((2 * scratch + 64) * _launch.LANES, np.nan)
-            memory = memory[-(memory.ctypes.data // 8) % _launch.LANES :]
-            beyond = memory[scratch * _launch.LANES :]
-            beyond[:] = np.pi
-            function(*values[:-1], memory)
-            assert (beyond == np.pi).all()
-
-        return _launch.launch(run, *arguments)
-
     arguments = make(rng, 9, side)
     expected = primitive(*arguments)
-    for name, module in list(sys.modules.items()):
-        if name.startswith("tenskern.") and "._numba." in name:
-            monkeypatch.setattr(module, "launch", poisoned, raising=False)
+    poison_scratch(monkeypatch)
     np.testing.assert_equal(primitive(*arguments), expected)
 
 

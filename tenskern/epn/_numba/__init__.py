@@ -1,0 +1,1 @@
+"""This package's Numba routines, which its routes import on first use."""

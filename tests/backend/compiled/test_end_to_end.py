@@ -1,0 +1,88 @@
+"""The routines that take third-order pooling and tEPN from end to end, against the formulas."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from tenskern import config_context
+from tenskern.algebra import moment
+from tenskern.backend import routes_taken
+from tenskern.epn import pool, tepn
+from tenskern.epn._numba import _pooling, _tensors
+from tests.support.scratch import poison_scratch
+
+
+def _mixed(rng, count, side):
+    """Sets of vectors at many scales: well-conditioned, graded, of rank one, and zero."""
+    x = rng.normal(size=(1 + 1024 // (count * side) + 10, count, side))
+    x[1::3] = x[1::3] * np.logspace(0, -2, side) @ np.linalg.qr(rng.normal(size=(side, side)))[0]
+    x[2], x[5] = x[2, :1], 0
+    return x * 10 ** rng.uniform(-30, 30, (len(x), 1, 1))
+
+
+def _weights(x):
+    return np.arange(x.shape[1]) % 3 + np.eye(1, x.shape[1])[0]
+
+
+OPERATORS = {
+    "signed": lambda x: pool(x, 0.36, weights=_weights(x)),
+    "positive": lambda x: pool(abs(x), 0.5, weighted=False),
+    "whitened": lambda x: pool(x, 0.36, method="whiten", weights=_weights(x)),
+    "tensors": lambda x: tepn(np.ascontiguousarray(moment(x)), 0.36),
+    "simplices": lambda x: tepn(np.asfortranarray(moment(x)), 0.7, symmetric=True),
+}
+
+
+def _assert_close(found, expected, bound):
+    found, expected = (x.reshape(len(x), -1) for x in (found, expected))
+    assert (abs(found - expected).max(1) <= bound * abs(expected).max(1)).all()
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize(("count", "side"), [(20, 9), (1, 1), (1, 2), (3, 3), (200, 6), (30, 26)])
+def test_a_routine_gives_the_formulas_result_within_its_scratch(
+    rng, monkeypatch, name, count, side
+):
+    x, operator = _mixed(rng, count, side), OPERATORS[name]
+    found = operator(x)
+    with config_context(compiled=False):
+        _assert_close(found, operator(x), 1e-11 if name == "whitened" else 2e-6)
+    poison_scratch(monkeypatch)
+    np.testing.assert_array_equal(operator(x), found)
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_an_item_does_not_depend_on_its_neighbours(rng, name):
+    x, operator = _mixed(rng, 30, 8), OPERATORS[name]
+    np.testing.assert_array_equal(operator(x[3:]), operator(x)[3:])
+
+
+@pytest.mark.parametrize("tied", [2, 12])
+@pytest.mark.parametrize("formed", [False, True])
+def test_only_tied_items_are_left_to_the_formula(rng, monkeypatch, formed, tied):
+    x, module = rng.normal(size=(20, 14, 7)), _tensors if formed else _pooling
+    x[:tied] = np.concatenate([np.roll(x[:tied, :2], k, 2) for k in range(7)], axis=1)
+    x, operator = (np.ascontiguousarray(moment(x)), tepn) if formed else (x, pool)
+    note, left = module.launch, []
+
+    def spy(function, inputs, outputs, *shared, **sizes):
+        note(function, inputs, outputs, *shared, **sizes)
+        left.append(np.flatnonzero(outputs[1]).tolist())
+
+    monkeypatch.setattr(module, "launch", spy)
+    found = operator(x, 0.36)
+    assert left[0] == list(range(tied))
+    with config_context(compiled=False):
+        _assert_close(found, operator(x, 0.36), 1e-4)
+
+
+@pytest.mark.parametrize("entry", [(0, 0, 1), (1, 0, 0), (5, 4, 5)])
+def test_one_spoilt_entry_in_a_batch_is_noticed(rng, entry):
+    x, root = np.ascontiguousarray(moment(rng.normal(size=(19, 20, 6)))), partial(tepn, gamma=0.5)
+    assert routes_taken(root, x)["normalize_batch"] == ["in_one_read_and_one_write"]
+    x[(9, *entry)] += 1e-9
+    assert routes_taken(root, x)["normalize_batch"] == ["formula"]
+    x[(9, *entry)] = np.nan
+    with pytest.raises(ValueError, match=r"NaN|finite"):
+        root(x)
