@@ -10,7 +10,7 @@ from .benchmarks.cases import CASES, HEADLINE
 from .benchmarks.common import CPUS, DTYPES, GPUS, Operator
 
 EVERY_TARGET = (*GPUS, *CPUS)
-PYTORCH = ("pytorch-cuda", "pytorch-cpu")
+PYTORCH = ("pytorch-cuda", "pytorch-cuda-kernels", "pytorch-cpu")
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ HEADLINE_ON_DEVICES = [
     *(f"{name}, float64" for name in ("epn.tepn", "epn.pool", "kernels.sum_product_kernel")),
     *(f"{name}/20x8, float64" for name in ("grassmann.geodesic_distances", "kernels.projection")),
     "training step of nn.HigherOrderPooling, float32",
+    *(f"{name}, float64" for name in ("algebra.matrix_power", "kernels.binet_cauchy/20x8")),
     *(f"{name}, float64" for name in ("algebra.hosvd", "backend.contract")),
 ]
 

@@ -30,6 +30,8 @@ TARGETS = {
     "pytorch-portable": "PyTorch CPU, no Numba",
     "pytorch-cuda": "PyTorch CUDA",
     "cupy-cuda": "CuPy",
+    "pytorch-cuda-kernels": "PyTorch CUDA with kernels",
+    "cupy-cuda-kernels": "CuPy with kernels",
     "jax-cpu": "JAX CPU",
     "jax-cuda": "JAX CUDA",
 }

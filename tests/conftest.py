@@ -12,7 +12,7 @@ import tensorly as tl
 from hypothesis import HealthCheck, settings
 
 from tenskern import config_context
-from tests.support import backends
+from tests.support import backends, host_kernels
 
 MOST_DEFAULT_CASES = 6  # of one test; its other cases are `thorough`
 
@@ -171,6 +171,15 @@ def torch_gpu(request, monkeypatch):
 def cupy_gpu(request):
     """CuPy, real or emulated, made active."""
     yield from _activate(request.param)
+
+
+@pytest.fixture(params=_each(backends.CUPY, backends.TORCH_GPU))
+def cuda(request):
+    """Each library on a GPU, real or emulated, made active, with the CUDA kernels on."""
+    if "emulated" in request.param.label and not host_kernels.AVAILABLE:
+        pytest.skip("the kernels need a GPU, or g++ on Linux")
+    with config_context(cuda_kernels=True):
+        yield from _activate(request.param)
 
 
 @pytest.fixture

@@ -87,6 +87,14 @@ def test_a_failure_stops_nothing_else_and_shows_in_the_exit_code(machine, tmp_pa
     assert list(rows_of(machine.tables[1])) == ["first"]  # written as it came
 
 
+def test_the_table_sets_a_librarys_kernels_against_its_array_route(machine, tmp_path):
+    machine.seconds["cupy-cuda-kernels"] = 0.0005
+    machine("--stage", "times")
+    rows = rows_of((tmp_path / "table.md").read_text())
+    assert [row["CuPy, kernels' gain"] for row in rows.values()] == ["", "4", "4"]
+    assert (rows["third"]["CuPy with kernels, ms"], rows["third"]["gain"]) == ("0.5", "800")
+
+
 def test_a_missing_library_fails_only_if_it_was_named_or_no_gpu_is_left(machine, tmp_path):
     del machine.seconds["cupy-cuda"]
     assert machine("--stage", "times", "--rehearse") == 0

@@ -1,6 +1,7 @@
 """Every route against its formula, on the arguments that real calls give it."""
 
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 
@@ -14,7 +15,7 @@ from tenskern._engine._routes import Formula, Route
 from tenskern._linalg import eigenvalues
 from tenskern.backend import routes_taken, to_backend, to_numpy
 from tenskern.grassmann._internal import BasisPair
-from tests.support import oracles
+from tests.support import backends, host_kernels, oracles
 from tests.support.oracles import relative
 
 torch = pytest.importorskip("torch")
@@ -27,6 +28,7 @@ FORMULAS = {
 }
 ROUTES = {f"{f.name}-{route.name}": (f, route) for f in FORMULAS for route in f.routes}
 ON_A_GPU = "inverse_power-without_iterates"  # on a CPU an earlier route always applies
+CUDA = {name for name in ROUTES if "-cuda_" in name}
 
 
 def _calls(rng):
@@ -71,10 +73,23 @@ def _calls(rng):
     ]
 
 
-@cache
-def _taken():
-    """For each route, the backend, policy and arguments of a few of the calls that it answered."""
-    seen, call = {name: {} for name in ROUTES}, Route.take
+def _cuda_calls(rng):
+    """Likewise for the CUDA kernels, each of which takes a second to compile for the host."""
+    bases, few = oracles.orthonormal(rng, 9, 20, 8), {"n_pivots": 2, "n_time_pivots": 3}
+    return [
+        (partial(epn.pool, gamma=0.5), rng.normal(size=(9, 20, 7))),
+        (lambda x: algebra.matrix_power(x.swapaxes(1, 2) @ x, 0.3), rng.normal(size=(9, 20, 7))),
+        (partial(descriptors.sck, **few, bandwidth=1.0), rng.uniform(-1, 1, (2, 9, 3, 2))),
+        (lambda x: grassmann.principal_angles(x[0], x[1:]), bases),
+        (grassmann.pairwise_distances, bases),
+        (partial(kernels.grassmann_kernel, embedding="plucker"), bases),
+    ]
+
+
+@contextmanager
+def _watching(seen, setting):
+    """Note under `setting` the policy and arguments of the first call that each route answers."""
+    call = Route.take
 
     def watched(route, formula, *arguments):
         result = call(route, formula, *arguments)
@@ -86,7 +101,30 @@ def _taken():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Route, "take", watched)
-        for setting in [("numpy", "float64"), ("pytorch", "float64"), ("pytorch", "float32")]:
+        yield
+
+
+@cache
+def _taken_on_gpus():
+    """As `_taken`, with the CUDA kernels on. PyTorch's calls ask for a gradient."""
+    seen = {name: {} for name in ROUTES}
+    for gpu in backends.CUPY, backends.TORCH_GPU:
+        tl.set_backend(gpu.name)
+        with _watching(seen, (gpu.name, "float64")), config_context(cuda_kernels=True):
+            for operator, host in _cuda_calls(np.random.default_rng(0)):
+                if gpu.name == "pytorch":
+                    operator(gpu.leaf(host))
+                operator(gpu.array(host))
+    tl.set_backend("numpy")
+    return seen
+
+
+@cache
+def _taken():
+    """For each route, the backend, policy and arguments of a few of the calls that it answered."""
+    seen = {name: {} for name in ROUTES}
+    for setting in [("numpy", "float64"), ("pytorch", "float64"), ("pytorch", "float32")]:
+        with _watching(seen, setting):
             tl.set_backend(setting[0])
             for operator, host in _calls(np.random.default_rng(0)):
                 x = to_backend(host.astype(setting[1]))
@@ -136,7 +174,7 @@ def _outcome(name, run, arguments):
         results = [abs(x) for x in results]
     if leaves and results[0].requires_grad:
         rng = np.random.default_rng(0)
-        loss = sum((x * torch.tensor(rng.normal(size=x.shape))).sum() for x in results)
+        loss = sum((x * torch.tensor(rng.normal(size=x.shape)).to(x.device)).sum() for x in results)
         gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
         # A formula on symmetric matrices may split a gradient between mirror images.
         results += [g + g.mT if name.startswith("inverse_power") else g for g in gradients]
@@ -144,14 +182,19 @@ def _outcome(name, run, arguments):
 
 
 @pytest.mark.every_case
-@pytest.mark.parametrize("name", sorted(ROUTES))
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.thorough] * (x in CUDA)) for x in sorted(ROUTES)]
+)
 def test_a_route_gives_its_formulas_values_and_gradients(name):
     formula, route = ROUTES[name]
     if "compiled" in name:
         pytest.importorskip("numba")
-    assert _taken()[name], "no call in _calls takes this route"
+    if name in CUDA and not host_kernels.AVAILABLE:
+        pytest.skip("it needs g++ on Linux")
+    taken = (_taken_on_gpus if name in CUDA else _taken)()[name]
+    assert taken, "no call in _calls takes this route"
     try:
-        for (backend, dtype), (chosen, arguments) in _taken()[name].items():
+        for (backend, dtype), (chosen, arguments) in taken.items():
             tl.set_backend(backend)
             with following(chosen):
                 found = _outcome(name, partial(route.take, formula), arguments)

@@ -15,7 +15,7 @@ import numpy as np
 import tensorly as tl
 from threadpoolctl import threadpool_limits
 
-from tenskern import descriptors, epn, grassmann, set_config
+from tenskern import descriptors, epn, get_config, grassmann, set_config
 from tenskern.backend import synchronize, to_backend, to_numpy
 
 from . import Skip, memory
@@ -38,7 +38,8 @@ def _has_cuda_driver():
 
 
 CPUS = ["numpy-cpu", "pytorch-cpu", "jax-cpu"]
-GPUS = ["pytorch-cuda", "cupy-cuda", "jax-cuda"]
+KERNELS = ["pytorch-cuda-kernels", "cupy-cuda-kernels"]  # those GPUs, with the CUDA kernels on
+GPUS = ["pytorch-cuda", "cupy-cuda", *KERNELS, "jax-cuda"]
 # JAX compiles anew in each process, which a dry run has no time for; .ci/gpu rehearses it.
 TARGETS = [x for x in CPUS + GPUS * _has_cuda_driver() if SCALE >= 1 or "jax" not in x]
 STAND_INS = {}  # the emulated device for a GPU target, in a rehearsal
@@ -77,12 +78,16 @@ if FORKING:
 
 def activate(target):
     """Switch to the target's backend and return it with the device; asv skips an absent one."""
-    backend, device = target.replace("portable", "cpu").split("-")
-    device = STAND_INS.get(target, device)
+    backend, device = target.replace("portable", "cpu").split("-")[:2]
+    device = STAND_INS.get(f"{backend}-{device}", device)
     compiled = target not in PORTABLE and not REHEARSING
     if compiled and target in ("numpy-cpu", "pytorch-cpu"):
         load_kernels()
     set_config(compiled=compiled)
+    if hasattr(get_config(), "cuda_kernels"):
+        set_config(cuda_kernels=target in KERNELS)
+    elif target in KERNELS:
+        raise Skip("this commit has no CUDA kernels")
     try:
         tl.set_backend(backend)
         to_backend([0.0], device=device)

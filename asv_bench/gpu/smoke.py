@@ -14,8 +14,8 @@ from tenskern.skeleton import preprocess
 
 from ..benchmarks import inputs, memory
 from ..benchmarks.cases import CASES
-from ..benchmarks.common import REHEARSING
-from .targets import activate_portably, relative_error
+from ..benchmarks.common import KERNELS, REHEARSING
+from .targets import activate_portably, relative_error, with_kernels_taken
 
 FAMILIES = [
     *("backend.contract", "algebra.packed_moment", "algebra.hosvd", "algebra.matrix_power"),
@@ -24,13 +24,23 @@ FAMILIES = [
     *("kernels.sum_product_kernel", "kernels.nystroem_features"),
     *("descriptors.sck", "descriptors.dck"),
 ]
+# With the CUDA kernels on: the calls, and the route that each must take.
+BY_KERNEL = {
+    "algebra.matrix_power": "cuda_descending_eigh",
+    "epn.tepn": "cuda_descending_eigh",
+    "epn.pool": "cuda_pooled",
+    "grassmann.principal_angles": "cuda_sines_and_cosines",
+    "grassmann.geodesic_distances/20x8": "cuda_angle_measures",
+    "kernels.binet_cauchy/20x8": "cuda_log_abs_det",
+    "descriptors.sck": "cuda_joint_descriptors",
+}
 TRAINING, ACTIONS = "nn.train", "SCK and a linear SVM"
 MSR_RIGHT = 246  # of 273 test sequences: 90.1%
 
 
 def names(target):
     """The checks for a target. A CPU only does the main job."""
-    families = FAMILIES if "cuda" in target else []
+    families = BY_KERNEL if target in KERNELS else FAMILIES if "cuda" in target else []
     return {"names": [*families, *[TRAINING] * (target == "pytorch-cuda"), ACTIONS]}
 
 
@@ -47,7 +57,9 @@ def _operator(target, name):
     expected = case.view(case.call(host))
     device = activate_portably(target)
     placed = [to_backend(x, device=device) for x in (host if isinstance(host, list) else [host])]
-    result = case.call(placed if isinstance(host, list) else placed[0])
+    given = placed if isinstance(host, list) else placed[0]
+    result, kernels = with_kernels_taken(lambda: case.call(given))
+    assert BY_KERNEL[name] in kernels if target in KERNELS else not kernels, f"it took {kernels}"
     for array in memory.arrays_in(result):
         assert array.device == placed[0].device, f"the result is on {array.device}"
     error = relative_error(case.view(result), expected)
@@ -70,8 +82,9 @@ def _train(target):
 
 
 def _classify(target):
-    # On a CPU, eager JAX takes most of a minute over the real sequences.
-    real = inputs.msr_folder() is not None and not (REHEARSING and "jax" in target)
+    # On a CPU, eager JAX and the kernels take up to a minute over the real sequences.
+    slow = REHEARSING and ("jax" in target or target in KERNELS)
+    real = inputs.msr_folder() is not None and not slow
     right, count = _right_answers(target, real)
     expected = MSR_RIGHT if real else _right_answers("numpy-cpu", real)[0]
     note = f"{right} of {count} right ({right / count:.1%})"
@@ -82,10 +95,14 @@ def _classify(target):
 
 @cache
 def _right_answers(target, real):
+    return right_answers(activate_portably(target), real=real)
+
+
+def right_answers(device, *, real):
     """As ``tenskern evaluate`` counts them: odd subjects train, and even ones test."""
     data = load_msr_action3d(inputs.msr_folder()) if real else make_actions(n_repeats=1)
     ((train, test),) = protocol_splits(data, "odd-even")
-    sequences, device = preprocess(data.sequences, data.layout), activate_portably(target)
+    sequences = preprocess(data.sequences, data.layout)
     rows = sck([to_backend(x, device=device) for x in sequences])
     gram = to_numpy(rows @ rows.T)
     cosines = (gram / np.sqrt(np.outer(gram.diagonal(), gram.diagonal())))[:, train]

@@ -24,7 +24,10 @@ from . import report
 
 ROOT = Path(__file__).resolve().parents[2]
 # In the order of timing. JAX compiles each operation for each shape, so it gets the time left.
-TARGETS = ["pytorch-cuda", "cupy-cuda", "numpy-cpu", "pytorch-cpu", "jax-cuda", "jax-cpu"]
+TARGETS = [
+    *("pytorch-cuda", "pytorch-cuda-kernels", "cupy-cuda", "cupy-cuda-kernels"),
+    *("numpy-cpu", "pytorch-cpu", "jax-cuda", "jax-cpu"),
+]
 CALL_SECONDS = 150
 SUMMARY_SECONDS = 15  # for pytest to end in, once it is interrupted
 REHEARSED_ON_JAX = ("algebra.matrix_power, float64", "backend.contract, float32")
@@ -231,6 +234,8 @@ def _cells(run, listed, present):
     """The (row, target) pairs to time. Row follows row, so that a table cut short has its gains."""
     names = dict.fromkeys([*listed["headline"], *(listed["targets"] if run.whole else [])])
     cells = [(name, x) for name in names for x in present if x in listed["targets"][name]]
+    if run.rehearsing and not run.chosen:  # g++ takes a second for each kernel at each size
+        cells = [(name, x) for name, x in cells if "kernels" not in x or name in listed["headline"]]
     on_jax = [(name, x) for name, x in cells if "jax" in x]
     if not run.chosen and not run.whole:
         on_jax = []

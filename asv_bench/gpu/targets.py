@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tenskern import set_config
+from tenskern.backend import routes_taken
 
 from ..benchmarks import Skip, common
 from ..benchmarks.common import REHEARSING
@@ -18,7 +19,13 @@ MODULES = {"numpy": "numpy", "pytorch": "torch", "cupy": "cupy", "jax": "jax"}
 
 @cache
 def _emulate(target):
-    if target == "cupy-cuda":
+    if target in common.KERNELS:
+        from tests.support import host_kernels
+
+        if not host_kernels.AVAILABLE:
+            raise Skip("to run on the host, the kernels need g++ on Linux")
+        _emulate(target.removesuffix("-kernels"))
+    elif target == "cupy-cuda":
         from tests.support import emulated_cupy
 
         emulated_cupy.install()
@@ -71,6 +78,13 @@ def _gpu(module):
     if module.__name__ == "cupy":
         return module.cuda.runtime.getDeviceProperties(0)["name"].decode()
     return module.devices("gpu")[0].device_kind
+
+
+def with_kernels_taken(call):
+    """The call's result, and the names of the routes through CUDA kernels that it took."""
+    results = []
+    taken = routes_taken(lambda: results.append(call()))
+    return results[0], sorted(x for each in taken.values() for x in each if x.startswith("cuda_"))
 
 
 def release_memory():

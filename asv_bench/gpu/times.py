@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from ..benchmarks import common, memory
+from ..benchmarks import Skip, common, memory
 from ..rows import HEADLINE_ON_DEVICES, ON_DEVICES
 from . import targets
 
@@ -29,7 +29,13 @@ def measure(target, name):
     targets.ready(target)
     targets.release_memory()
     expected, benchmark = _reference(name), row.placed(target)
-    error = targets.relative_error(benchmark.sample(), expected)
+    if target not in common.KERNELS:
+        found = benchmark.sample()
+    else:
+        found, kernels = targets.with_kernels_taken(benchmark.sample)
+        if not kernels:
+            raise Skip("it takes no kernel")
+    error = targets.relative_error(found, expected)
     if not error < WRONG[benchmark.dtype]:
         return {"status": "wrong", "note": f"its relative error is {error:.1e}"}
     cell = {"error": error}

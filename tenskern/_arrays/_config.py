@@ -31,6 +31,10 @@ class Config:
         Whether CPU work uses the compiled routines, where Numba is installed, and NumPy runs the
         calls of other backends and their transforms. Off, each backend takes the portable route,
         as on a GPU; the results differ only by rounding.
+    cuda_kernels
+        Whether CuPy's arrays and PyTorch's CUDA tensors use tenskern's own CUDA kernels for small
+        eigenproblems, pooling, principal angles and determinants. **They have not run on a real
+        GPU**, so they are off. Each compiles on first use, for each size.
 
     See Also
     --------
@@ -47,13 +51,14 @@ class Config:
     threads: int | None = None
     precision: str = "double"
     compiled: bool = True
+    cuda_kernels: bool = False
 
     def __post_init__(self) -> None:
         if self.working_memory is not None:
             check_int("working_memory (in bytes)", self.working_memory)
         if self.threads is not None:
             check_int("threads", self.threads)
-        for name in ("check_values", "compiled"):
+        for name in ("check_values", "compiled", "cuda_kernels"):
             if not isinstance(getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, got {getattr(self, name)!r}")
         check_choice("precision", self.precision, ("double", "single"))
@@ -84,7 +89,8 @@ def set_config(**settings: Any) -> None:
     Parameters
     ----------
     **settings
-        New values for any of `working_memory`, `check_values`, `threads`, `precision`, `compiled`.
+        New values for any of `working_memory`, `check_values`, `threads`, `precision`, `compiled`
+        and `cuda_kernels`.
 
     See Also
     --------
@@ -111,7 +117,8 @@ def config_context(**settings: Any) -> Iterator[None]:
     Parameters
     ----------
     **settings
-        New values for any of `working_memory`, `check_values`, `threads`, `precision`, `compiled`.
+        New values for any of `working_memory`, `check_values`, `threads`, `precision`, `compiled`
+        and `cuda_kernels`.
 
     See Also
     --------

@@ -2,6 +2,7 @@
 
 from tenskern._arrays import Parameter
 from tenskern._engine._budget import (
+    BYTES,
     TooLargeError,
     at_once,
     blocks,
@@ -83,6 +84,7 @@ from tenskern._engine._values import (
 )
 
 __all__ = [
+    "BYTES",
     "DEFINITENESS",
     "ENTRY_FRAMES",
     "EPS",

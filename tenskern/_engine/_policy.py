@@ -33,6 +33,7 @@ class Policy(NamedTuple):
     fast: bool  # routes may stand in for formulas
     compiled: bool  # and among them Numba's routines
     name: str = ""  # of the operator
+    cuda: bool = False  # the CUDA kernels are among the routes
 
     @property
     def may_wait(self) -> bool:
@@ -61,9 +62,8 @@ def decide(arguments: Iterable[Any], name: str = "", least: int = TINY) -> Polic
     fast = library.mutable and not traced
     compiled = fast and config.compiled and not gpu and size >= least
     checks = config.check_values and not traced
-    return Policy(
-        library.name, device, gpu, traced, library.tracks(*arrays), checks, fast, compiled, name
-    )
+    tracked, cuda = library.tracks(*arrays), fast and gpu and config.cuda_kernels
+    return Policy(library.name, device, gpu, traced, tracked, checks, fast, compiled, name, cuda)
 
 
 class following:

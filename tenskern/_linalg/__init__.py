@@ -1,5 +1,11 @@
 """Eigenvectors, singular vectors, QR and matrix functions, with their derivatives."""
 
+from tenskern._linalg._cuda import (
+    LARGEST_IN_REGISTERS,
+    LARGEST_JACOBI,
+    jacobi_bytes,
+    jacobi_threads,
+)
 from tenskern._linalg._descent import HISTORY, conjugate_gradients, descend
 from tenskern._linalg._determinants import determinant, log_abs_det
 from tenskern._linalg._eigenvectors import ONE_SHIFT, TWO_SHIFTS, inverse_gaps
@@ -53,6 +59,8 @@ from tenskern._plans import simplices
 
 __all__ = [
     "HISTORY",
+    "LARGEST_IN_REGISTERS",
+    "LARGEST_JACOBI",
     "LARGEST_PLANES",
     "NEGLIGIBLE",
     "NODES_AT_ONCE",
@@ -80,6 +88,8 @@ __all__ = [
     "inverse_gaps",
     "inverse_power",
     "inverse_root",
+    "jacobi_bytes",
+    "jacobi_threads",
     "log_abs_det",
     "logarithm",
     "map_spectrum",

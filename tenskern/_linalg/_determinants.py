@@ -5,7 +5,9 @@ import math
 import tensorly as tl
 
 from tenskern._arrays import Array, identity, ops, with_value
+from tenskern._cuda import cuda_route
 from tenskern._engine import EPS, Call, formula, route
+from tenskern._linalg._cuda import launch_log_abs_det
 from tenskern._linalg._planes import LARGEST_PLANES, as_planes, log_abs_determinant
 from tenskern._linalg._scaling import unit_scaled
 from tenskern._linalg._singular import square_svd
@@ -24,7 +26,13 @@ def by_planes(blocks: Array) -> tuple[Array, Array]:
     return (log_abs_determinant(as_planes(blocks.swapaxes(1, 2))).reshape(blocks.shape[:2]),) * 2
 
 
-@formula(by_planes)
+@cuda_route(backward=_log_abs_det_backward)
+def cuda_log_abs_det(matrices: Array) -> tuple[Array, Array]:
+    logs = launch_log_abs_det(matrices)
+    return logs if logs is NotImplemented else (logs, logs)
+
+
+@formula(cuda_log_abs_det, by_planes)
 def log_abs_det(matrices: Array) -> Array:
     """``log |det|`` of (..., p, p) matrices with entries of order 1.
 

@@ -7,6 +7,7 @@ import tensorly as tl
 
 from tenskern._arrays import Array, get_config, matmul, ops
 from tenskern._engine import formula, may_wait, route
+from tenskern._linalg._cuda import cuda_descending_eigh
 from tenskern._simd import simd_route, widens
 
 # The batched solvers on CUDA refuse more than about 23,000 eigenproblems.
@@ -52,7 +53,7 @@ def unguarded(x: Array) -> tuple[Array, Array]:
     return -negated, basis
 
 
-@formula(compiled_descending_eigh, in_compiled_float64, unguarded)
+@formula(cuda_descending_eigh, compiled_descending_eigh, in_compiled_float64, unguarded)
 def descending_eigh(x: Array) -> tuple[Array, Array]:
     """The values and vectors of `eigh`. A matrix that is not finite gives NaN, not an error."""
     finite = ops.xp.isfinite(ops.sum(x, (1, 2)))

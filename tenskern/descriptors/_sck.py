@@ -1,7 +1,8 @@
 """The sequence compatibility kernel's descriptor."""
 
 from tenskern._arrays import Array, Parameter, Sequences
-from tenskern._engine import check_parameter, entry_point
+from tenskern._engine import Collection, check_parameter, entry_point, formula
+from tenskern.descriptors._cuda import cuda_joint_descriptors
 from tenskern.descriptors._each_joint import pool_each_joint
 from tenskern.descriptors._pivots import COORDINATES, TIME, Pivots
 from tenskern.descriptors._sequences import check_range, validate_sequences
@@ -85,11 +86,24 @@ def sck(
     time = Pivots.checked("time_", n_time_pivots, time_bandwidth, time_pivot_range)
     time_weight = check_parameter("time_weight", time_weight, least=0, most=1)
     collection = validate_sequences(sequences)
-    side = collection.rest[1] * space.count + time.count
+    descriptors = joint_descriptors(collection, space, time, time_weight, pooling, progress)
+    check_range(collection, space)
+    return descriptors
+
+
+@formula(cuda_joint_descriptors)
+def joint_descriptors(
+    sequences: Collection,
+    space: Pivots,
+    time: Pivots,
+    time_weight: Parameter,
+    pooling: Pooling,
+    progress: bool,
+) -> Array:
+    """For each sequence, the pooled pivot maps of its joints, one joint after another."""
+    side = sequences.rest[1] * space.count + time.count
 
     def feature_map(x: Array, t: Array) -> list[Array]:
         return [space.features(x, 1 - time_weight), time.features(t, time_weight)]
 
-    descriptors = pool_each_joint(collection, feature_map, side, pooling, progress=progress)
-    check_range(collection, space)
-    return descriptors
+    return pool_each_joint(sequences, feature_map, side, pooling, progress=progress)

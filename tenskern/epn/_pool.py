@@ -28,6 +28,7 @@ from tenskern._simd import LARGEST_SIDE, MOST_DECLINED
 from tenskern._utils import check_choice, check_flag
 from tenskern.algebra._internal import centred, simplex_moment, unit_weights, validate_features
 from tenskern.epn._core import fits_lanes, sparing_compilation
+from tenskern.epn._cuda import cuda_pooled
 from tenskern.epn._moment_tepn import sepn_of_moment, tepn_of_moment
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import sepn_cost
@@ -268,7 +269,7 @@ def compiled_from_end_to_end(
     return result
 
 
-@formula(detecting_positive, compiled_from_end_to_end, cost=_cost)
+@formula(cuda_pooled, detecting_positive, compiled_from_end_to_end, cost=_cost)
 def pooled(
     pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> Array:

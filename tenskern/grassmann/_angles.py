@@ -12,6 +12,7 @@ from tenskern._engine import EPS, Call, Policy, entry_point, formula, map_broadc
 from tenskern._linalg import gram, polish, root, safe_divisor, singular_values
 from tenskern._plans import contract_chunk
 from tenskern.grassmann._bases import check_pair
+from tenskern.grassmann._cuda import cuda_sines_and_cosines
 from tenskern.grassmann._one_pair import angles_of_one_pair, is_one_small_pair
 
 OfAngles: TypeAlias = Callable[[Array, Array], Array]  # (sines, cosines) -> one value a pair
@@ -102,7 +103,7 @@ def by_lapack(call: Call, left: Array, right: Array) -> tuple[Array, Array]:
     return np.linalg.svdvals(residual)[:, ::-1], np.linalg.svdvals(cross)
 
 
-@formula(by_lapack)
+@formula(cuda_sines_and_cosines, by_lapack)
 def sines_and_cosines(call: Call, left: Array, right: Array) -> tuple[Array, Array]:
     """The sines and cosines of the principal angles, ascending, between two chunks of bases."""
     cross, residual = project(left, right)

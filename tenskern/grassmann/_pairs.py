@@ -21,6 +21,7 @@ from tenskern.grassmann._angles import (
     weighted_chord,
 )
 from tenskern.grassmann._basis_pair import BasisPair
+from tenskern.grassmann._cuda import cuda_angle_measures
 from tenskern.grassmann._measures import (
     Chords,
     Volumes,
@@ -46,7 +47,7 @@ def log_volumes(pair: BasisPair, exact: bool | None) -> Tiles:
     return _from_cosines(partial(Volumes, exact=False), pair, wide=exact is None)
 
 
-@formula(refined_angles)
+@formula(cuda_angle_measures, refined_angles)
 def angle_measures(pair: BasisPair, measure: OfAngles) -> Tiles:
     """Any function of the sines and cosines of the principal angles that is never negative."""
     return _each_pair(pair, partial(paired_measure, pair.call, measure))

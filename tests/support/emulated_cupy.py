@@ -5,18 +5,23 @@ they refuse host operands. There are two devices. New arrays go to the thread's 
 an operation refuses arrays of the other, as CuPy does without peer access.
 
 It drives TensorLy's real CuPy backend, and counts array operations and the waits that reading a
-value back would cost. It says nothing of cuSOLVER or of speed.
+value back would cost. Its `RawKernel` runs on the host. It says nothing of cuSOLVER or of speed.
 """
 
+import math
 import sys
 import threading
 import weakref
 from collections import Counter
+from contextlib import contextmanager
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
+from tests.support import host_kernels
+
 counts = Counter()
+launches = []  # the name and the device of each `RawKernel` that has run
 
 _MISSING = {"svdvals", "vector_norm"}
 _SOLVER_LIMIT = 23000
@@ -38,6 +43,7 @@ _thread = _Thread()
 
 class Device:
     mem_info = (2**33, 2**33)
+    attributes = {"MaxSharedMemoryPerBlockOptin": host_kernels.SHARED_LIMIT}
 
     def __init__(self, device=None):
         self.id = _thread.devices[-1] if device is None else int(device)
@@ -92,6 +98,57 @@ class MemoryHook:
         _pool.hooks.remove(self)
 
 
+class RawKernel:
+    """It takes each parameter by value, as a host array of one element."""
+
+    def __init__(self, code, name, options=()):
+        self._kernel, self._shared = host_kernels.HostKernel(code, name), {}
+
+    def _allow(self, size):
+        assert size <= host_kernels.SHARED_LIMIT, "CUDA_ERROR_INVALID_VALUE"
+        self._shared[Device().id] = size
+
+    max_dynamic_shared_size_bytes = property(fset=_allow)
+
+    def __call__(self, grid, block, args, *, shared_mem=0):
+        kernel, (blocks,), (threads,) = self._kernel, grid, block
+        assert all(type(x) is tuple for x in (grid, block, args))
+        assert [(x.size, x.nbytes) for x in args] == [(1, size) for size, _ in kernel.sizes]
+        assert shared_mem <= self._shared.get(Device().id, host_kernels.SHARED_BY_DEFAULT)
+        assert f"#define SHARED_BYTES {shared_mem}\n" in kernel.text
+        size = kernel.launch(blocks, threads, [x.ctypes.data for x in args])
+        for meter in _meters:
+            meter.bytes += size
+        counts["operations"] += 1
+        launches.append((kernel.name, Device().id))
+
+
+_meters = []
+
+
+@contextmanager
+def traffic():
+    """Count in `.bytes` what the device reads and writes: each array of each operation, once."""
+    _meters.append(meter := SimpleNamespace(bytes=0))
+    try:
+        yield meter
+    finally:
+        _meters.pop()
+
+
+def _moved(*arrays):
+    for meter in _meters:
+        meter.bytes += _distinct_bytes(arrays)
+
+
+def _distinct_bytes(x):
+    if isinstance(x, list | tuple):
+        return sum(map(_distinct_bytes, x))
+    if not isinstance(x, np.ndarray):
+        return 0
+    return x.itemsize * math.prod(n for n, stride in zip(x.shape, x.strides, strict=True) if stride)
+
+
 class ndarray:
     __module__ = "cupy"
     __array_ufunc__ = None
@@ -118,6 +175,10 @@ class ndarray:
             return lambda *args, **kwargs: method(self, *args, **kwargs)
         return ndarray(value, self) if isinstance(value, np.ndarray) else value
 
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._data.ctypes.data)
+
     def __len__(self):
         return len(self._data)
 
@@ -132,13 +193,17 @@ class ndarray:
             counts["operations"] += 1  # a gather; slices are free
             counts["uploads"] += any(isinstance(part, np.ndarray | list) for part in parts)
             _check_device([self, *parts], "indexing")
-            return ndarray(self._data[_unwrap(index, host=True)])
+            gathered = self._data[index := _unwrap(index, host=True)]
+            _moved(index, gathered, gathered)
+            return ndarray(gathered)
         return ndarray(self._data[index], self)
 
     def __setitem__(self, index, value):
         counts["operations"] += 1
         _check_device([self, index, value], "assignment")
-        self._data[_unwrap(index, host=True)] = _unwrap(value)
+        index, value = _unwrap(index, host=True), _unwrap(value)
+        self._data[index] = value
+        _moved(index, value, value)
 
     def __repr__(self):
         return f"emulated {self._data!r}"
@@ -196,6 +261,8 @@ def _on_device(function, name):
             _check_device([operands, *options.values()], name)
         elif isinstance(operands[0], ndarray) and _is_view(result, args[0]):
             return ndarray(result, operands[0])
+        if not name.startswith("empty"):
+            _moved(args, result)
         return _wrap(result)
 
     return call
@@ -230,7 +297,10 @@ def asarray(x, dtype=None, order=None):
     counts["uploads"] += not isinstance(x, ndarray)
     here = isinstance(x, ndarray) and x.device == Device()
     data = np.array(_unwrap(x, host=True), dtype, order=order or "K", copy=None if here else True)
-    return x if here and data is x._data else ndarray(data)
+    if here and data is x._data:
+        return x
+    _moved(data, *[data] * here)
+    return ndarray(data)
 
 
 def asnumpy(x):
@@ -259,6 +329,7 @@ def install():
         "cupy",
         np,
         ndarray=ndarray,
+        RawKernel=RawKernel,
         array=lambda x, dtype=None: asarray(x, dtype).copy(),
         asarray=asarray,
         asnumpy=asnumpy,
@@ -268,7 +339,7 @@ def install():
         cuda=SimpleNamespace(
             Device=Device,
             MemoryHook=MemoryHook,
-            runtime=SimpleNamespace(getDeviceCount=lambda: _DEVICES),
+            runtime=SimpleNamespace(getDeviceCount=lambda: _DEVICES, is_hip=False),
         ),
     )
     special = _module("cupyx.scipy.special", scipy.special)

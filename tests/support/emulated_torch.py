@@ -7,6 +7,7 @@ Its tensors hold real values, computed on the CPU, and follow CUDA's rules:
 - Float32 products keep ten bits of their operands while TF32 is allowed.
 - Autocast lowers the products, and raises the reductions and losses to float32.
 - A batched eigenproblem takes a workspace for each matrix, which the memory statistics count.
+- CUDA kernels reach them through `emulated_driver`.
 
 It says nothing of cuSOLVER's accuracy or of speed. PyTorch cannot forget a device, and takes
 this one for the process's accelerator, so it must not be installed beside a real GPU in use.
@@ -25,6 +26,8 @@ from torch.utils.backend_registration import (
     _DummyBackendModule,
     _setup_privateuseone_for_python_backend,
 )
+
+from tests.support import emulated_driver
 
 NAME = "emulated"
 SOLVER_WORKSPACE = 2**20  # bytes a matrix; users of CUDA measure from half to twice this
@@ -117,6 +120,9 @@ class DeviceTensor(torch.Tensor):
         if not force:
             raise TypeError(f"can't convert {NAME} device type tensor to numpy; use Tensor.cpu()")
         return self.detach().cpu().numpy()
+
+    def data_ptr(self):
+        return self.host.data_ptr()
 
     def tolist(self):
         return self.host.tolist()
@@ -254,6 +260,7 @@ def install():
     torch._C._accelerator_synchronizeDevice = (
         _module.synchronize
     )  # a Python device has no such hook
+    emulated_driver.install(NAME, DeviceTensor)
     aten, others = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
     for function in _overloads(_FACTORIES):
         aten.impl(function, partial(_run, function), "PrivateUse1")
