@@ -78,6 +78,7 @@ def _cuda_calls(rng):
     bases, few = oracles.orthonormal(rng, 9, 20, 8), {"n_pivots": 2, "n_time_pivots": 3}
     return [
         (partial(epn.pool, gamma=0.5), rng.normal(size=(9, 20, 7))),
+        (partial(epn.pool, gamma=0.5, centre=True), rng.normal(size=(9, 20, 7))),
         (lambda x: algebra.matrix_power(x.swapaxes(1, 2) @ x, 0.3), rng.normal(size=(9, 20, 7))),
         (partial(descriptors.sck, **few, bandwidth=1.0), rng.uniform(-1, 1, (2, 9, 3, 2))),
         (lambda x: grassmann.principal_angles(x[0], x[1:]), bases),
@@ -189,7 +190,7 @@ def test_a_route_gives_its_formulas_values_and_gradients(name):
     formula, route = ROUTES[name]
     if "compiled" in name:
         pytest.importorskip("numba")
-    if name in CUDA and not host_kernels.AVAILABLE:
+    if name in CUDA and backends.EMULATED and not host_kernels.AVAILABLE:
         pytest.skip("it needs g++ on Linux")
     taken = (_taken_on_gpus if name in CUDA else _taken)()[name]
     assert taken, "no call in _calls takes this route"

@@ -28,7 +28,7 @@ FAMILIES = [
 BY_KERNEL = {
     "algebra.matrix_power": "cuda_descending_eigh",
     "epn.tepn": "cuda_descending_eigh",
-    "epn.pool": "cuda_pooled",
+    "epn.pool": "cuda_pooled_vectors",
     "grassmann.principal_angles": "cuda_sines_and_cosines",
     "grassmann.geodesic_distances/20x8": "cuda_angle_measures",
     "kernels.binet_cauchy/20x8": "cuda_log_abs_det",

@@ -15,9 +15,9 @@ struct Array {
   }
 };
 
-// A thread may have 80 registers where a block shares its work, and all 255 where it works alone.
+// A thread may have at least 96 registers where a block shares its work, and 255 where it is alone.
 // Left to itself, the compiler spills a few to make room for one more block.
-#define BLOCKS_AT_ONCE (SHARED_BYTES == 0 ? 1 : THREADS < 64 ? 16 : 768 / THREADS)
+#define BLOCKS_AT_ONCE (SHARED_BYTES == 0 ? 1 : THREADS < 64 ? 16 : 640 / THREADS)
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE)
 #define STEP __device__ __forceinline__
 #define UNROLLED _Pragma("unroll")

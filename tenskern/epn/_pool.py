@@ -28,7 +28,7 @@ from tenskern._simd import LARGEST_SIDE, MOST_DECLINED
 from tenskern._utils import check_choice, check_flag
 from tenskern.algebra._internal import centred, simplex_moment, unit_weights, validate_features
 from tenskern.epn._core import fits_lanes, sparing_compilation
-from tenskern.epn._cuda import cuda_pooled
+from tenskern.epn._cuda import cuda_pooled, cuda_pooled_vectors
 from tenskern.epn._moment_tepn import sepn_of_moment, tepn_of_moment
 from tenskern.epn._normalization import Normalization
 from tenskern.epn._sepn import sepn_cost
@@ -307,7 +307,7 @@ def unscaled(pooling: Pooling, vectors: Array, weights: Weights, scale: Array) -
     return pooled(pooling, vectors.swapaxes(1, 2), weights, scale=None, positive=False)
 
 
-@formula(unscaled)
+@formula(cuda_pooled_vectors, unscaled)
 def pooled_vectors(pooling: Pooling, vectors: Array, weights: Weights, scale: Array) -> Array:
     """Pool a (n, count, d) chunk, whose largest magnitudes are the (n, 1, 1) `scale`."""
     columns = ops.contiguous((vectors / scale).swapaxes(1, 2))

@@ -54,7 +54,7 @@ def spectra(rng, side):
 def test_eigenvectors_at_ties_low_rank_and_any_scale(cuda, rng, side, dtype):
     axes, eps = orthonormal(rng, side, side), np.finfo(dtype).eps
     host = np.array([(axes * x) @ axes.T for x in spectra(rng, side)] + [np.eye(side)[::-1]])
-    for scale in (1, np.finfo(dtype).max / 1e3, np.finfo(dtype).tiny * 1e3):
+    for scale in (1, np.finfo(dtype).max / 1e3, np.finfo(dtype).tiny / eps):
         x = cuda.array(host * float(scale), dtype)
         values, vectors = (cuda.numpy(y, dtype) for y in by_route("cuda_descending_eigh", eigh, x))
         values, vectors = values / scale, vectors.astype(float)
@@ -93,21 +93,28 @@ def tied_twice(rng):
     return np.stack([np.cos(turns), np.sin(turns)], axis=2) @ plane
 
 
-def graded(rng):
-    return rng.normal(size=(6, 40, 7)) * np.logspace(0, -9, 7) @ orthonormal(rng, 7, 7)
+def graded(rng, decades=9):
+    return rng.normal(size=(6, 40, 7)) * np.logspace(0, -decades, 7) @ orthonormal(rng, 7, 7)
+
+
+def hidden_grades(rng):
+    """Vectors that cancel rule the second moment, whose axes then do not sort the third's rows."""
+    pairs = rng.normal(size=(6, 9, 7))
+    return np.concatenate([pairs, -pairs, graded(rng, decades=14)], axis=1)
 
 
 FEATURES = {
     "signed": (lambda rng: rng.normal(size=(6, 70, 7)), EXACT),
     "positive": (lambda rng: rng.random((6, 33, 7)), EXACT),
-    "tied": (partial(shifted, low=0), AMPLIFIED),
+    "tied": (partial(shifted, low=0), EXACT),
     "tied and signed": (partial(shifted, low=-1), AMPLIFIED),
-    "tied twice": (tied_twice, AMPLIFIED),
+    "tied twice": (tied_twice, EXACT),
     "one vector": (lambda rng: rng.normal(size=(50, 1, 7)), EXACT),
     "one vector repeated": (lambda rng: rng.random((6, 1, 7)).repeat(100, 1), EXACT),
     "three vectors": (lambda rng: rng.normal(size=(6, 3, 7)), EXACT),
     "cancelling": (lambda rng: np.r_["1", (x := rng.random((6, 9, 7))), -x, x[:, :1] / 9], EXACT),
     "graded": (graded, 1e-6),
+    "graded under cancelling": (hidden_grades, 1e-5),
     "huge": (lambda rng: 1e200 * rng.normal(size=(6, 9, 7)), EXACT),
 }
 METHODS = {"tepn": {}, "whiten": {"method": "whiten"}, "order 2": {"method": "whiten", "order": 2}}
@@ -118,7 +125,7 @@ METHODS = {"tepn": {}, "whiten": {"method": "whiten"}, "order 2": {"method": "wh
 def test_pooling_at_ties_low_rank_and_graded_spectra(cuda, rng, name, method):
     (make, bound), pool = FEATURES[name], partial(epn.pool, gamma=0.36, **METHODS[method])
     host = make(rng)
-    found = cuda.numpy(by_route("cuda_pooled", pool, cuda.array(host)))
+    found = cuda.numpy(by_route("cuda_pooled_vectors", pool, cuda.array(host)))
     size = abs(expected := by_formula(pool, host)).max()
     assert worst(found / size, expected / size) < (bound if method == "tepn" else EXACT)
 
@@ -138,7 +145,8 @@ def test_pooling_at_ties_low_rank_and_graded_spectra(cuda, rng, name, method):
 def test_pooling_with_weights_and_each_option(cuda, rng, method, options):
     host, weights = rng.normal(size=(4, 40, 7)), rng.random((4, 40)) * (rng.random((4, 40)) < 0.7)
     pool = partial(epn.pool, **{"gamma": 0.36} | METHODS[method] | options, weights=weights)
-    found = cuda.numpy(by_route("cuda_pooled", pool, cuda.array(host)))
+    route = "cuda_pooled" if "centre" in options else "cuda_pooled_vectors"
+    found = cuda.numpy(by_route(route, pool, cuda.array(host)))
     assert worst(found, by_formula(pool, host)) < EXACT
 
 
@@ -150,9 +158,8 @@ def test_pooling_against_the_definition(cuda, rng):
 
 def test_float32_is_whitened_in_float64_unless_the_precision_is_single(cuda, rng):
     host, pool = graded(rng).astype("float32"), partial(epn.pool, gamma=0.36, method="whiten")
-    host /= abs(host).max((1, 2), keepdims=True)  # or `pool` would round it as it scales it
     x, expected = cuda.array(host, "float32"), by_formula(pool, host.astype(float))
-    assert worst(cuda.numpy(by_route("cuda_pooled", pool, x), "float32"), expected) < 2e-7
+    assert worst(cuda.numpy(by_route("cuda_pooled_vectors", pool, x), "float32"), expected) < 2e-7
     with config_context(precision="single"):
         assert routes_taken(pool, x)["pooled"] == ["formula"]
 

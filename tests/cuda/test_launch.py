@@ -77,7 +77,14 @@ def test_nothing_is_copied_and_nothing_waits(emulated, rng, definite):
         with emulated_cupy.traffic() as moved:
             values, vectors = eigh(x)
         assert moved.bytes == x.nbytes + values.nbytes + vectors.nbytes
-        epn.pool(x, 0.5), grassmann.pairwise_distances(bases)
+        with emulated_cupy.traffic() as moved:
+            packed = epn.pool(x, 0.5)
+        assert moved.bytes < 6 * x.nbytes + packed.nbytes  # finding the scales takes some passes
+        grassmann.pairwise_distances(bases)
+        descriptors.sck(equal := emulated.array(rng.random((2, 4, 2, 3))))
+        uploads = emulated_cupy.counts["uploads"]
+        descriptors.sck(equal)
+        assert emulated_cupy.counts["uploads"] == uploads
         descriptors.sck(emulated.arrays([rng.random((n, 2, 3)) for n in (4, 9)]))
     assert not emulated_cupy.counts["waits"]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tenskern._arrays import Array, Parameter, ops
+from tenskern._arrays import Array, Parameter, indices, ops
 from tenskern._cuda import Kernel, cuda_route, fits, is_reachable, launch
 from tenskern._engine import Collection, Part, is_fixed
 from tenskern.descriptors._pivots import Pivots
@@ -48,7 +48,10 @@ def cuda_joint_descriptors(
     def describe(part: Part) -> Array:
         poses = ops.astype(sequences.concatenated(part), "float64")
         lengths = sequences.lengths[part]
-        bounds = ops.constant(np.cumsum(np.r_[0, lengths], dtype="int64"), poses)
+        if lengths.min() == lengths.max():  # an upload would make PyTorch wait for its stream
+            bounds = indices(poses, len(lengths) + 1) * int(lengths[0])
+        else:
+            bounds = ops.constant(np.cumsum(np.r_[0, lengths], dtype="int64"), poses)
         result = ops.empty((len(lengths), joints, size), dtype, call.device)
         launch(kernel, len(lengths) * joints, poses, bounds, *maps, *options, result)
         return result

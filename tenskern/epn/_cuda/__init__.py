@@ -48,12 +48,30 @@ def _kernel(pooling: "Pooling", side: int, count: int, work: str, device: Device
 def _cost(chosen: Policy, call: Call, pooling: "Pooling", side: int, count: int) -> int | None:
     if not chosen.cuda or call.tracked or not _kernel(pooling, side, count, call.work, call.device):
         return None
-    return 4 * side * count + (2 if pooling.rule.entry_gamma == 1 else 6) * pooling.size(side)
+    return (5 if pooling.centre else 3) * side * count + (
+        2 if pooling.rule.entry_gamma == 1 else 6
+    ) * pooling.size(side)
 
 
 @cuda_route(cost=_cost)
 def cuda_pooled(
     pooling: "Pooling", columns: Array, weights: Weights, scale: Array, positive: bool
+) -> Array:
+    return _launch(pooling, columns, weights, None, scale)
+
+
+@cuda_route()
+def cuda_pooled_vectors(
+    pooling: "Pooling", vectors: Array, weights: Weights, scale: Array
+) -> Array:
+    """The kernel scales the vectors as it reads them, where they lie."""
+    if pooling.centre:
+        return NotImplemented
+    return _launch(pooling, vectors.swapaxes(1, 2), weights, scale, scale[:, :, 0])
+
+
+def _launch(
+    pooling: "Pooling", columns: Array, weights: Weights, divisors: Array, scale: Array
 ) -> Array:
     (items, side, count), dtype, device = columns.shape, ops.dtype(columns), ops.device(columns)
     if not (kernel := _kernel(pooling, side, count, dtype, device)):
@@ -67,5 +85,5 @@ def cuda_pooled(
     finishes = rule.entry_gamma == 1  # a closing power comes before the scale and the packing
     scales = None if scale is None or not finishes else ops.astype(scale, dtype)
     options = float(rule.gamma), float(pooling.ridge), finishes and pooling.weighted
-    launch(kernel, items, columns, *shares, scales, *options, result)
+    launch(kernel, items, columns, *shares, divisors, scales, *options, result)
     return result if finishes else pooling.packed(result, side, scale, rule.order)
