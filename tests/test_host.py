@@ -47,9 +47,9 @@ def calls(monkeypatch):
     """Lends even tiny calls under a transform to NumPy, and lists those that it makes."""
     made, attempt = [], _host.HostCall._attempt
 
-    def counted(self, views):
+    def counted(self, *arguments):
         made.append(self.operator.key)
-        return attempt(self, views)
+        return attempt(self, *arguments)
 
     monkeypatch.setattr(_host, "TINY", 0)
     monkeypatch.setattr(_host.HostCall, "_attempt", counted)
@@ -60,8 +60,8 @@ def calls(monkeypatch):
 def compilations(jax):
     events = []
 
-    def listen(event, *_, **__):
-        events.extend([event] * event.endswith("backend_compile_duration"))
+    def listen(event, *_, fun_name="", **__):
+        events.extend([fun_name] * event.endswith("backend_compile_duration"))
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield events
@@ -122,6 +122,12 @@ class TestEager:
         close(kernels.sum_kernel(found), on_numpy(partial(kernels.sum_kernel, rank=2), FEATURES))
         whole = algebra.unfold(TuckerTensor(algebra.hosvd(to_backend(FEATURES[0]))), 0)
         close(whole, FEATURES[0].reshape(3, -1))
+
+    def test_jax_takes_over_no_memory_that_the_caller_can_change(self, jax):
+        host = on_numpy(algebra.moment, np.ones((100, 2, 12)))  # large results are aligned
+        result = algebra.unfold(host, 0)
+        host[...] = 0
+        assert np.asarray(result).all()
 
     def test_an_error_is_numpys_and_leaves_the_backend_active(self, jax):
         with pytest.raises(ValueError, match=r"features\[0, 0\] is nan"):
@@ -212,12 +218,6 @@ class TestTransforms:
         with pytest.raises(ValueError, match='bandwidth="median"'):
             torch.vmap(kernels.median_bandwidth)(to_backend(BASES[None]))
 
-    def test_a_gradient_passes_through_torch_vmap(self, torch, calls):
-        x = to_backend(FEATURES).requires_grad_()
-        found, expected = (torch.autograd.grad(f(x).sum(), x) for f in (torch.vmap(POOL), POOL))
-        torch.testing.assert_close(found, expected)
-        assert not calls
-
     @pytest.mark.thorough
     def test_torch_compile_runs_numpy_and_export_does_not(self, torch, calls):
         call, x = grassmann.pairwise_distances, to_backend(BASES)
@@ -231,6 +231,21 @@ class TestTransforms:
         for strict in (False, True):
             program = torch.export.export(layer, (x,), strict=strict)
             assert not any("tenskern" in str(node.target) for node in program.graph.nodes)
+
+    @pytest.mark.thorough
+    def test_options_may_change_between_calls_of_a_compiled_operator(self, torch, calls):
+        x = to_backend(FEATURES)
+        for operator, options in [
+            (grassmann.subspace, [{"rank": rank} for rank in (1, 2)]),
+            (epn.signed_power, [{"gamma": 0.4}, {"gamma": 0.6}]),
+            (algebra.unfold, [{"mode": mode, "order": 3} for mode in (0, 1, 2)]),
+            (algebra.mode_product, [{"matrix": [[a] * 4], "mode": 3} for a in (1.0, 2.0, 3.0)]),
+            (algebra.fold, [{"mode": 0, "shape": (9, k, 4 // k)} for k in (1, 2)]),
+        ]:
+            torch.compiler.reset()
+            compiled = torch.compile(operator, fullgraph=True, backend="aot_eager")
+            for each in options:
+                torch.testing.assert_close(compiled(x, **each), operator(x, **each))
 
     @pytest.mark.thorough
     def test_jax_jit_runs_numpy_and_export_does_not(self, jax, calls):
@@ -251,3 +266,92 @@ class TestTransforms:
         values = np.linalg.eigvalsh(x)
         curvature = jax.jit(jax.hessian(loss, 1))(x, 0.5)
         assert_allclose(curvature, (4 * values * np.log(values) ** 2).sum())
+
+
+class TestGradients:
+    """PyTorch's gradient of a lent call is a second eager call."""
+
+    @pytest.fixture
+    def loss(self, torch):
+        def loss(x, gamma):
+            return epn.pool(x, gamma, order=2, method="log").sin().sum()
+
+        return loss
+
+    @staticmethod
+    def eagerly(torch, loss, *arguments):
+        leaves = [x.detach().requires_grad_() for x in arguments]
+        return torch.autograd.grad(loss(*leaves), leaves)
+
+    @pytest.mark.parametrize(
+        "name",
+        [
+            pytest.param(
+                x, marks=getattr(pytest.mark, "thorough" if x in operators.FAMILIES else "slow")
+            )
+            for x in operators.names(TRANSFORMS)
+        ],
+    )
+    def test_every_operator(self, torch, calls, rng, name):
+        make, call, _ = OPERATORS[name]
+        x = to_backend(make(rng, 3))
+        weights = torch.tensor(rng.normal(size=call(x).shape))
+        (expected,) = self.eagerly(torch, lambda x: (call(x) * weights).sum(), x)
+        with config_context(working_memory=40_000):
+            torch.testing.assert_close(torch.func.vjp(call, x)[1](weights)[0], expected)
+
+    def test_samples_share_a_gradient_or_have_their_own(self, torch, calls, loss):
+        x, gamma = to_backend(FEATURES), to_backend(0.6)
+        each = [self.eagerly(torch, loss, sample, gamma) for sample in x]
+        by_x, by_gamma = map(torch.stack, zip(*each, strict=True))
+        found = torch.vmap(torch.func.grad(loss, (0, 1)), (0, None))(x, gamma)
+        torch.testing.assert_close(found, (by_x, by_gamma))
+        calls.clear()
+        found = self.eagerly(torch, lambda *x: torch.vmap(loss, (0, None))(*x).sum(), x, gamma)
+        torch.testing.assert_close(found, (by_x, by_gamma.sum()))
+        assert len(calls) == 2
+
+    def test_jacobians_and_second_derivatives(self, torch, calls, loss):
+        x, gamma = to_backend(FEATURES[0, 0]).requires_grad_(), to_backend(0.6)
+        jacobian = torch.autograd.functional.jacobian(POOL, x)
+        torch.testing.assert_close(torch.func.jacrev(POOL)(x), jacobian)
+        seeds = torch.eye(len(jacobian), dtype=x.dtype)[:, None]
+        batched = torch.autograd.grad(torch.vmap(POOL)(x[None]), x, seeds, is_grads_batched=True)
+        torch.testing.assert_close(batched[0], jacobian)
+        first = (
+            torch.func.grad(loss)(x, gamma),
+            *torch.autograd.grad(loss(x, gamma), x, create_graph=True),
+        )
+        torch.testing.assert_close(*(torch.autograd.grad((y**2).sum(), x) for y in first))
+        assert calls
+
+    def test_only_a_refused_sample_has_a_gradient_of_nan(self, torch, calls):
+        def loss(x):
+            return grassmann.projection_embedding(x).sin().sum()
+
+        good, bad = torch.vmap(torch.func.grad(loss))(to_backend(np.stack([BASES, 3 * BASES])))
+        torch.testing.assert_close(good, self.eagerly(torch, loss, to_backend(BASES))[0])
+        assert bad.isnan().all()
+
+    def test_a_call_that_draws_anew_each_time_is_not_lent(self, torch, calls):
+        torch.func.vjp(partial(kernels.nystroem_features, pivots=2, seed=None), to_backend(BASES))
+        assert not any("nystroem" in key for key in calls)
+
+    @pytest.mark.thorough
+    def test_under_a_compiler(self, torch, calls, loss):
+        x, gamma = to_backend(FEATURES), to_backend(0.6)
+        expected = self.eagerly(torch, loss, x, gamma)
+        compiled = partial(torch.compile, fullgraph=True, backend="aot_eager")
+        torch.compiler.reset()
+        torch.testing.assert_close(self.eagerly(torch, compiled(loss), x, gamma), expected)
+        each = compiled(torch.vmap(torch.func.grad(loss), (0, None)))
+        torch.testing.assert_close(each(x, gamma), expected[0])
+        assert len(calls) == 4
+
+        def held_constant(x, gamma):
+            with torch.no_grad():
+                constant = loss(x, gamma)
+            return constant * loss(x, gamma)
+
+        found = self.eagerly(torch, compiled(held_constant), x, gamma)
+        torch.testing.assert_close(found, self.eagerly(torch, held_constant, x, gamma))

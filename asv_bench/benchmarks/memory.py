@@ -1,11 +1,15 @@
 """The peak memory of a call, as each array library counts it."""
 
+import ctypes
+import gc
 import math
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
+import psutil
 
 
 def peak(run, backend="numpy", device="cpu"):
@@ -74,16 +78,30 @@ def _cupy(run):
 
 
 def _jax_gpu(run):
-    """JAX cannot reset its own peak, so a thread samples the memory in use: a lower bound."""
+    """JAX cannot reset its own peak."""
     import jax
 
     statistics = jax.devices("gpu")[0].memory_stats
-    used, running = [statistics()["bytes_in_use"]], True
+    return _sampled(run, lambda: statistics()["bytes_in_use"], 1e-4)
+
+
+def resident(run):
+    """As `peak`, for the whole process: all libraries and threads, and the allocator's waste."""
+    gc.collect()
+    with suppress(AttributeError, TypeError):  # only glibc hands back what earlier calls freed
+        ctypes.CDLL(None).malloc_trim(0)
+    process = psutil.Process()
+    return _sampled(run, lambda: process.memory_info().rss, 1e-3)
+
+
+def _sampled(run, in_use, interval):
+    """A thread samples the bytes in use, so this peak is a lower bound."""
+    used, running = [in_use()], True
 
     def watch():
         while running:
-            used.append(statistics()["bytes_in_use"])
-            time.sleep(1e-4)
+            used.append(in_use())
+            time.sleep(interval)
 
     with ThreadPoolExecutor(1) as pool:
         watching = pool.submit(watch)
@@ -92,4 +110,4 @@ def _jax_gpu(run):
         finally:
             running = False
         watching.result()
-    return max(*used, statistics()["bytes_in_use"]) - used[0], result
+    return max(*used, in_use()) - used[0], result

@@ -2,10 +2,12 @@
 
 from functools import partial
 
+import numpy as np
+
 from tenskern import descriptors, epn, grassmann, kernels
 from tenskern.backend import to_backend
 
-from . import Skip, inputs
+from . import Skip, inputs, memory
 from .common import SCALE, activate, scaled, seconds
 
 # The call, what makes a count of its items, and that count.
@@ -28,6 +30,13 @@ CALLS = {
     "SCK, 557 sequences": (descriptors.sck, inputs.msr_sized, 557),
 }
 ROUTES = ["pytorch", "pytorch, NumPy input", "torch.vmap", "torch.compile", "jax", "jax.jit"]
+GRADIENTS = [
+    "torch.func.grad",
+    "torch.vmap of grad",
+    "torch.compile",
+    "jax.jit of grad",
+    "jax.jit of vmap of grad",
+]
 
 
 def _target(route):
@@ -35,10 +44,8 @@ def _target(route):
 
 
 def setup(route, name):
-    if SCALE < 1 and route in ("torch.compile", "jax", "jax.jit"):
+    if SCALE < 1 and ("jax" in route or "compile" in route):
         raise Skip("a dry run has no time for JAX or a compiler")
-    if name.startswith("SCK") and route in ("torch.compile", "jax.jit"):
-        raise Skip("a compiler would take each of the ragged sequences as an argument of its own")
     activate(_target(route))
 
 
@@ -93,3 +100,54 @@ def track_first_call_at_a_new_size(route, name):
 track_first_call_at_a_new_size.params = [["jax", "jax.jit"], list(CALLS)]
 track_first_call_at_a_new_size.param_names = ["route", "call"]
 track_first_call_at_a_new_size.unit = "seconds"
+
+
+def _twice(data):
+    """Two samples for a `vmap`."""
+    return [*map(_twice, data)] if isinstance(data, list) else np.stack([data, data])
+
+
+def track_memory_of_a_gradient(route, name):
+    """The working memory is 537 MB.
+
+    For JAX this is all the temporary memory that XLA reserves. For PyTorch it is the growth of the
+    resident memory, less the result and the gradients of the result and the input.
+    """
+    call, make, count = CALLS[name]
+    data = make(scaled(count))
+    activate("numpy-cpu")
+    weights = inputs.normal(*call(data).shape)
+    own = 2 * weights.nbytes  # the result and its gradient
+    activate(_target(route))
+    mapped = "vmap" in route
+    x, own = (_moved(_twice(data)), 2 * own) if mapped else (_moved(data), own)
+
+    weights, axes = to_backend(weights), (0, None)
+
+    def loss(x, weights):
+        return call(x).flatten() @ weights.flatten()
+
+    if "jax" in route:
+        import jax
+
+        step = jax.jit(jax.vmap(jax.grad(loss), axes) if mapped else jax.grad(loss))
+        return step.lower(x, weights).compile().memory_analysis().temp_size_in_bytes / 1e6
+    import torch
+
+    step = torch.vmap(torch.func.grad(loss), axes) if mapped else torch.func.grad(loss)
+    if route == "torch.compile":
+        leaves = [y.requires_grad_() for y in memory.arrays_in(x)]
+        compiled = torch.compile(loss)
+
+        def step(x, weights):
+            return torch.autograd.grad(compiled(x, weights), leaves)
+
+    step(x, weights)
+    most, gradients = memory.resident(partial(step, x, weights))
+    return (most - own - sum(y.nbytes for y in memory.arrays_in(gradients))) / 1e6
+
+
+track_memory_of_a_gradient.params = [GRADIENTS, list(CALLS)]
+track_memory_of_a_gradient.param_names = ["route", "call"]
+track_memory_of_a_gradient.unit = "MB"
+track_memory_of_a_gradient.timeout = 600

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import fields
+from functools import wraps
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tenskern._arrays import _jax_host, _jax_solvers, _numpy
+from tenskern._arrays import _jax_host, _jax_loops, _jax_solvers, _numpy
 from tenskern._arrays._numpy import Backward, HostJob, Rule
 from tenskern._arrays._ops import Array, Device, using_backend
+from tenskern._arrays._types import HostArray
 
-_ALIGNMENT = 64
+_underived = ContextVar("tenskern_underived", default=False)  # while `jitted` traces a function
 
 
 class Primitives(_numpy.Primitives):
@@ -63,10 +66,12 @@ class Primitives(_numpy.Primitives):
 
     def from_numpy(self, x: Array, device: Device) -> Array:
         # The caller may yet change x. On a CPU, JAX adopts an aligned copy and makes no other.
-        room = np.empty(x.nbytes + _ALIGNMENT, np.uint8)
-        copy = np.ndarray(x.shape, x.dtype.newbyteorder("="), room, -room.ctypes.data % _ALIGNMENT)
+        copy = _numpy.aligned_empty(x.shape, x.dtype.newbyteorder("="))
         copy[...] = x
         return jax.device_put(copy, device)
+
+    def adopted(self, x: HostArray, device: Device) -> Array:
+        return jax.device_put(x, device)
 
     def to_numpy(self, x: Array) -> Array:
         return np.array(x.astype("float32") if x.dtype == jnp.bfloat16 else x)
@@ -107,13 +112,54 @@ class Primitives(_numpy.Primitives):
 
     def traces(self, *arrays: Array) -> bool:
         # Within jit, even operations on real arrays give tracers.
-        return self.tracks(*arrays, jax.lax.neg(np.float32(0)))
+        return _are_traced(*arrays, jax.lax.neg(np.float32(0)))
 
     def under_transform(self, job: HostJob, arrays: Sequence[Array]) -> Sequence[Array] | None:
         return _jax_host.bind(job, arrays)
 
+    def may_cut(self, *arrays: Array) -> bool:
+        # A loop over a batch that is sharded would gather it on every device.
+        return _jax_host.on_one_device() and super().may_cut(*arrays)
+
+    def samples(self, *arrays: Array) -> int:
+        return max(map(_jax_host.samples, arrays), default=1)
+
+    def in_turn(
+        self, step: Any, store: Any, state: Any, starts: HostArray, sizes: Any, *, traced: bool
+    ) -> Any:
+        if traced:
+            return _jax_loops.scan(step, store, state, starts, sizes)
+        for row in starts:
+            state = store(state, step(*_jax_loops.slices(row, sizes)), *row.tolist())
+        return state
+
+    def written(self, x: Array, block: Array, corner: Sequence[Any]) -> Array:
+        return _jax_loops.written(x, block, corner)
+
+    def jitted(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        refused = set()
+
+        @jax.jit
+        @wraps(function)
+        def compiled(*arrays: Array) -> Any:
+            token = _underived.set(True)
+            try:
+                return function(*arrays)
+            finally:
+                _underived.reset(token)
+
+        def call(*arrays: Array) -> Any:
+            if (shapes := tuple(x.shape for x in arrays)) not in refused:
+                try:
+                    return compiled(*arrays)
+                except jax.errors.JAXTypeError:  # the class of all errors about a tracer's value
+                    refused.add(shapes)
+            return NotImplemented
+
+        return call
+
     def only_if(self, needed: Array, function: Callable[[Array], Array], x: Array) -> Array:
-        if not self.tracks(needed):
+        if not _are_traced(needed):
             return function(x) if needed else x
         return jax.lax.cond(needed, function, lambda x: x, x)
 
@@ -132,7 +178,7 @@ class Primitives(_numpy.Primitives):
         return whole(x)
 
     def tracks(self, *arrays: Array) -> bool:
-        return any(isinstance(x, jax.core.Tracer) for x in arrays)
+        return _are_traced(*arrays) and not _underived.get()
 
     def detach(self, x: Array) -> Array:
         return jax.lax.stop_gradient(x) if self.tracks(x) else x
@@ -168,6 +214,10 @@ class Primitives(_numpy.Primitives):
 PRIMITIVES = Primitives()
 for _container in _numpy.CONTAINERS:
     jax.tree_util.register_dataclass(_container, [x.name for x in fields(_container)], [])
+
+
+def _are_traced(*arrays: Array) -> bool:
+    return any(isinstance(x, jax.core.Tracer) for x in arrays)
 
 
 @contextmanager

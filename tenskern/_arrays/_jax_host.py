@@ -7,7 +7,7 @@ pool, for which a callback must never wait.
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import jax
@@ -29,11 +29,16 @@ _call.multiple_results = True
 def bind(job: HostJob, arrays: Sequence[Array]) -> Sequence[Array] | None:
     """The job's results, or None where it is clear already that only the formula will run."""
     whole = [*map(_unmapped, arrays)]
-    if jax.device_count() > 1 or not jax.sharding.get_abstract_mesh().empty:
+    if not on_one_device():
         return None
     if any(hasattr(x, "primal") for x in whole) or not job.repays([x.shape for x in whole], 0):
         return None
     return _call.bind(*arrays, job=job, formula=job.formula, depth=0)
+
+
+def on_one_device() -> bool:
+    """Whether no traced array can be sharded."""
+    return jax.device_count() == 1 and jax.sharding.get_abstract_mesh().empty
 
 
 def _unmapped(x: Array) -> Array:
@@ -41,9 +46,19 @@ def _unmapped(x: Array) -> Array:
     return _unmapped(x.val) if hasattr(x, "batch_dim") else x
 
 
+def samples(x: Array) -> int:
+    """How many samples of enclosing calls of `vmap` the array `x` stands for."""
+    if hasattr(x, "primal"):
+        return samples(x.primal)
+    if not hasattr(x, "batch_dim"):
+        return 1
+    size = 1 if x.batch_dim is None else x.val.shape[x.batch_dim]
+    return samples(x.val) * (size if type(size) is int else 1)
+
+
 def _results(*arrays: Any, formula: Formula, **_: object) -> Any:
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in arrays]  # type: ignore[no-untyped-call]
-    return jax.make_jaxpr(lambda *x: formula(*x))(*shapes).out_avals
+    return jax.make_jaxpr(lambda *x: formula(*x, whole=True))(*shapes).out_avals
 
 
 def _layouts(results: Sequence[Any]) -> Layouts:
@@ -54,8 +69,10 @@ def _eager(*arrays: Array, job: HostJob, formula: Formula, depth: int) -> Sequen
     if not job.repays([x.shape for x in arrays], depth):
         return formula(*arrays)
     views = [*map(np.asarray, arrays)]
-    results = job.run(views, depth, lambda: _layouts(jax.eval_shape(formula, *arrays)))
-    return [jnp.array(x) for x in results]
+    results = job.run(
+        views, depth, lambda: _layouts(_results(*map(jax.typeof, arrays), formula=formula))
+    )
+    return [jax.device_put(x) for x in results]
 
 
 def _traced(context: Any, *operands: Any, formula: Formula, **_: object) -> Any:
@@ -103,9 +120,11 @@ def _derivative(primals: Any, tangents: Any, *, formula: Formula, **_: object) -
 
 
 def _mapped(arrays: Any, axes: Any, *, job: HostJob, formula: Formula, depth: int) -> Any:
-    def of_samples(*leading: Array) -> Sequence[Array]:
+    def of_samples(*leading: Array, whole: bool = False) -> Sequence[Array]:
         given = [x[0] if axis is None else x for x, axis in zip(leading, axes, strict=True)]
-        return jax.vmap(formula, [None if axis is None else 0 for axis in axes])(*given)
+        return jax.vmap(
+            partial(formula, whole=whole), [None if axis is None else 0 for axis in axes]
+        )(*given)
 
     leading = [
         jnp.expand_dims(x, 0) if axis is None else jnp.moveaxis(x, axis, 0)

@@ -19,6 +19,8 @@ Layouts: TypeAlias = Sequence[tuple[Shape, np.dtype]]
 
 # The bytes that cuSOLVER's batched eigensolver takes for a matrix, as users have measured them.
 CUDA_SOLVER_WORKSPACE = 2**20
+ALIGNMENT = 64  # bytes; JAX and PyTorch's compiler take over memory so aligned without a copy
+_WORTH_ALIGNING = 2**16
 _SHORT_SUM = 128
 _NO_CONTEXT = nullcontext()
 
@@ -29,19 +31,27 @@ class HostJob(Protocol):
     Its arrays lead with `depth` axes, one for each `vmap`, of length 1 if it does not map them.
     """
 
-    def formula(self, *arrays: Array) -> list[Array]:
-        """The results for one sample, in the backend's own operations."""
+    def formula(self, *arrays: Array, whole: bool = False) -> list[Array]:
+        """The results for one sample, in the backend's own operations; if `whole`, in one chunk."""
 
     def repays(self, shapes: Sequence[Shape], depth: int) -> bool:
         """Whether arrays of these shapes are work enough for each call that NumPy would make."""
 
     def run(
-        self, views: Sequence[HostArray], depth: int, layouts: Callable[[], Layouts]
+        self,
+        views: Sequence[HostArray],
+        depth: int,
+        layouts: Callable[[], Layouts],
+        wanted: Sequence[bool] = (),
     ) -> list[HostArray]:
-        """The results, NaN for refused samples. If all are refused, `layouts` has their shapes."""
+        """The results, NaN for refused samples. If all are refused, `layouts` has their shapes.
+
+        With a flag for each input in `wanted`, the gradients of the results follow the inputs in
+        `views`, and it returns those of the flagged inputs.
+        """
 
     def text(self) -> str | None:
-        """A text from which ``IN_GRAPH[ON_HOST]`` runs the job in any process, if it has one."""
+        """A text from which ``IN_GRAPH[ON_HOST]`` makes the job in any process, if it has one."""
 
 
 class Primitives:
@@ -94,6 +104,10 @@ class Primitives:
     def from_numpy(self, x: Array, device: Device) -> Array:
         return x
 
+    def adopted(self, x: HostArray, device: Device) -> Array:
+        """`from_numpy`, for an array that nobody else will read or change."""
+        return self.from_numpy(x, device)
+
     def to_numpy(self, x: Array) -> Array:
         return np.asarray(x)
 
@@ -120,6 +134,8 @@ class Primitives:
         return x.astype(dtype, copy=False)
 
     def empty(self, shape: Sequence[int], dtype: str, device: Device) -> Array:
+        if self.xp is np and math.prod(shape) >= _WORTH_ALIGNING:
+            return aligned_empty(shape, np.dtype(dtype))
         return self.xp.empty(tuple(shape), dtype=dtype)
 
     def constant(self, values: ArrayLike, like: Array) -> Array:
@@ -246,6 +262,18 @@ class Primitives:
         """While it `traces`: the job's results as one step, or None to trace its formula."""
         return None
 
+    def may_cut(self, *arrays: Array) -> bool:
+        """While it `traces`: whether the trace can hold a loop over chunks of these arrays."""
+        return all(type(length) is int for x in arrays for length in x.shape)
+
+    def samples(self, *arrays: Array) -> int:
+        """While it `traces`: how many samples the enclosing calls of `vmap` work on at once."""
+        return 1
+
+    def fixed(self, x: Any) -> Any:
+        """While `compiling`: a number at its present value, though the compiler saw it vary."""
+        return x
+
     def only_if(self, needed: Array, function: Callable[[Array], Array], x: Array) -> Array:
         """``function(x)``, which is `x` unless `needed` is set, so a graph may skip it."""
         return function(x)
@@ -258,7 +286,38 @@ class Primitives:
         """A length that a trace left symbolic, fixed at its present value."""
         return size
 
+    # Loops and compilation, for arrays that are not `mutable`
+
+    def in_turn(
+        self, step: Any, store: Any, state: Any, starts: HostArray, sizes: Any, *, traced: bool
+    ) -> Any:
+        """``state = store(state, step(*runs), *row)`` for each row of `starts`, in order.
+
+        The runs are slices of the given `sizes`, whose starts are unknown if the loop is `traced`.
+        """
+        raise NotImplementedError
+
+    def written(self, x: Array, block: Array, corner: Sequence[Any]) -> Array:
+        """`x`, which must not be used again, with `block` in it from the indices `corner` on."""
+        raise NotImplementedError
+
+    def jitted(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A compiled `function` of arrays. It returns NotImplemented if that asks for a value."""
+        raise NotImplementedError
+
     # Derivatives
+
+    def gradients(self, function: Any, inputs: Any, wanted: Any, gradients: Any) -> list[Array]:
+        """The gradients of the `wanted` inputs, given those of ``function(*inputs)``, eagerly."""
+        raise NotImplementedError
+
+    def outside_transforms(self, function: Callable[[], Any]) -> Any:
+        """``function()``, where no enclosing transform or mode of autograd applies."""
+        return function()
+
+    def recomputed(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """``function(*arguments)``, whose backward pass runs it again instead of keeping it."""
+        return function(*arguments)
 
     def tracks(self, *arrays: Array) -> bool:
         """Whether a derivative may be asked with respect to any of `arrays`."""
@@ -291,10 +350,15 @@ for _name in vars(Primitives):
     if not _name.startswith("_"):
         dispatch(_name)
 IN_GRAPH: dict[str, Callable[[Any], Any]] = {}
-ON_HOST = "on host"  # the entry that takes the text of a `HostJob`, its views and `Layouts`
+ON_HOST = "on host"  # the entry that makes a `HostJob` from its text
 # Dataclasses of arrays, which each library's transforms learn to take and return.
 CONTAINERS: list[Any] = []
 NO_HIGHER_DERIVATIVE = "this operator has first derivatives in reverse mode only"
+
+
+def aligned_empty(shape: Sequence[int], dtype: np.dtype) -> HostArray:
+    room = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(tuple(shape), dtype, room, -room.ctypes.data % ALIGNMENT)
 
 
 @cache

@@ -1,17 +1,27 @@
 """The primitives on PyTorch."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 import torch
 
-from tenskern._arrays import _numpy, _torch_host
+from tenskern._arrays import _numpy
 from tenskern._arrays._numpy import Backward, HostJob, Rule
 from tenskern._arrays._ops import Array, Device
-from tenskern._arrays._torch_autograd import Unmapped, WithBackward, WithDerivative, is_transformed
+from tenskern._arrays._torch_autograd import (
+    Transform,
+    Unmapped,
+    WithBackward,
+    WithDerivative,
+    is_transformed,
+    transforms,
+)
+from tenskern._arrays._torch_host import Step, are_plain, eager_gradients, outside_transforms
 from tenskern._arrays._torch_products import Widening, full_products
 from tenskern._arrays._torch_threads import on_team, team
 from tenskern._arrays._types import ArrayLike
@@ -82,8 +92,7 @@ class Primitives(_numpy.Primitives):
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
 
     def host_view(self, x: Array) -> Array | None:
-        plain = type(x) in (torch.Tensor, torch.nn.Parameter) and x.device.type == "cpu"
-        if not plain or self.tracks(x) or self.traces(x) or _internals._len_torch_dispatch_stack():
+        if x.device.type != "cpu" or self.tracks(x) or self.traces(x) or not are_plain(x):
             return None
         return x.numpy(force=True)
 
@@ -169,12 +178,41 @@ class Primitives(_numpy.Primitives):
     def under_transform(self, job: HostJob, arrays: Sequence[Array]) -> Sequence[Array] | None:
         if self.exports() or not arrays or any(x.device.type != "cpu" for x in arrays):
             return None
-        if torch.compiler.is_compiling():
-            return None if self.tracks(*arrays) else _torch_host.compiled(job, arrays)
-        return _torch_host.mapped(job, arrays)
+        return Step(job).eager(arrays)
+
+    def may_cut(self, *arrays: Array) -> bool:
+        # A compiled backward pass keeps what every chunk needs, so chunks would only lengthen it.
+        learning = torch.compiler.is_compiling() and self.tracks(*arrays)
+        return not (learning or self.exports()) and super().may_cut(*arrays)
+
+    def samples(self, *arrays: Array) -> int:
+        maps = [x for x in transforms() if x.key() == Transform.Vmap]
+        sizes = [_internals._functorch.CVmapInterpreterPtr(x).batchSize() for x in maps]
+        return math.prod(size for size in sizes if type(size) is int)
+
+    def fixed(self, x: Any) -> Any:
+        from torch.fx.experimental.symbolic_shapes import guard_scalar
+
+        return guard_scalar(x)
 
     def concrete(self, size: Any) -> Any:
         return int(size) if isinstance(size, torch.SymInt | torch.Tensor) else size
+
+    def gradients(self, function: Any, inputs: Any, wanted: Any, gradients: Any) -> list[Array]:
+        return eager_gradients(function, inputs, wanted, gradients)
+
+    def outside_transforms(self, function: Callable[[], Any]) -> Any:
+        return outside_transforms(function)
+
+    def recomputed(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        from torch.utils.checkpoint import checkpoint
+
+        context = copy_context()
+
+        def run() -> Any:
+            return context.copy().run(function, *arguments)
+
+        return checkpoint(run, use_reentrant=False, preserve_rng_state=False)
 
     def tracks(self, *arrays: Array) -> bool:
         tensors = [x for x in arrays if isinstance(x, torch.Tensor)]

@@ -9,11 +9,19 @@ from tenskern._arrays._ops import Array, using_backend
 
 _forward_ad: Any = torch.autograd.forward_ad
 _internals: Any = torch._C  # nothing public tells whether a transform is at work
+Transform = _internals._functorch.TransformType
 
 
-def is_transformed(*arrays: Array) -> bool:
+def transforms() -> list[Any]:
+    """The transforms of `torch.func` that are at work, outermost first."""
+    return _internals._functorch.get_interpreter_stack() or []
+
+
+def is_transformed(*arrays: Array, by_func: bool = True) -> bool:
     """Whether `torch.func` or forward mode is at work, or one of `arrays` is a batched gradient."""
-    if _internals._are_functorch_transforms_active() or _forward_ad._current_level >= 0:
+    if _forward_ad._current_level >= 0 or (
+        by_func and _internals._are_functorch_transforms_active()
+    ):
         return True
     batched = _internals._functorch.is_legacy_batchedtensor
     return any(isinstance(x, torch.Tensor) and batched(x) for x in arrays)

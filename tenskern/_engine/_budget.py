@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tenskern._arrays import Shape, get_config, ops
 from tenskern._engine._call import Call
-from tenskern._engine._policy import may_compile, policy
+from tenskern._engine._policy import TINY, may_compile, policy
 from tenskern._engine._threads import sharers, thread_count
 from tenskern._utils import host_memory
 
@@ -49,13 +49,14 @@ def working_numbers(call: Call) -> int:
     """This thread's working memory, counted in numbers of the working dtype."""
     memory = ops.memory(call.device)
     default = memory // 8 if call.gpu else min(_WORKING_MEMORY, memory // 4)
-    return int(get_config().working_memory or default) // BYTES[call.work] // sharers()
+    shares = sharers() * policy().copies
+    return int(get_config().working_memory or default) // BYTES[call.work] // shares
 
 
 def budget(call: Call, cost: int) -> Budget:
     """Share the working memory out, for items that each hold `cost` numbers at their peak."""
     total = working_numbers(call)
-    if call.gpu or not ops.mutable:  # JAX compiles anew for each shape, and runs its own threads
+    if call.gpu or not policy().fast:  # every step costs a launch or a dispatch, so few are best
         return Budget(1, total)
     threads = max(1, min(thread_count(), total // max(cost, 1)))
     share = total // threads
@@ -67,22 +68,31 @@ def budget(call: Call, cost: int) -> Budget:
 def chunks_of(call: Call, count: int, cost: int) -> tuple[list[slice], int]:
     """The chunks of `count` items that each hold `cost` numbers, and how many may run at once."""
     allowed = budget(call, cost)
-    return even_slices(count, allowed.numbers // max(cost, 1), allowed.threads), allowed.threads
+    return chunk_slices(count, allowed.numbers // max(cost, 1), allowed.threads), allowed.threads
+
+
+def chunk_slices(count: int, most: int, threads: int = 1) -> list[slice]:
+    """`even_slices`, or for eager JAX runs of a power of two, so that it compiles for few sizes."""
+    if ops.mutable or policy().traced:
+        return even_slices(count, most, threads)
+    size = 1 << max(1, min(count, most)).bit_length() - 1
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def at_once(numbers: int) -> bool:
     """Whether work that holds `numbers` needs no budget: it is tiny, or a trace takes it whole."""
-    if policy().traced:
+    if (chosen := policy()).whole:
         return True
-    return numbers <= _SMALL_WORK and get_config().working_memory is None
+    small = _SMALL_WORK if chosen.fast or chosen.traced else TINY  # eager JAX rounds its chunks
+    return numbers * chosen.copies <= small and get_config().working_memory is None
 
 
 def slices(call: Call, count: int, cost: int, *, least: int = 1) -> list[slice]:
     """Cut `count` terms into runs that fit a chunk, when each term holds `cost` numbers.
 
-    No run is made shorter than `least` to save memory.
+    No run is made shorter than `least` to save memory. A trace takes them all at once.
     """
-    if at_once(count * cost):
+    if policy().traced or at_once(count * cost):
         return [slice(0, count)]
     return even_slices(count, max(least, budget(call, cost).numbers // max(cost, 1)))
 
@@ -91,7 +101,7 @@ def square_slices(
     call: Call, count: int, pair_cost: int, item_cost: int, *, least: int
 ) -> list[slice]:
     """`slices` for both sides of a double sum, whose blocks also hold `item_cost` for each row."""
-    if at_once(count * (count * pair_cost + 2 * item_cost)):
+    if policy().traced or at_once(count * (count * pair_cost + 2 * item_cost)):
         return [slice(0, count)]
     side = (math.isqrt(item_cost**2 + pair_cost * budget(call, 1).numbers) - item_cost) // pair_cost
     return even_slices(count, max(side, least))

@@ -13,12 +13,13 @@ from tenskern._arrays import Array, Shape, ops
 from tenskern._engine._budget import at_once, chunks_of, ensure_fits, working_numbers
 from tenskern._engine._call import Call
 from tenskern._engine._deferred import deferring
-from tenskern._engine._policy import logger, policy
+from tenskern._engine._loops import filled_in_turn, overlapping_starts
+from tenskern._engine._policy import RECOMPUTING, logger, policy
 from tenskern._engine._threads import run_tasks
 from tenskern._engine._values import check_finite, check_result, is_finite
 from tenskern._utils import progress_bar
 
-Part: TypeAlias = Any  # a slice of the batch, or a NumPy array of its indices
+Part: TypeAlias = Any  # a slice of the batch, whose start JAX may trace, or an array of indices
 
 
 def map_batch(
@@ -35,7 +36,7 @@ def map_batch(
 ) -> list[Array]:
     """Apply `function` to chunks of a batch, and gather its results in the call's dtype.
 
-    The arrays lead with the axes `batch`, which may be broadcast ones. `function` gets them with
+    The arrays lead with the axes `batch`, or with axes of length 1. `function` gets them with
     one leading axis, in the working dtype, and returns an array for each of the item `shapes`
     (a bare one if there is one). `cost` counts the numbers that it holds for one item at its peak.
 
@@ -51,7 +52,7 @@ def map_batch(
         return _cast([empty_result(call, arrays, batch + shape) for shape in shapes], dtypes)
     if at_once(count * cost) and not progress:
         logger.debug("%s items in one chunk", count)
-        chunks = [call.load(x.reshape(count, *x.shape[len(batch) :])) for x in arrays]
+        chunks = [call.load(_flattened(x, batch)) for x in arrays]
         results = list(map(ops.contiguous, _cast(_as_sequence(function(*chunks)), dtypes)))
     else:
         ensure_fits(call, [batch + shape for shape in shapes], cost)
@@ -82,7 +83,7 @@ def map_broadcast(
     batches = {name: tuple(x.shape[: x.ndim - axes]) for name, (x, axes) in arrays.items()}
     batch = broadcast_batches(**batches)
     full = [
-        x if own == batch else ops.broadcast_to(x, (*batch, *x.shape[len(own) :]))
+        x if len(own) == len(batch) else x[(None,) * (len(batch) - len(own))]
         for (x, _), own in zip(arrays.values(), batches.values(), strict=True)
     ]
     return map_batch(call, function, full, batch, [shape], cost)[0]
@@ -111,14 +112,20 @@ def map_parts(
     dtypes: Sequence[str] | None = None,
 ) -> list[Array]:
     """Gather ``function(part)`` for parts that cover a batch once, in the batch's order."""
-    count, dtypes = sum(map(_length, parts)), dtypes or [call.dtype] * len(shapes)
-    sizes = count, len(parts), _length(parts[0]), threads
+    count, dtypes = sum(map(part_length, parts)), dtypes or [call.dtype] * len(shapes)
+    sizes = count, len(parts), part_length(parts[0]), threads
     logger.debug("%s items in %s chunks of %s, on up to %s threads", *sizes)
+    steps = iter(
+        [*map(part_length, parts)]
+    )  # of the progress bar, even if parts overlap or run again
 
     def compute(part: Part) -> list[Array]:
         results = zip(_as_sequence(function(part)), shapes, strict=True)
-        advance(_length(part))
-        return [x.reshape(_length(part), *shape) for x, shape in results]
+        advance(next(steps, 0))
+        return [x.reshape(part_length(part), *shape) for x, shape in results]
+
+    def compute_cast(part: Part) -> list[Array]:
+        return _cast(compute(part), dtypes)
 
     def store(part: Part) -> None:
         results = compute(part)
@@ -128,14 +135,18 @@ def map_parts(
 
     with progress_bar(progress, count, "item") as advance:
         if len(parts) == 1 and isinstance(parts[0], slice):
-            return list(map(ops.contiguous, _cast(compute(parts[0]), dtypes)))
+            return list(map(ops.contiguous, compute_cast(parts[0])))
         if must_join(call):
-            chunks = [_cast(compute(part), dtypes) for part in parts]
-            return [_join(pieces, parts) for pieces in zip(*chunks, strict=True)]
+            chunks = (joinable(compute_cast, part) for part in parts)
+            joined = [tl.concatenate([*pieces], axis=0) for pieces in zip(*chunks, strict=True)]
+            return [_in_order(x, parts) for x in joined]
         outputs = [
             ops.empty((count, *shape), dtype, call.device)
             for shape, dtype in zip(shapes, dtypes, strict=True)
         ]
+        if not ops.mutable:
+            starts = [[start] for start in overlapping_starts(parts)]
+            return filled_in_turn(outputs, compute_cast, _written, starts, [part_length(parts[0])])
         run_tasks(store, parts, threads)
         return outputs
 
@@ -164,7 +175,16 @@ def cached_reader(
 
 def must_join(call: Call) -> bool:
     """Whether pieces are concatenated: writing in place would copy a gradient once a piece."""
-    return call.tracked or not ops.mutable or policy().traced
+    return ops.mutable and (call.tracked or policy().traced)
+
+
+def joinable(function: Callable[..., Any], *arguments: Any) -> Any:
+    """``function(*arguments)``, for one of the pieces that `must_join`."""
+    return ops.recomputed(function, *arguments) if RECOMPUTING.get() else function(*arguments)
+
+
+def _written(output: Array, block: Array, start: Any) -> Array:
+    return ops.written(output, block, (start,) + (0,) * (block.ndim - 1))
 
 
 def empty_result(call: Call, arrays: Sequence[Array], shape: Shape) -> Array:
@@ -175,12 +195,14 @@ def empty_result(call: Call, arrays: Sequence[Array], shape: Shape) -> Array:
 
 def _reader(x: Array, batch: Shape, size: int) -> Callable[[slice], Array]:
     """Reads runs of `size` items from the flattened batch, never copying more than one run."""
-    count = math.prod(batch)
+    if math.prod(batch) <= size:  # the backward pass of a split would copy even a single piece
+        return lambda part: _flattened(x, batch)
+    if not ops.mutable:
+        return partial(_gathered, x, batch)
+    x = _broadcast(x, batch)
     axes = [(n, stride) for n, stride in zip(batch, ops.strides(x), strict=False) if n > 1]
-    if count <= size:  # the backward pass of a split would copy even a single piece
-        return lambda part: x.reshape(count, *x.shape[len(batch) :])
     if all(outer == n * inner for (_, outer), (n, inner) in pairwise(axes)):
-        pieces = ops.split(x.reshape(count, *x.shape[len(batch) :]), size)
+        pieces = ops.split(_flattened(x, batch), size)
         return lambda part: pieces[part.start // size]
     # Broadcast or transposed batch axes do not merge into a view.
     strides = ops.strides(x)[: len(batch)]
@@ -189,20 +211,37 @@ def _reader(x: Array, batch: Shape, size: int) -> Callable[[slice], Array]:
     return lambda part: source[tuple(ops.constant(np.unravel_index(np.r_[part], batch) * kept, x))]
 
 
+def _gathered(x: Array, batch: Shape, part: Part) -> Array:
+    """A run of the flattened batch, for arrays that have no strides to broadcast by."""
+    own = x.shape[: len(batch)]
+    if own == batch:
+        return (_flattened(x, batch) if len(batch) > 1 else x)[part]
+    indices = ops.xp.unravel_index(part.start + ops.xp.arange(part_length(part)), batch)
+    return x[tuple(index % length for index, length in zip(indices, own, strict=True))]
+
+
+def _broadcast(x: Array, batch: Shape) -> Array:
+    shape = (*batch, *x.shape[len(batch) :])
+    return x if tuple(x.shape) == shape else ops.broadcast_to(x, shape)
+
+
+def _flattened(x: Array, batch: Shape) -> Array:
+    return _broadcast(x, batch).reshape(math.prod(batch), *x.shape[len(batch) :])
+
+
 def _cast(results: Sequence[Array], dtypes: Sequence[str]) -> list[Array]:
     return [ops.astype(x, dtype) for x, dtype in zip(results, dtypes, strict=True)]
 
 
-def _length(part: Part) -> int:
-    return part.stop - part.start if isinstance(part, slice) else len(part)
+def part_length(part: Part) -> int:
+    return part.stop - part.start if isinstance(part, slice) else part.size
 
 
 def _as_sequence(results: Any) -> Sequence[Array]:
     return results if isinstance(results, list | tuple) else [results]
 
 
-def _join(pieces: Sequence[Array], parts: Sequence[Part]) -> Array:
-    joined = tl.concatenate(list(pieces), axis=0)
+def _in_order(joined: Array, parts: Sequence[Part]) -> Array:
     if all(isinstance(part, slice) for part in parts):
         return joined
     order = np.concatenate([np.r_[part] for part in parts])

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, ItemsLike, Shape, ops
-from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices
-from tenskern._engine._call import Call, are_plain_arrays, as_one_array
-from tenskern._engine._chunks import Part, map_parts
+from tenskern._arrays import Array, HostArray, ItemsLike, Shape, ops
+from tenskern._engine._budget import at_once, budget, chunk_slices, ensure_fits
+from tenskern._engine._call import Call, are_plain_arrays, as_array, as_one_array
+from tenskern._engine._chunks import Part, map_parts, part_length
 from tenskern._engine._deferred import defer_finite
+from tenskern._engine._policy import policy
 from tenskern._engine._values import check_finite, checking, extent, is_finite
 
 
@@ -57,6 +58,7 @@ class Collection:
             if shape[1:] != self.rest:
                 raise ValueError(self._mismatch(i, shape, shapes[0]))
         self.lengths = np.array([shape[0] for shape in shapes])
+        self._ragged = bool(self.lengths.min() < self.lengths.max())
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -73,11 +75,16 @@ class Collection:
             raise ValueError(self._mismatch(int(i), (int(self.lengths[i]), *self.rest), first))
         return first
 
+    def lengths_of(self, part: Part) -> HostArray:
+        """The lengths of the items of `part`. If all are equal, its start may be traced."""
+        return self.lengths[part] if self._ragged else self.lengths[: part_length(part)]
+
     def concatenated(self, part: Part) -> Array:
         """The items of `part` end to end, in the working dtype, checked to be finite."""
-        indices = np.r_[part].tolist()
-        if isinstance(self.items, list):
-            joined = self._join([self.items[i] for i in indices])
+        if not isinstance(part, slice | np.ndarray) and not self._ragged:  # its start is traced
+            joined = as_array(self.name, self.items, self.call)[part].reshape(-1, *self.rest)
+        elif isinstance(self.items, list):
+            joined = self._join([self.items[i] for i in _indices(part)])
         else:
             on_device = not isinstance(part, slice) and ops.owns(self.items)
             joined = self.items[ops.constant(part, self.items) if on_device else part]
@@ -87,7 +94,7 @@ class Collection:
         if checking():
             span = extent(loaded) if self.ranged else (0.0, 0.0)
             if not (all(map(math.isfinite, span)) if self.ranged else is_finite(loaded)):
-                for i in indices:
+                for i in _indices(part):
                     check_finite(f"{self.name}[{i}]", self.call.place(self.items[i]))
             self._extents.append(span)
         return loaded
@@ -98,7 +105,7 @@ class Collection:
 
     def padded(self, part: Part, length: int | None = None) -> Array:
         """As `stacked`, with items repeating their last row up to `length`, or a common one."""
-        lengths = self.lengths[part]
+        lengths = self.lengths_of(part)
         rows, longest = self.concatenated(part), length or self._common_length(int(lengths.max()))
         if lengths.min() < longest:
             starts = np.cumsum(lengths) - lengths
@@ -112,13 +119,12 @@ class Collection:
         An item padded to n rows holds ``cost(n)`` of them.
         """
         order = np.argsort(-self.lengths, kind="stable")
-        uniform = self.lengths.min() == self.lengths.max()
         parts: list[Part] = []
         start = 0
         while start < len(order):
             count = max(1, numbers // cost(int(self.lengths[order[start]])))
             stop = min(start + count, len(order))
-            parts.append(slice(start, stop) if uniform else order[start:stop])
+            parts.append(order[start:stop] if self._ragged else slice(start, stop))
             start = stop
         return parts
 
@@ -130,12 +136,14 @@ class Collection:
         *,
         call: Call | None = None,
         least: int | None = None,
+        blocks: int = 1,
         progress: bool = False,
     ) -> list[Array]:
         """Gather ``function(part)``, of these item `shapes`, over groups of similar length.
 
         An item padded to n rows holds ``cost(n)`` numbers, or `least` if it must. The results
-        take the dtype of `call`, by default the collection's own.
+        take the dtype of `call`, by default the collection's own. `function` can itself cut an
+        item into as many `blocks`.
         """
         call, longest = call or self.call, cost(int(self.lengths.max()))
         parts, threads = [slice(0, len(self))], 1
@@ -144,15 +152,17 @@ class Collection:
             allowed = budget(call, least or longest)
             parts, threads = self.parts_by_length(allowed.numbers, cost), allowed.threads
             if isinstance(parts[0], slice) or not ops.mutable:  # JAX compiles for each count
-                parts = even_slices(len(self), allowed.numbers // longest, threads)
+                # It also traces each ragged part by itself, so those are made as large as can be.
+                larger = blocks if self._ragged and policy().traced else 1
+                parts = chunk_slices(len(self), larger * allowed.numbers // longest, threads)
         return map_parts(call, function, parts, shapes, threads, progress=progress)
 
     def _common_length(self, least: int) -> int:
-        """JAX compiles anew for each length, so there it is the longest item's, halved at will."""
-        if ops.mutable:
+        """Eager JAX compiles for each length, so there it is rounded up to 4, 6, 8, 12, 16, ..."""
+        if ops.mutable or policy().traced or not self._ragged:
             return least
-        longest = int(self.lengths.max())
-        return longest >> ((longest // least).bit_length() - 1)
+        step = 1 << max(0, least.bit_length() - 2)
+        return -(-least // step) * step
 
     def _join(self, items: list[Array]) -> Array:
         if len(items) == 1:
@@ -166,3 +176,7 @@ class Collection:
 
     def _mismatch(self, i: int, shape: tuple[int, ...], first: tuple[int, ...]) -> str:
         return f"{self.name}[{i}] has shape {shape}, which does not match {self.name}[0]'s {first}"
+
+
+def _indices(part: Part) -> list[int]:
+    return (np.r_[part] if isinstance(part, slice) else np.asarray(part)).tolist()

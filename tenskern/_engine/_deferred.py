@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import tensorly as tl
@@ -61,10 +63,12 @@ def nan_if(flags: list[Array], result: Any) -> Any:
         return type(result)([nan_if(flags, x) for x in result])
     if not (flags and ops.owns(result) and ops.dtype(result) in EPS):
         return result
-    bad = flags[0]
-    for flag in flags[1:]:
-        bad = bad | flag
-    return result * ops.astype(tl.where(bad, math.nan, 1.0), ops.dtype(result))
+    return result * ops.astype(tl.where(any_flag(flags), math.nan, 1.0), ops.dtype(result))
+
+
+def any_flag(flags: list[Array]) -> Array:
+    """Whether any of the flags is set."""
+    return reduce(or_, flags) if flags else False
 
 
 def without_checks() -> AbstractContextManager[None]:

@@ -85,9 +85,8 @@ def entry_point(
             if library.compiling():
                 if nested:
                     return library.outside_graph(run, arguments, options)
-                return library.in_graph(
-                    key, packed((arguments, options, COMPILED.unchecked_blocks))
-                )
+                tree = packed((arguments, options, COMPILED.unchecked_blocks))
+                return library.in_graph(key, tree)
             policy = policy_of(arguments, options)
             host = HostCall.of(lent, policy, arguments, options)
             if host and policy.traced:
@@ -95,8 +94,8 @@ def entry_point(
                     return host[0].result(results)
             elif host and (views := library.host_views(host[1])) is not None:
                 with host[0].on_numpy():
-                    result = run(*host[0].arguments(views))
-                return from_host(result, policy.device)
+                    result = run(*(given := host[0].arguments(views)))
+                return from_host(result, given, policy.device)
             return run(arguments, options, policy)
 
         if not nested:

@@ -5,13 +5,15 @@ each shape. Under a transform, the whole call is one step, which NumPy runs once
 """
 
 import math
+import sys
 from ast import literal_eval
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import Context
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from inspect import Signature, signature
+from inspect import Signature, isfunction, signature
+from itertools import compress, repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -29,8 +31,9 @@ from tenskern._arrays import (
     get_config,
     ops,
     pinned_backend,
+    primitives,
 )
-from tenskern._engine._policy import TINY, Policy, may_compile
+from tenskern._engine._policy import RECOMPUTING, TINY, Policy, may_compile
 from tenskern._engine._trees import filled, leaves, mapped, packed, unpacked, without
 from tenskern._engine._values import fixing_shapes
 
@@ -84,13 +87,15 @@ class HostCall:
         others = [x for x in found if not (owns(x) or isinstance(x, (np.ndarray, *known)))]
         if not all(map(is_library_function, others)):
             return None
+        if policy.traced and options.get("seed", 0) is None:  # its gradient would draw anew
+            return None
         own = [*filter(owns, arrays)]
         if any(ops.dtype(x) == "bfloat16" or _is_boxed_number(x) for x in own):
             return None
         if (hosts := _in_the_calls_dtype(arrays, copy=policy.traced)) is None:
             return None
         tree = mapped(without(tree, own), lambda x: hosts.get(id(x), x))
-        config = replace(get_config(), threads=ops.own_threads() or get_config().threads)
+        config = replace(get_config(), threads=get_config().threads or ops.own_threads())
         return cls(operator, tree, config, policy.backend), own
 
     def arguments(self, arrays: Sequence[Array]) -> tuple[Any, Any]:
@@ -106,11 +111,12 @@ class HostCall:
         with pinned_backend("numpy"), config_context(**vars(self.config)):
             yield
 
-    def formula(self, *arrays: Array) -> list[Array]:
+    def formula(self, *arrays: Array, whole: bool = False) -> list[Array]:
         def trace() -> list[Array]:
             settings = vars(self.config) | {"compiled": False}
+            settings |= {"working_memory": sys.maxsize} if whole else {}
             with pinned_backend(self.backend), config_context(**settings):
-                return self._flat(self.operator.run(*self.arguments(arrays)))
+                return self._call(*arrays)
 
         return Context().run(trace)
 
@@ -123,13 +129,24 @@ class HostCall:
         return sum(math.prod(shape[0 if whole else depth :]) for shape in shapes) >= TINY
 
     def run(
-        self, views: Sequence[HostArray], depth: int, layouts: Callable[[], Layouts]
+        self,
+        views: Sequence[HostArray],
+        depth: int,
+        layouts: Callable[[], Layouts],
+        wanted: Sequence[bool] = (),
     ) -> list[HostArray]:
         def compute() -> list[HostArray] | None:
             with self.on_numpy(), fixing_shapes():
                 return self._together(views, depth) or self._each(views, depth)
 
+        def differentiate() -> list[HostArray]:
+            RECOMPUTING.set(True)
+            with pinned_backend(self.backend), config_context(**vars(self.config)), fixing_shapes():
+                return self._gradients(views, depth, wanted)
+
         # A compiled graph may run in any thread, and within any other call.
+        if wanted:
+            return primitives(self.backend).outside_transforms(lambda: Context().run(differentiate))
         return Context().run(compute) or [_refused(*layout) for layout in layouts()]
 
     def text(self) -> str | None:
@@ -139,8 +156,8 @@ class HostCall:
             return text
         return None
 
-    def _flat(self, result: Any) -> list[Array]:
-        """The arrays in a result, one for each place that holds one."""
+    def _call(self, *given: Array) -> list[Array]:
+        """The arrays in the operator's result, one for each place that holds one."""
         arrays: list[Array] = []
 
         def take(x: Any) -> Any:
@@ -149,13 +166,20 @@ class HostCall:
             arrays.append(x)
             return {len(arrays) - 1}
 
-        self._results = mapped(packed(result), take)
+        self._results = mapped(packed(self.operator.run(*self.arguments(given))), take)
         return arrays
 
-    def _attempt(self, views: Sequence[HostArray]) -> list[HostArray] | None:
-        """The eager call's arrays, or None if it refuses its input."""
+    def _attempt(
+        self, views: Sequence[HostArray], wanted: Sequence[bool] = ()
+    ) -> list[HostArray] | None:
+        """The eager call's arrays, or the `wanted` gradients. None if it refuses its input."""
+        taken = [*views, *(x for x in leaves(self.tree) if isinstance(x, np.ndarray))]
         try:
-            return [*map(np.asarray, self._flat(self.operator.run(*self.arguments(views))))]
+            if not wanted:
+                return [_unshared(x, taken) for x in self._call(*views)]
+            arrays, count = [ops.from_numpy(x, "cpu") for x in views], len(wanted)
+            found = ops.gradients(self._call, arrays[:count], wanted, arrays[count:])
+            return [_unshared(ops.to_numpy(x), taken) for x in found]
         except MemoryError:
             raise
         except ValueError:
@@ -186,26 +210,27 @@ class HostCall:
                 known = known and x is None
         return {i: most - batches[i] for i in varying} if varying and known else None
 
-    def _together(self, views: Sequence[HostArray], depth: int) -> list[HostArray] | None:
+    def _together(
+        self, views: Sequence[HostArray], depth: int, wanted: Sequence[bool] = ()
+    ) -> list[HostArray] | None:
         """All samples in one call, if the operator takes them as a batch and refuses none."""
-        if (lacking := self._batch_axes([x.shape for x in views], depth)) is None:
+        inputs = views[: len(wanted) or None]
+        if (lacking := self._batch_axes([x.shape for x in inputs], depth)) is None:
             return None
-        return self._attempt(
-            [
-                np.expand_dims(x, [*range(depth, depth + lacking[i])])
-                if i in lacking
-                else x.reshape(x.shape[depth:])
-                for i, x in enumerate(views)
-            ]
-        )
+        joined = [
+            np.expand_dims(x, [*range(depth, depth + lacking[i])])
+            if i in lacking
+            else x.reshape(x.shape[depth:])
+            for i, x in enumerate(inputs)
+        ]
+        return self._attempt([*joined, *views[len(inputs) :]], wanted)
 
     def _each(self, views: Sequence[HostArray], depth: int) -> list[HostArray] | None:
         """A call for each sample, and NaN for those that are refused. None if all are."""
         samples = _samples([x.shape for x in views], depth)
-        views = [np.broadcast_to(x, samples + x.shape[depth:]) for x in views]
         results = None
         for index in np.ndindex(samples):
-            if (found := self._attempt([x[*index, ...] for x in views])) is None:
+            if (found := self._attempt([_sample(x, index) for x in views])) is None:
                 continue
             if math.prod(samples) == 1:
                 return [x.reshape(samples + x.shape) for x in found]
@@ -214,15 +239,42 @@ class HostCall:
                 result[index] = x
         return results
 
+    def _gradients(
+        self, views: Sequence[HostArray], depth: int, wanted: Sequence[bool]
+    ) -> list[HostArray]:
+        """An input that samples share gets the sum of their gradients; NaN, if one is refused."""
+        inputs = [*compress(views, wanted)]
+        if found := self._together(views, depth, wanted):
+            return [y.reshape(x.shape) for x, y in zip(inputs, found, strict=True)]
+        samples = _samples([x.shape for x in views], depth)
+        totals = [np.zeros(x.shape, x.dtype) for x in inputs]
+        for index in np.ndindex(samples):
+            found = self._attempt([_sample(x, index) for x in views], wanted)
+            for total, x in zip(totals, found or repeat(np.nan), strict=False):
+                _sample(total, index)[...] += x
+        return totals
 
-def from_host(result: Any, device: Device) -> Any:
-    """A result of NumPy's, with arrays of the active backend."""
+
+def from_host(result: Any, given: Any, device: Device) -> Any:
+    """NumPy's result for the arguments `given`, with arrays of the active backend."""
+    taken = [x for x in leaves(packed(given)) if isinstance(x, np.ndarray)]
 
     def moved(x: Any) -> Any:
         is_array = isinstance(x, np.ndarray | np.generic)
-        return ops.from_numpy(np.asarray(x), device) if is_array else x
+        return ops.adopted(_unshared(x, taken), device) if is_array else x
 
     return unpacked(mapped(packed(result), moved))
+
+
+def _unshared(result: Array, taken: list[HostArray]) -> HostArray:
+    """`result` in memory that none of `taken` has, which it then joins.
+
+    The backend would not know that two of its arrays share memory, if NumPy had made them do so.
+    """
+    x = np.asarray(result)
+    shared = not x.flags.writeable or any(np.may_share_memory(x, y) for y in taken)
+    taken.append(x := x.copy() if shared else x)
+    return x
 
 
 def is_library_function(x: object) -> bool:
@@ -230,7 +282,8 @@ def is_library_function(x: object) -> bool:
     if isinstance(x, partial):
         options = leaves(packed((x.args, x.keywords)))
         return is_library_function(x.func) and all(isinstance(y, _LITERALS) for y in options)
-    return callable(x) and str(getattr(x, "__module__", "")).startswith("tenskern.")
+    # A layer or a closure of the library's may hold a backend's arrays.
+    return isfunction(x) and x.__module__.startswith("tenskern.") and "<" not in x.__qualname__
 
 
 def _gains(operator: Lent, policy: Policy) -> bool:
@@ -272,14 +325,17 @@ def _samples(shapes: Sequence[Shape], depth: int) -> Shape:
     return np.broadcast_shapes(*(shape[:depth] for shape in shapes))
 
 
+def _sample(x: HostArray, index: Shape) -> HostArray:
+    return x[*(i % length for i, length in zip(index, x.shape, strict=False)), ...]
+
+
 def _refused(shape: Shape, dtype: np.dtype) -> HostArray:
     return np.full(shape, np.nan if dtype.kind == "f" else 0, dtype)
 
 
-def _from_text(job: tuple[str, Sequence[HostArray], Layouts]) -> list[HostArray]:
-    text, views, layouts = job
+def _from_text(text: str) -> HostCall:
     key, tree, config, backend = literal_eval(text)
-    return HostCall(_lent[key], tree, Config(**config), backend).run(views, 0, lambda: layouts)
+    return HostCall(_lent[key], tree, Config(**config), backend)
 
 
 IN_GRAPH[ON_HOST] = _from_text

@@ -18,6 +18,8 @@ logger = logging.getLogger("tenskern")
 
 # A call on fewer numbers than this would never repay loading, let alone compiling, a routine.
 TINY = 1024
+# A derivative keeps each step of a chunk and its gradient, where a cost counts the largest step.
+_DERIVATIVE_COPIES = 8
 _SCALARS = frozenset((str, int, float, bool))
 
 
@@ -34,6 +36,8 @@ class Policy(NamedTuple):
     compiled: bool  # and among them Numba's routines
     name: str = ""  # of the operator
     cuda: bool = False  # the CUDA kernels are among the routes
+    whole: bool = False  # a trace takes the batch as one chunk, since it can hold no loop
+    copies: int = 1  # how many times over a transform holds the numbers that a formula counts
 
     @property
     def may_wait(self) -> bool:
@@ -42,6 +46,8 @@ class Policy(NamedTuple):
 
 
 _active: ContextVar[Policy | None] = ContextVar("tenskern_policy", default=None)
+# Whether autograd computes each chunk again in the backward pass, instead of keeping its steps.
+RECOMPUTING = ContextVar("tenskern_recomputing", default=False)
 
 
 def policy(*arguments: object) -> Policy:
@@ -63,7 +69,13 @@ def decide(arguments: Iterable[Any], name: str = "", least: int = TINY) -> Polic
     compiled = fast and config.compiled and not gpu and size >= least
     checks = config.check_values and not traced
     tracked, cuda = library.tracks(*arrays), fast and gpu and config.cuda_kernels
-    return Policy(library.name, device, gpu, traced, tracked, checks, fast, compiled, name, cuda)
+    chosen = Policy(library.name, device, gpu, traced, tracked, checks, fast, compiled, name, cuda)
+    if traced and not library.may_cut(*arrays):
+        return chosen._replace(whole=True)
+    if traced or RECOMPUTING.get():
+        copies = _DERIVATIVE_COPIES if tracked else 1
+        return chosen._replace(copies=copies * max(1, library.samples(*arrays)))
+    return chosen
 
 
 class following:

@@ -12,6 +12,7 @@ import numpy as np
 from tenskern._arrays import Array, ops
 from tenskern._engine._call import FLOAT64
 from tenskern._engine._policy import Policy, following, logger, policy
+from tenskern._engine._staging import staged
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -120,6 +121,8 @@ class Formula(Generic[Arguments, Result]):
                     self._note(each.name)
                     return result
         self._note("formula")
+        if eager_jax and (result := staged(self.definition, given)) is not NotImplemented:
+            return result
         return self.definition(*arguments, **options)
 
     def cost(self, *sizes: Any) -> int:

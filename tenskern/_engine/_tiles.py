@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from itertools import combinations, product
+from typing import Any, Protocol
 
 import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import Array, Shape, ops
-from tenskern._engine._budget import at_once, budget, ensure_fits, even_slices, working_numbers
+from tenskern._engine._budget import at_once, budget, chunk_slices, ensure_fits, working_numbers
 from tenskern._engine._call import Call
-from tenskern._engine._chunks import empty_result, must_join
+from tenskern._engine._chunks import empty_result, joinable, must_join
+from tenskern._engine._loops import filled_in_turn, overlapping_starts
 from tenskern._engine._policy import logger
 from tenskern._engine._threads import run_tasks
 from tenskern._utils import progress_bar
@@ -86,25 +88,28 @@ def map_tiles(
     sizes = len(pairs), row_parts[0].stop, column_parts[0].stop, threads
     logger.debug("%s tiles of %s x %s, on up to %s threads", *sizes)
 
-    def compute(i: int, j: int) -> Array:
-        block = tiles(row_parts[i], column_parts[j])
-        if symmetric and i == j:
+    def compute(rows: slice, columns: slice) -> Array:
+        block = tiles(rows, columns)
+        if symmetric and rows == columns:
             block = 0.5 * block
             block = block + block.swapaxes(-1, -2)
         advance(1)
         return block
 
+    def finished(rows: slice, columns: slice) -> Array:
+        return call.finish(compute(rows, columns))
+
     def store(pair: tuple[int, int]) -> None:
-        rows, columns, block = row_parts[pair[0]], column_parts[pair[1]], compute(*pair)
-        matrix[..., rows, columns] = block
+        rows, columns = row_parts[pair[0]], column_parts[pair[1]]
+        matrix[..., rows, columns] = block = compute(rows, columns)
         if symmetric and rows != columns:
             matrix[..., columns, rows] = block.swapaxes(-1, -2)
 
     with progress_bar(progress, len(pairs), "tile") as advance:
         if len(pairs) == 1:
-            return ops.contiguous(call.finish(compute(0, 0)))
+            return ops.contiguous(finished(row_parts[0], column_parts[0]))
         if must_join(call):
-            blocks = {pair: call.finish(compute(*pair)) for pair in pairs}
+            blocks = {(i, j): joinable(finished, row_parts[i], column_parts[j]) for i, j in pairs}
             strips = [
                 [
                     blocks[i, j] if (i, j) in blocks else blocks[j, i].swapaxes(-1, -2)
@@ -114,8 +119,37 @@ def map_tiles(
             ]
             return tl.concatenate([tl.concatenate(strip, axis=-1) for strip in strips], axis=-2)
         matrix = ops.empty(shape, call.dtype, call.device)
+        if not ops.mutable:
+            return _filled_in_turn(matrix, finished, row_parts, None if symmetric else column_parts)
         run_tasks(store, pairs, threads)
         return matrix
+
+
+def _filled_in_turn(
+    matrix: Array,
+    tile: Callable[[slice, slice], Array],
+    row_parts: list[slice],
+    column_parts: list[slice] | None,
+) -> Array:
+    """`matrix` filled with tiles of one shape. Without `column_parts` it is symmetric."""
+    rows, side, lead = overlapping_starts(row_parts), row_parts[0].stop, (0,) * (matrix.ndim - 2)
+
+    def store(x: Array, block: Array, row: Any, column: Any = None) -> Array:
+        if column is None:
+            return ops.written(x, block, (*lead, row, row))
+        if column_parts is None:
+            x = ops.written(x, block.swapaxes(-1, -2), (*lead, column, row))
+        return ops.written(x, block, (*lead, row, column))
+
+    def compute(*runs: slice) -> list[Array]:
+        return [tile(runs[0], runs[-1])]
+
+    if column_parts is not None:
+        starts = [*product(rows, overlapping_starts(column_parts))]
+        return filled_in_turn([matrix], compute, store, starts, [side, column_parts[0].stop])[0]
+    # The diagonal's tiles come last, since they alone are right where runs overlap.
+    above = filled_in_turn([matrix], compute, store, [*combinations(rows, 2)], [side, side])
+    return filled_in_turn(above, compute, store, [[row] for row in rows], [side])[0]
 
 
 def check_tiles_agree(together: np.ndarray, apart: np.ndarray, cure: str = "") -> None:
@@ -141,4 +175,4 @@ def _cut(call: Call, tiles: Tiles, shape: Shape) -> tuple[list[slice], list[slic
     share = working_numbers(call) // allowed.threads
     side = math.isqrt(min(allowed.numbers, share // 2) // (pair_cost + 1))
     side = max(1, min(side, share // max(4 * item_cost, 1)))
-    return even_slices(n, side), even_slices(m, side), allowed.threads
+    return chunk_slices(n, side), chunk_slices(m, side), allowed.threads

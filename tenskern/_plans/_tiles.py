@@ -88,7 +88,7 @@ class ContractionTiles:
         keys = []
         for i, side in enumerate(self.sides):
             part = (rows, columns)[self.indices.index(last.indices[i % 2])]
-            keys.append(key := (side, part.start, part.stop))
+            keys.append(key := (side, part == rows))
             if key not in inputs:
                 inputs[key] = side(part).swapaxes(0, _item_axis(self.plan, i))
         arrays = [inputs[key] for key in keys]

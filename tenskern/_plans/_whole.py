@@ -38,7 +38,7 @@ def map_contraction(
     """`contract` on validated arrays."""
     traced = policy(*arrays).traced
     plan = plan_for(subscripts, arrays, optimize, route_room(call), traced=traced)
-    if traced or at_once(held_numbers(plan)) or not all(plan.shape):
+    if at_once(held_numbers(plan)) or not all(plan.shape):
         return _in_one_piece(call, plan, arrays)
     ensure_fits(call, [plan.shape])
     terms, output = plan._equation.terms, plan._equation.output

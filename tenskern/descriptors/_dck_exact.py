@@ -88,7 +88,7 @@ def dck_kernel(
 
     def read(sequences: Collection, part: slice) -> tuple[Array, Array, Array, Any]:
         """For each pair of frames: both ends' tracks, both times with w, and the host lag."""
-        tracks, lengths = read_tracks(sequences, part, chosen), sequences.lengths[part]
+        tracks, lengths = read_tracks(sequences, part, chosen), sequences.lengths_of(part)
         frames = tracks.shape[3]
         ends = np.indices((frames, frames)).reshape(2, -1)
         times = spread(ends[:, None], lengths[:, None])

@@ -29,7 +29,7 @@ def pool_each_joint(
         return pooled.cost(call, pooling, side, frames) + 2 * side * frames
 
     def describe(part: Part) -> Array:
-        poses, lengths = sequences.padded(part), sequences.lengths[part]
+        poses, lengths = sequences.padded(part), sequences.lengths_of(part)
         count, frames = poses.shape[:2]
         times, shares = frame_times(lengths, frames, poses)
 

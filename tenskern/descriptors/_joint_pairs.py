@@ -94,7 +94,7 @@ def describe_pairs(
             poses = ops.detach(tracks)
             width = ops.max(ops.max(poses / 2, 2) - ops.min(poses / 2, 2), 1)
             widths.append(2 * float(ops.min(width, 3).max()))
-        x = moments(tracks, sequences.lengths[part])
+        x = moments(tracks, sequences.lengths_of(part))
         (x,) = map_batch(call.wide, normalize, [x], (len(x), pairs), [shape], tepn_cost(shape))
         x = x.reshape(len(x), -1)
         return math.sqrt(2) * ops.take(x, _kept_entries(x, len(joints), shape), 1)

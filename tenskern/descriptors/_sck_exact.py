@@ -74,7 +74,7 @@ def sck_kernel(
     def read(sequences: Collection, part: slice) -> tuple[Array, Array, Array]:
         poses = sequences.padded(part)
         tracks = ops.contiguous(tl.transpose(poses, (2, 3, 0, 1)))
-        return tracks, *frame_times(sequences.lengths[part], poses.shape[1], poses)
+        return tracks, *frame_times(sequences.lengths_of(part), poses.shape[1], poses)
 
     def tile(rows: slice, columns: slice) -> Array:
         (x, x_times, x_shares), (y, y_times, y_shares) = read(left, rows), read(right, columns)

@@ -137,7 +137,7 @@ def sck_plus(
     def describe(part: Part) -> Array:
         tracks, streams = inputs.read(part, order)
         highest = max(order, 2) if method == "whiten" else order
-        clock = _time_moments(windows, inputs.first.lengths[part], highest, tracks)
+        clock = _time_moments(windows, inputs.first.lengths_of(part), highest, tracks)
 
         def describe_joints(some: Array) -> Array:
             features = inputs.features(some, streams)

@@ -68,7 +68,12 @@ def describe_parts(
     """
     least, shapes = least or cost(int(sequences.lengths.max())), [(blocks, size)]
     (result,) = sequences.map(
-        describe, shapes, lambda frames: blocks * cost(frames), least=least, progress=progress
+        describe,
+        shapes,
+        lambda frames: blocks * cost(frames),
+        least=least,
+        blocks=blocks,
+        progress=progress,
     )
     return result.reshape(result.shape[0], blocks * size)
 

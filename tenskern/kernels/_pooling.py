@@ -137,7 +137,7 @@ class _Sets:
         rule = self.pooling.rule
         vectors = self.sets.padded(part, None if self.batch else self.longest)
         vectors = vectors.reshape(-1, self.longest, self.side)
-        counts = np.array([self.longest]) if self.batch else self.sets.lengths[part]
+        counts = np.array([self.longest]) if self.batch else self.sets.lengths_of(part)
         present = ops.constant(1.0 * (np.arange(self.longest) < counts[:, None, None]), vectors)
         counts = ops.sum(present, 2)
         columns, scale = unit_scaled(vectors.swapaxes(1, 2), 2)
