@@ -147,6 +147,14 @@ class Primitives(_numpy.Primitives):
     def clipped_sqrt(self, x: Array) -> Array:
         return x.detach().clamp(min=0.0).sqrt()
 
+    def solve_eigh(self, x: Array) -> tuple[Array, Array]:
+        # PyTorch solves one matrix after another, and its threads gain little within a small one.
+        threads, plain = torch.get_num_threads(), self.host_view(x) is not None
+        if not (plain and team() and x.ndim == 3 and len(x) >= threads > 1 and x.numel() > 2**14):
+            return torch.linalg.eigh(x)
+        values, vectors = zip(*on_team(torch.linalg.eigh, x.tensor_split(threads)), strict=True)
+        return torch.cat(values), torch.cat(vectors)
+
     def inv(self, x: Array) -> Array:
         return torch.linalg.inv_ex(x).inverse  # the _ex forms do not wait for the device
 

@@ -295,7 +295,7 @@ def pooled(
 
 def _trains_whitening(policy: Policy, pooling: Pooling, vectors: Array, *_: object) -> bool:
     rule = pooling.rule
-    whitens = pooling.method == "whiten" and rule.order == 2 and is_fixed(rule.gamma)
+    whitens = pooling.method == "whiten" and rule.order <= 3 and is_fixed(rule.gamma)
     return whitens and 0 < rule.gamma < 1 and not policy.gpu and ops.tracks(vectors)
 
 
