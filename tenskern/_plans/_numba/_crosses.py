@@ -51,7 +51,7 @@ def measure(left, right, mirrored, what, rule=_NO_RULE):
     others = min(m, max(_HIGH, _SUMS // (groups * p * q)))
     plan = depth, groups, others, what, int(mirrored)
     shared = right, rule, (p, *left_steps), (q, *right_steps), plan
-    scratch = groups * p * (_DEPTH + others * q + _HIGH) + TOGETHER * (p * q + 2 * p + 3)
+    scratch = groups * p * (_DEPTH + others * q + _HIGH) + TOGETHER * (p * q + 2 * p + max(p, q) + 3)
     work = m * p * q * (depth + p + q) // LANES
     launch(_measure_all, [left, np.arange(n)], [result], *shared, scratch=scratch, work=work)
     if mirrored:
@@ -102,7 +102,7 @@ def _measure_all(left, places, result, right, rule, left_form, right_form, plan,
                 skipped = max(0, diagonal + group * LANES - start) * mirrored
                 for j in range(skipped, count, TOGETHER):
                     size = min(TOGETHER, count - j)
-                    _gather(sums + (j * q * wide + group * p), wide, p, q, size, blocks)
+                    _gather(sums + (j * q * wide + group * p), wide, p, q, size, what, blocks)
                     values = _reduce(blocks, size, min(p, q), max(p, q), what, rule)
                     for lane in range(min(LANES, len(left) - item)):
                         at = (item + lane) * result.shape[1] + start + j
@@ -152,13 +152,15 @@ def _multiply(source, extent, form, panel, sums, wide, add):
 
 
 @step
-def _gather(sums, wide, p, q, count, blocks):
-    """`count` blocks side by side, each with its shorter side as rows."""
-    across, along = (p, 1) if q <= p else (1, q)
+def _gather(sums, wide, p, q, count, what, blocks):
+    """`count` blocks, each with its shorter side as rows: in turn, or for `polynomials` mixed."""
+    apart, within = (1, TOGETHER) if what == RATIOS else (p * q, 1)
+    across, along = (p * within, within) if q <= p else (within, q * within)
     for block in range(count):
         for i in range(q):
+            source, target = sums + (block * q + i) * wide, blocks + (block * apart + i * across)
             for j in range(p):
-                blocks[block * p * q + i * across + j * along] = sums[(block * q + i) * wide + j]
+                target[j * along] = source[j]
 
 
 @step

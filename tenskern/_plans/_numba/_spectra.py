@@ -13,6 +13,7 @@ from tenskern._simd._internal import (
     bits_and,
     copysign,
     maximum,
+    registers,
     splat,
     split_log,
     sqrt,
@@ -79,71 +80,89 @@ def log_volume(a, rows, columns):
 
 @step
 def polynomials(a, rows, columns, memory):
-    """The coefficients of ``det(I + t A A')``, lowest first, for TOGETHER matrices, interleaved.
+    """The coefficients of ``det(I + t A A')``, lowest first, for TOGETHER matrices.
 
-    Reflections make each matrix bidiagonal, and each entry x along that zigzag takes P to
-    ``P + t x^2 (the P before)``. `memory` holds the result, and as much again.
+    The matrices' entries alternate, and so do their coefficients. Reflections make each matrix
+    bidiagonal, and each entry x along that zigzag takes P to ``P + t x^2 (the P before)``.
+    `memory` holds the result, as much again, and TOGETHER values for each column.
     """
-    size, terms = rows * columns, (rows + 1) * TOGETHER
+    terms, squares = (rows + 1) * TOGETHER, registers()
     newer, older = memory, memory + terms
     for i in range(terms):
         newer[i] = older[i] = splat(1.0 if i < TOGETHER else 0.0)
-    corner, down, across = 0, columns, 1
+    down, across = columns * TOGETHER, TOGETHER
     for turn in range(2 * rows - 1):
-        for item in range(TOGETHER):
-            square = _reflect(a + (item * size + corner), rows, columns, down, across)
-            for i in range(item + (turn // 2 + 1) * TOGETHER, item, -TOGETHER):
-                older[i] = newer[i] + square * older[i - TOGETHER]
+        _dots(a, a, columns, across, squares)
+        if rows > 1 and columns > 1:
+            _reflect(a, rows, columns, down, across, squares, memory + 2 * terms)
+        for i in range((turn // 2 + 1) * TOGETHER, 0, -TOGETHER):
+            for m in range(TOGETHER):
+                older[i + m] = newer[i + m] + squares[m] * older[i + m - TOGETHER]
         newer, older = older, newer
-        corner, rows, columns, down, across = corner + down, columns, rows - 1, across, down
+        a, rows, columns, down, across = a + down, columns, rows - 1, across, down
     return newer
 
 
 @step
-def _reflect(a, rows, columns, down, across):
-    """Turn the first row onto the first axis, and the others with it; returns its squared norm."""
-    head, square = a[0], splat(0.0)
-    for j in range(columns):
-        square += a[j * across] * a[j * across]
-    if rows > 1:
-        length = copysign(sqrt(square), head)
-        a[0] = head + length
+def _dots(x, y, length, stride, out):
+    s0 = s1 = s2 = s3 = splat(0.0)
+    for _ in range(length):
+        s0, s1, s2, s3 = s0 + x[0] * y[0], s1 + x[1] * y[1], s2 + x[2] * y[2], s3 + x[3] * y[3]
+        x, y = x + stride, y + stride
+    out[0], out[1], out[2], out[3] = s0, s1, s2, s3
+
+
+@step
+def _reflect(a, rows, columns, down, across, squares, dots):
+    """Turn each first row, of these `squares`, onto the first axis, and the other rows with it."""
+    lengths, gains, shares = registers(), registers(), registers()
+    for m in range(TOGETHER):
+        lengths[m] = copysign(sqrt(squares[m]), a[m])
         # A row whose square underflows is left as it is.
-        gain = where(square > 1e-292, 1 / (square + head * length), 0.0)
-        for i in range(1, rows):
-            row, share = a + i * down, splat(0.0)
-            for j in range(columns):
-                share += a[j * across] * row[j * across]
-            share *= gain
-            for j in range(columns):
-                row[j * across] -= share * a[j * across]
-    return square
+        gains[m] = where(squares[m] > 1e-292, 1 / (squares[m] + a[m] * lengths[m]), 0.0)
+    for i in range(1, rows):  # these do not wait for the roots
+        _dots(a, a + i * down, columns, across, dots + (i - 1) * TOGETHER)
+    for m in range(TOGETHER):
+        a[m] += lengths[m]
+    for i in range(1, rows):
+        mirror, row = a, a + i * down
+        for m in range(TOGETHER):
+            shares[m] = (dots[(i - 1) * TOGETHER + m] + row[m] * lengths[m]) * gains[m]
+        for _ in range(columns):
+            for m in range(TOGETHER):
+                row[m] -= shares[m] * mirror[m]
+            mirror, row = mirror + across, row + across
 
 
 @step
 def sums_of_ratios(coefficients, rule, values):
-    """For each of the `polynomials` P, the sum of ``(above . P) / (below . P)`` over the `rule`."""
+    """For each of the `polynomials` P, the sum of ``(above . P) / (below . P)`` over the `rule`.
+
+    The first and the last node share a division, and so on inwards. So their number must be even,
+    and the products of their terms must be within range, as they are in the `arc_rule`.
+    """
     nodes, _, terms = rule.shape
-    for item in range(TOGETHER):
-        values[item] = splat(0.0)
-    for node in range(nodes):
-        weights = address(rule) + node * 2 * terms
-        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0.0)
-        for k in range(terms):
-            above, below, c = weights[k], weights[terms + k], coefficients + k * TOGETHER
-            a0, a1, a2, a3 = (
-                a0 + above * c[0],
-                a1 + above * c[1],
-                a2 + above * c[2],
-                a3 + above * c[3],
-            )
-            b0, b1, b2, b3 = (
-                b0 + below * c[0],
-                b1 + below * c[1],
-                b2 + below * c[2],
-                b3 + below * c[3],
-            )
-        values[0] += a0 / b0
-        values[1] += a1 / b1
-        values[2] += a2 / b2
-        values[3] += a3 / b3
+    near, far = registers(), registers()
+    for m in range(TOGETHER):
+        values[m] = splat(0.0)
+    for node in range(nodes // 2):
+        _fractions(coefficients, address(rule) + node * 2 * terms, terms, near)
+        _fractions(coefficients, address(rule) + (nodes - 1 - node) * 2 * terms, terms, far)
+        for m in range(TOGETHER):
+            above, below = 2 * m, 2 * m + 1
+            both = near[above] * far[below] + far[above] * near[below]
+            values[m] += both / (near[below] * far[below])
+
+
+@step
+def _fractions(coefficients, weights, terms, out):
+    """One node's numerator and denominator, for each polynomial in turn."""
+    sums = registers()
+    for m in range(2 * TOGETHER):
+        sums[m] = splat(0.0)
+    for k in range(terms):
+        for m in range(TOGETHER):
+            sums[2 * m] += weights[k] * coefficients[k * TOGETHER + m]
+            sums[2 * m + 1] += weights[terms + k] * coefficients[k * TOGETHER + m]
+    for m in range(2 * TOGETHER):
+        out[m] = sums[m]

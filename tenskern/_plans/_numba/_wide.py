@@ -16,23 +16,29 @@ from tenskern._simd._internal import (
     in_order,
     kernel,
     launch,
+    load,
     pointer,
     products,
+    registers,
     scalars,
     splat,
     step,
+    store,
+    transpose,
 )
 
 LARGEST_SIZE = 2**16
+_HIGH = 12  # the sums that `_turn` keeps in registers
 
 
 def wide_transform(x, joined, wanted):
     """`joined` holds each item's (new, old) matrices, the last mode's first."""
     shape, result = x.shape[1:], np.empty((len(x), *wanted))
     largest = [max(sides) for sides in zip(shape, wanted, strict=True)]
-    room, work = _room(largest), math.prod(largest) * sum(largest)
-    sides = np.array([shape, wanted])
-    launch(_transform, [x, joined], [result], sides, room, scratch=2 * room, work=work)
+    size, longest, sides = math.prod(largest), max(largest), np.array([shape, wanted])
+    room = (size + _HIGH * longest) // LANES + 2
+    scratch, work = 2 * room + longest * (longest // LANES + 1), size * sum(largest)
+    launch(_transform, [x, joined], [result], sides, room, scratch=scratch, work=work)
     return result
 
 
@@ -49,19 +55,27 @@ def _room(shape):
 
 
 @step
+def _copy(source, count, target):
+    if count < LANES:
+        for i in range(count):
+            target[i] = source[i]
+        return
+    for i in range(0, count - LANES, LANES):
+        store(target + i, load(source + i))
+    store(target + (count - LANES), load(source + (count - LANES)))
+
+
+@step
 def _unfold(source, before, side, after, rows, width):
     """A (before, side, after) tensor as `side` rows of `width` lanes values, filled with zeros."""
     for i in range(side):
         rows[(i + 1) * width - 1] = splat(0.0)
-        row = scalars(rows + i * width)
-        if after == 1:
-            for b in range(before):
-                row[b] = source[b * side + i]
-        else:
-            for b in range(before):
-                run, target = source + (b * side + i) * after, row + b * after
-                for a in range(after):
-                    target[a] = run[a]
+    if after == 1:
+        transpose(source, side, before, side, scalars(rows), width * LANES)
+        return
+    for i in range(side):
+        for b in range(before):
+            _copy(source + (b * side + i) * after, after, scalars(rows + i * width) + b * after)
 
 
 @kernel
@@ -88,60 +102,36 @@ def _grams(tensors, grams, sides, room, counting, memory):
 
 
 @step
-def _combine(matrix, new, old, rows, width, out, stride):
-    """``out = matrix @ rows``, in blocks of 4 x 3 that may spill into spare rows and columns."""
-    for r in range(0, new, 4):
-        m0, m1 = matrix + r * old, matrix + min(r + 1, new - 1) * old
-        m2, m3 = matrix + min(r + 2, new - 1) * old, matrix + min(r + 3, new - 1) * old
-        for c in range(0, width, 3):
-            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = s30 = s31 = s32 = splat(0.0)
+def _turn(x, old, rest, matrix, new, out):
+    """The (old, rest) numbers of `x`, transposed, times an (old, new) matrix of padded rows.
+
+    A row of `out` spills into the next, and is written before it. Both arrays need spare rows.
+    """
+    width, sums = (new - 1) // LANES + 1, registers()
+    for first in range(0, rest, _HIGH):
+        for column in range(width - 1, -1, -1):
+            for r in range(_HIGH):
+                sums[r] = splat(0.0)
             for i in range(old):
-                b = rows + (i * width + c)
-                b0, b1, b2 = b[0], b[1], b[2]
-                x = splat(m0[i])
-                s00, s01, s02 = s00 + x * b0, s01 + x * b1, s02 + x * b2
-                x = splat(m1[i])
-                s10, s11, s12 = s10 + x * b0, s11 + x * b1, s12 + x * b2
-                x = splat(m2[i])
-                s20, s21, s22 = s20 + x * b0, s21 + x * b1, s22 + x * b2
-                x = splat(m3[i])
-                s30, s31, s32 = s30 + x * b0, s31 + x * b1, s32 + x * b2
-            row = out + (r * stride + c)
-            row[0], row[1], row[2] = s00, s01, s02
-            row = row + stride
-            row[0], row[1], row[2] = s10, s11, s12
-            row = row + stride
-            row[0], row[1], row[2] = s20, s21, s22
-            row = row + stride
-            row[0], row[1], row[2] = s30, s31, s32
+                entries, factor = x + (i * rest + first), matrix[i * width + column]
+                for r in range(_HIGH):
+                    sums[r] += entries[r] * factor
+            for r in range(_HIGH):
+                store(out + ((first + r) * new + column * LANES), sums[r])
 
 
 @kernel
 def _transform(tensors, matrices, results, sides, room, memory):
-    """Each mode in turn is used in first place and then moved to the back."""
-    rows, order = pointer(memory), sides.shape[1]
-    out = rows + room
+    """Each mode in turn is used in first place and then stands last, so nothing is transposed."""
+    turned = pointer(memory) + 2 * room
     for item in range(len(results)):
-        rest, matrix = (
-            tensors.shape[1] // sides[0, 0],
-            address(matrices) + (item + 1) * matrices.shape[1],
-        )
-        width = (rest - 1) // LANES + 1
-        _unfold(address(tensors) + item * tensors.shape[1], 1, sides[0, 0], rest, rows, width)
-        for mode in range(order):
-            old, new, stride = sides[0, mode], sides[1, mode], (width + 2) * LANES
-            matrix = matrix + (-new * old)
-            _combine(matrix, new, old, rows, width, out, width + 2)
-            following = sides[0, mode + 1] if mode + 1 < order else 1
-            inner = rest // following
-            rest = inner * new
-            width = (rest - 1) // LANES + 1
-            for i in range(following):
-                target = address(results) + item * results.shape[1]
-                if mode + 1 < order:
-                    rows[(i + 1) * width - 1] = splat(0.0)
-                    target = scalars(rows + i * width)
-                for t in range(inner):
-                    source, run = scalars(out) + (i * inner + t), target + t * new
-                    for r in range(new):
-                        run[r] = source[r * stride]
+        x, y, size = scalars(pointer(memory)), scalars(pointer(memory) + room), tensors.shape[1]
+        _copy(address(tensors) + item * size, size, x)
+        matrix = address(matrices) + (item + 1) * matrices.shape[1]
+        for mode in range(sides.shape[1]):
+            old, new = sides[0, mode], sides[1, mode]
+            matrix, rest = matrix + (-new * old), size // old
+            transpose(matrix, old, new, old, scalars(turned), ((new - 1) // LANES + 1) * LANES)
+            _turn(x, old, rest, turned, new, y)
+            x, y, size = y, x, rest * new
+        _copy(x, size, address(results) + item * size)
