@@ -12,9 +12,11 @@ from tenskern._linalg._eigenvectors import ONE_SHIFT, TWO_SHIFTS, inverse_gaps
 from tenskern._linalg._orthonormal import cholesky_qr, orthogonality_error, polish
 from tenskern._linalg._planes import (
     LARGEST_PLANES,
+    LEAST_SQUARE,
     NODES_AT_ONCE,
     arc_rule,
     as_planes,
+    short_arc_rule,
     sum_of_ratios,
 )
 from tenskern._linalg._roots import inverse_power, inverse_root, logarithm, repair_slopes
@@ -62,6 +64,7 @@ __all__ = [
     "LARGEST_IN_REGISTERS",
     "LARGEST_JACOBI",
     "LARGEST_PLANES",
+    "LEAST_SQUARE",
     "NEGLIGIBLE",
     "NODES_AT_ONCE",
     "ONE_SHIFT",
@@ -109,6 +112,7 @@ __all__ = [
     "safe_divisor",
     "settle_ties",
     "settled_axes",
+    "short_arc_rule",
     "signs",
     "simplices",
     "singular_axes",

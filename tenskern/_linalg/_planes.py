@@ -17,6 +17,7 @@ from tenskern._plans import sum_of_products
 # Up to this side, planes are faster than the libraries' solvers.
 LARGEST_PLANES = 12
 NODES_AT_ONCE = 16  # of a rule, in `sum_of_ratios`
+LEAST_SQUARE, _SHORT_NODES = 1e-8, 42  # of the `short_arc_rule`
 
 
 def as_planes(product: Array) -> Array:
@@ -59,13 +60,42 @@ def arc_rule(rank: int) -> Any:
     of two combinations of the coefficients of ``prod (1 + t c^2)``. A trapezoid rule in log u,
     thinned out where u is tiny, gives it to 3e-15 for every c from 0 to 1.
     """
+    return _as_rule(rank, *_arc_nodes())
+
+
+@constant_table
+def short_arc_rule(rank: int) -> Any:
+    """As exact as `arc_rule` in under half the nodes, for squared cosines over `LEAST_SQUARE`.
+
+    It is that rule's rational Gauss quadrature: the nodes are Ritz values of T, in the span of the
+    integrand at some squared cosines. A last fit of the weights removes their rounding.
+    """
+    T, S, weights = _arc_nodes()
+    spread = np.linspace(0, 1, 2 * _SHORT_NODES + 1)[1::2]
+    squares = LEAST_SQUARE ** (spread - 0.05 * np.sin(2 * np.pi * spread))
+    span = np.linalg.qr(np.sqrt(weights) / (T + S * squares))[0]
+    ritz = span @ np.linalg.svd(np.sqrt(T) * span, full_matrices=False).Vh.T
+    T, S, weights = (ritz**2).T @ T, (ritz**2).T @ S, (ritz.T @ np.sqrt(weights)) ** 2
+    squares = np.geomspace(LEAST_SQUARE, 1, 400)
+    terms = weights * (1 - squares) / (T + S * squares)
+    errors = np.arccos(np.sqrt(squares)) ** 2 - terms.sum(0)
+    weights += weights * np.linalg.lstsq(terms.T, errors, rcond=1e-4)[0][:, None]
+    return _as_rule(rank, T, S, weights)
+
+
+def _arc_nodes() -> tuple[Any, Any, Any]:
+    """The columns T, S and w for which ``arccos(c)^2`` is ``sum w (1 - c^2) / (T + S c^2)``."""
     x = 0.22 * np.arange(-79, 17)[:, None]
-    u, k = np.exp(x - np.exp(-x / 6)), np.arange(rank + 1)
-    steps, T, S = 0.22 * u * (1 + np.exp(-x / 6) / 6), np.tanh(u) ** 2, np.cosh(u) ** -2
-    scale = np.minimum(1e4 * u, 1.0)  # keeps the powers within float64's range
+    u = np.exp(x - np.exp(-x / 6))
+    steps, S = 0.22 * u * (1 + np.exp(-x / 6) / 6), np.cosh(u) ** -2
+    return np.tanh(u) ** 2, S, 2 * steps * u * np.tanh(u) * S
+
+
+def _as_rule(rank: int, T: Any, S: Any, weights: Any) -> Any:
+    k = np.arange(rank + 1)
+    scale = np.minimum(1e4 * np.sqrt(T), 1.0)  # keeps the powers within float64's range
     below = (S / scale) ** k * (T / scale) ** (rank - k)
-    above = 2 * steps * u * np.tanh(u) * ((rank - k) * S / T - k) * below
-    return np.stack([above, below], axis=1)
+    return np.stack([weights * ((rank - k) / T - k / S) * below, below], axis=1)
 
 
 def _reflection(planes: Array) -> tuple[Array, Array, Array]:

@@ -15,6 +15,7 @@ from tenskern._simd._lanes import (
     any_lane,
     bits_and,
     copysign,
+    lane_numbers,
     load,
     maximum,
     pointer,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tenskern._arrays import Array, Shape, ops
-from tenskern._engine import LARGEST, Call, Policy, are_small, route
+from tenskern._engine import LARGEST, Call, Policy, are_small, route, run_tasks
 from tenskern._linalg import (
     TWO_SHIFTS,
     eigh,
@@ -18,9 +18,12 @@ from tenskern._linalg import (
     stand_apart,
     well_conditioned,
 )
-from tenskern._simd import LARGEST_SIDE, runs_compiled
+from tenskern._simd import LARGEST_SIDE, MOST_DECLINED, runs_compiled
 from tenskern.algebra._contractions import mode_grams
 from tenskern.algebra._modes import unfolding
+
+# Smaller tensors are faster side by side in lanes, and larger ones in BLAS.
+_FEWEST, _MOST = 1024, 2**16
 
 
 def unscaled_grams(x: Array) -> Sequence[Array] | None:
@@ -34,6 +37,34 @@ def is_compact(x: Array) -> bool:
     """Whether every unfolding of a chunk is short and wide."""
     size = math.prod(x.shape[1:])
     return x.ndim > 3 and all(side <= LARGEST_SIDE and side * side <= size for side in x.shape[1:])
+
+
+def fits_lanes(chosen: Policy, call: Call, x: Array) -> bool:
+    """Whether `decomposed_in_lanes` takes a batch with one leading axis, and repays."""
+    sized = is_compact(x) and len(x) > MOST_DECLINED and _FEWEST <= x[0].size <= _MOST
+    return sized and chosen.backend == "numpy" and call.dtype == "float64" and runs_compiled(x)
+
+
+def decomposed_in_lanes(
+    x: Array, ranks: Shape, floor: float, cores: Array, parts: Sequence[slice], threads: int
+) -> tuple[list[Array], Array]:
+    """The HOSVD's factors from one Numba routine, which also fills any `cores`, part by part.
+
+    The mask marks the tensors that it has left to a formula, such as those with ties, or with
+    singular values down to `floor` times the largest.
+    """
+    from tenskern.algebra._numba import _factors
+
+    shapes = [(len(x), side, rank) for side, rank in zip(x.shape[1:], ranks, strict=True)]
+    ends, left = np.cumsum(list(map(math.prod, shapes))), np.empty(len(x), dtype=bool)
+    factors = list(map(np.reshape, np.split(np.empty(ends[-1]), ends[:-1]), shapes))
+
+    def store(part: slice) -> None:
+        own = None if cores is None else cores[part]
+        left[part] = _factors.decompose(x[part], np.r_[part], floor, own, factors)
+
+    run_tasks(store, parts, threads)
+    return factors, left
 
 
 def _suits(policy: Policy, call: Call, x: Array, ranks: Shape, floor: float) -> bool:

@@ -2,11 +2,31 @@
 
 import math
 
-from tenskern._arrays import Array, Rank, Shape
-from tenskern._engine import Call, entry_point, formula, map_batch, split_filled, validate
+import numpy as np
+
+from tenskern._arrays import Array, Rank, Shape, ops
+from tenskern._engine import (
+    Call,
+    Policy,
+    check_finite,
+    chunks_of,
+    ensure_fits,
+    entry_point,
+    formula,
+    map_batch,
+    route,
+    run_tasks,
+    split_filled,
+    validate,
+)
 from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scaled
 from tenskern.algebra._contractions import transform
-from tenskern.algebra._factors import from_mode_grams, of_one_tensor
+from tenskern.algebra._factors import (
+    decomposed_in_lanes,
+    fits_lanes,
+    from_mode_grams,
+    of_one_tensor,
+)
 from tenskern.algebra._modes import unfolding
 from tenskern.algebra._shares import ModeRanks
 
@@ -54,6 +74,42 @@ def hosvd(x: Array, rank: Rank = None, *, order: int | None = None) -> tuple[Arr
     call, (x,) = validate(x=x, spectral=True)
     batch, shape = split_filled("x", x, order)
     ranks = ModeRanks.checked(rank, shape)
+    core, *factors = cores_and_factors(call, x, batch, ranks)
+    return ranks.settled(core, factors)
+
+
+def _lies_ready(policy: Policy, call: Call, x: Array, batch: Shape, ranks: ModeRanks) -> bool:
+    if not (batch and policy.backend == "numpy" and x.flags.c_contiguous) or any(ranks.shares):
+        return False
+    return fits_lanes(policy, call, x.reshape(math.prod(batch), *x.shape[len(batch) :]))
+
+
+@route(_lies_ready)
+def compiled_in_place(call: Call, x: Array, batch: Shape, ranks: ModeRanks) -> list[Array]:
+    """One read of the tensors, and one write of their cores."""
+    items = x.reshape(-1, *x.shape[len(batch) :])
+    cost, cores = hosvd_cost(items.shape[1:], ranks.most), (len(items), *ranks.most)
+    ensure_fits(call, [cores], cost)
+    parts, threads = chunks_of(call, len(items), cost)
+    core = np.empty(cores)
+    factors, left = decomposed_in_lanes(items, ranks.most, 0.0, core, parts, threads)
+    if left.any():
+        check_finite("x", x)
+
+        def store(part: slice) -> None:
+            some = np.flatnonzero(left)[part]
+            found = cores_and_factors.definition(call, items[some], (len(some),), ranks)
+            for whole, own in zip([core, *factors], found, strict=True):
+                whole[some] = own
+
+        run_tasks(store, *chunks_of(call, int(left.sum()), 2 * cost))
+    return [y.reshape(*batch, *y.shape[1:]) for y in (core, *factors)]
+
+
+@formula(compiled_in_place)
+def cores_and_factors(call: Call, x: Array, batch: Shape, ranks: ModeRanks) -> list[Array]:
+    """The HOSVD of tensors behind the axes `batch`, whose values are yet to be checked."""
+    shape = tuple(map(ops.concrete, x.shape[len(batch) :]))
 
     def compute(chunk: Array) -> list[Array]:
         factors = [fix_signs(factor) for factor in mode_factors(call, chunk, ranks.most, 0.0)]
@@ -62,8 +118,7 @@ def hosvd(x: Array, rank: Rank = None, *, order: int | None = None) -> tuple[Arr
         return [transform(chunk, factors, transpose=True), *factors]
 
     shapes, cost = [ranks.most, *zip(shape, ranks.most, strict=True)], hosvd_cost(shape, ranks.most)
-    core, *factors = map_batch(call, compute, [x], batch, shapes, cost, finite="x")
-    return ranks.settled(core, factors)
+    return map_batch(call, compute, [x], batch, shapes, cost, finite="x")
 
 
 @formula(from_mode_grams, of_one_tensor)

@@ -60,11 +60,11 @@ def _log_determinants(product: Array) -> Array:
     return log_abs_det(product.swapaxes(1, 2))
 
 
-def _ratios(product: Array, rule: Array) -> Array:
+def _ratios(product: Array, rule: Array, *shorter: object) -> Array:
     return sum_of_ratios(as_planes(product), rule).reshape(product.shape[0], product.shape[2])
 
 
-def _ratios_cost(p: int, q: int, rule: Array) -> int:
+def _ratios_cost(p: int, q: int, rule: Array, *shorter: object) -> int:
     nodes = len(rule) if ops.is_gpu(ops.device(rule)) else NODES_AT_ONCE
     return 4 * p * q + 8 * min(p, q) + 3 * nodes
 
@@ -73,7 +73,8 @@ def _ratios_cost(p: int, q: int, rule: Array) -> int:
 LOG_DETERMINANTS = BlockMeasure(
     "log determinants", _log_determinants, lambda p, q: 4 * p * q + 4, VOLUME
 )
-# The `sum_of_ratios` of ``A'B`` under a rule; no gradient.
+# The `sum_of_ratios` of ``A'B`` under a rule; no gradient. A shorter rule may follow, with the
+# least squared singular value for which it serves. Only the Numba routine chooses between them.
 SUMS_OF_RATIOS = BlockMeasure("sums of ratios", _ratios, _ratios_cost, RATIOS)
 # What a caller's function makes of the singular values of ``A'B``.
 SPECTRA = BlockMeasure(

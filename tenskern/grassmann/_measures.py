@@ -24,6 +24,7 @@ from tenskern._engine import (
 )
 from tenskern._linalg import (
     LARGEST_PLANES,
+    LEAST_SQUARE,
     arc_rule,
     eigenvalues,
     eigh,
@@ -32,6 +33,7 @@ from tenskern._linalg import (
     not_negative,
     one_pass_suffices,
     root,
+    short_arc_rule,
 )
 from tenskern._simd import runs_compiled
 from tenskern.grassmann._angle_sums import AngleSum, arcs, log_volume, paired_measure
@@ -162,8 +164,9 @@ class _Arcs(_Measure):
 
     def __init__(self, pair: BasisPair) -> None:
         self.rank = min(pair.ranks)
-        rule = arc_rule(pair.call.load(pair.left[:0]), self.rank)
-        super().__init__(pair, crosses(pair, SUMS_OF_RATIOS, rule, polished=True), exact=True)
+        like = pair.call.load(pair.left[:0])
+        rules = arc_rule(like, self.rank), short_arc_rule(like, self.rank), LEAST_SQUARE
+        super().__init__(pair, crosses(pair, SUMS_OF_RATIOS, *rules, polished=True), exact=True)
 
     def fast(self, rows: slice, columns: slice) -> tuple[Array, Array]:
         values = self.source(rows, columns)

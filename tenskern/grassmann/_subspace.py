@@ -12,6 +12,7 @@ from tenskern._engine import (
     Call,
     Collection,
     Part,
+    Policy,
     check_finite,
     check_ranks,
     checking,
@@ -19,12 +20,14 @@ from tenskern._engine import (
     entry_point,
     formula,
     map_batch,
+    rank_floor,
+    route,
     split_filled,
     validate,
 )
 from tenskern._linalg import singular_cost, unit_scaled
 from tenskern._utils import check_choice, check_int
-from tenskern.algebra._internal import hosvd_cost, unfolding
+from tenskern.algebra._internal import decomposed_in_lanes, fits_lanes, hosvd_cost, unfolding
 from tenskern.grassmann._leading import leading, of_one_matrix
 from tenskern.grassmann._one_pass import one_pass
 
@@ -195,7 +198,23 @@ def collection_subspaces(
     return _checked(tensors.name, results, ranks, zero)
 
 
-@formula(one_pass)
+def _every_mode_fits(policy: Policy, call: Call, x: Array, ranks: dict[int, int], _: bool) -> bool:
+    return list(ranks) == list(range(x.ndim - 1)) and fits_lanes(policy, call, x)
+
+
+@route(_every_mode_fits)
+def compiled_subspaces(call: Call, x: Array, ranks: dict[int, int], zero: bool) -> list[Array]:
+    floor, whole = rank_floor(call, x[0].size // min(x.shape[1:])), [slice(0, len(x))]
+    bases, left = decomposed_in_lanes(x, tuple(ranks.values()), floor, None, whole, 1)
+    results = [y for basis in bases for y in (basis, np.zeros(len(x)))]
+    if left.any():
+        found = leading_subspaces.definition(call, x[left], ranks, zero)
+        for result, own in zip(results, found, strict=True):
+            result[left] = own
+    return results
+
+
+@formula(compiled_subspaces, one_pass)
 def leading_subspaces(call: Call, x: Array, ranks: dict[int, int], zero: bool) -> list[Array]:
     """`leading` of each unfolding that `ranks` names, in one list. `x` need not be loaded yet."""
     x = unit_scaled(call.load(x), x.ndim - 1)[0]

@@ -6,6 +6,7 @@ arrives in lanes. Matrices are given as their (p, d) transposes, in either memor
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -38,25 +39,46 @@ _SUMS = 2**19 // (8 * LANES)  # the lanes values of a product that a core's own 
 _NO_RULE = np.empty((0, 2, 0))
 
 
-def measure(left, right, mirrored, what, rule=_NO_RULE):
+def measure(left, right, mirrored, what, rule=_NO_RULE, short_rule=_NO_RULE, least=np.inf):
     (n, p, depth), (m, q, _) = left.shape, right.shape
     result = np.empty((n, m))
     if not result.size:
         return result
     (left, left_steps), (right, right_steps) = _in_memory(left), _in_memory(right)
-    right, rule = read_only(right).reshape(m, -1), read_only(rule)
+    right, rules = read_only(right).reshape(m, -1), (read_only(rule), read_only(short_rule), least)
     groups = _WIDE // math.gcd(p, _WIDE)  # of LANES items, whose columns fill whole passes
-    if 2 * groups * p <= 4 * _WIDE:
-        groups *= 4 * _WIDE // (groups * p)
-    others = min(m, max(_HIGH, _SUMS // (groups * p * q)))
-    plan = depth, groups, others, what, int(mirrored)
-    shared = right, rule, (p, *left_steps), (q, *right_steps), plan
-    scratch = groups * p * (_DEPTH + others * q + _HIGH) + TOGETHER * (p * q + 2 * p + max(p, q) + 3)
+    others = 12  # they fill whole passes, and short products then stay in the first-level cache
+    if depth > _DEPTH or p * q < 16:
+        if 2 * groups * p <= 4 * _WIDE:
+            groups *= 4 * _WIDE // (groups * p)
+        others = min(m, max(_HIGH, _SUMS // (groups * p * q)))
+    row_at, column_at, room = _layout(p, q, groups, others, what)
+    plan = depth, groups, others, room, what, int(mirrored)
+    shared = right, rules, (p, *left_steps), (q, *right_steps), plan, row_at, column_at
+    scratch = groups * (p * _DEPTH + room) + TOGETHER * (2 * p + max(p, q) + 3)
     work = m * p * q * (depth + p + q) // LANES
     launch(_measure_all, [left, np.arange(n)], [result], *shared, scratch=scratch, work=work)
     if mirrored:
         np.copyto(result, result.T, where=np.tri(n, k=-1, dtype=bool))
     return result
+
+
+@lru_cache(maxsize=64)
+def _layout(p, q, groups, others, what):
+    """Where each row and column of the product goes among its blocks, and one group's room.
+
+    A block has its shorter side as rows. For `polynomials`, the entries of TOGETHER alternate.
+    """
+    mixed = TOGETHER if what == RATIOS else 1
+    across, along = (p * mixed, mixed) if q <= p else (mixed, q * mixed)
+    block, i = np.divmod(np.arange(others * q + _HIGH, dtype=np.int32), q)
+    group, j = np.divmod(np.arange(groups * p, dtype=np.int32), p)
+    room = (int(block[-1]) + TOGETHER) * p * q
+    return (
+        (block - block % mixed) * p * q + block % mixed + i * across,
+        group * room + j * along,
+        room,
+    )
 
 
 def _in_memory(rows):
@@ -68,13 +90,16 @@ def _in_memory(rows):
 
 
 @kernel
-def _measure_all(left, places, result, right, rule, left_form, right_form, plan, memory):
+def _measure_all(
+    left, places, result, right, rules, left_form, right_form, plan, row_at, column_at, memory
+):
     """A form is (rows, step across, step along); `places` numbers the items of `left`."""
-    depth, groups, others, what, mirrored = plan
+    depth, groups, others, room, what, mirrored = plan
     p, q, wide = left_form[0], right_form[0], groups * left_form[0]
     packed = pointer(memory)
     sums = packed + wide * _DEPTH
-    blocks = sums + wide * (others * q + _HIGH)
+    values, (long, short, least) = sums + groups * room, rules
+    quadratures = (address(long), len(long)), (address(short), len(short)), least
     for first in range(0, len(left), groups * LANES):
         used = min(groups, -(-(len(left) - first) // LANES))
         diagonal = int(places[first, 0])
@@ -83,7 +108,8 @@ def _measure_all(left, places, result, right, rule, left_form, right_form, plan,
             source = address(right) + start * right.shape[1]
             for level in range(0, depth, _DEPTH):
                 terms = min(_DEPTH, depth - level)
-                _pack(left, left_form, first, used, level, terms, packed)
+                if depth > _DEPTH or start == diagonal * mirrored:
+                    _pack(left, left_form, first, used, level, terms, packed)
                 for row in range(0, count * q, _HIGH):
                     # Past the diagonal, a group of lanes holds only mirror images.
                     reach = (start + (row + _HIGH - 1) // q - diagonal) // LANES + 1
@@ -93,17 +119,15 @@ def _measure_all(left, places, result, right, rule, left_form, right_form, plan,
                             (row, count * q - 1, right.shape[1], terms),
                             right_form,
                             packed + column * _DEPTH,
-                            sums + (row * wide + column),
-                            wide,
+                            (sums, address(row_at) + row, address(column_at) + column),
                             level > 0,
                         )
             for group in range(used):
                 item = first + group * LANES
                 skipped = max(0, diagonal + group * LANES - start) * mirrored
-                for j in range(skipped, count, TOGETHER):
-                    size = min(TOGETHER, count - j)
-                    _gather(sums + (j * q * wide + group * p), wide, p, q, size, what, blocks)
-                    values = _reduce(blocks, size, min(p, q), max(p, q), what, rule)
+                for j in range(skipped - skipped % TOGETHER, count, TOGETHER):
+                    size, blocks = min(TOGETHER, count - j), sums + (group * room + j * p * q)
+                    _reduce(blocks, size, min(p, q), max(p, q), what, quadratures, values)
                     for lane in range(min(LANES, len(left) - item)):
                         at = (item + lane) * result.shape[1] + start + j
                         for i in range(size):
@@ -125,7 +149,7 @@ def _pack(items, form, first, groups, level, terms, packed):
 
 
 @step
-def _multiply(source, extent, form, panel, sums, wide, add):
+def _multiply(source, extent, form, panel, target, add):
     """The products of _HIGH rows of `source` with a panel; rows past the last repeat it."""
     (first, last, size, terms), (rank, across, along) = extent, form
 
@@ -145,34 +169,23 @@ def _multiply(source, extent, form, panel, sums, wide, add):
             entry = splat(rows[i][k * along])
             for j in range(_WIDE):
                 held[i * _WIDE + j] += entry * panel[k * _WIDE + j]
-    for i in range(_HIGH):
-        for j in range(_WIDE):
+    sums, row_at, column_at = target
+    for j in range(_WIDE):
+        column = sums + column_at[j]
+        for i in range(_HIGH):
             total = held[i * _WIDE + j]
-            sums[i * wide + j] = sums[i * wide + j] + total if add else total
+            column[row_at[i]] = column[row_at[i]] + total if add else total
 
 
 @step
-def _gather(sums, wide, p, q, count, what, blocks):
-    """`count` blocks, each with its shorter side as rows: in turn, or for `polynomials` mixed."""
-    apart, within = (1, TOGETHER) if what == RATIOS else (p * q, 1)
-    across, along = (p * within, within) if q <= p else (within, q * within)
-    for block in range(count):
-        for i in range(q):
-            source, target = sums + (block * q + i) * wide, blocks + (block * apart + i * across)
-            for j in range(p):
-                target[j * along] = source[j]
-
-
-@step
-def _reduce(blocks, count, rows, columns, what, rule):
+def _reduce(blocks, count, rows, columns, what, rules, values):
     size = rows * columns
-    values = blocks + TOGETHER * size
     if what == RATIOS:
-        sums_of_ratios(polynomials(blocks, rows, columns, values + TOGETHER), rule, values)
+        coefficients = polynomials(blocks, rows, columns, values + TOGETHER)
+        sums_of_ratios(coefficients, count, rows, rules, values)
     else:
         for i in range(count):
             block = blocks + i * size
             values[i] = (
                 dot(block, block, size) if what == NORM else log_volume(block, rows, columns)
             )
-    return values

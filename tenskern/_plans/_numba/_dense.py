@@ -37,9 +37,9 @@ def on_every_mode(x, *matrices):
     largest = [max(sides) for sides in zip(shape, wanted, strict=True)]
     if not (len(x) and _suits(largest) and all(m.shape[:-2] == (len(x),) for m in matrices)):
         return NotImplemented
-    joined = np.concatenate([m.reshape(len(x), -1) for m in reversed(matrices)], axis=1)
     if math.prod(largest) > _LARGEST_IN_LANES:
-        return wide_transform(x, joined, wanted)
+        return wide_transform(x, matrices)
+    joined = np.concatenate([m.reshape(len(x), -1) for m in reversed(matrices)], axis=1)
     result, size = np.empty((len(x), *wanted)), math.prod(largest)
     room = size + PAD * max(size // min(largest), *largest)
     shared = np.array([shape[::-1], wanted[::-1]]), room, in_order(room)

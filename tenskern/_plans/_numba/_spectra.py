@@ -8,7 +8,6 @@ import numpy as np
 
 from tenskern._simd._internal import (
     LN2,
-    address,
     any_lane,
     bits_and,
     copysign,
@@ -135,19 +134,37 @@ def _reflect(a, rows, columns, down, across, squares, dots):
 
 
 @step
-def sums_of_ratios(coefficients, rule, values):
-    """For each of the `polynomials` P, the sum of ``(above . P) / (below . P)`` over the `rule`.
+def sums_of_ratios(coefficients, count, degree, rules, values):
+    """For `count` of the `polynomials` P, the sum of ``(above . P) / (below . P)`` over a rule.
 
-    The first and the last node share a division, and so on inwards. So their number must be even,
-    and the products of their terms must be within range, as they are in the `arc_rule`.
+    `rules` holds a long one and a short one, each with its number of nodes, and the least squared
+    singular value for which the short one serves. The top coefficients bound that from below.
     """
-    nodes, _, terms = rule.shape
+    (long, short, least), top, kept = rules, coefficients + degree * TOGETHER, registers()
+    _sum_over(short, coefficients, degree + 1, values)
+    wanted = False
+    for m in range(TOGETHER):
+        kept[m] = values[m]
+        wanted |= m < count and any_lane(~(top[m] > least * top[m - TOGETHER]))
+    if wanted:
+        _sum_over(long, coefficients, degree + 1, values)
+        for m in range(TOGETHER):
+            values[m] = where(top[m] > least * top[m - TOGETHER], kept[m], values[m])
+
+
+@step
+def _sum_over(rule, coefficients, terms, values):
+    """The first and the last node share a division, and so on inwards.
+
+    So their number must be even, and the products of their terms within range, as for arcs.
+    """
+    weights, nodes = rule
     near, far = registers(), registers()
     for m in range(TOGETHER):
         values[m] = splat(0.0)
     for node in range(nodes // 2):
-        _fractions(coefficients, address(rule) + node * 2 * terms, terms, near)
-        _fractions(coefficients, address(rule) + (nodes - 1 - node) * 2 * terms, terms, far)
+        _fractions(coefficients, weights + node * 2 * terms, terms, near)
+        _fractions(coefficients, weights + (nodes - 1 - node) * 2 * terms, terms, far)
         for m in range(TOGETHER):
             above, below = 2 * m, 2 * m + 1
             both = near[above] * far[below] + far[above] * near[below]

@@ -28,30 +28,35 @@ from tenskern._simd._internal import (
 )
 
 LARGEST_SIZE = 2**16
-_HIGH = 12  # the sums that `_turn` keeps in registers
+_HIGH = 12  # the sums that `turn` keeps in registers
 
 
-def wide_transform(x, joined, wanted):
-    """`joined` holds each item's (new, old) matrices, the last mode's first."""
-    shape, result = x.shape[1:], np.empty((len(x), *wanted))
-    largest = [max(sides) for sides in zip(shape, wanted, strict=True)]
-    size, longest, sides = math.prod(largest), max(largest), np.array([shape, wanted])
-    room = (size + _HIGH * longest) // LANES + 2
-    scratch, work = 2 * room + longest * (longest // LANES + 1), size * sum(largest)
+def wide_transform(x, matrices):
+    shape, wanted = x.shape[1:], [m.shape[1] for m in matrices]
+    result, sides = np.empty((len(x), *wanted)), np.array([shape, wanted])
+    joined = np.concatenate([m.swapaxes(1, 2).reshape(len(x), -1) for m in matrices], axis=1)
+    largest = sides.max(0).tolist()
+    room, work = unfolding_room(largest), math.prod(largest) * sum(largest)
+    scratch = 2 * room + max(largest) * (max(largest) // LANES + 1)
     launch(_transform, [x, joined], [result], sides, room, scratch=scratch, work=work)
     return result
 
 
 def wide_grams(x, joined):
     """Fill `joined` with each item's Gram matrices, the last mode's first."""
-    shape, room = x.shape[1:], _room(x.shape[1:])
-    scratch, work = room + (max(shape) + PAD) ** 2, x[0].size * sum(shape)
-    launch(_grams, [x], [joined], np.array(shape), room, in_order(room), scratch=scratch, work=work)
+    shape, work = x.shape[1:], x[0].size * sum(x.shape[1:])
+    shared = np.array(shape), in_order(unfolding_room(shape))
+    launch(_grams, [x], [joined], *shared, scratch=gram_room(shape), work=work)
 
 
-def _room(shape):
+def unfolding_room(shape):
     """The lanes values of the largest unfolding, with its spare rows and columns."""
-    return max((side + PAD) * (math.prod(shape) // side // LANES + PAD + 1) for side in shape)
+    return max((side + PAD) * (math.prod(shape) // side // LANES + _HIGH) for side in shape)
+
+
+def gram_room(shape):
+    """The lanes values that `wide_gram` needs as its `memory`."""
+    return unfolding_room(shape) + (max(shape) + PAD) ** 2
 
 
 @step
@@ -66,72 +71,95 @@ def _copy(source, count, target):
 
 
 @step
-def _unfold(source, before, side, after, rows, width):
-    """A (before, side, after) tensor as `side` rows of `width` lanes values, filled with zeros."""
+def unfold(source, around, rows):
+    """A (before, side, after) tensor as `side` rows, filled with zeros; returns their width."""
+    before, side, after = around
+    width = (before * after - 1) // LANES + 1
     for i in range(side):
         rows[(i + 1) * width - 1] = splat(0.0)
     if after == 1:
         transpose(source, side, before, side, scalars(rows), width * LANES)
-        return
-    for i in range(side):
-        for b in range(before):
+        return width
+    for b in range(before):
+        for i in range(side):
             _copy(source + (b * side + i) * after, after, scalars(rows + i * width) + b * after)
+    return width
+
+
+@step
+def wide_gram(x, around, out, stride, at, memory):
+    """The Gram matrix of that unfolding, with its entries `stride` apart."""
+    side, padded = around[1], around[1] + PAD
+    sums, rows = memory, memory + padded * padded
+    width = unfold(x, around, rows)
+    products(rows, width, rows, at, width, sums, padded, side, side, width, 1)
+    for i in range(side):
+        for j in range(i, side):
+            parts, total = scalars(sums + (i * padded + j)), 0.0
+            for lane in range(LANES):
+                total += parts[lane]
+            out[(i * side + j) * stride] = out[(j * side + i) * stride] = total
 
 
 @kernel
-def _grams(tensors, grams, sides, room, counting, memory):
-    size, rows = tensors.shape[1], pointer(memory)
-    sums = rows + room
+def _grams(tensors, grams, sides, counting, memory):
+    size = tensors.shape[1]
     for item in range(len(grams)):
-        out, after = address(grams) + item * grams.shape[1], 1
+        x, out, after = address(tensors) + item * size, address(grams) + item * grams.shape[1], 1
         for side in sides[::-1]:
-            width, stride = (size // side - 1) // LANES + 1, side + PAD
-            _unfold(
-                address(tensors) + item * size, size // (side * after), side, after, rows, width
-            )
-            products(
-                rows, width, rows, address(counting), width, sums, stride, side, side, width, 1
-            )
-            for i in range(side):
-                for j in range(i, side):
-                    parts, total = scalars(sums + (i * stride + j)), 0.0
-                    for lane in range(LANES):
-                        total += parts[lane]
-                    out[i * side + j] = out[j * side + i] = total
+            around = size // (side * after), side, after
+            wide_gram(x, around, out, 1, address(counting), pointer(memory))
             out, after = out + side * side, after * side
 
 
 @step
-def _turn(x, old, rest, matrix, new, out):
-    """The (old, rest) numbers of `x`, transposed, times an (old, new) matrix of padded rows.
+def turn(x, old, rest, matrix, down, across, new, out, memory):
+    """The (old, rest) numbers of `x`, transposed, times an (old, new) `matrix` with these strides.
 
-    A row of `out` spills into the next, and is written before it. Both arrays need spare rows.
+    It reads and writes up to `_HIGH` rows past their ends. A row of `out` spills into the next,
+    and is written before it.
     """
     width, sums = (new - 1) // LANES + 1, registers()
+    for i in range(old):
+        memory[(i + 1) * width - 1] = splat(0.0)
+        for c in range(new):
+            scalars(memory + i * width)[c] = matrix[i * down + c * across]
     for first in range(0, rest, _HIGH):
         for column in range(width - 1, -1, -1):
             for r in range(_HIGH):
                 sums[r] = splat(0.0)
             for i in range(old):
-                entries, factor = x + (i * rest + first), matrix[i * width + column]
+                entries, factor = x + (i * rest + first), memory[i * width + column]
                 for r in range(_HIGH):
                     sums[r] += entries[r] * factor
             for r in range(_HIGH):
                 store(out + ((first + r) * new + column * LANES), sums[r])
 
 
+@step
+def multiply_in_turn(tensors, results, item, matrices, stride, sides, room, memory):
+    """An item times (old, new) `matrices` that lie end to end, their entries `stride` apart.
+
+    Each mode in turn is used in first place and then stands last, so nothing is transposed. The
+    items after this one serve as spare rows, if they are enough, so their results must come later.
+    """
+    size, order, later = tensors.shape[1], sides.shape[1], len(results) - 1 - item
+    x, result = address(tensors) + item * size, address(results) + item * results.shape[1]
+    if later * size < _HIGH:
+        _copy(x, size, scalars(memory + room))
+        x = scalars(memory + room)
+    direct = later * results.shape[1] >= _HIGH * sides[1, order - 1] + LANES
+    for mode in range(order):
+        old, new = sides[0, mode], sides[1, mode]
+        out = result if direct and mode == order - 1 else scalars(memory + mode % 2 * room)
+        turn(x, old, size // old, matrices, new * stride, stride, new, out, memory + 2 * room)
+        x, size, matrices = out, size // old * new, matrices + old * new * stride
+    if not direct:
+        _copy(x, size, result)
+
+
 @kernel
 def _transform(tensors, matrices, results, sides, room, memory):
-    """Each mode in turn is used in first place and then stands last, so nothing is transposed."""
-    turned = pointer(memory) + 2 * room
     for item in range(len(results)):
-        x, y, size = scalars(pointer(memory)), scalars(pointer(memory) + room), tensors.shape[1]
-        _copy(address(tensors) + item * size, size, x)
-        matrix = address(matrices) + (item + 1) * matrices.shape[1]
-        for mode in range(sides.shape[1]):
-            old, new = sides[0, mode], sides[1, mode]
-            matrix, rest = matrix + (-new * old), size // old
-            transpose(matrix, old, new, old, scalars(turned), ((new - 1) // LANES + 1) * LANES)
-            _turn(x, old, rest, turned, new, y)
-            x, y, size = y, x, rest * new
-        _copy(x, size, address(results) + item * size)
+        own = address(matrices) + item * matrices.shape[1]
+        multiply_in_turn(tensors, results, item, own, 1, sides, room, pointer(memory))

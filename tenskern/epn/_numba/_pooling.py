@@ -11,6 +11,15 @@ import numpy as np
 from tenskern._linalg import ONE_SHIFT, TWO_SHIFTS
 from tenskern._linalg._numba._eigen import eigenpairs
 from tenskern._linalg._numba._power import raise_to
+from tenskern._linalg._numba._singular import (
+    EPS,
+    is_rough,
+    limits_with,
+    may_tie,
+    note_doubts,
+    refine,
+    trace,
+)
 from tenskern._plans._numba._moments import gram_of_cubes, third_moment
 from tenskern._plans._numba._symmetric import simplex_tables, unfolding_gram
 from tenskern._simd._internal import (
@@ -32,18 +41,7 @@ from tenskern._simd._internal import (
     transpose_lanes,
     where,
 )
-from tenskern.epn._numba._steps import (
-    EPS,
-    from_core,
-    is_rough,
-    largest,
-    limits_with,
-    may_tie,
-    note_doubts,
-    refine,
-    safe_trace,
-    steps_room,
-)
+from tenskern.epn._numba._core import from_core, largest, steps_room
 
 
 def suits(items, side, count):
@@ -117,14 +115,15 @@ def _whitened(
         interleave(weights, first, shares)
         _scale_columns(v, side, count, shares, rows)
         products(rows, count, v, at, count, matrix, side, side, side, count, 1)
-        trace = safe_trace(matrix, side)
-        inverse = 1 / trace
+        total = trace(matrix, side)
+        total = where(total == 0.0, 1.0, total)
+        inverse = 1 / total
         for i in range(side):
             for j in range(i + 1):
                 basis[i * side + j] = matrix[j * side + i] * inverse
             basis[i * side + i] += ridge
         solved = eigenpairs(basis, side, values, spare)
-        values[side] = trace
+        values[side] = total
         raise_to(values, side + 1, power, splat(0.0), spare)
         for a in range(side):
             values[a] = 1 / (values[a] * values[side])

@@ -5,6 +5,13 @@ import numpy as np
 
 from tenskern._linalg._numba._eigen import eigenpairs
 from tenskern._linalg._numba._power import raise_to
+from tenskern._linalg._numba._singular import (
+    is_rough,
+    limits_with,
+    may_tie,
+    note_doubts,
+    refine,
+)
 from tenskern._plans._numba._symmetric import multiply_modes, simplex_tables, unfolding_gram
 from tenskern._simd._internal import (
     LANES,
@@ -24,16 +31,7 @@ from tenskern._simd._internal import (
     transpose,
     where,
 )
-from tenskern.epn._numba._steps import (
-    from_core,
-    is_rough,
-    largest,
-    limits_with,
-    may_tie,
-    note_doubts,
-    refine,
-    steps_room,
-)
+from tenskern.epn._numba._core import from_core, largest, steps_room
 
 _RUN = 128  # entries that move into or out of lanes at a time
 

@@ -45,8 +45,9 @@ norms, log_determinants = partial(measured, NORMS), partial(measured, _blocks.LO
 
 
 def arcs(left, right):
-    rule = _planes.arc_rule(left, min(left.shape[1], right.shape[1]))
-    return measured(_blocks.SUMS_OF_RATIOS, left, right, rule)
+    rank = min(left.shape[1], right.shape[1])
+    rules = _planes.arc_rule(left, rank), _planes.short_arc_rule(left, rank), _planes.LEAST_SQUARE
+    return measured(_blocks.SUMS_OF_RATIOS, left, right, *rules)
 
 
 # Counts and ranks that leave lanes, passes and cached blocks partly filled; m = 0 is mirrored.
@@ -86,6 +87,14 @@ def test_arcs_hold_at_every_cosine(rank):
     left = cosines[:, None, None] * np.eye(rank)
     for result in both_routes(arcs, left, np.eye(rank)[None]):
         assert_allclose(result[:, 0] / rank, np.arccos(cosines) ** 2, rtol=0, atol=5e-15)
+
+
+def test_arcs_hold_on_either_side_of_the_short_rules_range(rng):
+    cosines = np.c_[np.geomspace(1e-6, 1e-2, 500), 10 ** rng.uniform(-4, 0, (500, 11))]
+    left, eye = cosines[:, None, :] * np.eye(12), np.eye(12)[None]
+    result = arcs(left, eye)
+    assert_allclose(result[:, 0], (np.arccos(cosines) ** 2).sum(1), rtol=0, atol=3e-14)
+    assert_array_equal(arcs(left[253:], eye), result[253:])
 
 
 def test_logs_of_determinants_far_below_the_smallest_number(rng):

@@ -1,14 +1,11 @@
 # mypy: ignore-errors
-"""The steps of tEPN at order 3 that its routines share, with one tensor in each lane.
+"""The steps of `singular_axes` for routines that go on from there, with one item in each lane.
 
-They follow `singular_axes` and `from_core`. A basis is held as rows, with `PAD` spare ones.
+A basis is held as rows, with `PAD` spare ones.
 """
 
 from tenskern._linalg import NEGLIGIBLE, TIE_ROUNDINGS, WELL_CONDITIONED
 from tenskern._linalg._numba._eigen import eigen_room, eigenpairs, negated_inverse
-from tenskern._linalg._numba._power import POWER_ROOM, raise_to
-from tenskern._plans._numba._moments import moment_room
-from tenskern._plans._numba._symmetric import multiply_modes, simplex_room
 from tenskern._simd._internal import (
     LANES,
     PAD,
@@ -27,42 +24,32 @@ from tenskern._simd._internal import (
 EPS = 2.0**-52
 
 
-def steps_room(side):
-    """The lanes values that any of these steps, or those that they call, need as their `memory`."""
-    rooms = eigen_room(side), simplex_room(side), moment_room(side), POWER_ROOM
-    return 3 * (side + PAD) ** 2 + max(rooms)
+def refining_room(side):
+    """The lanes values that `refine` needs as its `memory`."""
+    return 3 * (side + PAD) ** 2 + eigen_room(side)
 
 
-def limits_with(shifts):
-    """The two `shifts`, of which the second may be 0, and the formula's thresholds.
+def limits_with(shifts, least=NEGLIGIBLE * EPS):
+    """Two `shifts` or one and a 0, the formula's thresholds, and `find_ties`' `least`.
 
     They reach the routines as arguments, since cached code would not notice a change of them.
     """
     first, second, *_ = *(EPS**power for power in shifts), 0.0
-    return first, second, WELL_CONDITIONED, TIE_ROUNDINGS * EPS, NEGLIGIBLE * EPS
+    return first, second, WELL_CONDITIONED, TIE_ROUNDINGS * EPS, least
 
 
 @step
-def largest(x, size):
-    top = splat(0.0)
-    for i in range(size):
-        top = maximum(abs(x[i]), top)
-    return top
-
-
-@step
-def safe_trace(matrix, side):
-    """The trace, or 1 in place of 0."""
-    trace = splat(0.0)
+def trace(matrix, side):
+    total = splat(0.0)
     for i in range(side):
-        trace += matrix[i * side + i]
-    return where(trace == 0.0, 1.0, trace)
+        total += matrix[i * side + i]
+    return total
 
 
 @step
-def is_rough(squares, side, limits):
-    """The lanes in which a Gram matrix's own eigenvectors will not do."""
-    return ~(squares[side - 1] >= limits[2] * squares[0])
+def is_rough(squares, rank, limits):
+    """The lanes in which a Gram matrix's own eigenvectors will not do, up to `rank`."""
+    return ~(squares[rank - 1] >= limits[2] * squares[0])
 
 
 @inlined_step
@@ -70,7 +57,8 @@ def refine(basis, squares, graded, side, limits, rough, at, memory):
     """`refined_axes` in the `rough` lanes, from the `graded` Gram matrix; False if that failed."""
     room = (side + PAD) * (side + PAD)
     turn, product, flipped, spare = memory, memory + room, memory + 2 * room, memory + 3 * room
-    inverse = 1 / safe_trace(graded, side)
+    total = trace(graded, side)
+    inverse = 1 / where(total == 0.0, 1.0, total)
     for i in range(side * side):
         turn[i] = graded[i] * inverse
     for shift in (limits[0], limits[1]):
@@ -98,25 +86,16 @@ def refine(basis, squares, graded, side, limits, rough, at, memory):
 
 
 @step
-def may_tie(squares, side, limits):
-    """`find_ties` in any place, with twice its margins, so that it has the last word."""
+def may_tie(squares, count, limits):
+    """`find_ties` among `count` values, with twice its margins, so that it has the last word."""
     top = before = sqrt(maximum(squares[0], 0.0))
     ties = top < 0.0
-    for i in range(1, side):
+    for i in range(1, count):
         value = sqrt(maximum(squares[i], 0.0))
         width = 2 * EPS**0.5 * value + 2 * limits[3] * top
         ties |= (abs(before - value) <= width) & (value > 0.5 * limits[4] * top)
         before = value
     return ties
-
-
-@inlined_step
-def from_core(core, basis, side, gamma, noise, out, places, memory):
-    """Raise the simplex of the core, which is rounding up to `noise` of it, and multiply it out."""
-    size = side * (side + 1) * (side + 2) // 6
-    raise_to(core, size, gamma, noise * largest(core, size), memory)
-    transpose_lanes(basis, side, side, memory)
-    multiply_modes(core, memory, side, side, out, places, memory + (side + PAD) * side)
 
 
 @step
