@@ -46,6 +46,8 @@ def _calls(rng):
         (partial(epn.tepn, gamma=0.5), cubes),
         (partial(epn.sepn, gamma=0.5), cubes),
         (partial(algebra.hosvd, order=3), rng.normal(size=(20, 3, 4, 5))),
+        (partial(algebra.hosvd, order=3), rng.normal(size=(5, 10, 10, 11))),
+        (lambda x: grassmann.mode_subspaces(x, 2, order=3).bases, rng.normal(size=(5, 10, 10, 11))),
         (partial(grassmann.subspace, rank=2), np.eye(6)[None] * features[:, :1, :1]),
         (partial(algebra.tucker, rank=(2, 3, 5), order=3), rng.normal(size=(21, 3, 4, 5))),
         (partial(algebra.cp, rank=2, order=3, max_iter=5), rng.normal(size=(21, 3, 4, 5))),

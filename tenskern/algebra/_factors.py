@@ -41,7 +41,7 @@ def is_compact(x: Array) -> bool:
 
 def fits_lanes(chosen: Policy, call: Call, x: Array) -> bool:
     """Whether `decomposed_in_lanes` takes a batch with one leading axis, and repays."""
-    sized = is_compact(x) and len(x) > MOST_DECLINED and _FEWEST <= x[0].size <= _MOST
+    sized = is_compact(x) and len(x) > MOST_DECLINED and _FEWEST <= math.prod(x.shape[1:]) <= _MOST
     return sized and chosen.backend == "numpy" and call.dtype == "float64" and runs_compiled(x)
 
 

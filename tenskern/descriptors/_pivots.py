@@ -13,11 +13,13 @@ from tenskern._engine import (
     check_finite,
     check_parameter,
     entry_point,
+    formula,
     is_fixed,
     map_broadcast,
     validate,
 )
 from tenskern._linalg import root
+from tenskern._simd import simd_route
 from tenskern._utils import check_int, check_number, check_positive
 
 COORDINATES = (-1.0, 1.0)
@@ -101,9 +103,8 @@ class Pivots:
     def features(self, x: Array, weight: Parameter = 1.0) -> Array:
         """``sqrt(weight) phi`` of a loaded (..., n) array, as (..., count, n)."""
         reach = 40 * self.bandwidth  # features are exactly zero from here on; squares stay finite
-        offsets = tl.clip(x, self.low - reach, self.high + reach)[..., None, :] / self.bandwidth
-        offsets = offsets - self.in_bandwidths(x)
-        return self.gain(weight) * tl.exp(-(offsets * offsets))
+        scaled = tl.clip(x, self.low - reach, self.high + reach) / self.bandwidth
+        return gaussians_at(scaled, self.in_bandwidths(x), self.gain(weight))
 
     def in_bandwidths(self, like: Array) -> Array:
         """The pivots over the bandwidth, as (count, 1)."""
@@ -114,6 +115,20 @@ class Pivots:
         spacing = (self.high - self.low) / (self.count - 1)
         square = weight * spacing * math.sqrt(2 / math.pi) / self.bandwidth
         return math.sqrt(square) if is_fixed(square) else root(square)
+
+
+@simd_route()
+def compiled_gaussians_at(x: Array, places: Array, gain: Parameter) -> Array:
+    from tenskern.descriptors._numba import _pivots
+
+    return _pivots.gaussians(x, places, gain)
+
+
+@formula(compiled_gaussians_at)
+def gaussians_at(x: Array, places: Array, gain: Parameter) -> Array:
+    """``gain exp(-(x - place)^2)`` for a (..., n) array and (count, 1) places: (..., count, n)."""
+    offsets = x[..., None, :] - places
+    return gain * tl.exp(-(offsets * offsets))
 
 
 @constant_table

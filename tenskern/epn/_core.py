@@ -27,9 +27,9 @@ def from_core(
     return transform_simplex(rule.of_core(core, floor, scale, degree, counts), factors, rule.order)
 
 
-def fits_lanes(chosen: Policy, rule: Normalization, chunk: Array, *_: object) -> bool:
+def compiles_whole(chosen: Policy, rule: Normalization) -> bool:
     """Whether this package's Numba routines, which take a chunk from end to end, know the rule."""
-    return chosen.backend == "numpy" and rule.order == 3 and rule.is_root and runs_compiled(chunk)
+    return chosen.backend == "numpy" and rule.order == 3 and rule.is_root
 
 
 def sparing_compilation(left: Array) -> following:
@@ -40,7 +40,7 @@ def sparing_compilation(left: Array) -> following:
     return following(policy(left), compiled=bool(left.sum() > 2 * MOST_DECLINED))
 
 
-@route(fits_lanes)
+@route(lambda chosen, rule, simplex, *_: compiles_whole(chosen, rule) and runs_compiled(simplex))
 def compiled_simplices(
     rule: Normalization,
     simplex: Array,

@@ -24,10 +24,10 @@ from tenskern._engine import (
 )
 from tenskern._linalg import logarithm, max_abs, safe_divisor, simplices
 from tenskern._plans import moment_cost
-from tenskern._simd import LARGEST_SIDE, MOST_DECLINED
+from tenskern._simd import LARGEST_SIDE, MOST_DECLINED, runs_compiled, widens
 from tenskern._utils import check_choice, check_flag
 from tenskern.algebra._internal import centred, simplex_moment, unit_weights, validate_features
-from tenskern.epn._core import fits_lanes, sparing_compilation
+from tenskern.epn._core import compiles_whole, sparing_compilation
 from tenskern.epn._cuda import cuda_pooled, cuda_pooled_vectors
 from tenskern.epn._moment_tepn import sepn_of_moment, tepn_of_moment
 from tenskern.epn._normalization import Normalization
@@ -239,12 +239,14 @@ def detecting_positive(
 def _is_usual(
     policy: Policy, pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> bool:
-    if not (fits_lanes(policy, pooling.rule, columns) and not pooling.centre):
+    if not compiles_whole(policy, pooling.rule) or pooling.centre:
         return False
     side, count = columns.shape[1:]
     whitens = pooling.method == "whiten" and is_fixed(pooling.ridge) and pooling.ridge > 1e-10
     sized = side <= 2 * count and side * count <= _MOST_IN_LANES
-    return sized and (whitens or pooling.method == "tepn")
+    if whitens and widens(policy, columns):
+        return sized
+    return sized and (whitens or pooling.method == "tepn") and runs_compiled(columns)
 
 
 @route(_is_usual)
@@ -266,7 +268,7 @@ def compiled_from_end_to_end(
         weights, scale = (x[left] if np.ndim(x) else x for x in (weights, scale))
         with sparing_compilation(left):
             result[left] = pooled.definition(pooling, columns[left], weights, scale, positive)
-    return result
+    return ops.astype(result, ops.dtype(columns))
 
 
 @formula(cuda_pooled, detecting_positive, compiled_from_end_to_end, cost=_cost)

@@ -7,10 +7,10 @@ from tenskern._simd._internal import (
     LANES,
     address,
     deinterleave,
+    into_lanes,
     kernel,
     launch,
     pointer,
-    scalars,
     splat,
 )
 
@@ -25,15 +25,13 @@ def column_products(matrices):
 @kernel
 def _column_products(matrices, products, rank, memory):
     total = pointer(memory)
-    run, size, last = total + rank * rank, matrices.shape[1], len(matrices) - 1
+    run, size = total + rank * rank, matrices.shape[1]
     for first in range(0, len(matrices), LANES):
         for i in range(rank * rank):
             total[i] = splat(0.0)
         for start in range(0, size, 64 * rank):
-            length, source = min(64 * rank, size - start), address(matrices) + start
-            for k in range(length):
-                for lane in range(LANES):
-                    scalars(run)[k * LANES + lane] = source[min(first + lane, last) * size + k]
+            length, source = min(64 * rank, size - start), address(matrices) + first * size
+            into_lanes(source + start, size, len(matrices) - first, length, run)
             for i in range(rank):
                 for j in range(i + 1):
                     part = splat(0.0)

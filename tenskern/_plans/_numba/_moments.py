@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-"""Third moments of feature vectors, as simplices, one in each lane."""
+"""Moments of feature vectors, mostly of order 3, as simplices, one in each lane."""
 
 import math
 
@@ -38,6 +38,11 @@ def moment_room(side):
 
 def simplex_moment(columns, order, weights=None):
     count, side, vectors = columns.shape
+    if order == 2 and weights is None and count > 8 * LANES and 0 < vectors <= side <= 32:
+        result, scratch = np.empty((count, math.comb(side + 1, 2))), 3 * (side + PAD) ** 2
+        shared = side, in_order(scratch)
+        launch(_projectors, [columns], [result], *shared, scratch=scratch, work=side**2 * vectors)
+        return result
     if not suits_simplices(count, side, order, math.comb(side + 2, 3) * vectors):
         return NotImplemented
     weights = np.broadcast_to(1.0 if weights is None else weights, (count, 1, vectors))
@@ -84,6 +89,17 @@ def _fill_lane(target, source, rows, run, row_stride, stride):
     for i in range(rows):
         for t in range(run):
             target[(i * run + t) * LANES] = source[i * row_stride + t * stride]
+
+
+@kernel
+def _projectors(columns, simplices, side, counting, memory):
+    """Second moments of a few vectors, for which a call of BLAS costs more than its work."""
+    n, v, room = columns.shape[1] // side, pointer(memory), (side + PAD) * (side + PAD)
+    for first in range(0, len(simplices), LANES):
+        interleave(columns, first, v)
+        products(v, n, v, address(counting), n, v + room, side, side, side, n, 1)
+        take_upper(v + room, side, side, side, v + 2 * room, 0)
+        deinterleave(v + 2 * room, simplices, first)
 
 
 @kernel

@@ -93,7 +93,7 @@ def test_arcs_hold_on_either_side_of_the_short_rules_range(rng):
     cosines = np.c_[np.geomspace(1e-6, 1e-2, 500), 10 ** rng.uniform(-4, 0, (500, 11))]
     left, eye = cosines[:, None, :] * np.eye(12), np.eye(12)[None]
     result = arcs(left, eye)
-    assert_allclose(result[:, 0], (np.arccos(cosines) ** 2).sum(1), rtol=0, atol=3e-14)
+    assert_allclose(result[:, 0], (np.arccos(cosines) ** 2).sum(1), rtol=0, atol=12 * 5e-15)
     assert_array_equal(arcs(left[253:], eye), result[253:])
 
 

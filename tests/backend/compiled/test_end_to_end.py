@@ -1,4 +1,4 @@
-"""The routines that take third-order pooling and tEPN from end to end, against the formulas."""
+"""The routines that take pooling, tEPN and the HOSVD from end to end, against the formulas."""
 
 from functools import partial
 
@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from tenskern import config_context
-from tenskern.algebra import moment
+from tenskern.algebra import hosvd, moment
 from tenskern.backend import routes_taken
 from tenskern.epn import pool, tepn
 from tenskern.epn._numba import _pooling, _tensors
+from tenskern.grassmann import mode_subspaces
 from tests.support.scratch import poison_scratch
 
 
@@ -86,3 +87,60 @@ def test_one_spoilt_entry_in_a_batch_is_noticed(rng, entry):
     x[(9, *entry)] = np.nan
     with pytest.raises(ValueError, match=r"NaN|finite"):
         root(x)
+
+
+def test_float32_vectors_are_whitened_by_the_routine_too(rng):
+    x, whiten = rng.normal(size=(9, 20, 6)).astype("float32"), partial(pool, method="whiten")
+    assert routes_taken(whiten, x, 0.5)["pooled"] == ["compiled_from_end_to_end"]
+    assert whiten(x, 0.5).dtype == "float32"
+    _assert_close(whiten(x, 0.5), whiten(x.astype("float64"), 0.5), 1e-5)
+
+
+def _tensors_of(rng, shape):
+    """Plain ones, two that are graded in a mode, and those that the routine leaves to a formula."""
+    x = rng.normal(size=(19, *shape))
+    turn = np.linalg.qr(rng.normal(size=(shape[-1],) * 2))[0]
+    x[[3, 18]] = x[[3, 18]] * np.logspace(0, -7, shape[-1]) @ turn
+    x[4], x[9], x[10], x[11] = 0, 1e-200 * x[9], 1e200 * x[10], 0
+    x[11][(np.arange(min(shape)),) * len(shape)] = 1
+    return x
+
+
+def _hosvd(x, rank):
+    core, factors = hosvd(x, rank, order=x.ndim - 1)
+    return core, *factors
+
+
+def _subspaces(x, rank):
+    return mode_subspaces(x, rank, order=x.ndim - 1, deficient="zero").bases
+
+
+@pytest.mark.parametrize("operator", [_hosvd, _subspaces])
+@pytest.mark.parametrize(
+    ("shape", "rank"),
+    [((9, 12, 10), None), ((17, 25, 3), (2, 9, 3)), ((6, 5, 7, 9), 1), ((8, 1, 16, 9), None)],
+)
+def test_a_decomposition_is_the_formulas_within_its_scratch(
+    rng, monkeypatch, operator, shape, rank
+):
+    x, rank = _tensors_of(rng, shape), rank or shape
+    assert "compiled_in_place" in str(routes_taken(_hosvd, x, rank))
+    assert "compiled_subspaces" in str(routes_taken(_subspaces, x, rank))
+    found = operator(x, rank)
+    with config_context(compiled=False):
+        for result, wanted in zip(found, operator(x, rank), strict=True):
+            _assert_close(result, wanted, 1e-8)
+    for part, whole in zip(operator(x[2:], rank), found, strict=True):
+        np.testing.assert_array_equal(part, whole[2:])
+    poison_scratch(monkeypatch)
+    np.testing.assert_equal(operator(x, rank), found)
+
+
+def test_a_decomposition_names_the_tensor_that_it_refuses(rng):
+    x = rng.normal(size=(19, 9, 12, 10))
+    x[13, 2:] = 0
+    with pytest.raises(ValueError, match=r"x\[13\] has numerical rank 2"):
+        mode_subspaces(x, 3, order=3)
+    x[13, 8, 11, 9] = np.inf
+    with pytest.raises(ValueError, match=r"x\[13"):
+        hosvd(x, order=3)

@@ -23,6 +23,7 @@ from tenskern._simd import _launch, runs_compiled
 from tenskern.algebra._symmetric import half_gaps
 from tenskern.descriptors import dck, dck_plus, sck, sck_plus
 from tenskern.descriptors._gaussians import gaussian_sums
+from tenskern.descriptors._pivots import gaussians_at
 from tenskern.descriptors._sck_plus import joined_moment
 from tenskern.epn import pool, signed_power, tepn
 from tests.support.scratch import poison_scratch
@@ -59,6 +60,8 @@ CASES = [
     (inv_definite, _definite),
     (packed_moment, lambda r, n, d: (3, r.normal(size=(n, d, 9)), 0.25)),
     (packed_moment, lambda r, n, d: (3, r.random((n, d, 200)), r.random((n, 1, 200)))),
+    (packed_moment, lambda r, n, d: (2, r.normal(size=(n + 64, d, 1 + d // 3)))),
+    (gaussians_at, lambda r, n, d: (r.normal(size=(n, 2, d + 7)), r.random((3, 1)), 0.7)),
     (gram_of_moment, lambda r, n, d: (3, r.normal(size=(n, d + 1, 1 + d * d // 20)))),
     (moment_gradient, lambda r, n, d: (3, r.random((n, d, 50)), _simplices(r, n, d))),
     (joined_moment, _joined),
