@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tenskern._arrays import Array, Shape, ops
-from tenskern._engine import LARGEST, Call, Policy, are_small, route, run_tasks
+from tenskern._engine import LARGEST, Call, Policy, are_small, route
 from tenskern._linalg import (
     TWO_SHIFTS,
     eigh,
@@ -40,31 +40,20 @@ def is_compact(x: Array) -> bool:
 
 
 def fits_lanes(chosen: Policy, call: Call, x: Array) -> bool:
-    """Whether `decomposed_in_lanes` takes a batch with one leading axis, and repays."""
+    """Whether `factors_in_lanes` takes a batch with one leading axis, and repays."""
     sized = is_compact(x) and len(x) > MOST_DECLINED and _FEWEST <= math.prod(x.shape[1:]) <= _MOST
     return sized and chosen.backend == "numpy" and call.dtype == "float64" and runs_compiled(x)
 
 
-def decomposed_in_lanes(
-    x: Array, ranks: Shape, floor: float, cores: Array, parts: Sequence[slice], threads: int
-) -> tuple[list[Array], Array]:
-    """The HOSVD's factors from one Numba routine, which also fills any `cores`, part by part.
+def factors_in_lanes(x: Array, ranks: Shape, floor: float) -> tuple[list[Array], Array]:
+    """A chunk's HOSVD factors from one Numba routine, with their signs fixed, and a mask.
 
-    The mask marks the tensors that it has left to a formula, such as those with ties, or with
-    singular values down to `floor` times the largest.
+    The mask marks the tensors that are left to a formula: those that are not finite or of an
+    extreme size, and those whose singular values may tie or sink to `floor` times the largest.
     """
     from tenskern.algebra._numba import _factors
 
-    shapes = [(len(x), side, rank) for side, rank in zip(x.shape[1:], ranks, strict=True)]
-    ends, left = np.cumsum(list(map(math.prod, shapes))), np.empty(len(x), dtype=bool)
-    factors = list(map(np.reshape, np.split(np.empty(ends[-1]), ends[:-1]), shapes))
-
-    def store(part: slice) -> None:
-        own = None if cores is None else cores[part]
-        left[part] = _factors.decompose(x[part], np.r_[part], floor, own, factors)
-
-    run_tasks(store, parts, threads)
-    return factors, left
+    return _factors.factors_of(x, ranks, floor)
 
 
 def _suits(policy: Policy, call: Call, x: Array, ranks: Shape, floor: float) -> bool:

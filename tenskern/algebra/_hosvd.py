@@ -9,20 +9,18 @@ from tenskern._engine import (
     Call,
     Policy,
     check_finite,
-    chunks_of,
-    ensure_fits,
     entry_point,
     formula,
+    is_finite,
     map_batch,
     route,
-    run_tasks,
     split_filled,
     validate,
 )
 from tenskern._linalg import fix_signs, singular_basis, singular_cost, unit_scaled
 from tenskern.algebra._contractions import transform
 from tenskern.algebra._factors import (
-    decomposed_in_lanes,
+    factors_in_lanes,
     fits_lanes,
     from_mode_grams,
     of_one_tensor,
@@ -85,28 +83,25 @@ def _lies_ready(policy: Policy, call: Call, x: Array, batch: Shape, ranks: ModeR
 
 
 @route(_lies_ready)
-def compiled_in_place(call: Call, x: Array, batch: Shape, ranks: ModeRanks) -> list[Array]:
-    """One read of the tensors, and one write of their cores."""
-    items = x.reshape(-1, *x.shape[len(batch) :])
-    cost, cores = hosvd_cost(items.shape[1:], ranks.most), (len(items), *ranks.most)
-    ensure_fits(call, [cores], cost)
-    parts, threads = chunks_of(call, len(items), cost)
-    core = np.empty(cores)
-    factors, left = decomposed_in_lanes(items, ranks.most, 0.0, core, parts, threads)
-    if left.any():
-        check_finite("x", x)
+def compiled_factors(call: Call, x: Array, batch: Shape, ranks: ModeRanks) -> list[Array]:
+    """The routine notices what is not finite, so only the tensors that it leaves are checked."""
 
-        def store(part: slice) -> None:
-            some = np.flatnonzero(left)[part]
-            found = cores_and_factors.definition(call, items[some], (len(some),), ranks)
-            for whole, own in zip([core, *factors], found, strict=True):
-                whole[some] = own
+    def compute(chunk: Array) -> list[Array]:
+        factors, left = factors_in_lanes(chunk, ranks.most, 0.0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            results = [transform(chunk, factors, transpose=True), *factors]
+        if left.any():
+            if not is_finite(rest := chunk[left]):
+                check_finite("x", x)
+            found = cores_and_factors.definition(call, rest, (len(rest),), ranks)
+            for result, own in zip(results, found, strict=True):
+                result[left] = own
+        return results
 
-        run_tasks(store, *chunks_of(call, int(left.sum()), 2 * cost))
-    return [y.reshape(*batch, *y.shape[1:]) for y in (core, *factors)]
+    return map_batch(call, compute, [x], batch, *_sizes(x.shape[len(batch) :], ranks.most))
 
 
-@formula(compiled_in_place)
+@formula(compiled_factors)
 def cores_and_factors(call: Call, x: Array, batch: Shape, ranks: ModeRanks) -> list[Array]:
     """The HOSVD of tensors behind the axes `batch`, whose values are yet to be checked."""
     shape = tuple(map(ops.concrete, x.shape[len(batch) :]))
@@ -117,8 +112,12 @@ def cores_and_factors(call: Call, x: Array, batch: Shape, ranks: ModeRanks) -> l
             factors = ranks.needed(unit_scaled(chunk, len(shape))[0], factors)
         return [transform(chunk, factors, transpose=True), *factors]
 
-    shapes, cost = [ranks.most, *zip(shape, ranks.most, strict=True)], hosvd_cost(shape, ranks.most)
-    return map_batch(call, compute, [x], batch, shapes, cost, finite="x")
+    return map_batch(call, compute, [x], batch, *_sizes(shape, ranks.most), finite="x")
+
+
+def _sizes(shape: Shape, ranks: Shape) -> tuple[list[Shape], int]:
+    """The shapes of one tensor's results, and its cost."""
+    return [ranks, *zip(shape, ranks, strict=True)], hosvd_cost(shape, ranks)
 
 
 @formula(from_mode_grams, of_one_tensor)

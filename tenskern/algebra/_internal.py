@@ -9,7 +9,7 @@ from tenskern.algebra._contractions import (
     transform_simplex,
 )
 from tenskern.algebra._cp import check_terms, cp_cost, cp_terms, signed_terms
-from tenskern.algebra._factors import decomposed_in_lanes, fits_lanes, is_compact, unscaled_grams
+from tenskern.algebra._factors import factors_in_lanes, fits_lanes, is_compact, unscaled_grams
 from tenskern.algebra._hosvd import hosvd_cost, mode_factors
 from tenskern.algebra._matrix import validate_symmetric
 from tenskern.algebra._modes import unfolding

@@ -28,8 +28,14 @@ def from_core(
 
 
 def compiles_whole(chosen: Policy, rule: Normalization) -> bool:
-    """Whether this package's Numba routines, which take a chunk from end to end, know the rule."""
+    """Whether this package's Numba routines, which take several steps at once, know the rule."""
     return chosen.backend == "numpy" and rule.order == 3 and rule.is_root
+
+
+def multiplied_out(core: Array, factor: Array, left: Array) -> Array:
+    """The simplices for such a routine's cores and factors, zero where it has `left` an item."""
+    core[left], factor[left] = 0.0, 0.0
+    return transform_simplex(core, factor, 3)
 
 
 def sparing_compilation(left: Array) -> following:
@@ -51,9 +57,11 @@ def compiled_simplices(
 ) -> Array:
     from tenskern.epn._numba import _tensors
 
-    result, size = np.empty(simplex.shape), simplex.shape[1]
-    side, positions = simplices.simplex_side(size, 3), np.arange(size)
-    left = _tensors.normalize(simplex, positions, side, rule.gamma, noise, shifts, first, result)
+    size = simplex.shape[1]
+    options = simplices.simplex_side(size, 3), rule.gamma, noise, shifts, first
+    if (found := _tensors.flat_cores(simplex, np.arange(size), *options)) is NotImplemented:
+        return found
+    result, left = multiplied_out(*found), found[2]
     if left.any():
         first = None if first is None else first[left]
         with sparing_compilation(left):

@@ -27,7 +27,7 @@ from tenskern._plans import moment_cost
 from tenskern._simd import LARGEST_SIDE, MOST_DECLINED, runs_compiled, widens
 from tenskern._utils import check_choice, check_flag
 from tenskern.algebra._internal import centred, simplex_moment, unit_weights, validate_features
-from tenskern.epn._core import compiles_whole, sparing_compilation
+from tenskern.epn._core import compiles_whole, multiplied_out, sparing_compilation
 from tenskern.epn._cuda import cuda_pooled, cuda_pooled_vectors
 from tenskern.epn._moment_tepn import sepn_of_moment, tepn_of_moment
 from tenskern.epn._normalization import Normalization
@@ -250,7 +250,7 @@ def _is_usual(
 
 
 @route(_is_usual)
-def compiled_from_end_to_end(
+def compiled_pooling(
     pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> Array:
     from tenskern.epn._numba import _pooling
@@ -259,11 +259,14 @@ def compiled_from_end_to_end(
     by_item = rule.rescaled(np.ones((items, 1)), scale, 3)
     if not (_pooling.suits(items, side, count) and np.isfinite(by_item).all()):
         return NotImplemented
-    gains = by_item, pooling.packed(np.ones(pooling.size(side)), side, None)
+    by_entry = pooling.packed(np.ones(pooling.size(side)), side, None)
+    arguments = columns, weights, by_item, rule.gamma
     if pooling.method == "whiten":
-        result, left = _pooling.whitened_pooled(columns, weights, gains, rule.gamma, pooling.ridge)
+        result, left = _pooling.whitened_moments(*arguments, pooling.ridge, by_entry)
     else:
-        result, left = _pooling.tepn_pooled(columns, weights, gains, rule.gamma, positive)
+        core, factor, left = _pooling.flat_cores(*arguments, positive)
+        result = multiplied_out(core, factor, left)
+        result *= by_entry
     if left.any():
         weights, scale = (x[left] if np.ndim(x) else x for x in (weights, scale))
         with sparing_compilation(left):
@@ -271,7 +274,7 @@ def compiled_from_end_to_end(
     return ops.astype(result, ops.dtype(columns))
 
 
-@formula(cuda_pooled, detecting_positive, compiled_from_end_to_end, cost=_cost)
+@formula(cuda_pooled, detecting_positive, compiled_pooling, cost=_cost)
 def pooled(
     pooling: Pooling, columns: Array, weights: Weights, scale: Array, positive: bool
 ) -> Array:

@@ -28,7 +28,7 @@ from tenskern._linalg import (
 )
 from tenskern._simd import runs_compiled
 from tenskern.algebra._internal import cut_and_compare, mode_grams, transform
-from tenskern.epn._core import from_core, normalize_simplices, tepn_cost
+from tenskern.epn._core import from_core, multiplied_out, normalize_simplices, tepn_cost
 from tenskern.epn._normalization import Normalization
 
 # One eigendecomposition of a Gram matrix scrambles singular values under sqrt(eps), which the
@@ -76,28 +76,34 @@ def in_one_read_and_one_write(
     cost = tepn_cost(x.shape[-3:])
     ensure_fits(call, [x.shape], cost)
     result = np.empty(rows.shape)
-    declined: list[Part] = []
+    declined: list[slice] = []
 
-    def store(part: Part) -> None:
-        if rule.is_root and not declined:
-            from tenskern.epn._numba import _tensors
+    def step_by_step(part: Part) -> Array | None:
+        if (found := read(part)) is None:
+            return None
+        simplex, scale = found
+        simplex = normalize_simplices(rule, simplex, noise_floor(call), scale, TWO_SHIFTS)
+        return simplex if is_finite(simplex := rule.rescaled(simplex, scale)) else None
 
-            options = side, rule.gamma, noise_floor(call), TWO_SHIFTS, None
-            left = _tensors.normalize(rows[part], tables[1], *options, result[part])
-            if not left.any():
-                return
-            part = part if left.all() else np.r_[part][left]
-        if not declined and (found := read(part)) is not None:
-            simplex, scale = found
-            simplex = normalize_simplices(rule, simplex, noise_floor(call), scale, TWO_SHIFTS)
-            simplex = rule.rescaled(simplex, scale)
-            if is_finite(simplex):
-                if isinstance(part, slice):
-                    simplex.take(tables[1], axis=1, out=result[part], mode="clip")
-                else:
-                    result[part] = simplex.take(tables[1], axis=1)
-                return
-        declined.append(part)
+    def normalize(part: slice) -> Array | None:
+        from tenskern.epn._numba import _tensors
+
+        options = tables[1], side, rule.gamma, noise_floor(call), TWO_SHIFTS, None
+        found = _tensors.flat_cores(rows[part], *options) if rule.is_root else NotImplemented
+        if found is NotImplemented:
+            return step_by_step(part)
+        simplex, left = multiplied_out(*found), found[2]
+        if left.any():
+            if (rest := step_by_step(np.r_[part][left])) is None:
+                return None
+            simplex[left] = rest
+        return simplex
+
+    def store(part: slice) -> None:
+        if declined or (simplex := normalize(part)) is None:
+            declined.append(part)
+        else:
+            simplex.take(tables[1], axis=1, out=result[part], mode="clip")
 
     run_tasks(store, *chunks_of(call, len(rows), cost))
     return NotImplemented if declined else result.reshape(x.shape)

@@ -27,7 +27,7 @@ from tenskern._engine import (
 )
 from tenskern._linalg import singular_cost, unit_scaled
 from tenskern._utils import check_choice, check_int
-from tenskern.algebra._internal import decomposed_in_lanes, fits_lanes, hosvd_cost, unfolding
+from tenskern.algebra._internal import factors_in_lanes, fits_lanes, hosvd_cost, unfolding
 from tenskern.grassmann._leading import leading, of_one_matrix
 from tenskern.grassmann._one_pass import one_pass
 
@@ -204,8 +204,8 @@ def _every_mode_fits(policy: Policy, call: Call, x: Array, ranks: dict[int, int]
 
 @route(_every_mode_fits)
 def compiled_subspaces(call: Call, x: Array, ranks: dict[int, int], zero: bool) -> list[Array]:
-    floor, whole = rank_floor(call, x[0].size // min(x.shape[1:])), [slice(0, len(x))]
-    bases, left = decomposed_in_lanes(x, tuple(ranks.values()), floor, None, whole, 1)
+    floor = rank_floor(call, x[0].size // min(x.shape[1:]))
+    bases, left = factors_in_lanes(x, tuple(ranks.values()), floor)
     results = [y for basis in bases for y in (basis, np.zeros(len(x)))]
     if left.any():
         found = leading_subspaces.definition(call, x[left], ranks, zero)

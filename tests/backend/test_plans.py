@@ -171,6 +171,10 @@ def _operators(rng):
     return {
         "moment": (algebra.moment, features),
         "hosvd": (lambda x: algebra.hosvd(x, order=3)[0], cubes),
+        "hosvd in lanes": (
+            lambda x: algebra.hosvd(x, order=3)[0],
+            rng.normal(size=(5, 10, 10, 11)),
+        ),
         "tepn": (partial(epn.tepn, gamma=0.5), cubes),
         "tepn of moments": (partial(epn.tepn, gamma=0.5), moments),
         "pool": (partial(epn.pool, gamma=0.5), features),

@@ -136,30 +136,25 @@ def turn(x, old, rest, matrix, down, across, new, out, memory):
                 store(out + ((first + r) * new + column * LANES), sums[r])
 
 
-@step
-def multiply_in_turn(tensors, results, item, matrices, stride, sides, room, memory):
-    """An item times (old, new) `matrices` that lie end to end, their entries `stride` apart.
-
-    Each mode in turn is used in first place and then stands last, so nothing is transposed. The
-    items after this one serve as spare rows, if they are enough, so their results must come later.
-    """
-    size, order, later = tensors.shape[1], sides.shape[1], len(results) - 1 - item
-    x, result = address(tensors) + item * size, address(results) + item * results.shape[1]
-    if later * size < _HIGH:
-        _copy(x, size, scalars(memory + room))
-        x = scalars(memory + room)
-    direct = later * results.shape[1] >= _HIGH * sides[1, order - 1] + LANES
-    for mode in range(order):
-        old, new = sides[0, mode], sides[1, mode]
-        out = result if direct and mode == order - 1 else scalars(memory + mode % 2 * room)
-        turn(x, old, size // old, matrices, new * stride, stride, new, out, memory + 2 * room)
-        x, size, matrices = out, size // old * new, matrices + old * new * stride
-    if not direct:
-        _copy(x, size, result)
-
-
 @kernel
 def _transform(tensors, matrices, results, sides, room, memory):
+    """Each mode in turn is used in first place and then stands last, so nothing is transposed.
+
+    The items after the present one serve as its spare rows, where they are enough.
+    """
+    order, spare = sides.shape[1], pointer(memory)
     for item in range(len(results)):
-        own = address(matrices) + item * matrices.shape[1]
-        multiply_in_turn(tensors, results, item, own, 1, sides, room, pointer(memory))
+        size, later = tensors.shape[1], len(results) - 1 - item
+        x, result = address(tensors) + item * size, address(results) + item * results.shape[1]
+        matrix = address(matrices) + item * matrices.shape[1]
+        if later * size < _HIGH:
+            _copy(x, size, scalars(spare + room))
+            x = scalars(spare + room)
+        direct = later * results.shape[1] >= _HIGH * sides[1, order - 1] + LANES
+        for mode in range(order):
+            old, new = sides[0, mode], sides[1, mode]
+            out = result if direct and mode == order - 1 else scalars(spare + mode % 2 * room)
+            turn(x, old, size // old, matrix, new, 1, new, out, spare + 2 * room)
+            x, size, matrix = out, size // old * new, matrix + old * new
+        if not direct:
+            _copy(x, size, result)

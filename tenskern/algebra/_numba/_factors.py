@@ -1,7 +1,7 @@
 # mypy: ignore-errors
-"""The HOSVD of a few tensors at a time, which stay in the cache from end to end.
+"""The HOSVD's factors of a few tensors at a time, which stay in the cache meanwhile.
 
-Their Gram matrices and cores are formed one by one, and their eigenproblems solved side by side.
+Their Gram matrices are formed one by one, and their eigenproblems solved side by side.
 """
 
 import math
@@ -21,7 +21,6 @@ from tenskern._linalg._numba._singular import (
 )
 from tenskern._plans._numba._wide import (
     gram_room,
-    multiply_in_turn,
     turn,
     unfold,
     unfolding_room,
@@ -32,6 +31,7 @@ from tenskern._simd._internal import (
     PAD,
     address,
     any_lane,
+    deinterleave,
     in_order,
     kernel,
     lane_numbers,
@@ -41,41 +41,28 @@ from tenskern._simd._internal import (
     scalars,
     splat,
     step,
-    transpose,
     where,
 )
 
 
-def decompose(x, numbers, floor, cores, factors):
-    """Write the HOSVD of `x` to the `numbers`-th items of `factors`, and to `cores` if it is given.
-
-    `factors` are views of one array, mode after mode. The result marks the tensors that are left
-    to the formula: those that are not finite or of an extreme size, whose singular values may tie
-    or sink to `floor` times the largest, or on which the eigensolver failed.
-    """
-    shape, ranks = x.shape[1:], [factor.shape[2] for factor in factors]
-    doubts, side, sides = np.empty((len(x), 1)), max(shape), np.array([shape, ranks])
-    cores = np.empty((len(x), 0)) if cores is None else cores
+def factors_of(x, ranks, floor):
+    shape, side, sides = x.shape[1:], max(x.shape[1:]), np.array([x.shape[1:], ranks])
+    ends = np.cumsum(sides[0] * sides[1])
+    joined, doubts = np.empty((len(x), ends[-1])), np.empty((len(x), 1))
     rooms = (side + PAD) ** 2, unfolding_room(shape)
-    scratch = 3 * rooms[0] + sum(sides[0] * sides[1])
-    scratch += max(refining_room(side), 2 * rooms[1] + gram_room(shape))
-    limits, counting = limits_with(TWO_SHIFTS, -1.0), in_order(max(rooms))
-    shared = factors[0].base, len(factors[0]), sides, rooms, float(floor), limits, counting
+    scratch = 3 * rooms[0] + ends[-1] + max(refining_room(side), 2 * rooms[1] + gram_room(shape))
+    shared = sides, rooms, float(floor), limits_with(TWO_SHIFTS, -1.0), in_order(max(rooms))
     work = math.prod(shape) * sum(shape)
-    launch(_decompose, [x, numbers], [cores, doubts], *shared, scratch=scratch, work=work)
-    return doubts[:, 0] > 0
+    launch(_factors, [x], [joined, doubts], *shared, scratch=scratch, work=work)
+    each = zip(np.split(joined, ends[:-1], axis=1), shape, strict=True)
+    return [factor.reshape(len(x), side, -1) for factor, side in each], doubts[:, 0] > 0
 
 
 @kernel
-def _decompose(
-    tensors, numbers, cores, doubts, factors, total, sides, rooms, floor, limits, counting, memory
-):
-    size, at, joined = tensors.shape[1], address(counting), 0
-    for mode in range(sides.shape[1]):
-        joined += sides[0, mode] * sides[1, mode]
-    basis = pointer(memory)
+def _factors(tensors, factors, doubts, sides, rooms, floor, limits, counting, memory):
+    size, at, basis = tensors.shape[1], address(counting), pointer(memory)
     graded, squares, found = basis + rooms[0], basis + 2 * rooms[0], basis + 3 * rooms[0]
-    spare = found + joined
+    spare = found + factors.shape[1]
     for first in range(0, len(tensors), LANES):
         count, x = min(LANES, len(tensors) - first), address(tensors) + first * size
         usable, before, start = lane_numbers() < count, 1, 0
@@ -100,15 +87,8 @@ def _decompose(
             if floor:
                 usable &= squares[rank - 1] > 4 * floor * floor * squares[0]
             _as_signed_columns(basis, side, rank, found + start)
-            target = address(factors) + (start * total + int(numbers[first, 0]) * side * rank)
-            transpose(scalars(found + start), LANES, side * rank, count, target, side * rank)
             before, start = before * side, start + side * rank
-        for lane in range(count if cores.shape[1] else 0):
-            if any_lane(usable & (lane_numbers() == splat(lane))):
-                matrices = scalars(found) + lane
-                multiply_in_turn(
-                    tensors, cores, first + lane, matrices, LANES, sides, rooms[1], spare
-                )
+        deinterleave(found, factors, first)
         note_doubts(~usable, doubts, first, spare)
 
 

@@ -1,13 +1,12 @@
 # mypy: ignore-errors
-"""`from_core` for simplices of order 3, one in each lane."""
+"""The last steps of the routines for tEPN, on simplices of order 3, one in each lane."""
 
 from tenskern._linalg._numba._power import POWER_ROOM, raise_to
 from tenskern._linalg._numba._singular import refining_room
 from tenskern._plans._numba._moments import moment_room
-from tenskern._plans._numba._symmetric import multiply_modes, simplex_room
+from tenskern._plans._numba._symmetric import simplex_room
 from tenskern._simd._internal import (
-    PAD,
-    inlined_step,
+    deinterleave,
     maximum,
     splat,
     step,
@@ -17,7 +16,7 @@ from tenskern._simd._internal import (
 
 def steps_room(side):
     """The lanes values that any step of tEPN needs as its `memory`."""
-    others = (side + PAD) * side + simplex_room(side), moment_room(side), side + POWER_ROOM
+    others = simplex_room(side), moment_room(side), side + POWER_ROOM
     return max(refining_room(side), *others)
 
 
@@ -29,10 +28,16 @@ def largest(x, size):
     return top
 
 
-@inlined_step
-def from_core(core, basis, side, gamma, noise, out, places, memory):
-    """Raise the simplex of the core, which is rounding up to `noise` of it, and multiply it out."""
-    size = side * (side + 1) * (side + 2) // 6
+@step
+def flatten(core, size, gamma, noise, gain, memory):
+    """Raise the core, which is rounding up to `noise` of its largest entry, and scale it."""
     raise_to(core, size, gamma, noise * largest(core, size), memory)
+    for i in range(size):
+        core[i] *= gain
+
+
+@step
+def write_factor(basis, side, factors, first, memory):
+    """Write the rows of `basis` as columns."""
     transpose_lanes(basis, side, side, memory)
-    multiply_modes(core, memory, side, side, out, places, memory + (side + PAD) * side)
+    deinterleave(memory, factors, first)

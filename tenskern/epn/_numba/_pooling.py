@@ -1,10 +1,11 @@
 # mypy: ignore-errors
-"""Third-order pooling from end to end, with one set of vectors in each lane.
+"""Third-order pooling, with one set of vectors in each lane, in which they stay between steps.
 
-Only the vectors and the result leave the cache. Each routine returns the results, times the
-`gains` of each item and of each entry, and marks the items that it leaves to the formula: those
-whose singular values may tie, and those on which the eigensolver failed.
+Results come times the `gains` of their items. The last result marks the items that are left to
+the formula: those whose singular values may tie, and those on which the eigensolver failed.
 """
+
+import math
 
 import numpy as np
 
@@ -41,49 +42,49 @@ from tenskern._simd._internal import (
     transpose_lanes,
     where,
 )
-from tenskern.epn._numba._core import from_core, largest, steps_room
+from tenskern.epn._numba._core import flatten, largest, steps_room, write_factor
 
 
 def suits(items, side, count):
     return suits_simplices(items, side, 3, side**3 * (side + count // 6))
 
 
-def tepn_pooled(columns, weights, gains, gamma, positive):
-    side, count = columns.shape[1:]
+def flat_cores(columns, weights, gains, gamma, positive):
+    """The cores of `tepn_of_moment` after the power, and their factors."""
+    items, side, count = columns.shape
     limits = limits_with(ONE_SHIFT if positive else TWO_SHIFTS)
     # The cheaper way to the Gram matrix of positive vectors' moment may be through their own.
     few = positive and 36 * count**2 <= side**2 * (4 * count + 3 * side)
     room = (count + PAD) * (count + side + PAD) * few
     options = float(gamma), limits, positive, few, simplex_tables(side)
-    return _run(_tepn, columns, weights, gains, options, room)
+    factors = np.empty((items, side, side))
+    return _run(_cores, columns, weights, gains, [factors], options, room)
 
 
-def whitened_pooled(columns, weights, gains, gamma, ridge):
-    return _run(_whitened, columns, weights, gains, ((1 - gamma) / 2, float(ridge)), 0)
+def whitened_moments(columns, weights, gains, gamma, ridge, entry_gains):
+    options = (1 - gamma) / 2, float(ridge), read_only(entry_gains)
+    return _run(_whitened, columns, weights, gains, [], options, 0)
 
 
-def _run(routine, columns, weights, gains, options, room):
-    (items, side, count), size = columns.shape, len(gains[1])
-    results, doubts = np.empty((items, size)), np.empty((items, 1))
-    inputs = [columns, np.broadcast_to(weights, (items, 1, count)), gains[0]]
-    vectors = (side + PAD) * (count + PAD)
-    scratch = 2 * size + 3 * vectors + 3 * (side + PAD) ** 2 + max(room, steps_room(side))
-    shared = read_only(gains[1]), in_order(max(vectors, room, (side + PAD) ** 2)), *options
-    work = size * count + side**4
-    launch(routine, inputs, [results, doubts], *shared, scratch=scratch, work=work)
-    return results, doubts[:, 0] > 0
+def _run(routine, columns, weights, gains, further, options, room):
+    (items, side, count), size = columns.shape, math.comb(columns.shape[1] + 2, 3)
+    results, doubts = [np.empty((items, size)), *further], np.empty((items, 1))
+    inputs = [columns, np.broadcast_to(weights, (items, 1, count)), gains]
+    vectors, square = (side + PAD) * (count + PAD), (side + PAD) ** 2
+    scratch = size + 3 * vectors + 3 * square + max(room, steps_room(side))
+    shared = in_order(max(vectors, room, square)), options
+    launch(
+        routine, inputs, [*results, doubts], *shared, scratch=scratch, work=size * count + side**4
+    )
+    return *results, doubts[:, 0] > 0
 
 
 @step
 def _layout(memory, side, count, size):
-    """Two simplices, three sets of vectors, two matrices, a spectrum, and the rest."""
-    v, room, square = memory + 2 * size, (side + PAD) * (count + PAD), (side + PAD) * (side + PAD)
-    matrices = v + 3 * room
-    return (
-        (memory, memory + size),
-        (v, v + room, v + 2 * room),
-        (matrices, matrices + square, matrices + 2 * square, matrices + 3 * square),
-    )
+    """A simplex; three sets of vectors; and two matrices, a spectrum and the rest."""
+    v, room, square = memory + size, (side + PAD) * (count + PAD), (side + PAD) * (side + PAD)
+    a = v + 3 * room
+    return memory, (v, v + room, v + 2 * room), (a, a + square, a + 2 * square, a + 3 * square)
 
 
 @step
@@ -93,23 +94,12 @@ def _scale_columns(v, side, count, factors, out):
             out[i * count + t] = v[i * count + t] * factors[t]
 
 
-@step
-def _write(result, entry_gains, gains, results, first, memory):
-    interleave(gains, first, memory)
-    gain = memory[0]
-    for i in range(results.shape[1]):
-        result[i] *= gain * entry_gains[i]
-    deinterleave(result, results, first)
-
-
 @kernel
-def _whitened(
-    columns, weights, gains, results, doubts, entry_gains, counting, power, ridge, memory
-):
-    count, at = weights.shape[1], address(counting)
-    side = columns.shape[1] // count
-    simplices, vectors, matrices = _layout(pointer(memory), side, count, results.shape[1])
-    (result, _), (v, rows, shares), (basis, matrix, values, spare) = simplices, vectors, matrices
+def _whitened(columns, weights, gains, results, doubts, counting, options, memory):
+    (power, ridge, entry_gains), count, at = options, weights.shape[1], address(counting)
+    side, size = columns.shape[1] // count, results.shape[1]
+    result, vectors, matrices = _layout(pointer(memory), side, count, size)
+    (v, rows, shares), (basis, matrix, values, spare) = vectors, matrices
     for first in range(0, len(results), LANES):
         interleave(columns, first, v)
         interleave(weights, first, shares)
@@ -136,38 +126,21 @@ def _whitened(
         products(matrix, side, rows, at, side, v, count, side, count, side, 0)
         third_moment(v, side, count, result, at, spare)
         note_doubts(splat(solved * 1.0) == 0.0, doubts, first, spare)
-        _write(result, address(entry_gains), gains, results, first, spare)
+        interleave(gains, first, spare)
+        for i in range(size):
+            result[i] *= spare[0] * address(entry_gains)[i]
+        deinterleave(result, results, first)
 
 
 @kernel
-def _tepn(
-    columns,
-    weights,
-    gains,
-    results,
-    doubts,
-    entry_gains,
-    counting,
-    gamma,
-    limits,
-    positive,
-    few,
-    tables,
-    memory,
-):
+def _cores(columns, weights, gains, cores, factors, doubts, counting, options, memory):
     """This follows `moment_axes` and `moment_core`, on vectors times their weights' cube roots."""
-    count, at = weights.shape[1], address(counting)
-    side, places = (
-        columns.shape[1] // count,
-        (address(tables[0]), address(tables[1]), address(tables[2])),
-    )
-    simplices, vectors, matrices = _layout(pointer(memory), side, count, results.shape[1])
-    (core, result), (v, rows, shares), (basis, graded, squares, spare) = (
-        simplices,
-        vectors,
-        matrices,
-    )
-    for first in range(0, len(results), LANES):
+    (gamma, limits, positive, few, tables), count, at = options, weights.shape[1], address(counting)
+    side, size = columns.shape[1] // count, cores.shape[1]
+    places = address(tables[0]), address(tables[1]), address(tables[2])
+    core, vectors, matrices = _layout(pointer(memory), side, count, size)
+    (v, rows, shares), (basis, graded, squares, spare) = vectors, matrices
+    for first in range(0, len(cores), LANES):
         interleave(columns, first, v)
         interleave(weights, first, shares)
         raise_to(shares, count, 1 / 3, splat(0.0), spare)
@@ -193,11 +166,13 @@ def _tepn(
         third_moment(v, side, count, core, at, spare)
         if not positive:
             _drop_cancelled(core, v, side, count, spare)
-        from_core(core, basis, side, gamma, 8 * EPS, result, places, spare)
+        interleave(gains, first, spare)
+        flatten(core, size, gamma, 8 * EPS, spare[0], spare)
+        deinterleave(core, cores, first)
+        write_factor(basis, side, factors, first, spare)
         note_doubts(
             may_tie(squares, side, limits) | (splat(solved * 1.0) == 0.0), doubts, first, spare
         )
-        _write(result, address(entry_gains), gains, results, first, spare)
 
 
 @step

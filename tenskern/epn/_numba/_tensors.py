@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-"""tEPN of super-symmetric tensors of order 3 from end to end, with one tensor in each lane."""
+"""The flattened cores of super-symmetric tensors of order 3, with one tensor in each lane."""
 
 import numpy as np
 
@@ -18,50 +18,46 @@ from tenskern._simd._internal import (
     PAD,
     address,
     any_lane,
+    deinterleave,
     interleave,
     into_lanes,
     kernel,
     launch,
     maximum,
     pointer,
-    scalars,
     splat,
     step,
     suits_simplices,
-    transpose,
     where,
 )
-from tenskern.epn._numba._core import from_core, largest, steps_room
+from tenskern.epn._numba._core import flatten, largest, steps_room, write_factor
 
-_RUN = 128  # entries that move into or out of lanes at a time
+_RUN = 128  # entries that move into lanes at a time
 
 
-def normalize(rows, positions, side, gamma, noise, shifts, first, out):
-    """Write tEPN to `out`, as `normalize_simplices` defines it, and mark the items in doubt.
+def flat_cores(rows, positions, side, gamma, noise, shifts, first):
+    """The cores of `normalize_simplices` after the power, their factors, and the items in doubt.
 
     `positions` gives the place in the simplex of each entry of a row, which may be a dense tensor
     or a simplex. In doubt are the tensors that are not finite or not symmetric, those whose
     singular values may tie, and those on which the eigensolver failed.
     """
-    if not suits_simplices(len(rows), side, 3, side**4):
-        return np.ones(len(rows), dtype=bool)
-    doubts, size = np.empty((len(rows), 1)), int(positions[-1]) + 1
-    first = np.empty((len(rows), 0)) if first is None else first.swapaxes(1, 2)
-    shared = (
-        positions.astype(np.int32),
-        side,
-        float(gamma),
-        noise,
-        limits_with(shifts),
-        simplex_tables(side),
-    )
+    count, size = len(rows), int(positions[-1]) + 1
+    if not suits_simplices(count, side, 3, side**4):
+        return NotImplemented
+    results = np.empty((count, size)), np.empty((count, side, side)), np.empty((count, 1))
+    first = np.empty((count, 0)) if first is None else first.swapaxes(1, 2)
+    options = side, float(gamma), noise, limits_with(shifts)
+    shared = positions.astype(np.int32), *options, simplex_tables(side)
     scratch = 2 * size + 3 * (side + PAD) ** 2 + max(_RUN, steps_room(side))
-    launch(_normalize, [rows, first], [out, doubts], *shared, scratch=scratch, work=3 * side**4)
-    return doubts[:, 0] > 0
+    launch(_cores, [rows, first], results, *shared, scratch=scratch, work=2 * side**4)
+    return *results[:2], results[2][:, 0] > 0
 
 
 @kernel
-def _normalize(rows, bases, results, doubts, positions, side, gamma, noise, limits, tables, memory):
+def _cores(
+    rows, bases, cores, factors, doubts, positions, side, gamma, noise, limits, tables, memory
+):
     size, room = side * (side + 1) * (side + 2) // 6, (side + PAD) * (side + PAD)
     x, places = pointer(memory), (address(tables[0]), address(tables[1]), address(tables[2]))
     core, basis = x + size, x + 2 * size
@@ -87,10 +83,11 @@ def _normalize(rows, bases, results, doubts, positions, side, gamma, noise, limi
             solved = refine(basis, squares, graded, side, limits, rough, places[2], spare)
         usable &= ~may_tie(squares, side, limits) & (splat(solved * 1.0) > 0.0)
         multiply_modes(x, basis, side, side, core, places, spare)
-        from_core(core, basis, side, gamma, noise, x, places, spare)
         squares[0] = top
         raise_to(squares, 1, gamma, splat(0.0), spare)
-        _write(x, squares[0], address(positions), results, first, spare)
+        flatten(core, size, gamma, noise, squares[0], spare)
+        deinterleave(core, cores, first)
+        write_factor(basis, side, factors, first, spare)
         note_doubts(~usable, doubts, first, spare)
 
 
@@ -112,15 +109,3 @@ def _read(rows, first, positions, simplex, run):
             apart = abs(run[i] - simplex[place])
             gap, finite = maximum(apart, gap), finite & (apart < np.inf)
     return gap, finite
-
-
-@step
-def _write(simplex, gain, positions, results, first, run):
-    size, count = results.shape[1], min(LANES, len(results) - first)
-    for start in range(0, size, _RUN):
-        length = min(_RUN, size - start)
-        for i in range(length):
-            run[i] = simplex[positions[start + i]] * gain
-        transpose(
-            scalars(run), LANES, length, count, address(results) + (first * size + start), size
-        )

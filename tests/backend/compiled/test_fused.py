@@ -1,4 +1,4 @@
-"""The routines that take pooling, tEPN and the HOSVD from end to end, against the formulas."""
+"""The routines that fuse several steps of pooling, tEPN and the HOSVD, against the formulas."""
 
 from functools import partial
 
@@ -69,7 +69,7 @@ def test_only_tied_items_are_left_to_the_formula(rng, monkeypatch, formed, tied)
 
     def spy(function, inputs, outputs, *shared, **sizes):
         note(function, inputs, outputs, *shared, **sizes)
-        left.append(np.flatnonzero(outputs[1]).tolist())
+        left.append(np.flatnonzero(outputs[-1]).tolist())
 
     monkeypatch.setattr(module, "launch", spy)
     found = operator(x, 0.36)
@@ -91,7 +91,7 @@ def test_one_spoilt_entry_in_a_batch_is_noticed(rng, entry):
 
 def test_float32_vectors_are_whitened_by_the_routine_too(rng):
     x, whiten = rng.normal(size=(9, 20, 6)).astype("float32"), partial(pool, method="whiten")
-    assert routes_taken(whiten, x, 0.5)["pooled"] == ["compiled_from_end_to_end"]
+    assert routes_taken(whiten, x, 0.5)["pooled"] == ["compiled_pooling"]
     assert whiten(x, 0.5).dtype == "float32"
     _assert_close(whiten(x, 0.5), whiten(x.astype("float64"), 0.5), 1e-5)
 
@@ -124,7 +124,7 @@ def test_a_decomposition_is_the_formulas_within_its_scratch(
     rng, monkeypatch, operator, shape, rank
 ):
     x, rank = _tensors_of(rng, shape), rank or shape
-    assert "compiled_in_place" in str(routes_taken(_hosvd, x, rank))
+    assert "compiled_factors" in str(routes_taken(_hosvd, x, rank))
     assert "compiled_subspaces" in str(routes_taken(_subspaces, x, rank))
     found = operator(x, rank)
     with config_context(compiled=False):
