@@ -1,7 +1,7 @@
 """Print the manual's figures for ActionClassifier.
 
     python docs/scripts/classifier_figures.py DATA [accuracy] [unknown] [rare] [timing] [detection]
-        [takes] [counts] [parts]
+        [takes] [counts] [live] [people] [parts]
 
 DATA holds the folders florence3d, utkinect and msr_action3d as they were published, and converted
 copies of five more sets. Each of those is an archive whose frames are cut by `lengths`:
@@ -234,8 +234,10 @@ def takes(root):
     for unlabelled in (False, True):
         model = ActionClassifier(RAT).fit_recordings(rats[:16], spans[:16], unlabelled=unlabelled)
         pairs = zip(map(model.label_frames, rats[16:]), spans[16:], strict=True)
-        right = np.hstack([labels[a:b] == label for labels, own in pairs for a, b, label in own])
-        print(f"rats, unlabelled={unlabelled}:", percent(right), flush=True)
+        frames = [(labels[a:b], label) for labels, own in pairs for a, b, label in own]
+        right = [np.hstack([x == label for x, label in frames if label == i]) for i in range(3)]
+        each = [percent(x) for x in right]
+        print(f"rats, unlabelled={unlabelled}:", percent(np.hstack(right)), each, flush=True)
 
 
 def counts(root):
@@ -259,6 +261,60 @@ def counts(root):
         print("with pauses" if pauses else "without pauses", percent(exact), flush=True)
 
 
+def live(root):
+    """`current` at an action's last frame and between actions, and the wait for the segment."""
+    data, archive = load(root, "sfinge3d"), np.load(root / "sfinge3d" / "takes.npz")
+    model, named, between = data.fitted(np.arange(len(data.labels))), [], []
+    for i, take in enumerate(cut(archive)):
+        own, stream = archive["segments"][archive["segments"][:, 0] == i], model.stream()
+        for t, frame in enumerate(take):
+            stream.push(frame)
+            named += [getattr(stream.current, "label", None) == x for x in own[own[:, 3] == t, 1]]
+            if t % 20 == 0 and not any((own[:, 2] - 5 < t) & (t <= own[:, 3] + 15)):
+                between.append(stream.current is not None)
+    print("sfinge3d named", percent(named), "between gestures", percent(between), flush=True)
+
+    data, rng = load(root, "msr-action3d"), np.random.default_rng(0)
+    (train, test), named, resting, waits = data.splits[0], [], [], []
+    model = data.split_model(train)
+    for clip, label in zip(map(shown, data.some(test[::4])), data.labels[test[::4]], strict=True):
+        stream, found = model.stream(), []
+        take = np.concatenate([held(clip[0], 30, rng), clip, held(clip[-1], 60, rng)])
+        for after, frame in enumerate(take, 61 - len(take)):
+            found += [after for x in stream.push(frame) if x.label == label]
+            if after == 0:
+                named.append(getattr(stream.current, "label", None) == label)
+            elif after in (-len(clip), 20, 40):
+                resting.append(stream.current is not None)
+        waits += found[:1] or [np.inf for x in stream.close() if x.label == label][:1]
+    print("msr-action3d named", percent(named), "at rest", percent(resting), end=" ")
+    print(f"found {len(waits)} of {len(named)}, at most {max(waits)} frames late", flush=True)
+
+
+def people(root):
+    """MSR-Action3D's actors beside UTKinect's walkers, and beside each other in any order."""
+    data, others, rng = load(root, "msr-action3d"), load(root, "utkinect"), np.random.default_rng(0)
+    train, test = data.splits[0]
+    joints = [4, 8, 2, 1, 12, 16, 0, 5, 9, 6, 10, 7, 11, 13, 17, 14, 18, 15, 19, 3]
+    model, clips = data.split_model(train), [shown(x) for x in data.some(test)]
+    walks = [x[:, joints] for x in others.some(np.flatnonzero(others.labels == 1))]
+    pairs = [
+        np.stack([resample([walks[i % len(walks)]], len(x))[0], x]) for i, x in enumerate(clips)
+    ]
+    print("with a walker listed first", 100 * model.score(pairs, data.labels[test]), flush=True)
+
+    same = []
+    for i, j in rng.permutation(len(clips))[:30].reshape(-1, 2):
+        length = 20 + max(len(clips[i]), len(clips[j]))
+        tracks = [np.r_[x, held(x[-1], length - len(x), rng)] for x in (clips[i], clips[j])]
+        frames = np.stack([tracks[0], tracks[1] + [1.5, 0, 0]], axis=1)
+        found = model.detect([frames[0], *map(rng.permutation, frames[1:])])
+        for body in range(2):
+            alone = [x[:3] for x in model.detect(frames[:, body])]
+            same.append([x[:3] for x in found if x.body == body] == alone)
+    print("each person's segments are those found alone", percent(same), flush=True)
+
+
 def parts(root):
     """MSR-Action3D without legs; and the arm that `explain` picks in its one-armed actions."""
     data = load(root, "msr-action3d")
@@ -277,7 +333,7 @@ def parts(root):
 
 
 def main():
-    every = accuracy, unknown, rare, timing, detection, takes, counts, parts
+    every = accuracy, unknown, rare, timing, detection, takes, counts, live, people, parts
     sections = {x.__name__: x for x in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)

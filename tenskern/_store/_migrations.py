@@ -171,6 +171,8 @@ def _add_the_classifiers_conventions(state: State) -> None:
         pivots["proportions"] = None
     for scorer in records(state, "action-machine"):
         scorer["sided"] = None
+    for settings in records(state, "action-settings"):
+        settings.update(emphasis=(1.0,) * 5, rivalry=0.5)
 
 
 @step("estimator", 3, "SCK", "SCKPlus", "DCK", "DCKPlus")

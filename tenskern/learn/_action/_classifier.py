@@ -245,17 +245,18 @@ class ActionClassifier(ClassifierMixin, TakeMethods):  # type: ignore[misc]
     def familiarity(self, X: Any) -> Any:
         """(n,) values from 0 to 1: how like the training clips of its class each sequence is.
 
-        It is the predicted class's score under a narrower kernel without an intercept, less half
-        the norm of the other classes' scores. Unlike a probability it falls to 0 far from every
-        class. It is also 0 for a sequence that hardly moves, unless that class is a still pose.
+        It is the predicted class's score under a narrower kernel without an intercept, less a
+        quarter of the norm of the other classes' scores. Unlike a probability it falls to 0 far
+        from every class. It is also 0 for a sequence that hardly moves, unless that class is a
+        still pose.
         """
         return np.concatenate([x.familiarity for x in self._batches(X, "familiarity")])
 
     def is_known(self, X: Any) -> Any:
         """(n,) bools: whether each sequence shows one of the actions that were learnt.
 
-        They are ``familiarity(X) >= threshold_``. `fit` sets the threshold so that 92% of the
-        held-out groups' sequences pass; it needs no examples of the unknown.
+        They are ``familiarity(X) >= threshold_``. `fit` sets the threshold so that just over 90%
+        of the held-out groups' sequences pass; it needs no examples of the unknown.
         """
         return self._probabilities_and_known(X)[1]
 

@@ -12,8 +12,11 @@ from tenskern.skeleton._internal import Poses, Tree, binary_unit, bridged, fille
 
 _SWING = 0.3  # of the range of the pose: a lesser peak is no repetition
 _QUICKEST = 0.5  # of the class's short clips: quicker swings are parts of one action, as in a wave
+_AGAIN = 0.8  # of the same: within a span of the usual length, so are swings that are quicker
 _SEARCHED = 3.0  # of its long clips: so far from its segments may a bout go on
-_ALIKE = 0.6  # of the range: so near to the segments' peaks is the pose at one that was passed over
+# A swing that the segments passed over rises to this share of the range, and its pose is within
+# that share of the pose at their peaks.
+_FULL, _ALIKE = 0.5, 0.9
 
 
 def bouts(segments: list[Segment], longest: Callable[[Segment], float]) -> Iterator[list[Segment]]:
@@ -58,10 +61,12 @@ def repetitions(track: Poses, spans: HostArray, durations: HostArray, tree: Tree
     if not len(own) or (len(own) > 1 and np.median(np.diff(own)) < _QUICKEST * shortest):
         return once
     distances = np.linalg.norm(poses[peaks] - np.median(poses[own], axis=0), axis=1)
-    peaks = peaks[inside[peaks] | (distances < _ALIKE * (high - low))]
+    alike = (distances < _ALIKE * (high - low)) & (signal[peaks] > low + _FULL * (high - low))
+    peaks = peaks[inside[peaks] | alike]
     borders = (spans[1:, 0] + spans[:-1, 1]) / 2
     counts = np.bincount(np.searchsorted(borders, peaks), minlength=len(spans))
-    # A span of the class's usual length is one action, even if that swings twice.
-    within = np.bincount(np.searchsorted(borders, own), minlength=len(spans))
+    # A span of the class's usual length is one action, even if that swings twice in a short time.
+    owners = np.searchsorted(borders, own)
+    again = (np.diff(owners) == 0) & (np.diff(own) < _AGAIN * shortest)
     usual = spans[:, 1] - spans[:, 0] <= min(longest, 1.5 * shortest)
-    return list(map(int, counts - usual * np.maximum(within - 1, 0)))
+    return list(map(int, counts - usual * np.bincount(owners[1:][again], minlength=len(spans))))

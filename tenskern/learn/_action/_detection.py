@@ -15,7 +15,7 @@ from tenskern.learn._action._statistics import RunningSums
 from tenskern.skeleton._internal import Poses, lost_as_nan, occupied
 
 # Clips that are all alike set a threshold near 1, which a window half a step off cannot reach.
-HIGHEST_DEFAULT = 0.4
+HIGHEST_DEFAULT = 0.45
 _LENGTH_RATIO = 1.4  # from one length of window to the next
 _MOST_LENGTHS = 5
 _SHORTEST = 8  # frames; a briefer action is found in a window of this length
@@ -29,9 +29,11 @@ _WEAK = 0.7  # of a segment's score; a neighbour with less is the way into or ou
 _PERIOD = 8  # frames whose windows are judged together, which is faster
 _REST = 14  # frames without motion, after which what came before is settled
 _CALM = 0.2  # of a segment's own motion: a body that moves less is at rest
-_UNDER_WAY = 0.6  # of the threshold, which a window needs if its action may be unfinished
+_UNDER_WAY = (0.8, 0.6)  # the shares of the least score and length that an unfinished action needs
+# `_STRETCH` and `_WEAK` where the frames have scores too. Those know the ways in, and any length.
+_FUSED_LIMITS = (2.5, 0.5)
 _LOOK_AHEAD = 4  # frames beyond a window that the scores of its own frames wait for
-FUSED_THRESHOLD = 0.4  # the default where those scores make up half of the window's
+FUSED_THRESHOLD = 0.45  # the default where those scores make up half of the window's
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,14 @@ class Candidate:
         """The frames that both cover, or minus those between them."""
         return min(self.stop, other.stop) - max(self.start, other.start)
 
-    def beats(self, other: "Candidate", aside: int) -> bool:
+    def beats(self, other: "Candidate", aside: int, weak: float) -> bool:
         """Whether `other`, which scores no higher, shows this action or the way into or out of it.
 
         A hand goes right before it swipes left, so a much weaker action within `aside` frames of
         this one is taken for a part of it.
         """
         shared, shorter = self.shared(other), min(self.stop - self.start, other.stop - other.start)
-        return shared > _OVERLAP * shorter or (shared > -aside and other.score < _WEAK * self.score)
+        return shared > _OVERLAP * shorter or (shared > -aside and other.score < weak * self.score)
 
     def extended(self, others: list["Candidate"]) -> "Candidate":
         """With the windows that straddle an end and still show the action.
@@ -73,8 +75,9 @@ class Candidate:
 class WindowFinder:
     """Follows one person, or one group. A window that is over three quarters empty is not judged.
 
-    With a `frame_scorer`, a window's score is mixed with those of its frames, and segments of one
-    class join if the training takes never had two so close.
+    With a `frame_scorer`, a window's score is mixed with those of its frames. If the training takes
+    never had two segments of a class so close, they join, or the better one stands where another
+    class lies between them.
     """
 
     def __init__(
@@ -86,7 +89,8 @@ class WindowFinder:
         frame_scorer: FrameScorer | None,
     ) -> None:
         self._predict, self._threshold, self._frame_scorer = predict, threshold, frame_scorer
-        self._allowed = rate * durations * [1 / _STRETCH, _STRETCH]
+        stretch, self._weak = (_STRETCH, _WEAK) if frame_scorer is None else _FUSED_LIMITS
+        self._allowed = rate * durations * [1 / stretch, stretch]
         self._windows = _windows(rate * durations)
         self._longest, self._aside = max(self._windows), min(self._windows) // 2
         self._rest = max(round(_REST * rate), 2)
@@ -125,12 +129,22 @@ class WindowFinder:
         """The best of the windows that end now, from where the same action is thought to begin."""
         lengths = {*self._windows, round(min(self._windows) / _LENGTH_RATIO)}
         bounds = {(max(self._count - n, self._last.stop), self._count) for n in lengths}
-        found = self._candidates_in(bounds, _UNDER_WAY)
-        recent = self._count - max(self._rest // 2, 1)
-        if not (found := [x for x in found if x.stop > recent]):
+        found = self._candidates_in(bounds, *_UNDER_WAY)
+        recent, winners = self._count - max(self._rest // 2, 1), self._winners()
+
+        def stands(x: Candidate) -> bool:
+            """Whether it is more than a late view of an action that is over."""
+            over = (
+                y
+                for y in (self._last, *winners)
+                if y.stop <= recent and y.beats(x, self._aside, self._weak)
+            )
+            stale = any(x.score < (_ALIKE if x.label == y.label else 1) * y.score for y in over)
+            return x.stop > recent and not stale
+
+        if (best := max(filter(stands, found), key=lambda x: x.score, default=None)) is None:
             return None
-        best = max(found, key=lambda x: x.score)
-        earlier = [x for x in self._winners() if x.label == best.label and x.shared(best) > 0]
+        earlier = [x for x in winners if x.label == best.label and x.shared(best) > 0]
         return replace(best, start=max(min(x.start for x in (best, *earlier)), self._last.stop))
 
     def _judge_windows(self, end: int, *, final: bool) -> None:
@@ -144,7 +158,7 @@ class WindowFinder:
         if final:
             bounds |= {(max(end - length, 0), end) for length in self._windows}
         self._judged = max(end, 0)
-        found = self._candidates_in(bounds, 1)
+        found = self._candidates_in(bounds)
         self._candidates += [x for x in found if not self._repeats_the_last(x)]
 
     def _repeats_the_last(self, x: Candidate) -> bool:
@@ -153,10 +167,12 @@ class WindowFinder:
         held = x.start < last.stop + gap or (x.start + x.stop) / 2 < self._quiet + _PERIOD
         if self._rested and x.label == last.label and held:
             return True
-        return last.stop > 0 and (x.stop <= last.stop or last.beats(x, self._aside))
+        return last.stop > 0 and (x.stop <= last.stop or last.beats(x, self._aside, self._weak))
 
-    def _candidates_in(self, bounds: set[tuple[int, int]], share: float) -> list[Candidate]:
-        """The windows that have that `share` of the least score, and of their class's length."""
+    def _candidates_in(
+        self, bounds: set[tuple[int, int]], score_share: float = 1, length_share: float = 1
+    ) -> list[Candidate]:
+        """The windows that have these shares of the least score, and of their class's length."""
         if not bounds or (take := stacked(self._frames)) is None:
             return []
         shown, origin = occupied(take := lost_as_nan(take)).any(axis=0), self._origin
@@ -170,17 +186,14 @@ class WindowFinder:
             frames = np.arange(first := spans.min(), spans.max())
             each = self._frame_scorer.scores(with_gaps_as_nan(take), frames)
             means = RunningSums(each).means(*(spans - first).T)[:, : len(self._allowed)]
-            # A model of one class gives it to every clip, so then only the familiarity tells.
-            familiar = np.eye(len(self._allowed))[labels] * scores[:, None]
-            plain = found.scores if len(self._allowed) > 1 else familiar
-            mixed = (plain + familiar + 2 * means) / 4
+            mixed = (np.eye(len(self._allowed))[labels] * scores[:, None] + means) / 2
             labels, scores = mixed.argmax(axis=1), mixed.max(axis=1).clip(0, 1) * found.lively
         rows = zip(scores.tolist(), (spans + origin).tolist(), labels.tolist(), strict=True)
         return [
             Candidate(score, start, stop, label)
             for score, (start, stop), label in rows
-            if score >= share * self._threshold
-            and share * self._allowed[label, 0] <= stop - start <= self._allowed[label, 1]
+            if score >= score_share * self._threshold
+            and length_share * self._allowed[label, 0] <= stop - start <= self._allowed[label, 1]
         ]
 
     @property
@@ -194,18 +207,20 @@ class WindowFinder:
         left = sorted(self._candidates, key=lambda x: -x.score)
         while left:
             winners.append(winner := left[0].extended(left))
-            left = [x for x in left if not winner.beats(x, self._aside)]
+            left = [x for x in left if not winner.beats(x, self._aside, self._weak)]
         joined: list[Candidate] = []
         for x in sorted(winners, key=lambda x: x.stop):
-            if (
-                joined
-                and joined[-1].label == x.label
-                and -x.shared(joined[-1]) <= self._gaps[x.label]
-            ):
+            if joined and self._recurs(x, joined[-1]):
                 before = joined.pop()
                 x = replace(x, start=min(x.start, before.start), score=max(x.score, before.score))
             joined.append(x)
-        return joined
+        return [
+            x for x in joined if not any(y.score > x.score and self._recurs(x, y) for y in joined)
+        ]
+
+    def _recurs(self, x: Candidate, y: Candidate) -> bool:
+        """Whether both are of one class, and closer than the training takes ever had two."""
+        return x.label == y.label and bool(-x.shared(y) <= self._gaps[x.label])
 
     def _decided(self, horizon: float) -> list[Candidate]:
         """The segments that end by `horizon`, which no window to come can change, or by a rest."""
@@ -219,7 +234,8 @@ class WindowFinder:
         self._candidates = [
             x
             for x in (*(x for x in winners if x.stop > horizon), *losers)
-            if not any(winner.beats(x, self._aside) for winner in ended)
+            if not any(winner.beats(x, self._aside, self._weak) for winner in ended)
+            and not any(self._recurs(x, winner) and x.score < winner.score for winner in ended)
         ]
         segments = []
         for x in ended:

@@ -64,13 +64,17 @@ def fit_frame_scorer(
     takes: list[Poses],
     spans: list[list[Span]],
     camera: Camera,
+    sided: HostArray,
     rng: np.random.Generator,
     advance: Callable[[int], None],
     *,
     background: bool,
     several: bool,
 ) -> FrameScorer:
-    """Of clean (bodies, frames, joints, coordinates) takes, whose spans' labels count from 0."""
+    """Of clean (bodies, frames, joints, coordinates) takes, whose spans' labels count from 0.
+
+    It also learns from their mirror images, except in the classes that are `sided`.
+    """
     every = np.array([span for own in spans for span in own])
     lengths, classes = every[:, 1] - every[:, 0], every[:, 2].max() + 1
     widest = int(np.clip(_WIDEST * np.median(lengths), *_RADII))
@@ -86,11 +90,18 @@ def fit_frame_scorer(
     joined = np.concatenate(labels)
     unmarked = joined == classes
     joined[~np.concatenate([occupied(x).any(axis=0) for x in takes])] = _UNLABELLED
+    sources = [(take, False) for take in takes]
+    if camera.sided:
+        sources += [(take, True) for take in takes]
+        joined = np.r_[
+            joined, np.where(np.isin(joined, np.flatnonzero(sided)), _UNLABELLED, joined)
+        ]
     chosen, weights = _drawn(joined, rng)
-    offsets, blocks = np.cumsum([0, *map(len, labels)]), list[HostArray]()
-    for take, start, stop in zip(takes, offsets, offsets[1:], strict=False):
-        blocks += _statistics(statistics, take, chosen[(start <= chosen) & (chosen < stop)] - start)
-        advance(1)
+    offsets, blocks = np.cumsum([0, *(x.shape[1] for x, _ in sources)]), list[HostArray]()
+    for (take, mirrored), start, stop in zip(sources, offsets, offsets[1:], strict=False):
+        frames = chosen[(start <= chosen) & (chosen < stop)] - start
+        blocks += _statistics(statistics, take, frames, mirrored=mirrored)
+        advance(not mirrored)
     rows = np.vstack(blocks)
     sample = rows[:: len(rows) // 4000 + 1]
     centres = medians(sample)
@@ -129,12 +140,15 @@ def _drawn(labels: HostArray, rng: np.random.Generator) -> tuple[HostArray, Host
 
 
 def _statistics(
-    statistics: WindowStatistics, take: Poses, frames: HostArray
+    statistics: WindowStatistics, take: Poses, frames: HostArray, *, mirrored: bool
 ) -> Iterator[HostArray]:
     """Those of the `frames`, which are in order, a block of the take at a time."""
     for block in np.unique(frames // BLOCK):
         start = max(block * BLOCK - statistics.history, 0)
         part = with_gaps_as_nan(take[:, start : (block + 1) * BLOCK + statistics.context])
+        if mirrored:
+            part = part[:, :, list(statistics.camera.partners)]
+            part[..., int(statistics.camera.x_up)] *= -1
         yield statistics.at(part, frames[frames // BLOCK == block] - start)
 
 

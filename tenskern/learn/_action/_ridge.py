@@ -14,6 +14,9 @@ from tenskern.learn._action._threads import on_threads
 from tenskern.learn._stored import record
 
 WEIGHTS = (2.5, 1.5, 2.25, 3.0, 4.0)  # of the views
+# Factors of those weights in the narrow kernel. An unknown action often shares a known one's
+# coordination and reach, but seldom its bones' directions and its joints' paths.
+_EMPHASIS = (1.3, 2.3, 0.4, 0.55, 1.0)
 _WIDTH = 0.25
 _NARROW_WIDTH = 1.6
 _LOG_SHARPNESS = (-2.0, 4.0)
@@ -57,21 +60,29 @@ class Examples:
 @record("action-settings")
 @dataclass(frozen=True)
 class Settings:
-    """All that is tuned."""
+    """All that is tuned, and the constants that differ between releases."""
 
     weights: tuple[float, ...]  # of the views
     mirror: float  # of the kernel with the mirror image; under 1, so that left differs from right
     duration: float = 0.0  # of the distance between log lengths
     ridge: float = 0.01
     sharpness: float = 8.0  # of the softmax that turns scores into probabilities
+    emphasis: tuple[float, ...] = _EMPHASIS
+    rivalry: float = 0.25  # the share of the other classes' narrow scores that a margin loses
 
     def kernel(self, distances: Distances) -> Any:
         """A Gaussian of the weighted distances; the added 1 stands for an intercept."""
-        return 1 + self._gaussian(distances, _WIDTH)
+        return 1 + self._gaussian(distances, self.weights, _WIDTH)
 
     def narrow_kernel(self, distances: Distances) -> Any:
         """One whose scores fall to zero away from the training set, and so tell what is known."""
-        return self._gaussian(distances, _NARROW_WIDTH)
+        weights = tuple(x * factor for x, factor in zip(self.weights, self.emphasis, strict=False))
+        return self._gaussian(distances, weights, _NARROW_WIDTH)
+
+    def margins(self, narrow: HostArray, best: HostArray) -> HostArray:
+        """The `narrow` score of the `best` class, less a share of the norm of the others'."""
+        own = narrow[np.arange(len(best)), best]
+        return own - self.rivalry * np.sqrt(np.maximum((narrow**2).sum(axis=1) - own**2, 0))
 
     def penalty(self, gram: HostArray) -> float:
         """The ridge in the units of this Gram matrix: relative to its variance."""
@@ -83,8 +94,8 @@ class Settings:
         result[np.diag_indices_from(gram)] += self.penalty(gram) / weights
         return result
 
-    def _gaussian(self, distances: Distances, width: float) -> Any:
-        shares = np.array(self.weights, "float32") / np.float32(sum(self.weights))
+    def _gaussian(self, distances: Distances, weights: tuple[float, ...], width: float) -> Any:
+        shares = np.array(weights, "float32") / np.float32(sum(weights))
         mean = np.einsum("v,svnm->snm", shares, distances.views)
         sides = np.add(mean, self.duration * distances.duration)
         np.exp(np.multiply(sides, -width, out=sides), out=sides)

@@ -25,7 +25,7 @@ from tenskern.learn._base import Place
 from tenskern.learn._stored import record
 from tenskern.skeleton._internal import Poses
 
-_REJECTED = 0.08  # the share of held-out sequences that `is_known` turns away
+_REJECTED = 0.095  # the share of held-out sequences that `is_known` turns away
 _UNTUNED_THRESHOLD = 0.2
 _BLOCK = 4 * BATCH  # rows of a Gram matrix that a thread computes at a time
 _GIVEN_UP = 0.015  # the share of the common classes' held-out sequences that rare ones may take
@@ -114,7 +114,7 @@ class Scorer:
         """The scores, and the best class's margin."""
         scores = self.settings.kernel(distances) @ self.coefficients * self.boosts
         narrow = self.settings.narrow_kernel(distances) @ self.narrow_coefficients * self.boosts
-        return scores, _margins(narrow, scores.argmax(axis=1))
+        return scores, self.settings.margins(narrow, scores.argmax(axis=1))
 
 
 def fit_scorer(
@@ -138,7 +138,7 @@ def fit_scorer(
     distances, judged = pivots.distances(own.among(tuning), place, tuning), examples.among(tuning)
     settings = tuned(distances, judged)
     counts = np.bincount(np.r_[examples.labels, extra.labels])
-    settings, boosts, threshold, confusion = _validate(
+    settings, boosts, leniencies, threshold, confusion = _validate(
         settings, distances, judged, counts * boosting
     )
 
@@ -159,7 +159,7 @@ def fit_scorer(
         ):
             regression.add(rows, extra.among(some))
     wide, narrow = on_threads(Regression.coefficients, regressions)
-    scorer = Scorer(settings, wide, narrow, boosts, threshold, *_habits(own, examples))
+    scorer = Scorer(settings, wide, narrow * leniencies, boosts, threshold, *_habits(own, examples))
     return scorer.with_sides(pivots, place), confusion
 
 
@@ -184,8 +184,8 @@ def _grams(settings: Settings, pivots: KeptSequences, place: Place) -> HostArray
 
 def _validate(
     settings: Settings, distances: Distances, examples: Examples, counts: HostArray
-) -> tuple[Settings, Any, float, Any]:
-    """The calibrated settings, the boosts, the threshold and the confusion matrix.
+) -> tuple[Settings, HostArray, HostArray, float, HostArray]:
+    """The calibrated settings, the boosts, the leniencies, the threshold and the confusion matrix.
 
     All come from held-out scores. Without groups, a sequence is held out with its neighbours.
     """
@@ -201,16 +201,19 @@ def _validate(
     best, confusion = (scores * boosts).argmax(axis=1), np.zeros((examples.classes,) * 2)
     np.add.at(confusion, (judged.labels, best[scored]), judged.weights)
     if not scored.any():
-        return settings, boosts, _UNTUNED_THRESHOLD, confusion
+        return settings, boosts, np.ones(len(boosts)), _UNTUNED_THRESHOLD, confusion
 
     settings = replace(settings, sharpness=calibrated(scores[scored], judged)[0])
-    values = np.clip(_margins(leave_out(narrow, examples) * boosts, best), 0, 1)
+    narrow = (leave_out(narrow, examples) * boosts)[scored]
+    leniencies = _leniencies(settings.margins(narrow, judged.labels), judged)
+    values = settings.margins(narrow * leniencies, best[scored]).clip(0, 1)
     # As in conformal prediction, the rank allows for the new sequence itself.
     rank = _REJECTED * (scored.sum() + 1)
     share = max(rank - 1, 0) / scored.sum()
-    threshold = np.quantile(values[scored], share, weights=judged.weights, method="inverted_cdf")
+    threshold = np.quantile(values, share, weights=judged.weights, method="inverted_cdf")
     # Too few sequences to hold that rank say little of how low a known one may fall.
-    return settings, boosts, max(float(threshold) * min(0.5 + rank / 2, 1), 1e-3), confusion
+    threshold = max(float(threshold) * min(0.5 + rank / 2, 1), 1e-3)
+    return settings, boosts, leniencies, threshold, confusion
 
 
 def _boosts(scores: HostArray, examples: Examples, counts: HostArray) -> Any:
@@ -233,11 +236,15 @@ def _boosts(scores: HostArray, examples: Examples, counts: HostArray) -> Any:
     return boosts
 
 
-def _margins(narrow: Any, best: Any) -> Any:
-    """The narrow score of the `best` class, less half the norm of the other classes' scores."""
-    own = narrow[np.arange(len(best)), best]
-    rest = np.sqrt(np.maximum((narrow**2).sum(axis=1) - own**2, 0))
-    return own - rest / 2
+def _leniencies(margins: HostArray, examples: Examples) -> HostArray:
+    """Factors for the narrow scores, which ask less of a class whose held-out `margins` are low.
+
+    They go only halfway to making the classes alike, since each has few margins to go by.
+    """
+    present, factors = np.unique(examples.labels), np.ones(examples.classes)
+    usual = 0.1 + np.array([np.median(margins[examples.labels == x]) for x in present]).clip(0)
+    factors[present] = np.sqrt(usual.mean() / usual).clip(0.7, 1.5)
+    return factors
 
 
 def _habits(own: Descriptors, examples: Examples) -> tuple[Any, Any]:

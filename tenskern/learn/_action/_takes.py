@@ -109,7 +109,8 @@ class TakeMethods(SavedModel):
             subjects = 0 * labels  # no class is in two groups, so none could be held out
         self._fit(clips, classes, Examples(labels, np.ones(len(y)), subjects, len(classes)), takes)
 
-        pivots, numbers = self._recognizer("takes").pivots, iter(labels.tolist())
+        recognizer, numbers = self._recognizer("takes"), iter(labels.tolist())
+        pivots = recognizer.pivots
         marked = [[span._replace(label=next(numbers)) for span in own] for own in marked]
         seed = self.random_state
         rng = np.random.default_rng(seed.randint(2**31) if hasattr(seed, "randint") else seed)
@@ -118,6 +119,7 @@ class TakeMethods(SavedModel):
                 clean if pivots.several else [x[[main_actor(x)]] for x in clean],
                 marked,
                 pivots.camera,
+                recognizer.scorer.sided,
                 rng,
                 advance,
                 background=not unlabelled,
