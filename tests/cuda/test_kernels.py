@@ -134,7 +134,7 @@ def test_pooling_at_ties_low_rank_and_graded_spectra(cuda, rng, name, method):
 @pytest.mark.parametrize(
     "options",
     [
-        {"weighted": False},
+        {"weighted": np.False_},  # as a grid of options may hand it on
         {"entry_gamma": 0.5},
         {"centre": True},
         {"ridge": 0.0},
@@ -180,7 +180,11 @@ def test_unchecked_features_that_are_not_finite_give_nan_and_zeros_give_zeros(cu
     [
         ({}, "float64", AMPLIFIED),
         ({"bandwidth": 0.4, "time_weight": 0.2, "time_pivot_range": (-1, 2)}, "float64", AMPLIFIED),
-        ({"pivot_range": (-0.7, 0.9), "time_bandwidth": 0.3, "weighted": False}, "float16", 1e-3),
+        (
+            {"pivot_range": (-0.7, 0.9), "time_bandwidth": 0.3, "weighted": np.False_},
+            "float16",
+            1e-3,
+        ),
         ({"method": "whiten", "n_pivots": 3, "n_time_pivots": 2}, "float32", 2e-7),
     ],
     ids=str,

@@ -15,6 +15,7 @@ from tenskern._cuda import _driver, is_reachable
 from tenskern._linalg import eigh
 from tenskern.backend import Config, routes_taken, to_backend, to_numpy
 from tests.support import backends, emulated_cupy, emulated_driver, host_kernels
+from tests.support.operators import on_numpy
 from tests.support.oracles import orthonormal, relative
 
 needs_compiler = pytest.mark.skipif(not host_kernels.AVAILABLE, reason="it needs g++ on Linux")
@@ -81,12 +82,23 @@ def test_nothing_is_copied_and_nothing_waits(emulated, rng, definite):
             packed = epn.pool(x, 0.5)
         assert moved.bytes < 6 * x.nbytes + packed.nbytes  # finding the scales takes some passes
         grassmann.pairwise_distances(bases)
-        descriptors.sck(equal := emulated.array(rng.random((2, 4, 2, 3))))
-        uploads = emulated_cupy.counts["uploads"]
-        descriptors.sck(equal)
-        assert emulated_cupy.counts["uploads"] == uploads
-        descriptors.sck(emulated.arrays([rng.random((n, 2, 3)) for n in (4, 9)]))
     assert not emulated_cupy.counts["waits"]
+
+
+@pytest.mark.thorough
+@needs_compiler
+def test_sck_of_more_sequences_than_a_launch_takes_uploads_nothing_and_writes_once(emulated, rng):
+    """An upload makes PyTorch wait for its stream."""
+    host = [rng.uniform(-1, 1, (n, 2, 3)) for n in rng.integers(1, 4, 896)]  # two full launches
+    sck, x = partial(descriptors.sck, method="whiten"), emulated.arrays(host)
+    emulated_cupy.counts.clear()
+    settings = config_context(cuda_kernels=True, check_values=False)
+    with settings, emulated_cupy.traffic() as moved:
+        found = sck(x)
+    assert (emulated_cupy.counts["uploads"], emulated_cupy.counts["waits"]) == (0, 0)
+    assert moved.bytes == 3 * sum(y.nbytes for y in host) + found.nbytes  # it joins the sequences
+    with config_context(compiled=False):
+        assert relative(to_numpy(found)[::5], on_numpy(sck, host[::5])) < 1e-9
 
 
 @pytest.mark.thorough

@@ -94,6 +94,7 @@ class HostKernel:
         """Run on the parameters at these addresses. Returns the bytes of all their arrays."""
         assert 0 < blocks < 2**31
         assert 0 < threads <= 1024
+        assert sum(size for size, _ in self.sizes) <= 4096  # the parameters' limit before CUDA 12.1
         blocks = min(blocks, _schedule.most_blocks or blocks)
         pairs = list(zip(addresses, self.sizes, strict=True))
         arrays = [_extent(address, entry) for address, (_, entry) in pairs]

@@ -27,16 +27,20 @@ struct Track {
   }
 };
 
-// Sequence n is the rows bounds(n) to bounds(n + 1) of the (frames, joints, COORDINATES) `poses`.
-KERNEL joint_descriptors(Array<const double> poses, Array<const Index> bounds, PivotMap space,
-                         PivotMap time, double gamma, double ridge, Index weighted,
-                         Array<REAL> packed) {
+// Sequence n is the frames from frames[n] up to frames[n + 1].
+struct Bounds {
+  double frames[SEQUENCES + 1];
+};
+
+// `poses` is (frames, joints, COORDINATES), and `packed` is (up to SEQUENCES, joints, size).
+KERNEL joint_descriptors(Array<const double> poses, Bounds bounds, PivotMap space, PivotMap time,
+                         double gamma, double ridge, Index weighted, Array<REAL> packed) {
   Pool& pool = shared<Pool>();
   list_pairs(pool);
   EACH_BLOCK(item, packed.shape[0] * packed.shape[1]) {
     const Index sequence = item / packed.shape[1], joint = item % packed.shape[1];
-    const Index start = bounds(sequence);
-    const Track track = {poses, space, time, start, joint, int(bounds(sequence + 1) - start)};
+    const Index start = Index(bounds.frames[sequence]), stop = Index(bounds.frames[sequence + 1]);
+    const Track track = {poses, space, time, start, joint, int(stop - start)};
     pool_vectors(pool, track, {gamma, ridge, weighted}, [&](int place, double entry) {
       packed(sequence, joint, place) = REAL(entry);
     });

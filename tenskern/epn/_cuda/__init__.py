@@ -84,6 +84,6 @@ def _launch(
         shares = None, float(1 if weights is None else weights)
     finishes = rule.entry_gamma == 1  # a closing power comes before the scale and the packing
     scales = None if scale is None or not finishes else ops.astype(scale, dtype)
-    options = float(rule.gamma), float(pooling.ridge), finishes and pooling.weighted
+    options = float(rule.gamma), float(pooling.ridge), bool(finishes and pooling.weighted)
     launch(kernel, items, columns, *shares, divisors, scales, *options, result)
     return result if finishes else pooling.packed(result, side, scale, rule.order)
