@@ -1,9 +1,15 @@
 """Print the seconds that the fastest other library takes for all pairs of n bases of d x p.
 
-The headline benchmarks run this with the Python that TENSKERN_PEERS names, which needs
-threadpoolctl, pymanopt and UQpy; docs/benchmarking.md says how to install them.
-
     python peers.py kernels.projection 731 1024 3
+
+The headline benchmarks run this with the Python that TENSKERN_PEERS names. UQpy pins old libraries,
+so the peers get an environment of their own. From the repository's root:
+
+    python -m venv ../peers
+    ../peers/bin/pip install . torch numpy==2.3.5 setuptools==80.9.0 matplotlib pymanopt==2.2.1
+    ../peers/bin/pip install beartype==0.18.5 fire==0.6.0 torchinfo==1.8.0
+    ../peers/bin/pip install --no-deps UQpy==4.2.1
+    export TENSKERN_PEERS=$PWD/../peers/bin/python
 """
 
 import sys

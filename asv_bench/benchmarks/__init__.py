@@ -1,4 +1,7 @@
-"""asv benchmarks; docs/benchmarking.md says how to run them."""
+"""asv benchmarks; docs/benchmarking.md says how to run them.
+
+The descriptors run on $TENSKERN_DATA/msr_action3d, or else on generated sequences of that size.
+"""
 
 
 class Skip(NotImplementedError):

@@ -73,6 +73,27 @@ class SckNtu(common.Operator):
         return common.first_rows(descriptors.sck(self.sequences[:64]))
 
 
+class SckValidation:
+    """What `sck` spends in Python on 56,880 tensors before a GPU gets any work.
+
+    They hold no values, and the last has too few joints, so the call ends with its validation.
+    """
+
+    def setup(self):
+        common.activate("pytorch-portable")
+        import torch
+
+        shapes = [(40 + i % 90, 25, 3) for i in range(common.scaled(56_880))]
+        self.sequences = [torch.empty(x, device="meta") for x in (*shapes, (40, 24, 3))]
+
+    def time_validation(self):
+        try:
+            descriptors.sck(self.sequences)
+        except ValueError as error:
+            if "does not match" not in str(error):
+                raise
+
+
 class WhitenedSck:
     """`sck` of the headline's sequences by both methods, which take turns in one process."""
 

@@ -1,8 +1,13 @@
 """Prove tenskern on this machine's GPUs, and write the CPU-against-GPU table.
 
 A command ends within nine minutes. Without --stage it runs the smoke checks, then the headline rows
-of OUT/table.md, then a sample of the tests. A failure stops nothing else, and makes the exit code
-1. Otherwise the code is 3 if time ran out, and --resume then goes on from there.
+of OUT/table.md, then a sample of the tests. JAX compiles each operation for each shape, so it is
+timed last, and only with --stage or --target.
+
+The exit code is 1 if a check fails, if a call crashes or takes over 150 seconds, or if a timed
+result is off by more than 1e-3 in float64 or 5e-2 in float32. The other calls still go on. A
+missing library or GPU is skipped, unless --target asked for it or no GPU is left. Otherwise the
+code is 3 if time ran out; repeat the command with --resume until it is not.
 """
 
 import argparse

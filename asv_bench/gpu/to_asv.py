@@ -1,7 +1,10 @@
 """Turn what the times stage of .ci/gpu wrote into asv results, for ``asv publish``.
 
-Run it in a clone. The results become the benchmarks devices.seconds, devices.error and
-devices.peak_memory, by target and case. A rehearsal's go to a machine called "emulated".
+    python -m asv_bench.gpu.to_asv OUT
+
+Run it with the measured commit checked out, after any ``asv run``, and then run ``asv publish`` in
+asv_bench. The results become the benchmarks devices.seconds, devices.error and devices.peak_memory,
+by target and case. A rehearsal's go to a machine called "emulated".
 """
 
 import argparse

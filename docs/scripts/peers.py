@@ -2,8 +2,8 @@
 
     python docs/scripts/peers.py
 
-It prints Markdown tables, and fails if the values disagree. docs/benchmarking.md says how to
-install the peers, and how to time them.
+It prints Markdown tables, and fails if the values disagree. asv_bench/peers.py says how to install
+the peers, and times them.
 """
 
 import sys
