@@ -15,7 +15,10 @@ _NEEDS = {
     ],
     "jax": ["tenskern/_arrays/_jax*.py"],
     "cupy": ["tenskern/_arrays/_cupy.py", "tenskern/_cuda/_cupy.py"],
-    "numba": ["tenskern/_simd/_*", "tenskern/*/_numba", "tests/backend/compiled"],
+    "numba": [
+        *("tenskern/_simd/_*", "tenskern/*/_numba"),
+        *("tests/backend/compiled", "tests/support/scratch.py"),
+    ],
     "matplotlib": ["tenskern/plot", "tests/plot"],
     "dask": ["tenskern/distributed/_graphs.py", "tests/distributed/test_dask.py"],
 }

@@ -187,6 +187,7 @@ def test_the_tests_start_beside_a_broken_plugin_and_go_on_after_a_failure(tmp_pa
         "import pytest\npytestmark = pytest.mark.gpu\n"
         "def test_first(): assert False\ndef test_second(): assert True\n"
     )
+    (tmp_path / "tests" / "test_unloadable.py").write_text("import no_such_module\n")
     (plugin := tmp_path / "broken-1.dist-info").mkdir()
     (plugin / "METADATA").write_text("Name: broken\nVersion: 1\n")
     (plugin / "entry_points.txt").write_text("[pytest11]\nbroken = no_such_module\n")
@@ -196,6 +197,7 @@ def test_the_tests_start_beside_a_broken_plugin_and_go_on_after_a_failure(tmp_pa
     assert run.failures == ["pytest"]
     assert "FAILED tests/test_two.py::test_first" in run.log.getvalue()
     assert "1 failed, 1 passed" in run.log.getvalue()
+    assert "failed tests/test_unloadable.py" in (tmp_path / "tests.txt").read_text()
 
 
 @pytest.mark.thorough

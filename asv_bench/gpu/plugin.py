@@ -36,6 +36,10 @@ class Recorder:
     def __init__(self, file):
         self.file = file
 
+    def pytest_collectreport(self, report):
+        if report.failed:
+            self.pytest_runtest_logreport(report)
+
     def pytest_runtest_logreport(self, report):
         if report.failed:
             print(f"\nFAILED {report.nodeid}\n{report.longreprtext}", flush=True)
