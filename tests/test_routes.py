@@ -44,6 +44,8 @@ def _calls(rng):
         (partial(epn.pool, gamma=0.5), rng.random((30, 4, 9))),
         (partial(epn.pool, gamma=0.36, method="whiten"), features),
         (partial(epn.tepn, gamma=0.5), cubes),
+        (partial(epn.tepn, gamma=0.5), cubes[0]),
+        (partial(epn.pool, gamma=0.5), features[0]),
         (partial(epn.sepn, gamma=0.5), cubes),
         (partial(algebra.hosvd, order=3), rng.normal(size=(20, 3, 4, 5))),
         (partial(algebra.hosvd, order=3), rng.normal(size=(5, 10, 10, 11))),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorly as tl
 
-from tenskern._arrays import Array, ArrayLike, Weights, get_config, ops
+from tenskern._arrays import Array, ArrayLike, Shape, Weights, get_config, ops
 from tenskern._engine import (
     Call,
     Parameter,
@@ -31,6 +31,7 @@ from tenskern.epn._core import compiles_whole, multiplied_out, sparing_compilati
 from tenskern.epn._cuda import cuda_pooled, cuda_pooled_vectors
 from tenskern.epn._moment_tepn import sepn_of_moment, tepn_of_moment
 from tenskern.epn._normalization import Normalization
+from tenskern.epn._one_tensor import is_one_small_item, simplex_of_one_set
 from tenskern.epn._sepn import sepn_cost
 from tenskern.epn._whiten import second_moment, whitened_moment
 
@@ -114,6 +115,27 @@ def pool(
     """
     pooling = Pooling.checked(gamma, order, method, function, entry_gamma, weighted, ridge, centre)
     call, batch, arrays, _ = validate_features(features, weights, spectral=pooling.needs_float64)
+    return pool_batch(call, pooling, batch, progress, *arrays)
+
+
+def _is_one_small_set(
+    policy: Policy, call: Call, pooling: "Pooling", batch: Shape, progress: bool, *arrays: Array
+) -> bool:
+    plain = pooling.method == "tepn" and not (batch or progress or pooling.centre or arrays[1:])
+    return plain and is_one_small_item(policy, pooling.rule, arrays[0]) and call.dtype == "float64"
+
+
+@route(_is_one_small_set)
+def of_one_set(call: Call, pooling: "Pooling", batch: Shape, progress: bool, x: Array) -> Array:
+    simplex = simplex_of_one_set(x, pooling.rule.gamma)
+    return NotImplemented if simplex is None else pooling.packed(simplex, x.shape[1], None)[0]
+
+
+@formula(of_one_set)
+def pool_batch(
+    call: Call, pooling: "Pooling", batch: Shape, progress: bool, *arrays: Array
+) -> Array:
+    """Pool sets of vectors behind the axes `batch`. The arrays are the features and any weights."""
     count, side = arrays[0].shape[-2], ops.concrete(arrays[0].shape[-1])
 
     def compute(vectors: Array, shares: Array = None) -> Array:

@@ -35,6 +35,7 @@ from tenskern.algebra._internal import (
 )
 from tenskern.epn._core import by_eigenvalues, tepn_cost, thin_ranks
 from tenskern.epn._normalization import Normalization
+from tenskern.epn._one_tensor import of_one_tensor
 from tenskern.epn._tepn_routes import as_simplices, by_one_decomposition, in_one_read_and_one_write
 
 
@@ -101,7 +102,7 @@ def tepn(
     return normalize_batch(call, rule, x, symmetric)
 
 
-@formula(in_one_read_and_one_write)
+@formula(of_one_tensor, in_one_read_and_one_write)
 def normalize_batch(call: Call, rule: Normalization, x: Array, symmetric: bool | None) -> Array:
     """tEPN of tensors behind any batch axes, whose values are yet to be checked."""
     batch, shape = split_filled("x", x, rule.order)

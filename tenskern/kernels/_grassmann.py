@@ -132,7 +132,7 @@ def of_few_bases(pair: BasisPair, progress: bool) -> Array:
         if not np.abs(errors).max() <= tolerance(pair.call):
             return NotImplemented
     A, B = pair.left, pair.given[-1]
-    matrix = contract_chunk("adp,bdq,aep,beq->ab", A, B, A, B)
+    matrix = np.square(contract_chunk("adp,bdq->apbq", A, B)).sum((1, 3))
     return 0.5 * (matrix + matrix.T) if pair.right is None else matrix
 
 

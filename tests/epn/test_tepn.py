@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenskern.algebra import pack
-from tenskern.epn import power_euclidean_distance, power_euclidean_product, tepn
+from tenskern.epn import pool, power_euclidean_distance, power_euclidean_product, tepn
 from tests.support import oracles
 from tests.support.oracles import relative
 
@@ -119,3 +119,14 @@ def test_distance_gradient_is_right_and_zero_at_the_cusp(pt, rng):
     assert gradcheck(lambda x, y: power_euclidean_distance(x, y, 0.6), (x, y), fast_mode=True)
     power_euclidean_distance(x, x.detach(), 0.6).backward()
     assert not x.grad.any()
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-12, 1e30, 1e-80])
+def test_one_small_item_has_the_result_that_it_has_in_a_batch(rng, scale):
+    vectors = scale * rng.normal(size=(30, 5))
+    cube = np.einsum("ti,tj,tk->ijk", vectors, vectors, vectors)
+    others = cube * (1 + 1e-13 * rng.normal(size=cube.shape)), scale * rng.normal(size=(3, 4, 5))
+    cases = [(tepn, x) for x in (cube, *others, cube[:, :1, :2], 0 * cube)]
+    for operator, x in [*cases, (pool, vectors), (pool, vectors[:3])]:
+        expected = operator(x[None], 0.36)[0]
+        assert abs(operator(x, 0.36) - expected).max() <= 1e-11 * abs(expected).max()

@@ -18,6 +18,7 @@ from tenskern._simd._internal import (
     launch,
     load,
     pointer,
+    prefetch,
     products,
     registers,
     scalars,
@@ -113,13 +114,14 @@ def _grams(tensors, grams, sides, counting, memory):
 
 
 @step
-def turn(x, old, rest, matrix, down, across, new, out, memory):
+def turn(x, old, rest, matrix, down, across, new, out, ahead, memory):
     """The (old, rest) numbers of `x`, transposed, times an (old, new) `matrix` with these strides.
 
     It reads and writes up to `_HIGH` rows past their ends. A row of `out` spills into the next,
-    and is written before it.
+    and is written before it. Meanwhile as many numbers as `x` has are fetched from `ahead`.
     """
     width, sums = (new - 1) // LANES + 1, registers()
+    pace = _HIGH // width
     for i in range(old):
         memory[(i + 1) * width - 1] = splat(0.0)
         for c in range(new):
@@ -130,6 +132,8 @@ def turn(x, old, rest, matrix, down, across, new, out, memory):
                 sums[r] = splat(0.0)
             for i in range(old):
                 entries, factor = x + (i * rest + first), memory[i * width + column]
+                prefetch(ahead)
+                ahead = ahead + pace
                 for r in range(_HIGH):
                     sums[r] += entries[r] * factor
             for r in range(_HIGH):
@@ -154,7 +158,8 @@ def _transform(tensors, matrices, results, sides, room, memory):
         for mode in range(order):
             old, new = sides[0, mode], sides[1, mode]
             out = result if direct and mode == order - 1 else scalars(spare + mode % 2 * room)
-            turn(x, old, size // old, matrix, new, 1, new, out, spare + 2 * room)
+            ahead = address(tensors) + (item + 1) * tensors.shape[1] if mode else result
+            turn(x, old, size // old, matrix, new, 1, new, out, ahead, spare + 2 * room)
             x, size, matrix = out, size // old * new, matrix + old * new
         if not direct:
             _copy(x, size, result)

@@ -97,7 +97,7 @@ def _gram_in(basis, x, around, out, room, at, memory):
     """One tensor's Gram matrix in a basis. Its rows, and `out`, lie in one lane."""
     side, rows, turned, rest = around[1], memory, memory + room, memory + 2 * room
     columns = unfold(x, around, rows) * LANES
-    turn(scalars(rows), side, columns, basis, LANES, side * LANES, side, scalars(turned), rest)
+    turn(scalars(rows), side, columns, basis, LANES, side * LANES, side, scalars(turned), x, rest)
     wide_gram(scalars(turned), (columns, side, 1), out, LANES, at, rest)
 
 
