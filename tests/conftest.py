@@ -12,6 +12,7 @@ import tensorly as tl
 from hypothesis import HealthCheck, settings
 
 from tenskern import config_context
+from tenskern._arrays import using_backend
 from tests.support import backends, host_kernels
 
 MOST_DEFAULT_CASES = 6  # of one test; its other cases are `thorough`
@@ -188,6 +189,20 @@ def emulated():
     if not backends.EMULATED:
         pytest.skip("real CuPy is in use")
     yield from _activate(backends.CUPY)
+
+
+@pytest.fixture
+def jax():
+    library = pytest.importorskip("jax")
+    with using_backend("jax"):
+        yield library
+
+
+@pytest.fixture
+def torch():
+    library = pytest.importorskip("torch")
+    with using_backend("pytorch"):
+        yield library
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """NumPy runs the calls on JAX's and PyTorch's CPU arrays, eagerly and under their transforms."""
 
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -10,10 +9,10 @@ from numpy.testing import assert_allclose
 from tensorly.tucker_tensor import TuckerTensor
 
 from tenskern import algebra, config_context, epn, extend, grassmann, kernels, learn
-from tenskern._arrays import using_backend
 from tenskern._engine import _host, _policy
 from tenskern.backend import routes_taken, to_backend, to_numpy
 from tests.support import operators, oracles
+from tests.support.compilations import compilations
 from tests.support.operators import OPERATORS, TRANSFORMS, each_operator, on_numpy
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(torch.jit.script|performance drop)")
@@ -21,20 +20,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(torch.jit.script|performance 
 POOL = partial(epn.pool, gamma=0.5)
 FEATURES = np.random.default_rng(0).normal(size=(2, 3, 9, 4))
 BASES = oracles.orthonormal(np.random.default_rng(0), 4, 6, 2)
-
-
-@pytest.fixture
-def jax():
-    library = pytest.importorskip("jax")
-    with using_backend("jax"):
-        yield library
-
-
-@pytest.fixture
-def torch():
-    library = pytest.importorskip("torch")
-    with using_backend("pytorch"):
-        yield library
 
 
 @pytest.fixture(params=["jax", "torch"])
@@ -54,18 +39,6 @@ def calls(monkeypatch):
     monkeypatch.setattr(_host, "TINY", 0)
     monkeypatch.setattr(_host.HostCall, "_attempt", counted)
     return made
-
-
-@contextmanager
-def compilations(jax):
-    events = []
-
-    def listen(event, *_, fun_name="", **__):
-        events.extend([fun_name] * event.endswith("backend_compile_duration"))
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    yield events
-    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def close(result, expected, bound=1e-9):
@@ -237,6 +210,7 @@ class TestTransforms:
         x = to_backend(FEATURES)
         for operator, options in [
             (grassmann.subspace, [{"rank": rank} for rank in (1, 2)]),
+            (algebra.moment, [{"order": np.int64(order)} for order in (1, 2)]),
             (epn.signed_power, [{"gamma": 0.4}, {"gamma": 0.6}]),
             (algebra.unfold, [{"mode": mode, "order": 3} for mode in (0, 1, 2)]),
             (algebra.mode_product, [{"matrix": [[a] * 4], "mode": 3} for a in (1.0, 2.0, 3.0)]),

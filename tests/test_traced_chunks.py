@@ -10,8 +10,8 @@ from tenskern import algebra, config_context, descriptors, epn, grassmann, kerne
 from tenskern.backend import to_backend
 from tenskern.epn import _pool
 from tests.support import operators, oracles
+from tests.support.compilations import compilations
 from tests.support.operators import on_numpy
-from tests.test_host import compilations, jax, torch  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(torch.jit.script|performance drop)")
 
@@ -43,7 +43,7 @@ def slope(call, x, direction):
     return (at(1e-6) - at(-1e-6)) / 2e-6
 
 
-def test_pytorchs_gradient_computes_each_chunk_again(torch, sizes):  # noqa: F811
+def test_pytorchs_gradient_computes_each_chunk_again(torch, sizes):
     with config_context(working_memory=ROOM):
         gradient = torch.func.grad(lambda x: POOL(x).sin().sum())(to_backend(SETS))
     assert max(sizes) <= 8
@@ -51,7 +51,7 @@ def test_pytorchs_gradient_computes_each_chunk_again(torch, sizes):  # noqa: F81
     assert_allclose((gradient.numpy() * SETS).sum(), slope(POOL, SETS, SETS), rtol=1e-6)
 
 
-def test_pytorchs_traced_formula_counts_the_samples_of_a_vmap(torch, sizes):  # noqa: F811
+def test_pytorchs_traced_formula_counts_the_samples_of_a_vmap(torch, sizes):
     x = to_backend(SETS.reshape(2, 25, 9, 4))
     with config_context(working_memory=ROOM):
         _, tangent = torch.func.jvp(torch.vmap(POOL), (x,), (x,))
@@ -60,7 +60,7 @@ def test_pytorchs_traced_formula_counts_the_samples_of_a_vmap(torch, sizes):  # 
 
 
 @pytest.mark.thorough
-def test_jaxs_gradient_traces_one_chunk_and_keeps_none(jax, sizes):  # noqa: F811
+def test_jaxs_gradient_traces_one_chunk_and_keeps_none(jax, sizes):
     def reserved(x):
         step = jax.jit(jax.vmap(jax.grad(lambda x: POOL(x).sum())))
         return step.lower(x).compile().memory_analysis().temp_size_in_bytes
@@ -97,7 +97,7 @@ LOOPS = {
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", LOOPS)
-def test_jaxs_loops_give_the_values_and_the_gradient(jax, rng, name):  # noqa: F811
+def test_jaxs_loops_give_the_values_and_the_gradient(jax, rng, name):
     make, call, room = LOOPS[name]
     x, direction = make(rng, 5), make(rng, 5)
     step = jax.value_and_grad(lambda x: (jax.numpy.sin(y := call(x)).sum(), y), has_aux=True)
@@ -111,7 +111,7 @@ def test_jaxs_loops_give_the_values_and_the_gradient(jax, rng, name):  # noqa: F
 
 
 @pytest.mark.thorough
-def test_a_check_within_jaxs_loop_still_gives_nan(jax):  # noqa: F811
+def test_a_check_within_jaxs_loop_still_gives_nan(jax):
     sequences = np.zeros((4, 3, 2, 2))
     with config_context(working_memory=20_000, compiled=False):
         call = jax.jit(partial(SCK))
@@ -143,7 +143,7 @@ def test_a_check_within_jaxs_loop_still_gives_nan(jax):  # noqa: F811
         ),
     ],
 )
-def test_eager_jax_compiles_a_formula_once_for_many_batch_sizes(jax, rng, make, call, formula):  # noqa: F811
+def test_eager_jax_compiles_a_formula_once_for_many_batch_sizes(jax, rng, make, call, formula):
     """What is left to compile is single operations, which cut the input and join the result."""
     found = []
     for size in (150, 171):

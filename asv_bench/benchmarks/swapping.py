@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from tenskern import descriptors, epn, grassmann, kernels
+from tenskern import descriptors, epn, grassmann, kernels, learn
 from tenskern.backend import to_backend
 
 from . import Skip, inputs, memory
@@ -28,6 +28,19 @@ CALLS = {
         600,
     ),
     "SCK, 557 sequences": (descriptors.sck, inputs.msr_sized, 557),
+}
+# The steps, what makes a count of their items, and that count.
+PIPELINES = {
+    "subspaces and an SVM, 400 tensors": (
+        [learn.TensorSubspaces(rank=4), learn.KernelSVC("sum-product")],
+        lambda count: inputs.normal(count, 16, 25, 30),
+        400,
+    ),
+    "SCK and a ridge, 100 sequences": (
+        [learn.SCK(), learn.DescriptorScaler(), learn.OutOfCoreRidgeClassifier()],
+        inputs.msr_sized,
+        100,
+    ),
 }
 ROUTES = ["pytorch", "pytorch, NumPy input", "torch.vmap", "torch.compile", "jax", "jax.jit"]
 GRADIENTS = [
@@ -100,6 +113,26 @@ def track_first_call_at_a_new_size(route, name):
 track_first_call_at_a_new_size.params = [["jax", "jax.jit"], list(CALLS)]
 track_first_call_at_a_new_size.param_names = ["route", "call"]
 track_first_call_at_a_new_size.unit = "seconds"
+
+
+def track_pipeline_over_numpy(route, name):
+    """Five folds of the library's estimators, from the first call on. They should take as long."""
+    from sklearn.model_selection import cross_val_score
+    from sklearn.pipeline import make_pipeline
+
+    steps, make, count = PIPELINES[name]
+    data, times = make(count := scaled(count, 20)), []
+    for target in ("numpy-cpu", _target(route), "numpy-cpu"):  # the first loads Numba's routines
+        activate(target)
+        labels, pipeline = np.arange(count) % 4, make_pipeline(*steps)
+        times.append(seconds(partial(cross_val_score, pipeline, data, labels, error_score="raise")))
+    return times[1] / times[2]
+
+
+track_pipeline_over_numpy.params = [["pytorch", "jax"], list(PIPELINES)]
+track_pipeline_over_numpy.param_names = ["route", "pipeline"]
+track_pipeline_over_numpy.unit = "times"
+track_pipeline_over_numpy.timeout = 600
 
 
 def _twice(data):

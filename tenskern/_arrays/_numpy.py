@@ -270,6 +270,10 @@ class Primitives:
         """While it `traces`: how many samples the enclosing calls of `vmap` work on at once."""
         return 1
 
+    def as_option(self, x: Any) -> Any:
+        """`x`, or Python's integer for one of NumPy's."""
+        return int(x) if isinstance(x, np.integer) else x
+
     def fixed(self, x: Any) -> Any:
         """While `compiling`: a number at its present value, though the compiler saw it vary."""
         return x

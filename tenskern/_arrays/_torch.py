@@ -198,10 +198,17 @@ class Primitives(_numpy.Primitives):
         sizes = [_internals._functorch.CVmapInterpreterPtr(x).batchSize() for x in maps]
         return math.prod(size for size in sizes if type(size) is int)
 
+    def as_option(self, x: Any) -> Any:
+        # To the compiler, one of NumPy's numbers is an array, which it would pass on as a tensor.
+        boxed = self.compiling() and isinstance(x, np.ndarray) and not x.ndim
+        if boxed and not torch.as_tensor(x).is_floating_point():
+            return torch.as_tensor(x).item()
+        return super().as_option(x)
+
     def fixed(self, x: Any) -> Any:
         from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-        return guard_scalar(x)
+        return guard_scalar(x) if type(x) in (int, float) else x
 
     def concrete(self, size: Any) -> Any:
         return int(size) if isinstance(size, torch.SymInt | torch.Tensor) else size

@@ -12,7 +12,7 @@ from tenskern._arrays import IN_GRAPH, get_config, ops, primitives
 from tenskern._engine._deferred import COMPILED, collecting_flags, deferring, nan_if, without_checks
 from tenskern._engine._host import HostCall, ItemAxes, Lent, from_host
 from tenskern._engine._policy import Policy, decide, following, logger
-from tenskern._engine._trees import packed, unpacked
+from tenskern._engine._trees import mapped, packed, unpacked
 from tenskern._engine._values import check_result
 
 Operator = TypeVar("Operator", bound=Callable[..., Any])
@@ -86,7 +86,8 @@ def entry_point(
                 if nested:
                     return library.outside_graph(run, arguments, options)
                 tree = packed((arguments, options, COMPILED.unchecked_blocks))
-                return library.in_graph(key, tree)
+                tree = mapped(tree, library.as_option)  # which may end a graph, so it comes first
+                return library.in_graph(key, mapped(tree, library.fixed))
             policy = policy_of(arguments, options)
             host = HostCall.of(lent, policy, arguments, options)
             if host and policy.traced:

@@ -26,7 +26,7 @@ def packed(x: Any) -> Any:
             if isinstance(x, list)
             else tuple(packed(item) for item in x)
         )
-    return ops.fixed(x) if type(x) in (int, float) and ops.compiling() else x
+    return x
 
 
 def unpacked(x: Any) -> Any:
