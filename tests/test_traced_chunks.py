@@ -71,6 +71,26 @@ def test_jaxs_gradient_traces_one_chunk_and_keeps_none(jax, sizes):
     assert sizes == [4]
 
 
+@pytest.mark.thorough
+def test_jax_maps_many_samples_a_group_at_a_time(jax):
+    def loss(x, scale):
+        return jax.numpy.sin(scale * algebra.packed_moment(x * scale, order=4)).sum()
+
+    x, axes = SETS / 4, (0, None)
+    transforms = [
+        jax.vmap(jax.grad(loss, (0, 1)), axes),
+        jax.grad(lambda x, scale: jax.vmap(loss, axes)(x, scale).sum(), (0, 1)),
+        jax.vmap(jax.hessian(loss, 1), axes),
+    ]
+    for transform in transforms:
+        whole = jax.jit(partial(transform)).lower(x, 1.5).compile()
+        with config_context(working_memory=2**16):
+            grouped = jax.jit(partial(transform)).lower(x, 1.5).compile()
+        jax.tree.map(partial(assert_allclose, atol=1e-12), grouped(x, 1.5), whole(x, 1.5))
+        sizes = [each.memory_analysis().temp_size_in_bytes for each in (grouped, whole)]
+        assert sizes[0] < sizes[1] / 3
+
+
 def _small_features(rng, count):
     return operators.features(rng, count) / 4
 

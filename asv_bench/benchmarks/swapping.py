@@ -152,10 +152,10 @@ def track_memory_of_a_gradient(route, name):
     weights = inputs.normal(*call(data).shape)
     own = 2 * weights.nbytes  # the result and its gradient
     activate(_target(route))
-    mapped = "vmap" in route
-    x, own = (_moved(_twice(data)), 2 * own) if mapped else (_moved(data), own)
-
-    weights, axes = to_backend(weights), (0, None)
+    mapped, axes = "vmap" in route, (0, 0) if "pool" in name else (0, None)
+    if mapped and "pool" not in name:  # each set is a sample, or else there are two collections
+        data, own = _twice(data), 2 * own
+    x, weights = _moved(data), to_backend(weights)
 
     def loss(x, weights):
         return call(x).flatten() @ weights.flatten()

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tenskern._arrays import _jax_host, _jax_loops, _jax_solvers, _numpy
+from tenskern._arrays import _jax_groups, _jax_host, _jax_loops, _jax_solvers, _numpy
 from tenskern._arrays._numpy import Backward, HostJob, Rule
 from tenskern._arrays._ops import Array, Device, using_backend
 from tenskern._arrays._types import HostArray
@@ -132,6 +132,9 @@ class Primitives(_numpy.Primitives):
         for row in starts:
             state = store(state, step(*_jax_loops.slices(row, sizes)), *row.tolist())
         return state
+
+    def in_groups(self, function: Callable[[], Any], samples: int, room: int) -> Any:
+        return _jax_groups.in_groups(function, samples, room)
 
     def written(self, x: Array, block: Array, corner: Sequence[Any]) -> Array:
         return _jax_loops.written(x, block, corner)

@@ -16,6 +16,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from tenskern._arrays._jax_groups import of_some
 from tenskern._arrays._numpy import HostJob, Layouts
 from tenskern._arrays._ops import Array
 from tenskern._arrays._types import HostArray
@@ -111,11 +112,7 @@ def _wait_at_exit() -> None:
 
 def _derivative(primals: Any, tangents: Any, *, formula: Formula, **_: object) -> Any:
     moving = [i for i, x in enumerate(tangents) if not isinstance(x, ad.Zero)]
-
-    def of_moving(*arrays: Array) -> Sequence[Array]:
-        given = dict(zip(moving, arrays, strict=True))
-        return formula(*(given.get(i, x) for i, x in enumerate(primals)))
-
+    of_moving = of_some(formula, primals, moving)
     return jax.jvp(of_moving, [primals[i] for i in moving], [tangents[i] for i in moving])
 
 

@@ -301,6 +301,10 @@ class Primitives:
         """
         raise NotImplementedError
 
+    def in_groups(self, function: Callable[[], Any], samples: int, room: int) -> Any:
+        """``function()``, for as many of a `vmap`'s `samples` at a time as fit `room` bytes."""
+        raise NotImplementedError
+
     def written(self, x: Array, block: Array, corner: Sequence[Any]) -> Array:
         """`x`, which must not be used again, with `block` in it from the indices `corner` on."""
         raise NotImplementedError

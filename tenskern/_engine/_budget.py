@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tenskern._arrays import Shape, get_config, ops
+from tenskern._arrays import Device, Shape, get_config, ops
 from tenskern._engine._call import Call
 from tenskern._engine._policy import TINY, may_compile, policy
 from tenskern._engine._threads import sharers, thread_count
@@ -45,12 +45,18 @@ class Budget:
     numbers: int
 
 
+def working_bytes(device: Device) -> int:
+    """The working memory of a call on `device`."""
+    memory = ops.memory(device)
+    default = memory // 8 if ops.is_gpu(device) else min(_WORKING_MEMORY, memory // 4)
+    return int(get_config().working_memory or default)
+
+
 def working_numbers(call: Call) -> int:
     """This thread's working memory, counted in numbers of the working dtype."""
-    memory = ops.memory(call.device)
-    default = memory // 8 if call.gpu else min(_WORKING_MEMORY, memory // 4)
-    shares = sharers() * policy().copies
-    return int(get_config().working_memory or default) // BYTES[call.work] // shares
+    chosen = policy()
+    shares = sharers() * chosen.copies * chosen.samples
+    return working_bytes(call.device) // BYTES[call.work] // shares
 
 
 def budget(call: Call, cost: int) -> Budget:
@@ -84,7 +90,7 @@ def at_once(numbers: int) -> bool:
     if (chosen := policy()).whole:
         return True
     small = _SMALL_WORK if chosen.fast or chosen.traced else TINY  # eager JAX rounds its chunks
-    return numbers * chosen.copies <= small and get_config().working_memory is None
+    return numbers * chosen.copies * chosen.samples <= small and get_config().working_memory is None
 
 
 def slices(call: Call, count: int, cost: int, *, least: int = 1) -> list[slice]:

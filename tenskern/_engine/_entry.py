@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import tensorly as tl
 
 from tenskern._arrays import IN_GRAPH, get_config, ops, primitives
+from tenskern._engine._budget import working_bytes
 from tenskern._engine._deferred import COMPILED, collecting_flags, deferring, nan_if, without_checks
 from tenskern._engine._host import HostCall, ItemAxes, Lent, from_host
 from tenskern._engine._policy import Policy, decide, following, logger
@@ -19,6 +20,8 @@ Operator = TypeVar("Operator", bound=Callable[..., Any])
 
 # What a warning's `stacklevel` must add to pass over this module's frames.
 ENTRY_FRAMES = 3
+# Up to this many samples of a `vmap` share each chunk. JAX takes more of them in groups.
+_FEW_SAMPLES = 4
 
 
 def entry_point(
@@ -57,6 +60,9 @@ def entry_point(
 
         def run(arguments: Any, options: Any, policy: Policy | None = None) -> Any:
             policy = policy or policy_of(arguments, options)
+            if policy.samples > _FEW_SAMPLES and not ops.mutable:
+                alone = partial(run, arguments, options, policy._replace(samples=1))
+                return ops.in_groups(alone, policy.samples, working_bytes(policy.device))
             logger.debug("%s", policy)
             with following(policy), primitives(policy.backend).scope(policy.device):
                 if not (policy.traced or deferring()):

@@ -37,7 +37,8 @@ class Policy(NamedTuple):
     name: str = ""  # of the operator
     cuda: bool = False  # the CUDA kernels are among the routes
     whole: bool = False  # a trace takes the batch as one chunk, since it can hold no loop
-    copies: int = 1  # how many times over a transform holds the numbers that a formula counts
+    copies: int = 1  # how many times over a derivative holds the numbers that a formula counts
+    samples: int = 1  # of the enclosing calls of `vmap`, which share the working memory
 
     @property
     def may_wait(self) -> bool:
@@ -74,7 +75,7 @@ def decide(arguments: Iterable[Any], name: str = "", least: int = TINY) -> Polic
         return chosen._replace(whole=True)
     if traced or RECOMPUTING.get():
         copies = _DERIVATIVE_COPIES if tracked else 1
-        return chosen._replace(copies=copies * max(1, library.samples(*arrays)))
+        return chosen._replace(copies=copies, samples=max(1, library.samples(*arrays)))
     return chosen
 
 
