@@ -85,7 +85,7 @@ def _derivative(primals: Any, tangents: Any, *, function: Function, size: int, r
 
 
 def _transposed(gradients: Any, *arrays: Any, function: Function, size: int, results: Any) -> Any:
-    linear = [i for i, x in enumerate(arrays) if ad.is_undefined_primal(x)]
+    linear = [i for i, x in enumerate(arrays) if ad.is_undefined_primal(x)]  # type: ignore[no-untyped-call]
     known = [i for i in range(len(arrays)) if i not in linear]
     kinds, count = [arrays[i].aval for i in linear], len(arrays)
 

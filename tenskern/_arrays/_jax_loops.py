@@ -21,7 +21,7 @@ class _NeedsIndices(Exception):
     """A step asked which items its run holds, as one that reads ragged sequences does."""
 
 
-class _Run(_Slice):
+class _Run(_Slice):  # type: ignore[misc]
     """A slice whose start is traced. It can index JAX's arrays only."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__

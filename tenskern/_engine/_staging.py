@@ -1,6 +1,6 @@
 """Formulas that eager JAX compiles whole, in place of each of their operations by itself."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
 from functools import lru_cache
 from inspect import isfunction
@@ -57,7 +57,7 @@ def _compiled(
     return ops.jitted(of_arrays)
 
 
-def _key(x: Any) -> Hashable:
+def _key(x: Any) -> object:
     if isinstance(x, dict):
         return dict, _key([*x.items()])
     if isinstance(x, list | tuple | set):
