@@ -4,10 +4,13 @@ Only tenskern's public interface is used here, so any commit of it can be measur
 """
 
 from dataclasses import dataclass
+from functools import partial
+
+from tenskern.descriptors import sck
 
 from .benchmarks import latency, nn, operators, sparse_coding, training
 from .benchmarks.cases import CASES, HEADLINE
-from .benchmarks.common import CPUS, DTYPES, GPUS, Operator
+from .benchmarks.common import CPUS, DTYPES, GPUS, Operator, needs_whitening
 
 EVERY_TARGET = (*GPUS, *CPUS)
 PYTORCH = ("pytorch-cuda", "pytorch-cuda-kernels", "pytorch-cpu")
@@ -32,6 +35,12 @@ class _SparseCoding(Operator):
     def prepare(self, problem):
         (benchmark := sparse_coding.SparseCoding()).setup(problem)
         return lambda: benchmark.model.predict(benchmark.items[:20])  # a slow commit takes minutes
+
+
+class _WhitenedSck(Operator):
+    def prepare(self):
+        needs_whitening(sck)
+        return partial(sck, CASES["descriptors.sck"].input(), method="whiten")
 
 
 def _operators(names, dtype):
@@ -84,6 +93,7 @@ HEADLINE_ON_DEVICES = [
 # The rows that compare two checkouts, each on the first CPU among its targets.
 BETWEEN_CHECKOUTS = {
     **_operators(HEADLINE, "float64"),
+    "descriptors.sck, whitened, float64": Row(_WhitenedSck, ("float64",)),
     "descriptors.sck on PyTorch, float64": Row(
         operators.Operators, ("float64", "descriptors.sck", "base"), PYTORCH
     ),
