@@ -8,6 +8,7 @@ from tenskern._engine import (
     Call,
     Part,
     Policy,
+    budget,
     chunks_of,
     ensure_fits,
     is_finite,
@@ -35,6 +36,7 @@ from tenskern.epn._normalization import Normalization
 # power raises to eps^(gamma / 2) at worst: from this exponent on, under 1e-6 in float64.
 _MILD = 0.8
 _RESOLVED = 3e-7  # the least singular value, relative to the largest, whose ties it can see
+_GROUP = 8  # the most lanes that a processor has
 
 
 def _may_be_moments(
@@ -61,6 +63,8 @@ def in_one_read_and_one_write(
     call: Call, rule: Normalization, x: Array, symmetric: bool | None
 ) -> Array:
     """Work on the distinct entries alone. It declines unless every tensor is super-symmetric."""
+    from tenskern.epn._numba import _tensors
+
     side, rows = x.shape[-1], x.reshape(-1, x.shape[-1] ** 3)
     tables = simplices.dense_positions(x, side, 3), simplices.simplex_positions(x, side, 3)
 
@@ -86,8 +90,6 @@ def in_one_read_and_one_write(
         return simplex if is_finite(simplex := rule.rescaled(simplex, scale)) else None
 
     def normalize(part: slice) -> Array | None:
-        from tenskern.epn._numba import _tensors
-
         options = tables[1], side, rule.gamma, noise_floor(call), TWO_SHIFTS, None
         found = _tensors.flat_cores(rows[part], *options) if rule.is_root else NotImplemented
         if found is NotImplemented:
@@ -105,7 +107,11 @@ def in_one_read_and_one_write(
         else:
             simplex.take(tables[1], axis=1, out=result[part], mode="clip")
 
-    run_tasks(store, *chunks_of(call, len(rows), cost))
+    # Whole groups of items fill the lanes, if the working memory holds one.
+    group = _GROUP if budget(call, cost).numbers >= _GROUP * cost else 1
+    groups, threads = chunks_of(call, -(-len(rows) // group), group * cost)
+    parts = [slice(group * each.start, min(group * each.stop, len(rows))) for each in groups]
+    run_tasks(store, parts, threads)
     return NotImplemented if declined else result.reshape(x.shape)
 
 

@@ -53,8 +53,9 @@ def measure(left, right, mirrored, what, rule=_NO_RULE, short_rule=_NO_RULE, lea
             groups *= 4 * _WIDE // (groups * p)
         others = min(m, max(_HIGH, _SUMS // (groups * p * q)))
     row_at, column_at, room = _layout(p, q, groups, others, what)
+    starts = np.add.outer(np.arange(others) * q * depth, np.arange(q) * right_steps[0]).ravel()
     plan = depth, groups, others, room, what, int(mirrored)
-    shared = right, rules, (p, *left_steps), (q, *right_steps), plan, row_at, column_at
+    shared = right, rules, (p, *left_steps), (q, *right_steps), plan, starts, row_at, column_at
     scratch = groups * (p * _DEPTH + room) + TOGETHER * (2 * p + max(p, q) + 3)
     work = m * p * q * (depth + p + q) // LANES
     launch(_measure_all, [left, np.arange(n)], [result], *shared, scratch=scratch, work=work)
@@ -91,7 +92,18 @@ def _in_memory(rows):
 
 @kernel
 def _measure_all(
-    left, places, result, right, rules, left_form, right_form, plan, row_at, column_at, memory
+    left,
+    places,
+    result,
+    right,
+    rules,
+    left_form,
+    right_form,
+    plan,
+    starts,
+    row_at,
+    column_at,
+    memory,
 ):
     """A form is (rows, step across, step along); `places` numbers the items of `left`."""
     depth, groups, others, room, what, mirrored = plan
@@ -116,7 +128,7 @@ def _measure_all(
                     for column in range(0, (min(used, reach) if mirrored else used) * p, _WIDE):
                         _multiply(
                             source + level * right_form[2],
-                            (row, count * q - 1, right.shape[1], terms),
+                            (address(starts), row, count * q - 1, right.shape[1], terms),
                             right_form,
                             packed + column * _DEPTH,
                             (sums, address(row_at) + row, address(column_at) + column),
@@ -151,12 +163,10 @@ def _pack(items, form, first, groups, level, terms, packed):
 @step
 def _multiply(source, extent, form, panel, target, add):
     """The products of _HIGH rows of `source` with a panel; rows past the last repeat it."""
-    (first, last, size, terms), (rank, across, along) = extent, form
+    (starts, first, last, size, terms), (rank, _, along) = extent, form
 
     def row(i):
-        i = np.uint32(min(first + i, last))
-        item = np.intp(i // np.uint32(rank))
-        return source + (item * size + (np.intp(i) - item * rank) * across)
+        return source + starts[min(first + i, last)]
 
     rows, held = (row(0), row(1), row(2), row(3), row(4), row(5)), registers()
     for i in range(_HIGH * _WIDE):
