@@ -2,7 +2,8 @@
 
 A floor is ``max(arithmetic + eigenproblems + exponentials, traffic)``, each at its measured rate
 on all cores. The counts are those of the method with every symmetry used, and nothing for
-checks, copies or Python.
+checks, copies or Python. The rate of products is BLAS's, which a compiled routine can slightly
+beat.
 """
 
 import math
