@@ -144,13 +144,15 @@ def _fit_takes(options: argparse.Namespace) -> None:
     wrote = save_fitted(model, options, reading=reading, unlabelled=options.unlabelled)
 
     names, between = model.classes_.tolist(), "unlabelled" if options.unlabelled else "background"
+    kinds = f"{len(names)} classes" if len(names) > 1 else "one class"
     print(
-        f"fitted to {sum(map(len, spans))} spans of {len(names)} classes in {len(takes)} takes; "
+        f"fitted to {sum(map(len, spans))} spans of {kinds} in {len(takes)} takes; "
         f"the time between them is {between}"
     )
     groups = len(set(subjects or takes.names))
     how = f"each of {groups} {'subjects' if subjects else 'takes'}" if groups > 1 else "each span"
-    for line in (*_validation(model, how, names, "validation accuracy on trimmed spans"), wrote):
+    validation = _validation(model, how, names, "validation accuracy on trimmed spans")
+    for line in (*(validation if len(names) > 1 else ()), wrote):
         print(printable(line))
 
 

@@ -35,11 +35,14 @@ def read_spans(
     """Each take's checked spans, as indices of its frames, and each one's subject if it is given.
 
     Under plain headings the numbers are frames, unless some have a fraction or are clock times.
+    A row without a start and a stop lists a take in which nothing happens.
     """
     rows = label_rows(file, takes.names)
     every = [row for own in rows.values() for row in own]
     if (columns := span_columns(file, list(every[0].cells))) is None:
         raise ValueError(f"{file} marks no spans; it needs the columns name, start, stop and label")
+    if not (every := [row for row in every if any(row.cells[x] for x in columns)]):
+        raise ValueError(f"{file} marks no spans; fill its columns {columns[0]} and {columns[1]}")
     cells = [(row.cells[x], _number(file, row, x)) for row in every for x in columns]
     timed = any(":" in text or not value.is_integer() for text, value in cells)
     units = {_unit(x) for x in columns} - {None} or {"seconds" if timed else "frames"}
@@ -48,7 +51,7 @@ def read_spans(
     unit, spans, subjects = str(units.pop()), [], []
     for name, timeline in zip(takes.names, takes.timelines, strict=True):
         marks, named = _marks(name, timeline, unit, fps), []
-        for row in rows[name]:
+        for row in (row for row in rows[name] if any(row.cells[x] for x in columns)):
             start, stop = (_number(file, row, x) for x in columns)
             where = f"{file}, line {row.line}"
             if unit == "frames" and "last" in columns[1]:

@@ -67,6 +67,7 @@ def spans_in(tmp_path, table, fps=None):
         "name,onset,offset,label\na,0:11,0:12.5,x",
         "name,start_ms,end_ms,label\na,11000,12500,x",
         "name,start_seconds,stop_seconds,start,stop,label\na,,,110,125,x",
+        "name,start,stop,label\na,,,x\na,110,125,x",
         "name,first_frame,last_frame,label\na,110,124,x",
     ],
 )
