@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from tenskern.datasets import make_actions
 from tenskern.learn import ActionClassifier
+from tenskern.skeleton import mirror
 from tests.support.actions import ANIMAL, UPPER, animals, marked_take, people
 
 FRAMES = (22, 30)
@@ -74,6 +75,13 @@ def test_behaviours_of_any_length_are_labelled_whoever_is_listed_first(of_animal
     assert of_animals.label_frames(take[:, :0]).tolist() == []
 
 
+def test_frames_are_labelled_for_the_other_hand_too(of_takes):
+    take, spans = marked_take(9)
+    (mirrored,) = mirror([take], UPPER)
+    assert np.mean(of_takes.label_frames(mirrored) == painted(spans, len(take))) > 0.8
+    assert [x.label for x in of_takes.detect(mirrored)] == [x[2] for x in spans]
+
+
 def test_one_marked_class_is_told_from_the_background(tmp_path):
     takes, spans = zip(*map(marked_take, [0, 1, 2, 9]), strict=True)
     bows = [[x for x in own if x[2] == "bow"] for own in spans]
@@ -112,7 +120,8 @@ def test_a_bad_span_is_named(span, message):
 
 
 @pytest.mark.parametrize("pause", [0, 20])
-def test_repetitions_are_counted(of_clips, pause, rng):
+def test_repetitions_are_counted(of_clips, pause, rng, monkeypatch):
+    monkeypatch.setattr("tenskern.learn._action._counting._BLOCK", 50)
     (clip,), _, _ = people(1, 1, ["raise both arms"], FRAMES)
     take = np.concatenate([clip, clip[-1:].repeat(pause, axis=0)] * 5)
     assert of_clips.count(take + rng.normal(0, 0.003, take.shape)) == {"raise both arms": 5}

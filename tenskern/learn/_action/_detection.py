@@ -15,7 +15,7 @@ from tenskern.learn._action._statistics import RunningSums
 from tenskern.skeleton._internal import Poses, lost_as_nan, occupied
 
 # Clips that are all alike set a threshold near 1, which a window half a step off cannot reach.
-HIGHEST_DEFAULT = 0.45
+HIGHEST_DEFAULT = 0.4
 _LENGTH_RATIO = 1.4  # from one length of window to the next
 _MOST_LENGTHS = 5
 _SHORTEST = 8  # frames; a briefer action is found in a window of this length

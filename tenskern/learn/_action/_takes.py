@@ -313,8 +313,8 @@ class TakeMethods(SavedModel):
         for bout, free in zip(groups, pairwise([0, *borders, n_frames]), strict=True):
             if recognizer.scorer.least_motions[label := index[bout[0].label]]:
                 some = surroundings(bout, range(*free), durations[label, 1])
-                spans = np.array([x[:2] for x in bout]) - some.start
-                counts = repetitions(track(some), spans, durations[label], tree)
+                spans = np.array([x[:2] for x in bout])
+                counts = repetitions(track, some, spans, durations[label], tree)
                 for x, count in zip(bout, counts, strict=True):
                     x.repetitions = count
 
