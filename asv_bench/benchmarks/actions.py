@@ -57,6 +57,26 @@ class Classifier:
         self.model.fit(data.sequences, data.labels, data.subjects).predict(data.sequences)
 
 
+class Fitting:
+    """Fitting generated clips; 5,000 are more than the classifier keeps as pivots."""
+
+    params, param_names = [320, 5000], ["clips"]
+    timeout = 600
+    number, repeat, rounds, warmup_time = 1, (1, 3, 10.0), 1, 0
+
+    def setup(self, clips):
+        from tenskern.learn import ActionClassifier
+
+        common.activate("numpy-cpu")
+        subjects, repeats = {320: (10, 4), 5000: (25, 25)}[clips]
+        data = make_actions(n_subjects=common.scaled(subjects), n_repeats=common.scaled(repeats, 1))
+        self.arguments = data.sequences, data.labels, data.subjects
+        self.model = ActionClassifier(data.layout).fit(data.sequences[:16], data.labels[:16])
+
+    def time_fit(self, clips):
+        self.model.fit(*self.arguments)
+
+
 class Shipped:
     """A classifier of MSR-Action3D's 284 training sequences, or of as many generated ones."""
 
@@ -100,7 +120,7 @@ class Shipped:
 
 
 class Takes:
-    """Labelling each frame of a take of 20,000, by a model that was fitted to marked takes."""
+    """An hour at 30 frames a second, and a model that was fitted to marked takes."""
 
     timeout = 600
     number, repeat, rounds, warmup_time = 1, (1, 3, 10.0), 1, 0
@@ -113,10 +133,16 @@ class Takes:
         take, stops = np.concatenate(data.sequences), np.cumsum([len(x) for x in data.sequences])
         spans = list(zip([0, *stops[:-1]], stops, data.labels, strict=True))
         self.model = ActionClassifier(data.layout).fit_recordings([take], [spans])
-        self.take = np.resize(take, (common.scaled(20_000), *take.shape[1:]))
+        self.take = np.resize(take, (common.scaled(108_000), *take.shape[1:]))
 
     def time_label_frames(self):
         self.model.label_frames(self.take)
 
     def peakmem_label_frames(self):
         self.model.label_frames(self.take)
+
+    def peakmem_count(self):
+        """It runs `detect`, which takes minutes."""
+        self.model.count(self.take)
+
+    peakmem_count.timeout = 1800

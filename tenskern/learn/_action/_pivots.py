@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tenskern._arrays import HostArray, LabelsLike
-from tenskern._engine import even_slices
+from tenskern._engine import even_slices, thread_count
 from tenskern.learn._action._aspect import Proportions
 from tenskern.learn._action._camera import Camera
 from tenskern.learn._action._clips import Clips
@@ -21,7 +21,8 @@ from tenskern.learn._stored import record
 from tenskern.skeleton._internal import Tree
 
 BATCH = 128  # sequences that are compared with the kept ones at a time
-DESCRIBED = 64  # sequences that a thread describes at a time
+DESCRIBED = 80  # sequences that a thread describes at a time
+_FEW_ROWS = 16
 _SMALL_PRODUCT = 900_000  # multiplications
 _LEAST_VARIANCE = 1e-4  # of unit descriptors; below it a descriptor is blank, and must stay so
 _LEAST_DURATION_VARIANCE = 0.05  # of log lengths, lest clips of one length make length matter
@@ -108,13 +109,19 @@ class KeptSequences:
         shape = (len(VIEWS) - (not self.several), len(items.spans), len(own.spans))
         even, odd = np.zeros((2, *shape), "float32")
         squares = [np.zeros((shape[0], count), "float32") for count in shape[1:]]
-        for i, (part, basis) in enumerate(zip(parts(self.several), self._bases, strict=True)):
-            x, y, cut = place(items.rows[i]), place(own.rows[i]), basis.even
-            view = VIEWS.index(part.view)
-            even[view] -= 2 * part.weight * _products(x[:, :cut], y[:, :cut])
-            odd[view] += 2 * part.weight * _products(x[:, cut:], y[:, cut:])
-            squares[0][view] += part.weight * _squares(items.rows[i])
-            squares[1][view] += part.weight * self._own_squares[i][among]
+        bases, own_squares = self._bases, self._own_squares
+
+        def fill(view: int) -> None:
+            for i, part in enumerate(parts(self.several)):
+                if part.view == VIEWS[view]:
+                    x, y, cut = place(items.rows[i]), place(own.rows[i]), bases[i].even
+                    even[view] -= 2 * part.weight * _products(x[:, :cut], y[:, :cut])
+                    odd[view] += 2 * part.weight * _products(x[:, cut:], y[:, cut:])
+                    squares[0][view] += part.weight * _squares(items.rows[i])
+                    squares[1][view] += part.weight * own_squares[i][among]
+
+        # BLAS's own threads would go on spinning, and slow the steps that follow.
+        on_threads(fill, range(shape[0]), worthwhile=shape[1] > _FEW_ROWS)
         even += squares[0][:, :, None] + squares[1][:, None]
         views = np.stack([even - odd, even + odd]) if self.camera.sided else even[None]
         spread = 2 * max(float(np.log(self.own.durations).var()), _LEAST_DURATION_VARIANCE)
@@ -132,7 +139,7 @@ class KeptSequences:
                 basis.express(rows, table[some])
             advance(some.stop - some.start)
 
-        on_threads(fill, even_slices(len(clips.first), DESCRIBED))
+        on_threads(fill, even_slices(len(clips.first), DESCRIBED, thread_count()))
         return tables
 
     @cached_property
@@ -175,7 +182,7 @@ def _rounded(
     rows: HostArray, even: int, least_variance: float
 ) -> tuple[HostArray, HostArray, HostArray, float]:
     """One part's codes, steps, centre and scale. It overwrites the `rows`."""
-    centre = rows.mean(axis=0, dtype=np.float64).astype("float32")
+    centre = np.full(len(rows), 1 / len(rows), "float32") @ rows
     rows -= centre
     scale = (2 * max(float(_squares(rows).mean()), least_variance)) ** 0.5
     # A centre that is its own mirror image keeps mirroring a change of signs.
@@ -191,7 +198,7 @@ def _products(x: HostArray, y: LabelsLike) -> Any:
 
     For a few rows of x, BLAS spends most of its time copying y, which it skips for small products.
     """
-    if not (isinstance(y, np.ndarray) and 1 < len(x) <= 16 and y.size):
+    if not (isinstance(y, np.ndarray) and 1 < len(x) <= _FEW_ROWS and y.size):
         return to_host(x @ y.T)
     rows = max(min(16, _SMALL_PRODUCT // x.size), 1)
     whole = len(y) - len(y) % rows

@@ -221,5 +221,7 @@ def calibrated(scores: HostArray, examples: Examples) -> tuple[float, Any]:
         sharpness = np.exp(log_sharpness)
         return totals * np.log(np.exp(sharpness * scores).sum(axis=1)) - sharpness * expected
 
-    best = minimize_scalar(lambda x: losses(x).sum(), bounds=_LOG_SHARPNESS, method="bounded").x
+    best = minimize_scalar(
+        lambda x: losses(x).sum(), bounds=_LOG_SHARPNESS, options={"xatol": 1e-3}
+    ).x
     return float(np.exp(best)), losses(best)

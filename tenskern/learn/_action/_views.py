@@ -236,8 +236,10 @@ def describe(
     for part in parts(several):
         channels = part.features(features)
         time = np.broadcast_to(_clock(*part.clock), (*channels[0].shape[:3], part.clock[0]))
-        x = np.concatenate([*channels, time], axis=3)
+        # A wide second moment is nearly singular, so float32's rounding would grow 500-fold.
+        x = np.concatenate([*channels, time], axis=3, dtype="float64" if part.order == 2 else None)
         x = to_host(pool(place(x), part.gamma, order=part.order, method="whiten", ridge=part.ridge))
+        x = x.astype("float32", copy=False)
         if part.view == "paths":  # the path of a joint that stays put is mostly jitter
             travel = lengths(features.motion.reshape(*x.shape[:2], -1))
             x = x * np.sqrt(travel / (travel.max(axis=1, keepdims=True) + 0.01) + 0.1)[..., None]
