@@ -9,9 +9,9 @@ PACKAGES = {
     "dask": ["dask[array,distributed]>=2025.1", "zarr>=3.0.8"],
     "formats": ["c3d>=0.6", "h5py>=3.11", "openpyxl>=3.1", "pandas>=2.2.2", "pyarrow>=16"],
     "images": ["pillow>=10"],
-    "jax": ["jax>=0.6"],
+    "jax": ["jax>=0.10,<0.11"],
     "plot": ["matplotlib>=3.9"],
-    "torch": ["torch>=2.11"],
+    "torch": ["torch>=2.11,<2.14"],
 }
 
 
