@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from tenskern.datasets import make_actions
 from tenskern.learn import ActionClassifier
 from tenskern.skeleton import mirror
-from tests.support.actions import ANIMAL, UPPER, animals, marked_take, people
+from tests.support.actions import ACTIONS, ANIMAL, UPPER, animals, marked_take, people
 
 FRAMES = (22, 30)
 
@@ -82,6 +82,28 @@ def test_frames_are_labelled_for_the_other_hand_too(of_takes):
     assert [x.label for x in of_takes.detect(mirrored)] == [x[2] for x in spans]
 
 
+def test_frames_are_labelled_at_a_desk_that_hides_the_centre(rng):
+    data = make_actions(n_subjects=4, n_repeats=1, frames=FRAMES, noise=0.01)
+    takes, spans = [], []
+    for subject in np.unique(data.subjects):
+        take, own = np.zeros((0, 20, 3)), []
+        for i in np.flatnonzero(data.subjects == subject):
+            if (label := data.class_names[data.labels[i]]) in ACTIONS[:3]:
+                clip = data.sequences[i]
+                take = np.r_[take, clip[0] + rng.normal(0, 0.01, (25, 20, 3)), clip]
+                own.append((len(take) - len(clip), len(take), label))
+        takes.append(take)
+        spans.append(own)
+    model = ActionClassifier(data.layout).fit_recordings(takes[:3], spans[:3])
+    below = [any(x in name for x in ("hip", "knee", "ankle", "foot")) for name in data.layout.names]
+    assert below[data.layout.centre]
+    take[:, below] = np.nan
+    labels = model.label_frames(take)
+    assert [labels[(a + b) // 2] for a, b, _ in own] == [x[2] for x in own]
+    assert np.mean(labels == painted(own, len(take))) > 0.75
+    assert streamed(model, take) == model.detect(take)
+
+
 def test_one_marked_class_is_told_from_the_background(tmp_path):
     takes, spans = zip(*map(marked_take, [0, 1, 2, 9]), strict=True)
     bows = [[x for x in own if x[2] == "bow"] for own in spans]
@@ -111,12 +133,20 @@ def test_a_fit_to_clips_forgets_the_takes(of_takes):
         ((10.5, 20, "b"), "whole frames"),
         ((10, 20), r"\(start, stop, label\)"),
         ((10, 20, None), "no label"),
+        ((10, 20, np.float32("nan")), "no label"),
+        (np.array((30, 20, "b"), "i8,i8,U1")[()], "stop must come after"),
     ],
 )
 def test_a_bad_span_is_named(span, message):
     take = marked_take(0)[0][:40]
     with pytest.raises(ValueError, match=rf"spans\[1\]\[1\] .*{message}"):
         ActionClassifier(UPPER).fit_recordings([take, take], [[], [(2, 10, "a"), span]])
+
+
+def test_a_take_without_a_list_of_spans_is_named():
+    take = marked_take(0)[0][:40]
+    with pytest.raises(ValueError, match=r"spans\[1\] must be a list"):
+        ActionClassifier(UPPER).fit_recordings([take, take], [[(2, 10, "a")], None])
 
 
 @pytest.mark.parametrize("pause", [0, 20])

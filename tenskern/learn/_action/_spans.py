@@ -24,6 +24,11 @@ def spans_of_takes(spans: Sequence[Iterable[object]], shown: list[HostArray]) ->
             f"spans has {len(spans)} lists, but there are {len(shown)} takes; give a list of "
             "(start, stop, label) for each take"
         )
+    for i in (i for i, own in enumerate(spans) if not np.iterable(own)):
+        raise ValueError(
+            f"spans[{i}] must be a list of (start, stop, label), which is empty if nothing happens "
+            f"in that take; got {spans[i]!r}"
+        )
     checked = (
         checked_spans(((f"spans[{i}][{j}]", row) for j, row in enumerate(own)), len(shown[i]))
         for i, own in enumerate(spans)
@@ -56,7 +61,9 @@ def checked_spans(rows: Iterable[tuple[str, object]], n_frames: int) -> list[Spa
 
 
 def _span(name: str, row: object, n_frames: int) -> Span:
-    cells = list(row) if isinstance(row, Sequence | np.ndarray) and np.iterable(row) else []
+    cells = (
+        list(row) if isinstance(row, Sequence | np.ndarray | np.void) and np.iterable(row) else []
+    )
     if len(cells) < 3 or not all(isinstance(x, Real) for x in cells[:2]):
         raise ValueError(f"{name} must be (start, stop, label), with frame numbers; got {row!r}")
     start, stop, label = cells[:3]
@@ -68,7 +75,7 @@ def _span(name: str, row: object, n_frames: int) -> Span:
         raise ValueError(
             f"{name} runs from {start} to {stop}, outside its take of {n_frames:,} frames"
         )
-    if label is None or (isinstance(label, float) and np.isnan(label)):
+    if label is None or (isinstance(label, float | np.floating) and np.isnan(label)):
         raise ValueError(f"{name} has no label; leave it out, since time between spans has none")
     return Span(int(start), int(stop), label)
 

@@ -31,6 +31,7 @@ class WindowStatistics:
     camera: Camera
     points: HostArray  # the joints that are measured: the centre, and then the extremities
     bone_lengths: HostArray  # the usual ones, in body sizes
+    to_centre: HostArray  # (joints, coordinates): the usual offsets, in body sizes
     size: float  # the usual one, in the unit of the training takes
     radii: tuple[int, ...]  # a window holds so many frames on either side of its own
     several: bool  # whether the distances between bodies count
@@ -50,9 +51,10 @@ class WindowStatistics:
             least = _WELL_SEEN * seen[limb[1:]].max(initial=0)
             points.append([joint for joint in limb if seen[joint] >= least][-1])
         size = tree.reach(usual) or 1.0
-        return cls(
-            camera, np.array(list(dict.fromkeys(points))), usual / size, size, radii, several
-        )
+        (poses,) = camera.upright([poses.astype(np.float64)])
+        to_centre = medians(poses[:, [layout.centre]] - poses) / size
+        measured = np.array(list(dict.fromkeys(points)))
+        return cls(camera, measured, usual / size, to_centre, size, radii, several)
 
     @property
     def context(self) -> int:
@@ -77,7 +79,7 @@ class WindowStatistics:
         """
         (take,) = self.camera.upright([take])
         sizes, seen = self._sizes(take, frames), ~np.isnan(take[:, :, self.points, 0])
-        take = np.stack([self._bridged(body) for body in take])
+        take = np.stack([self._with_centre(self._bridged(body)) for body in take])
         points, bodies = take[:, :, self.points], zip(take, sizes, strict=True)
         own = [self._summary(self._own(body), frames, size) for body, size in bodies]
         groups = [own, [self._visibility(x, frames) for x in seen]]
@@ -100,6 +102,24 @@ class WindowStatistics:
                 means = sums.means(gaps - radius, gaps + radius + 1)
                 flat[gaps] = np.where(np.isnan(flat[gaps]), means, flat[gaps])
         return flat.reshape(body.shape)
+
+    def _with_centre(self, body: Poses) -> Poses:
+        """Puts a person's hidden centre, as at a desk, at its usual offset from the nearest joint.
+
+        Most statistics are measured from the centre. An animal heads any way, so it has no such
+        offset.
+        """
+        layout, seen = self.camera.layout, ~np.isnan(body[..., 0])
+        if self.camera.sided and len(gaps := np.flatnonzero(~seen[:, layout.centre])):
+            order = np.argsort(lengths(self.to_centre), kind="stable")
+            nearest = order[seen[gaps][:, order].argmax(axis=1)]
+            bones = Tree(layout).bones(body[gaps])[1]
+            usual = ~np.isnan(bones) @ self.bone_lengths
+            sizes = (
+                np.nansum(bones, axis=1, keepdims=True) / np.where(usual, usual, np.nan)[:, None]
+            )
+            body[gaps, layout.centre] = body[gaps, nearest] + sizes * self.to_centre[nearest]
+        return body
 
     def _visibility(self, seen: HostArray, frames: HostArray) -> HostArray:
         """How often each point is seen, which tells of contact. Being few, these count twice."""
