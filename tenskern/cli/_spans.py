@@ -1,6 +1,7 @@
 """Tables that mark spans of recordings, in the files' own frame numbers or in seconds."""
 
 import re
+import warnings
 from bisect import bisect
 from collections import Counter
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from tenskern.learn._internal import Span, checked_spans, count_hits, frame_labe
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
 _CLOCK = re.compile(r"(\d+:){1,2}\d+\.?\d*")
+_LEAST_FPS = 10  # seconds that are taken for frames fall within such a part of each take
 
 
 def _unit(heading: str) -> str | None:
@@ -37,7 +39,7 @@ def read_spans(
     Under plain headings the numbers are frames, unless some have a fraction or are clock times.
     A row without a start and a stop lists a take in which nothing happens.
     """
-    rows = label_rows(file, takes.names)
+    rows = label_rows(file, takes.names, spans=True)
     every = [row for own in rows.values() for row in own]
     if (columns := span_columns(file, list(every[0].cells))) is None:
         raise ValueError(f"{file} marks no spans; it needs the columns name, start, stop and label")
@@ -51,16 +53,26 @@ def read_spans(
     unit, spans, subjects = str(units.pop()), [], []
     for name, timeline in zip(takes.names, takes.timelines, strict=True):
         marks, named = _marks(name, timeline, unit, fps), []
-        for row in (row for row in rows[name] if any(row.cells[x] for x in columns)):
-            start, stop = (_number(file, row, x) for x in columns)
+        for row in rows[name]:
             where = f"{file}, line {row.line}"
+            if row.subject != rows[name][0].subject:
+                raise ValueError(f"{where}: {name!r} is listed before, with another subject")
+            if not any(row.cells[x] for x in columns):
+                continue
+            start, stop = (_number(file, row, x) for x in columns)
             if unit == "frames" and "last" in columns[1]:
                 stop += 1
             named.append((where, (*_indices(where, start, stop, marks, unit), row.label)))
-            if row.subject != rows[name][0].subject:
-                raise ValueError(f"{where}: {name!r} is listed before, with another subject")
         spans.append(checked_spans(named, len(timeline.frames)))
         subjects.append(rows[name][0].subject)
+    pairs = zip(spans, takes.timelines, strict=True)
+    early = all(_LEAST_FPS * x.stop <= len(line.frames) for own, line in pairs for x in own)
+    if early and unit == "frames" and not any(map(_unit, columns)):
+        warnings.warn(
+            f"the spans of {file} are read as frames, and all end in the first tenth of their "
+            "takes; if they are seconds, head the columns start_seconds and stop_seconds",
+            stacklevel=1,
+        )
     return spans, [x for x in subjects if x is not None] or None
 
 

@@ -64,14 +64,20 @@ def folder_labels(root: Path, names: list[str]) -> list[str]:
 
 
 def label_rows(
-    file: Path, names: list[str], *, target: str | None = None, other: str | None = None
+    file: Path,
+    names: list[str],
+    *,
+    target: str | None = None,
+    other: str | None = None,
+    spans: bool = False,
 ) -> dict[str, list[LabelRow]]:
     """The rows of a table that name each recording. Every recording must have one.
 
     The label is the column headed `target`, or else one with a usual heading such as "class", or
     else the only column that is left. A row may give the name of the video that a recording was
     made from, but a row that names the recording itself comes first. The column headed `other`
-    must be there and be full, and is not the label.
+    must be there and be full, and is not the label. In a table of `spans`, a row without a start
+    and a stop needs no label.
     """
     index: dict[str, list[str]] = {}
     for name in names:
@@ -84,7 +90,8 @@ def label_rows(
         return len({x[0] for key in keys if len(x := _named(key, index)[1]) == 1})
 
     naming = max(_columns(headings, _NAMES), key=matched)  # "name" may be the person's
-    labelled = _labeller(file, headings, target, other, naming)
+    ends = span_columns(file, headings) if spans else None
+    labelled = _labeller(file, headings, target, other, naming, ends=ends)
     by_distance: dict[str, dict[int, list[LabelRow]]] = {}
     unmatched = []
     for line, cells in rows:
@@ -224,9 +231,17 @@ def _columns(headings: list[str], words: tuple[str, ...]) -> list[int]:
 
 
 def _labeller(
-    file: Path, headings: list[str], target: str | None, other: str | None, *needed: int
+    file: Path,
+    headings: list[str],
+    target: str | None,
+    other: str | None,
+    *needed: int,
+    ends: tuple[str, str] | None = None,
 ) -> Callable[[int, list[str]], LabelRow]:
-    """Makes a row of a line's cells, of which none that is used or `needed` may be missing."""
+    """Makes a row of a line's cells, of which none that is used or `needed` may be missing.
+
+    The label is not used if both columns of a span's `ends` are empty.
+    """
     if other is not None and other.lower() not in headings:
         raise ValueError(f"{file} has the columns {headings[:20]}, and none is {other!r}")
     others = [] if other is None else [headings.index(other.lower())]
@@ -234,7 +249,8 @@ def _labeller(
     subject = [i for i in _columns(headings, _SUBJECTS) if i != label][:1]
 
     def labelled(line: int, cells: list[str]) -> LabelRow:
-        for column in (*needed, label, *(others or subject)):
+        idle = ends is not None and not any(cells[headings.index(x)] for x in ends)
+        for column in (*needed, *([] if idle else [label]), *(others or subject)):
             if _NO_VALUE.fullmatch(cells[column]):
                 raise ValueError(f"{file}, line {line}: the {headings[column]} is missing")
         who = cells[subject[0]] if subject else None

@@ -68,6 +68,8 @@ def spans_in(tmp_path, table, fps=None):
         "name,start_ms,end_ms,label\na,11000,12500,x",
         "name,start_seconds,stop_seconds,start,stop,label\na,,,110,125,x",
         "name,start,stop,label\na,,,x\na,110,125,x",
+        "name,start,stop,label\na,,,\na,110,125,x",
+        "name,start,stop,label\na,110,125,x\na",
         "name,first_frame,last_frame,label\na,110,124,x",
     ],
 )
@@ -82,12 +84,25 @@ def test_spans_are_in_the_files_own_frames_or_in_seconds(tmp_path, table):
         ("a,150,140,y", "line 3 .* stop must come after"),
         ("a,118,140,y", "line 3 overlaps .*line 2"),
         ("a,130,soon,y", "line 3: the stop must be a number"),
+        ("a,130,140,", "line 3: the label is missing"),
+        ("a,130,,", "line 3: the label is missing"),
         ("a,13.5,14,y", "in seconds, but .* give --fps"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, row, message):
     with pytest.raises(ValueError, match=message):
         spans_in(tmp_path, f"name,start,stop,label\na,110,120,x\n{row}")
+
+
+def test_a_row_without_a_span_cannot_change_the_subject(tmp_path):
+    with pytest.raises(ValueError, match=r"line 3: .* another subject"):
+        spans_in(tmp_path, "name,start,stop,label,subject\na,110,120,x,ann\na,,,,bob")
+
+
+def test_whole_seconds_are_not_silently_taken_for_frames(tmp_path):
+    with pytest.warns(UserWarning, match="read as frames.* start_seconds"):
+        assert spans_in(tmp_path, "name,start,stop,label\na,102,108,x") == [(1, 4, "x")]
+    assert spans_in(tmp_path, "name,start_frame,stop_frame,label\na,102,108,x") == [(1, 4, "x")]
 
 
 def test_scores_leave_unlabelled_time_out():
