@@ -176,12 +176,26 @@ def test_each_person_has_their_own_segments(of_clips, rng):
     assert sorted((x.body, x.label) for x in of_clips.detect(list(frames))) == [*enumerate(labels)]
 
 
-def test_a_walker_who_is_listed_first_is_passed_over(of_clips):
+def in_any_order(bodies, rng):
+    return np.stack([rng.permutation(frame) for frame in bodies.swapaxes(0, 1)], axis=1)
+
+
+def test_a_person_who_changes_places_in_the_training_takes_stays_one_person(of_takes, rng):
+    takes, spans = zip(*map(marked_take, range(4)), strict=True)
+    takes = [in_any_order(np.stack([x, 0 * x]), rng) for x in takes]
+    model, take = ActionClassifier(UPPER).fit_recordings(takes, spans), marked_take(9)[0]
+    assert [x[:3] for x in model.detect(take)] == [x[:3] for x in of_takes.detect(take)]
+    assert model.label_frames(take).tolist() == of_takes.label_frames(take).tolist()
+
+
+def test_a_walker_who_is_listed_first_is_passed_over(of_clips, rng):
     clips, labels, _ = people(1, 1, frames=FRAMES)
     pairs = [
         np.stack([x[0] + np.linspace([-3, 0, 1], [3, 0, 1], len(x))[:, None], x]) for x in clips
     ]
     assert of_clips.predict(pairs).tolist() == labels.tolist()
+    shuffled = [in_any_order(x, rng) for x in pairs]
+    assert_allclose(of_clips.familiarity(shuffled), of_clips.familiarity(pairs), atol=1e-4)
 
 
 def test_people_without_legs_are_judged_by_the_joints_that_are_seen(tmp_path):

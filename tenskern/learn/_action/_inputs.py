@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenskern._arrays import ArrayLike, ItemsLike
+from tenskern.learn._action._tracker import tracked
 from tenskern.learn._base import to_host
 from tenskern.skeleton import Layout
 from tenskern.skeleton._internal import Poses, clean_sequences, without_confidences
@@ -16,7 +17,7 @@ _FEW_BODIES = 8
 def checked_sequences(
     X: ItemsLike, layout: Layout, coordinates: int | None, *, fitted: bool = True
 ) -> list[Poses]:
-    """Clean host arrays, all with the model's `coordinates` if it is `fitted`, or else alike."""
+    """Clean, tracked arrays, with the model's `coordinates` if it is `fitted`, or all alike."""
     if not (sequences := clean_sequences(to_host(X), layout, coordinates=coordinates)):
         raise ValueError("X is empty; pass at least one sequence")
     wanted = coordinates if fitted else sequences[0].shape[-1]
@@ -26,7 +27,7 @@ def checked_sequences(
                 f"sequences[{i}] has {x.shape[-1]} coordinates, but the first training sequence "
                 f"has {wanted}; make all 2-D or all 3-D"
             )
-    return sequences
+    return [tracked(x) for x in sequences]
 
 
 def frames_of(take: ArrayLike, layout: Layout, coordinates: int) -> Sequence[Any]:

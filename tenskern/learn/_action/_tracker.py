@@ -1,5 +1,7 @@
 """Which body is which, when a pose estimator lists them in any order."""
 
+from itertools import permutations
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -10,6 +12,8 @@ from tenskern.skeleton._internal import Poses, occupied
 _OWN_PLACE = 0.5  # a body keeps its place in the list unless another is so much nearer
 _STEADY = 0.3  # of the smallest body's extent: bodies whose joints all moved less kept their places
 _LARGEST = 1e100  # coordinates are cut to this for comparing, so that their squares stay finite
+_SAMPLED = 256  # steps from one frame to the next, which tell whether bodies keep their places
+_SHUFFLED = 0.05  # the share of those steps with a change of places; fewer are a tracker's slips
 
 
 class Tracker:
@@ -53,6 +57,41 @@ class Tracker:
         result = np.full_like(self._latest, np.nan)
         result[tracks] = bodies
         return result
+
+
+def tracked(sequence: Poses) -> Poses:
+    """A clean sequence with each body in one place, if its frames list them in any order."""
+    # With more bodies than frames the axes are mixed up, and comparing all pairs would take long.
+    several = sequence.ndim == 4 and 1 < len(sequence) < sequence.shape[1]
+    if not (several and _is_shuffled(sequence)):
+        return sequence
+    tracker, tracks = Tracker(), np.full_like(sequence, np.nan)
+    for i in range(sequence.shape[1]):
+        if (bodies := tracker.ordered(sequence[:, i].astype(np.float64))) is not None:
+            tracks[:, i] = bodies
+    return tracks if occupied(tracks).any() else sequence
+
+
+def _is_shuffled(sequence: Poses) -> bool:
+    """Whether bodies often follow on far better from another's last pose than from their own."""
+    steps = np.arange(1, sequence.shape[1], sequence.shape[1] // _SAMPLED + 1)
+    before, after = (
+        np.where(occupied(x)[..., None, None], x.astype(np.float64), np.nan).clip(
+            -_LARGEST, _LARGEST
+        )
+        for x in (sequence[:, steps - 1], sequence[:, steps])
+    )
+    own, swaps = _gaps(after, before), np.zeros(len(steps), bool)
+    for i, j in permutations(range(len(sequence)), 2):
+        swaps |= _gaps(after[i], before[j]) < _OWN_PLACE * np.minimum(own[i], own[j])
+    return bool(swaps.sum() > _SHUFFLED * occupied(after).any(axis=0).sum())
+
+
+def _gaps(x: Poses, y: Poses) -> HostArray:
+    """The mean gap in the coordinates that two poses share, or infinity if they share none."""
+    gaps = abs(x - y)
+    counts = np.sum(~np.isnan(gaps), axis=(-2, -1))
+    return np.where(counts, np.nansum(gaps, axis=(-2, -1)) / counts.clip(1), np.inf)
 
 
 def _present(frame: Poses) -> HostArray:
