@@ -222,3 +222,9 @@ def test_a_call_tells_which_routes_it_takes(rng):
         ]
         taken = routes_taken(epn.tepn, cubes, 0.5, symmetric=False)
     assert taken["normalize_tensors"] == ["formula"]
+
+
+def test_numpys_numbers_as_options_leave_a_tiny_call_uncompiled(rng):
+    x = rng.normal(size=(30, 5))
+    taken = routes_taken(epn.pool, x, np.float64(0.5), order=np.int64(3), weighted=np.True_)
+    assert taken == routes_taken(epn.pool, x, 0.5) == {"pool_batch": ["of_one_set"]}

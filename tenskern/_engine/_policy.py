@@ -112,7 +112,7 @@ def _collect(items: Iterable[Any], owns: Callable[[Any], bool], arrays: list[Arr
     """Add the backend's arrays within `items` to `arrays`, and count numbers, up to `TINY`."""
     size = 0
     for x in items:
-        if x is None or type(x) in _SCALARS:
+        if x is None or type(x) in _SCALARS or isinstance(x, np.generic):
             size += 1
         elif isinstance(x, np.ndarray) and x.dtype.kind != "O":
             size += x.size
