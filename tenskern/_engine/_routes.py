@@ -99,8 +99,9 @@ class Formula(Generic[Arguments, Result]):
         definition: Callable[Arguments, Result],
         routes: Sequence[Route],
         cost: Callable[..., int] | None,
+        splits: bool,
     ) -> None:
-        self.definition, self.routes, self._cost = definition, routes, cost
+        self.definition, self.routes, self._cost, self._splits = definition, routes, cost, splits
         self.name, self._parameters = (
             definition.__name__,
             [*signature(definition).parameters.values()],
@@ -121,7 +122,8 @@ class Formula(Generic[Arguments, Result]):
                     self._note(each.name)
                     return result
         self._note("formula")
-        if eager_jax and (result := staged(self.definition, given)) is not NotImplemented:
+        stages = eager_jax and not self._splits
+        if stages and (result := staged(self.definition, given)) is not NotImplemented:
             return result
         return self.definition(*arguments, **options)
 
@@ -141,10 +143,14 @@ class Formula(Generic[Arguments, Result]):
 
 
 def formula(
-    *routes: Route, cost: Callable[..., int] | None = None
+    *routes: Route, cost: Callable[..., int] | None = None, splits: bool = False
 ) -> Callable[[Callable[Arguments, Result]], Formula[Arguments, Result]]:
-    """Make a function a `Formula` that tries these `routes` in order."""
-    return lambda definition: Formula(definition, routes, cost)
+    """Make a function a `Formula` that tries these `routes` in order.
+
+    One that `splits` a batch into chunks is not compiled whole by eager JAX, which would have to
+    compile it again for each size of batch.
+    """
+    return lambda definition: Formula(definition, routes, cost, splits)
 
 
 def routes_taken(

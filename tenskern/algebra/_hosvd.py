@@ -101,7 +101,7 @@ def compiled_factors(call: Call, x: Array, batch: Shape, ranks: ModeRanks) -> li
     return map_batch(call, compute, [x], batch, *_sizes(x.shape[len(batch) :], ranks.most))
 
 
-@formula(compiled_factors)
+@formula(compiled_factors, splits=True)
 def cores_and_factors(call: Call, x: Array, batch: Shape, ranks: ModeRanks) -> list[Array]:
     """The HOSVD of tensors behind the axes `batch`, whose values are yet to be checked."""
     shape = tuple(map(ops.concrete, x.shape[len(batch) :]))

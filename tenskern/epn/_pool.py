@@ -131,7 +131,7 @@ def of_one_set(call: Call, pooling: "Pooling", batch: Shape, progress: bool, x: 
     return NotImplemented if simplex is None else pooling.packed(simplex, x.shape[1], None)[0]
 
 
-@formula(of_one_set)
+@formula(of_one_set, splits=True)
 def pool_batch(
     call: Call, pooling: "Pooling", batch: Shape, progress: bool, *arrays: Array
 ) -> Array:

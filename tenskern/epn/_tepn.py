@@ -102,7 +102,7 @@ def tepn(
     return normalize_batch(call, rule, x, symmetric)
 
 
-@formula(of_one_tensor, in_one_read_and_one_write)
+@formula(of_one_tensor, in_one_read_and_one_write, splits=True)
 def normalize_batch(call: Call, rule: Normalization, x: Array, symmetric: bool | None) -> Array:
     """tEPN of tensors behind any batch axes, whose values are yet to be checked."""
     batch, shape = split_filled("x", x, rule.order)
