@@ -30,9 +30,10 @@ _UNTUNED_THRESHOLD = 0.2
 _BLOCK = 4 * BATCH  # rows of a Gram matrix that a thread computes at a time
 _GIVEN_UP = 0.015  # the share of the common classes' held-out sequences that rare ones may take
 _STILL = 0.06  # body sizes; a class whose calmer clips move less than this may be a held pose
-# A mirror image changes the class only if it is so many times as familiar as the sequence, or if
-# the sequence's own familiarity is under this share of the threshold.
-_CLEARLY, _STRANGE = 1.75, 0.5
+# A mirror image changes the class only if it is clearly more familiar than the sequence, or if the
+# sequence's own familiarity is under `_STRANGE` of the threshold. The lead that counts as clear is
+# a share of that familiarity: `_LEAD` times the settings' rivalry, which spreads the margins.
+_LEAD, _STRANGE = 1.5, 0.5
 _SIDE_VOTERS = 10  # pivots of each class whose mirror images tell whether it has a side
 _SIDE_LEAST = 0.3  # of the threshold: a mirror image that is less familiar passes for nothing
 _CALMEST = 0.4  # of those clips' motion: any less, and a clip of a moving class is not known
@@ -84,7 +85,8 @@ class Scorer:
             image_scores, image_margins = self._scores(distances.mirrored)
             best = image_scores.argmax(axis=1)
             better = (image_margins > margins) & ~self.sided[best]
-            agreed, clear = best == scores.argmax(axis=1), image_margins > _CLEARLY * margins
+            agreed = best == scores.argmax(axis=1)
+            clear = image_margins > (1 + _LEAD * self.settings.rivalry) * margins
             strange, known = margins < _STRANGE * self.threshold, image_margins >= self.threshold
             mirrored = better & np.where(agreed | several, clear & known, clear | strange)
             scores[mirrored] = image_scores[mirrored]
