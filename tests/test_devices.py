@@ -112,7 +112,7 @@ def test_jax_counts_the_workspace_above_side_32_under_jit_and_vmap(monkeypatch, 
         root = np.asarray(jax.jit(jax.vmap(lambda x: algebra.matrix_power(x, 0.5)))(host))
     jax.effects_barrier()
     assert relative(root @ root, host) < 1e-10
-    assert sorted(counts) == [2, 4]
+    assert counts == [3, 3]  # four would fit, but groups of one size are compiled once
 
 
 @pytest.mark.thorough

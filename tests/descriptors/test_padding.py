@@ -43,4 +43,4 @@ def test_jax_meets_few_lengths():
         padded = [sequences.padded(slice(i, i + 1)).shape[1] for i in range(len(lengths))]
     finally:
         tl.set_backend("numpy")
-    assert padded == [40, 40, 40, 20, 20, 10]
+    assert padded == [48, 48, 24, 24, 12, 12]

@@ -116,7 +116,8 @@ def test_an_action_classifier_counts_what_it_holds(monkeypatch, rng, count, pivo
     monkeypatch.setattr(_classifier, "_MOST_TUNED", 100)
     X, layout = rng.normal(size=(count, bodies, 5, joints, 3)), star(joints)
     model = learn.ActionClassifier(layout, max_pivots=pivots)
-    peak = traced(partial(model.fit, X, np.arange(count) % 2))[1]
+    with config_context(threads=1):  # each further thread holds a batch of its own
+        peak = traced(partial(model.fit, X, np.arange(count) % 2))[1]
     counted = _room.peak_bytes(list(X[:pivots]), Camera.of(layout, 1), count - pivots)
     assert 0.3 * peak < counted <= peak
 

@@ -34,7 +34,7 @@ def peak_bytes(pivots: list[Any], camera: Camera, others: int) -> int:
     poses = 4 * bodies * FRAMES * joints * coordinates
     # An entry takes 4 bytes for each pivot, and a fifth once it is rounded. The bodies of a batch
     # pass through more copies, and the tables of the mirror take room for each entry too.
-    describing = poses + width * (4 * count + 28) + 5 * own_width * batch
+    describing = poses + width * (4 * count + 28) + 7 * own_width * batch
     matrices = 5 if others else 4  # two kernels' Gram matrices, and what their regressions hold
     solving = width * (5 * count + 24) + 8 * matrices * count**2
     return max(3 * poses, describing, solving)
