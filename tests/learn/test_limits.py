@@ -96,7 +96,7 @@ def test_an_action_classifier_that_cannot_be_held_is_refused(monkeypatch, count,
 
 
 def test_fewer_pivots_cure_that_refusal(monkeypatch, rng):
-    monkeypatch.setattr(_room, "host_memory", lambda: 5e5)
+    monkeypatch.setattr(_room, "host_memory", lambda: 7.5e5)  # between the two fits' counts
     X, y = rng.normal(size=(60, 5, 2, 2)), np.arange(60) % 2
     with pytest.raises(TooLargeError):
         learn.ActionClassifier(star(2)).fit(X, y)
