@@ -8,8 +8,8 @@ import tensorly as tl
 from numpy.testing import assert_allclose
 from tensorly.tucker_tensor import TuckerTensor
 
-from tenskern import algebra, config_context, epn, extend, grassmann, kernels, learn
-from tenskern._engine import _host, _policy
+from tenskern import algebra, config_context, contract, epn, extend, grassmann, kernels, learn
+from tenskern._engine import _entry, _host, _policy
 from tenskern.backend import routes_taken, to_backend, to_numpy
 from tests.support import operators, oracles
 from tests.support.compilations import compilations
@@ -113,6 +113,15 @@ class TestEager:
         call = partial(routes_taken, grassmann.pairwise_distances)
         assert call(place(host)) == on_numpy(call, host)
         assert isinstance(grassmann.pairwise_distances(place(host)), torch.Tensor)
+
+    @pytest.mark.parametrize("repeated", [True, False])
+    def test_pytorch_lends_a_contraction_of_repeats(self, torch, monkeypatch, rng, repeated):
+        lent, back = [], _entry.from_host
+        monkeypatch.setattr(_entry, "from_host", lambda *given: lent.append(1) or back(*given))
+        host = rng.normal(size=(_policy.TINY, 3, 2))
+        x = to_backend(host)
+        close(contract("bni,bnj->bij", x, x if repeated else 1 * x), host.swapaxes(1, 2) @ host)
+        assert len(lent) == repeated
 
     @pytest.mark.parametrize(
         ("make", "estimator"),

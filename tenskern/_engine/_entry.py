@@ -11,7 +11,7 @@ import tensorly as tl
 from tenskern._arrays import IN_GRAPH, get_config, ops, primitives
 from tenskern._engine._budget import working_bytes
 from tenskern._engine._deferred import COMPILED, collecting_flags, deferring, nan_if, without_checks
-from tenskern._engine._host import HostCall, ItemAxes, Lent, from_host
+from tenskern._engine._host import HostCall, ItemAxes, Lent, Native, from_host
 from tenskern._engine._policy import Policy, decide, following, logger
 from tenskern._engine._trees import mapped, packed, unpacked
 from tenskern._engine._values import check_result
@@ -28,7 +28,7 @@ def entry_point(
     *,
     overflow: str = "half",
     always_compiled: bool = False,
-    native: bool = False,
+    native: Native = False,
     item_axes: ItemAxes | None = None,
 ) -> Callable[[Operator], Operator]:
     """Make a function a public operator.
@@ -43,7 +43,8 @@ def entry_point(
         alone and in a batch.
     native
         It only rearranges, multiplies or maps entries, which PyTorch and the compilers do as well
-        themselves. Any other operator runs on NumPy views of their CPU arrays, where it can.
+        themselves. Any other operator runs on NumPy views of their CPU arrays, where it can. A
+        function says which holds for an eager call's positional arguments.
     item_axes
         The arguments whose leading axes broadcast as a batch of independent items, each with the
         count of an item's axes or the option that gives it. The axis of a `vmap` joins that batch,

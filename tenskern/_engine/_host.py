@@ -38,6 +38,7 @@ from tenskern._engine._trees import filled, leaves, mapped, packed, unpacked, wi
 from tenskern._engine._values import fixing_shapes
 
 ItemAxes: TypeAlias = Mapping[str, int | str]
+Native: TypeAlias = bool | Callable[..., bool]
 
 _LITERALS = (int, float, str, range, type(None), np.number, np.bool_)
 _NARROW = ("float16", "float32")
@@ -49,12 +50,12 @@ class Lent(NamedTuple):
     key: str
     signature: Signature
     run: Callable[[Any, Any], Any]
-    native: bool
+    native: Native
     item_axes: ItemAxes
 
     @classmethod
     def registered(
-        cls, key: str, function: Any, run: Any, native: bool, item_axes: ItemAxes
+        cls, key: str, function: Any, run: Any, native: Native, item_axes: ItemAxes
     ) -> "Lent":
         _lent[key] = cls(key, signature(function), run, native, item_axes)
         return _lent[key]
@@ -78,7 +79,7 @@ class HostCall:
         cls, operator: Lent | None, policy: Policy, arguments: Any, options: Any
     ) -> tuple["HostCall", list[Array]] | None:
         """The call and its distinct arrays of the backend, unless NumPy cannot or need not help."""
-        if operator is None or policy.backend == "numpy" or not _gains(operator, policy):
+        if operator is None or policy.backend == "numpy" or not _gains(operator, policy, arguments):
             return None
         tree = mapped(packed((arguments, options)), _objects_listed)
         owns, found = ops.owns, leaves(tree)
@@ -286,12 +287,13 @@ def is_library_function(x: object) -> bool:
     return isfunction(x) and x.__module__.startswith("tenskern.") and "<" not in x.__qualname__
 
 
-def _gains(operator: Lent, policy: Policy) -> bool:
+def _gains(operator: Lent, policy: Policy, arguments: Any) -> bool:
     if policy.gpu or not get_config().compiled:
         return False
     if policy.traced:
         return not operator.native
-    return not ops.mutable or (not operator.native and not policy.tracked and may_compile(policy))
+    native = operator.native(*arguments) if callable(operator.native) else operator.native
+    return not ops.mutable or (not native and not policy.tracked and may_compile(policy))
 
 
 def _objects_listed(x: Any) -> Any:

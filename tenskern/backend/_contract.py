@@ -7,7 +7,12 @@ from tenskern._engine import Call, as_array, entry_point, policy, validate_types
 from tenskern._plans import ContractionPlan, Strategy, cached_plan, map_contraction, route_room
 
 
-@entry_point(overflow="none", native=True)
+def _all_distinct(*arguments: object) -> bool:
+    """Repeated operands take the tuned steps, which run sooner on NumPy's views of them."""
+    return len(set(map(id, arguments))) == len(arguments)
+
+
+@entry_point(overflow="none", native=_all_distinct)
 def contract(
     subscripts: str, *operands: Array, optimize: str | bool | Sequence[Sequence[int]] = "auto"
 ) -> Array:
