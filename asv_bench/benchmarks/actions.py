@@ -71,7 +71,8 @@ class Fitting:
         subjects, repeats = {320: (10, 4), 5000: (25, 25)}[clips]
         data = make_actions(n_subjects=common.scaled(subjects), n_repeats=common.scaled(repeats, 1))
         self.arguments = data.sequences, data.labels, data.subjects
-        self.model = ActionClassifier(data.layout).fit(data.sequences[:16], data.labels[:16])
+        few = slice(None, None, len(data.labels) // 16 + 1)  # of several classes, to warm up
+        self.model = ActionClassifier(data.layout).fit(data.sequences[few], data.labels[few])
 
     def time_fit(self, clips):
         self.model.fit(*self.arguments)
