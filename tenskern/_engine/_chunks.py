@@ -115,9 +115,8 @@ def map_parts(
     count, dtypes = sum(map(part_length, parts)), dtypes or [call.dtype] * len(shapes)
     sizes = count, len(parts), part_length(parts[0]), threads
     logger.debug("%s items in %s chunks of %s, on up to %s threads", *sizes)
-    steps = iter(
-        [*map(part_length, parts)]
-    )  # of the progress bar, even if parts overlap or run again
+    # The steps of the progress bar, even if parts overlap or run again.
+    steps = iter([*map(part_length, parts)])
 
     def compute(part: Part) -> list[Array]:
         results = zip(_as_sequence(function(part)), shapes, strict=True)

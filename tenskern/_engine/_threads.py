@@ -17,6 +17,7 @@ from tenskern._arrays import get_config
 from tenskern._utils import Shared
 
 Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 # The size of the pool that this thread works in; 0 outside one.
 _workers = ContextVar("tenskern_workers", default=0)
@@ -86,16 +87,15 @@ def _keep_heap_warm() -> None:
     np.empty(30 * 2**20, dtype=np.uint8)
 
 
-def run_tasks(work: Callable[[Task], None], tasks: Sequence[Task], threads: int) -> None:
-    """Call `work` on every task. The earliest task's failure is raised, and the rest dropped."""
+def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
+    """What `work` returns for each task. The earliest failure is raised, and the rest dropped."""
     if len(tasks) > 1:
         _keep_heap_warm()
     if len(tasks) < 2 or tl.get_backend() != "numpy" or _workers.get():
-        for task in tasks:
-            work(task)
-        return
+        return [work(task) for task in tasks]
 
     queue, lock, stop = enumerate(tasks), threading.Lock(), threading.Event()
+    results: dict[int, Result] = {}
     failures: dict[int, Exception] = {}
 
     def drain() -> None:
@@ -107,7 +107,7 @@ def run_tasks(work: Callable[[Task], None], tasks: Sequence[Task], threads: int)
             if entry is None:
                 return
             try:
-                work(entry[1])
+                results[entry[0]] = work(entry[1])
             except Exception as error:
                 failures[entry[0]] = error
                 stop.set()
@@ -125,3 +125,4 @@ def run_tasks(work: Callable[[Task], None], tasks: Sequence[Task], threads: int)
             stop.set()  # on an interrupt, leave once the running tasks have ended
     if failures:
         raise failures[min(failures)]
+    return [results[i] for i in range(len(tasks))]

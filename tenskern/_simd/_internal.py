@@ -38,4 +38,13 @@ from tenskern._simd._launch import (
     step,
     transpose,
 )
-from tenskern._simd._math import LN2, exp, inverse_root_scale, nearest, small_exp, split_log, two_to
+from tenskern._simd._math import (
+    EXPONENT_BITS,
+    LN2,
+    exp,
+    inverse_root_scale,
+    nearest,
+    small_exp,
+    split_log,
+    two_to,
+)

@@ -21,7 +21,7 @@ _LN2_LOW = 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the last bits
 _EXP = tuple(1 / math.factorial(k) for k in range(2, 14))  # (exp(x) - 1 - x) / x^2
 _ATANH = tuple(2 / k for k in range(3, 22, 2))  # (2 atanh(t) - 2 t) / t^3, in t^2
-_EXPONENT = 2047 << 52
+EXPONENT_BITS = 2047 << 52
 _FRACTION, _BITS_OF_ONE, _BITS_OF_2_52 = 2**52 - 1, 1023 << 52, (1023 + 52) << 52
 
 
@@ -40,8 +40,8 @@ def two_to(n):
 @step
 def inverse_root_scale(x):
     """A power of two g with ``1 <= g^2 x < 4``, for normal x > 0."""
-    halved = bits_right(bits_plus(bits_xor(x, _EXPONENT), _BITS_OF_ONE), 1)
-    return bits_and(halved, _EXPONENT)
+    halved = bits_right(bits_plus(bits_xor(x, EXPONENT_BITS), _BITS_OF_ONE), 1)
+    return bits_and(halved, EXPONENT_BITS)
 
 
 @step

@@ -8,6 +8,7 @@ import numpy as np
 
 from tenskern._simd import LARGEST_SIDE
 from tenskern._simd._internal import (
+    EXPONENT_BITS,
     LANES,
     any_lane,
     bits_and,
@@ -27,7 +28,6 @@ from tenskern._simd._internal import (
     where,
 )
 
-_EXPONENT = 2047 << 52
 _SWEEPS_EACH = 30  # the most for an eigenvalue, on average; two are usual
 _STRIP = 4  # columns of the basis that turn together
 _LOGGED_SWEEPS = 16
@@ -113,7 +113,7 @@ def _normalize(a, n):
     for i in range(n):
         for j in range(i + 1):
             top = maximum(abs(a[i * n + j]), top)
-    scale = bits_and(top, _EXPONENT)
+    scale = bits_and(top, EXPONENT_BITS)
     inverse = 1 / scale
     for i in range(n):
         for j in range(i + 1):

@@ -7,6 +7,7 @@ A matrix is a run of lanes values, row after row, with no more rows than columns
 import numpy as np
 
 from tenskern._simd._internal import (
+    EXPONENT_BITS,
     LN2,
     any_lane,
     bits_and,
@@ -23,8 +24,6 @@ from tenskern._simd._internal import (
 # Matrices that take their steps in turn, so that one's square roots overlap another's.
 TOGETHER = 4
 
-_EXPONENT = 2047 << 52
-
 
 @step
 def dot(x, y, size):
@@ -40,7 +39,7 @@ def _normalize(x, size):
     top = splat(2.0**-1022)
     for i in range(size):
         top = maximum(abs(x[i]), top)
-    scale = bits_and(top, _EXPONENT)
+    scale = bits_and(top, EXPONENT_BITS)
     inverse = 1 / scale
     for i in range(size):
         x[i] *= inverse

@@ -24,11 +24,12 @@ def spans_of_takes(spans: Sequence[Iterable[object]], shown: list[HostArray]) ->
             f"spans has {len(spans)} lists, but there are {len(shown)} takes; give a list of "
             "(start, stop, label) for each take"
         )
-    for i in (i for i, own in enumerate(spans) if not np.iterable(own)):
-        raise ValueError(
-            f"spans[{i}] must be a list of (start, stop, label), which is empty if nothing happens "
-            f"in that take; got {spans[i]!r}"
-        )
+    for i, own in enumerate(spans):
+        if not np.iterable(own):
+            raise ValueError(
+                f"spans[{i}] must be a list of (start, stop, label), which is empty if nothing "
+                f"happens in that take; got {own!r}"
+            )
     checked = (
         checked_spans(((f"spans[{i}][{j}]", row) for j, row in enumerate(own)), len(shown[i]))
         for i, own in enumerate(spans)

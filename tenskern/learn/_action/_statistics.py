@@ -17,9 +17,8 @@ from tenskern.skeleton._internal import Poses, Tree, extremities, occupied, turn
 
 _LAG = 2  # a velocity spans so many frames on either side, which evens out a tracker's jitter
 _HISTORY = 6  # radii of the widest window: so far back goes one more mean, which adds no delay
-_WELL_SEEN = (
-    0.9  # of the frames that show its best joint: a limb ends at the last one seen so often
-)
+# A limb ends at the last joint that is seen in this share of the frames that show its best one.
+_WELL_SEEN = 0.9
 _SAME_SIZE = 1.6  # an animal within this factor of the usual size has only reared or curled
 
 

@@ -15,6 +15,4 @@ def on_threads(
     """What `work` returns for each task, in their order. Tiny tasks are not `worthwhile`."""
     if not worthwhile:
         return [work(task) for task in tasks]
-    numbered, results = list(enumerate(tasks)), dict[int, Result]()
-    run_tasks(lambda task: results.update({task[0]: work(task[1])}), numbered, thread_count())
-    return [results[i] for i, _ in numbered]
+    return run_tasks(work, list(tasks), thread_count())

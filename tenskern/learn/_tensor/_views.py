@@ -46,13 +46,13 @@ class Views:
         """(n, size) features on the device, for the views of these `names` or else for all."""
         batch, statistics = self.preparation(batch), Statistics(self.statistics)
         makers = _Description(self, statistics, batch, place).makers()
-        found = dict.fromkeys(names or makers)
+        chosen = list(names or makers)
 
-        def describe(name: str) -> None:
-            found[name] = statistics.centred_rows(name, makers[name](name))
+        def describe(name: str) -> Array:
+            return statistics.centred_rows(name, makers[name](name))
 
-        run_tasks(describe, list(found), threads_for(batch.tensors.size))
-        return found
+        found = run_tasks(describe, chosen, threads_for(batch.tensors.size))
+        return dict(zip(chosen, found, strict=True))
 
     @property
     def entries_shape(self) -> tuple[int, ...]:
